@@ -1,0 +1,1 @@
+"""Sources, plan, run, shards: one path for every suite."""

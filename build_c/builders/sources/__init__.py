@@ -1,0 +1,1 @@
+"""Readers that list a source's samples, whatever form it comes in."""

@@ -1,0 +1,38 @@
+"""The `build-c` command: gathers the commands, and turns errors into a sentence and an exit code."""
+
+import signal
+import sys
+from types import FrameType
+
+import typer
+
+from build_c.commands import build, inspect
+from build_c.console import say
+from build_c.errors import BuildCError
+
+app = typer.Typer(
+    help="Build frozen corruption benchmarks for image models: ImageNet-C and its relatives.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for group in (build, inspect):
+    app.add_typer(group.app)
+
+
+def _terminate(number: int, _frame: FrameType | None) -> None:
+    # Unwinding, as for Ctrl-C, stops the workers and clears half-written files.
+    raise SystemExit(128 + number)
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, _terminate)
+    try:
+        app(prog_name="build-c")
+    except BuildCError as error:
+        say(f"Error: {error}")
+        sys.exit(error.exit_code)
+    except OSError as error:
+        say(f"Error: {error.strerror or error}{f': {error.filename}' if error.filename else ''}.")
+        sys.exit(2 if isinstance(error, FileNotFoundError | NotADirectoryError | IsADirectoryError) else 1)
