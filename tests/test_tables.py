@@ -1,0 +1,58 @@
+import pytest
+
+from build_c.errors import UsageError
+from build_c.tables import Row, read_rows, stream_rows
+
+
+@pytest.fixture
+def cells(tmp_path):
+    def read(text, encoding="utf-8"):
+        (tmp_path / "table.csv").write_bytes(text.encode(encoding))
+        return [row.cells for row in read_rows(tmp_path / "table.csv")]
+
+    return read
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("separator", [",", ", ", ";", "\t", "|"])
+def test_every_way_of_saving_gives_the_same_cells(cells, separator, newline, encoding):
+    rows = [["name", "label"], ["café au lait.jpg", "3"], ["b.jpg", "4"]]
+    assert cells(newline.join(separator.join(row) for row in rows), encoding) == rows
+
+
+def test_a_decimal_comma_is_not_a_separator(cells):
+    assert cells("a;0,5;0,1\nb;0,25;0,2\n") == [["a", "0,5", "0,1"], ["b", "0,25", "0,2"]]
+
+
+def test_a_list_keeps_the_spaces_and_the_odd_comma_in_its_names(cells):
+    names = ["my cat 1.jpg", "my cat 2.jpg", "cats, two.jpg", "dog.jpg"]
+    assert cells("\n".join(names)) == [[name] for name in names]
+    assert cells('"a, b.jpg"\n"c, d.jpg"\n') == [["a, b.jpg"], ["c, d.jpg"]]
+
+
+def test_rows_know_their_line_and_empty_ones_are_dropped(tmp_path):
+    (tmp_path / "t.csv").write_text('sep=;\nResults, final;;\n\n;;\n"two\nlines";b;\nc;;d\n')
+    assert read_rows(tmp_path / "t.csv") == [
+        Row(2, ["Results, final"]),
+        Row(5, ["two\nlines", "b"]),
+        Row(7, ["c", "", "d"]),
+    ]
+
+
+def test_an_empty_file_has_no_rows(cells):
+    assert cells("") == []
+
+
+def test_what_is_no_table_is_refused(tmp_path):
+    path = tmp_path / "book.xlsx"
+    with pytest.raises(UsageError, match="no file"):
+        read_rows(path)
+    path.write_bytes(b"PK\3\4\0\0\0" + bytes(range(256)))
+    with pytest.raises(UsageError, match="save it as CSV"):
+        read_rows(path)
+    path.write_text('a,b\nc,"' + "never closed\n" * 100_000)
+    with pytest.raises(UsageError, match="line 2"):
+        read_rows(path)
+    with pytest.raises(UsageError, match="limit of 1 MB"):
+        list(stream_rows(path, 1_000_000))
