@@ -1,0 +1,349 @@
+"""A loopback stand-in for the Hugging Face Hub, which the real `huggingface_hub` client talks to.
+
+    with StandInHub() as hub:
+        hub.seed("org/digits", {"data/test-00000-of-00001.parquet": content}, gated=True)
+        run_cli("mnist", "--source", "hf://datasets/org/digits", env=hub.env(tmp_path / "home"))
+
+`hub.connect(monkeypatch, home)` points this process's client at it as `hub.env(home)` does a child's. Both log
+in with OWNER, which may do everything. READER may read private repositories but write nothing, STRANGER is a
+valid login with no access to a private or gated one, and `token=None` is not logged in.
+`hub.fail(...)` injects faults, and `hub.requests` lists every (method, path) asked for.
+"""
+
+import base64
+import hashlib
+import json
+import re
+import threading
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qs, unquote, urlsplit
+
+OWNER, READER, STRANGER = (f"hf_{name}SecretOfTheStandIn" for name in ("owner", "reader", "stranger"))
+_REPO = r"(?P<repo>[^/]+/[^/]+?)"
+_LARGE = (".tar", ".parquet", ".jpg", ".zip")  # kept in LFS, as the Hub's default .gitattributes says
+
+
+def sha256(content):
+    return hashlib.sha256(content).hexdigest()
+
+
+def git_sha1(content):
+    return hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest()
+
+
+@dataclass
+class Repo:
+    private: bool = False
+    gated: bool = False
+    commits: dict = field(default_factory=dict)  # id -> {path: bytes}, oldest first
+    tags: dict = field(default_factory=dict)  # name -> commit id
+
+    @property
+    def head(self):
+        return next(reversed(self.commits))
+
+    @property
+    def files(self):
+        return self.commits[self.head]
+
+    def commit(self, files):
+        name = git_sha1(repr((len(self.commits), {p: sha256(c) for p, c in files.items()})).encode())
+        self.commits[name] = files
+        return name
+
+    def resolve(self, revision):
+        found = self.head if revision in (None, "main") else self.tags.get(revision, revision)
+        if found not in self.commits:
+            raise _Refusal(404, f"Invalid rev id: {revision}", "RevisionNotFound")
+        return found
+
+
+@dataclass
+class _Fault:
+    method: str
+    pattern: str
+    how: object
+    times: int
+    after: int
+    message: str
+
+
+class _Refusal(Exception):
+    def __init__(self, status, message, code=None):
+        headers = {"X-Error-Message": message} | ({"X-Error-Code": code} if code else {})
+        self.answer = (status, {"error": message}, headers)
+
+
+class StandInHub:
+    def __init__(self):
+        self.repos, self.objects = {}, {}
+        self.requests, self.uploads, self.faults = [], [], []
+        self.lock = threading.RLock()
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server.hub = self
+        self.endpoint = f"http://127.0.0.1:{self._server.server_port}"
+
+    def __enter__(self):
+        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.close()
+
+    def close(self):
+        """Go offline: the port now refuses connections."""
+        self._server.shutdown()
+        self._server.server_close()
+
+    def seed(self, repo, files, *, private=False, gated=False):
+        """Commit `files` ({path: bytes, or None to delete}), creating the repository if need be."""
+        if repo not in self.repos:
+            self.repos[repo] = Repo(private, gated)
+            self.repos[repo].commit({".gitattributes": b"*.tar filter=lfs diff=lfs merge=lfs -text\n"})
+        merged = self.repos[repo].files | files
+        return self.repos[repo].commit({path: data for path, data in merged.items() if data is not None})
+
+    def fail(self, method, pattern, how, *, times=1, after=0, message="Injected fault"):
+        """Spoil `times` requests whose path holds the regular expression, once `after` of them have passed.
+
+        `how` is a status code, "cut" (hang up halfway through the answer, with the work done), "corrupt"
+        (flip a byte of the file sent or received) or a function to call before answering as usual.
+        """
+        self.faults.append(_Fault(method, pattern, how, times, after, message))
+
+    def env(self, home, token=OWNER):
+        """Environment variables that send a child process here, with its caches under `home`."""
+        return {
+            "HF_ENDPOINT": self.endpoint,
+            "HF_HOME": str(home),
+            "HF_HUB_CACHE": str(home / "hub"),
+            "HF_ASSETS_CACHE": str(home / "assets"),
+            "HF_TOKEN_PATH": str(home / "token"),
+            "HF_TOKEN": token or "",
+            "HF_HUB_OFFLINE": "0",
+            "HF_HUB_DISABLE_XET": "1",
+            "HF_HUB_DISABLE_TELEMETRY": "1",
+            "HF_UPDATE_DOWNLOAD_COUNTS": "0",
+            "NO_PROXY": "127.0.0.1",
+            "no_proxy": "127.0.0.1",
+        }
+
+    def connect(self, monkeypatch, home, token=OWNER):
+        """Send this process and its children here. The client reads most variables once, on import."""
+        from huggingface_hub import constants, hf_api
+
+        variables = self.env(home, token)
+        for name, value in variables.items():
+            monkeypatch.setenv(name, value)
+        for name in ("HF_HOME", "HF_HUB_CACHE", "HF_ASSETS_CACHE", "HF_TOKEN_PATH"):
+            monkeypatch.setattr(constants, name, variables[name])
+        for name in ("HF_HUB_OFFLINE", "HF_HUB_DISABLE_XET", "HF_HUB_DISABLE_TELEMETRY"):
+            monkeypatch.setattr(constants, name, variables[name] == "1")
+        template = self.endpoint + "/{repo_id}/resolve/{revision}/{filename}"
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr(constants, "ENDPOINT", self.endpoint)
+        monkeypatch.setattr(hf_api.api, "endpoint", self.endpoint)
+
+    def _fault_for(self, method, path):
+        for fault in self.faults:
+            if fault.method == method and fault.times and re.search(fault.pattern, path):
+                fault.after -= 1
+                if fault.after < 0:
+                    fault.times -= 1
+                    return fault
+        return None
+
+
+def _flipped(content):
+    middle = len(content) // 2
+    return content[:middle] + bytes([content[middle] ^ 1]) + content[middle + 1 :]
+
+
+def _entry(path, content):
+    entry = {"type": "file", "path": path, "size": len(content), "oid": git_sha1(content)}
+    if path.endswith(_LARGE):
+        entry["oid"] = git_sha1(sha256(content).encode())  # of the pointer, not of the content
+        entry["lfs"] = {"oid": sha256(content), "size": len(content), "pointerSize": 130}
+    return entry
+
+
+def _entries(files):
+    folders = {path.rsplit("/", n + 1)[0] for path in files for n in range(path.count("/"))}
+    found = [{"type": "directory", "path": path, "oid": git_sha1(path.encode())} for path in folders]
+    return sorted(found + [_entry(*file) for file in files.items()], key=lambda entry: entry["path"])
+
+
+class _Handler(BaseHTTPRequestHandler):
+    routes = (
+        ("POST", r"/api/repos/create", "create"),
+        ("POST", r"/api/validate-yaml", "validate"),
+        ("POST", rf"/api/datasets/{_REPO}/preupload/[^/]+", "preupload"),
+        ("POST", rf"/api/datasets/{_REPO}/commit/main", "commit"),
+        ("POST", rf"/api/datasets/{_REPO}/tag/(?P<revision>[^/]+)", "tag"),
+        ("POST", rf"/api/datasets/{_REPO}/paths-info/(?P<revision>[^/]+)", "paths_info"),
+        ("POST", rf"/datasets/{_REPO}\.git/info/lfs/objects/batch", "batch"),
+        ("PUT", r"/lfs/(?P<oid>\w+)", "store"),
+        ("GET", rf"/api/datasets/{_REPO}(/revision/(?P<revision>[^/]+))?", "info"),
+        ("GET", rf"/api/datasets/{_REPO}/tree/(?P<revision>[^/]+)(/(?P<folder>.*))?", "tree"),
+        ("GET", rf"/datasets/{_REPO}/resolve/(?P<revision>[^/]+)/(?P<path>.+)", "download"),
+    )
+
+    def log_message(self, *_):
+        pass
+
+    def serve(self):
+        self.hub, self.url = self.server.hub, urlsplit(self.path)
+        self.token = self.headers.get("Authorization", "").removeprefix("Bearer ")
+        self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        with self.hub.lock:
+            self.hub.requests.append((self.command, unquote(self.url.path)))
+            fault = self.hub._fault_for(self.command, unquote(self.url.path))
+        how = fault.how if fault else None
+        if callable(how):
+            how()
+        if how == "corrupt" and self.command == "PUT":
+            self.body = _flipped(self.body)
+        try:
+            if isinstance(how, int):
+                raise _Refusal(how, fault.message)
+            with self.hub.lock:
+                status, content, headers = self.route()
+        except _Refusal as refusal:
+            status, content, headers = refusal.answer
+        content = content if isinstance(content, bytes) else json.dumps(content).encode()
+        if how == "corrupt" and self.command == "GET":
+            content = _flipped(content)
+        try:
+            self.send_response(status)
+            for name, value in (headers | {"Content-Length": len(content)}).items():
+                self.send_header(name, value)
+            self.end_headers()
+            if self.command != "HEAD":
+                self.wfile.write(content[: len(content) // 2] if how == "cut" else content)
+        except ConnectionError:
+            pass  # the client was killed
+
+    do_GET = do_HEAD = do_POST = do_PUT = serve
+
+    def route(self):
+        if self.token and self.token not in (OWNER, READER, STRANGER):
+            raise _Refusal(401, "Invalid credentials in Authorization header")
+        for method, pattern, name in self.routes:
+            match = re.fullmatch(pattern, self.url.path)
+            if match and method == self.command.replace("HEAD", "GET"):
+                arguments = {key: unquote(value) for key, value in match.groupdict().items() if value}
+                answer = getattr(self, name)(**arguments)
+                return answer if isinstance(answer, tuple) else (200, answer, {})
+        raise _Refusal(404, "No such endpoint")
+
+    def readable(self, repo):
+        found = self.hub.repos.get(repo)
+        if not found or (found.private and self.token not in (OWNER, READER)):
+            raise _Refusal(404 if self.token else 401, "Repository not found", "RepoNotFound")
+        return found
+
+    def require_owner(self):
+        if self.token != OWNER:
+            raise _Refusal(*((403, "You don't have the rights") if self.token else (401, "Unauthorized")))
+
+    def writable(self, repo):
+        found = self.readable(repo)
+        self.require_owner()
+        return found
+
+    def create(self):
+        self.require_owner()
+        asked = json.loads(self.body)
+        repo = f"{asked['organization']}/{asked['name']}"
+        existed = repo in self.hub.repos
+        if not existed:
+            self.hub.seed(repo, {}, private=asked.get("visibility") == "private")
+        return 409 if existed else 200, {"url": f"{self.hub.endpoint}/datasets/{repo}"}, {}
+
+    def validate(self):
+        return {"errors": [], "warnings": []}
+
+    def preupload(self, repo):
+        self.writable(repo)
+        paths = [file["path"] for file in json.loads(self.body)["files"]]
+        modes = {path: "lfs" if path.endswith(_LARGE) else "regular" for path in paths}
+        return {"files": [{"path": p, "uploadMode": m, "shouldIgnore": False} for p, m in modes.items()]}
+
+    def batch(self, repo):
+        self.writable(repo)
+        objects = json.loads(self.body)["objects"]
+        for wanted in objects:
+            if wanted["oid"] not in self.hub.objects:
+                wanted["actions"] = {"upload": {"href": f"{self.hub.endpoint}/lfs/{wanted['oid']}"}}
+        return {"objects": objects}
+
+    def store(self, oid):
+        self.hub.objects[oid] = self.body
+        self.hub.uploads.append(oid)
+        return {}
+
+    def commit(self, repo):
+        found = self.writable(repo)
+        files = dict(found.files)
+        for line in map(json.loads, self.body.splitlines()):
+            kind, value = line["key"], line["value"]
+            if kind == "header" and value.get("parentCommit", found.head) != found.head:
+                raise _Refusal(412, "A commit has happened since. Please refresh and try again.")
+            if kind == "file":
+                files[value["path"]] = base64.b64decode(value["content"])
+            elif kind == "lfsFile":
+                files[value["path"]] = self.hub.objects[value["oid"]]
+            elif kind.startswith("deleted"):
+                gone = [path for path in files if f"{path}/".startswith(value["path"].rstrip("/") + "/")]
+                if not gone:
+                    raise _Refusal(404, "A file with this name doesn't exist", "EntryNotFound")
+                files = {path: content for path, content in files.items() if path not in gone}
+        name = found.commit(files)
+        return {"commitOid": name, "commitUrl": f"{self.hub.endpoint}/datasets/{repo}/commit/{name}"}
+
+    def tag(self, repo, revision):
+        found, name = self.writable(repo), json.loads(self.body)["tag"]
+        if name in found.tags:
+            raise _Refusal(409, "Tag reference exists already")
+        found.tags[name] = found.resolve(revision)
+        return {}
+
+    def info(self, repo, revision=None):
+        found = self.readable(repo)
+        commit = found.resolve(revision)
+        siblings = [{"rfilename": path} for path in found.commits[commit]]
+        gated = "manual" if found.gated else False
+        return {"id": repo, "sha": commit, "private": found.private, "gated": gated, "siblings": siblings}
+
+    def files_at(self, repo, revision):
+        found = self.readable(repo)
+        return found.commits[found.resolve(revision)]
+
+    def tree(self, repo, revision, folder=""):
+        prefix = folder.rstrip("/") + "/" if folder else ""
+        inside = [e for e in _entries(self.files_at(repo, revision)) if e["path"].startswith(prefix)]
+        if not inside:
+            raise _Refusal(404, f"{folder} does not exist", "EntryNotFound")
+        recursive = parse_qs(self.url.query).get("recursive", [""])[0].lower() == "true"
+        return [entry for entry in inside if recursive or "/" not in entry["path"].removeprefix(prefix)]
+
+    def paths_info(self, repo, revision):
+        paths = parse_qs(self.body.decode()).get("paths", [])
+        return [entry for entry in _entries(self.files_at(repo, revision)) if entry["path"] in paths]
+
+    def download(self, repo, revision, path):
+        found = self.readable(repo)
+        if found.gated and self.token not in (OWNER, READER):  # a gated repository's listing is open
+            raise _Refusal(403 if self.token else 401, f"Access to {repo} is restricted", "GatedRepo")
+        commit = found.resolve(revision)
+        if path not in found.commits[commit]:
+            raise _Refusal(404, "Entry not found", "EntryNotFound")
+        content = found.commits[commit][path]
+        etag = sha256(content) if path.endswith(_LARGE) else git_sha1(content)
+        headers = {"X-Repo-Commit": commit, "ETag": f'"{etag}"'}
+        if span := re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", "")):
+            start, end = int(span[1]), min(int(span[2] or len(content)), len(content) - 1)
+            headers["Content-Range"] = f"bytes {start}-{end}/{len(content)}"
+            return 206, content[start : end + 1], headers
+        return 200, content, headers
