@@ -37,7 +37,7 @@ def stream_rows(path: Path, max_bytes: int = MAX_TABLE_BYTES) -> Iterator[Row]:
     text = _open_text(path, max_bytes)
     separator = _separator(list(islice(filter(str.strip, text), _LINES_SAMPLED)))
     text.seek(0)
-    reader = csv.reader(text, delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=True)
     line = 1
     try:
         for record in reader:

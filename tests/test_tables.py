@@ -51,8 +51,9 @@ def test_what_is_no_table_is_refused(tmp_path):
     path.write_bytes(b"PK\3\4\0\0\0" + bytes(range(256)))
     with pytest.raises(UsageError, match="save it as CSV"):
         read_rows(path)
-    path.write_text('a,b\nc,"' + "never closed\n" * 100_000)
+    path.write_text('a,b\nc,"never closed\nd,e\n')
     with pytest.raises(UsageError, match="line 2"):
         read_rows(path)
+    path.write_text("a,b\n" * 300_000)
     with pytest.raises(UsageError, match="limit of 1 MB"):
         list(stream_rows(path, 1_000_000))
