@@ -4,9 +4,9 @@
         hub.seed("org/digits", {"data/test-00000-of-00001.parquet": content}, gated=True)
         run_cli("mnist", "--source", "hf://datasets/org/digits", env=hub.env(tmp_path / "home"))
 
-`hub.connect(monkeypatch, home)` points this process's client at it as `hub.env(home)` does a child's. Both log
-in with OWNER, which may do everything. READER may read private repositories but write nothing, STRANGER is a
-valid login with no access to a private or gated one, and `token=None` is not logged in.
+`hub.connect(monkeypatch, home)` points this process's client at it, as `hub.env(home)` does a child's.
+Both log in with OWNER, which may do everything. READER may read private repositories but write nothing,
+STRANGER is a valid login with no access to a private or gated one, and `token=None` is not logged in.
 `hub.fail(...)` injects faults, and `hub.requests` lists every (method, path) asked for.
 """
 

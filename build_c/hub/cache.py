@@ -1,0 +1,55 @@
+"""The shards that `load` reads from a repository, kept beside the Hub client's other caches."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from urllib.parse import quote
+
+from huggingface_hub import cached_assets_path
+
+from build_c.console import say
+from build_c.errors import some_of
+from build_c.files import write_whole
+from build_c.hub.download import download_shards, require_shards
+from build_c.hub.failures import OfflineError
+from build_c.hub.repository import Snapshot, parse_repository, resolve
+from build_c.manifests.dataset import Dataset
+from build_c.manifests.manifest import Shard, read_manifest
+from build_c.manifests.verification import damaged_shards
+
+
+@dataclass(frozen=True)
+class CachedRepository:
+    """`snapshot` is None offline. Files appear by renaming, so many processes may share the cache."""
+
+    dataset: Dataset
+    snapshot: Snapshot | None
+
+    def fetch(self, shards: Sequence[Shard]) -> None:
+        root = self.dataset.root
+        needed = list(damaged_shards(root, shards))
+        if not needed:
+            return
+        if self.snapshot is None:
+            paths = some_of([shard.path for shard in needed], 3)
+            raise OfflineError(f"Cannot reach the Hub, and the cache in {root} lacks {paths}.")
+        root.mkdir(exist_ok=True)
+        require_shards(self.snapshot, needed, root)
+        download_shards(self.snapshot, needed, root, root)
+
+
+def open_cached(name: str, revision: str | None) -> CachedRepository:
+    repo, revision = parse_repository(name, revision)
+    folder = cached_assets_path("build-c", repo, "")
+    last_seen = folder / f"{quote(revision or 'main', safe='')}.json"
+    snapshot = None
+    try:
+        snapshot = resolve(repo, revision)
+    except OfflineError:
+        if not last_seen.is_file():
+            raise
+        say(f"Cannot reach the Hub; using {repo} as it was last loaded.")
+        manifest = read_manifest(last_seen)
+    else:
+        manifest = snapshot.manifest
+        write_whole(last_seen, manifest.encode())
+    return CachedRepository(Dataset(folder / manifest.digest, manifest, manifest.variants), snapshot)

@@ -1,0 +1,88 @@
+"""What a push publishes: the files, their tag, and whether a commit already holds them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from build_c.cards.card import render_card
+from build_c.errors import BuildCError, UsageError
+from build_c.hub.repository import Snapshot, holds
+from build_c.manifests.dataset import CHECKSUMS_NAME, SELECTION_NAME, Dataset
+from build_c.manifests.manifest import MANIFEST_NAME, Manifest, Shard
+
+MAX_FILES, MAX_FILES_IN_A_FOLDER = 100_000, 10_000  # the Hub's limits
+CARD_NAME = "README.md"
+_CARD_COMPANIONS = ("_info.json", "preview.jpg")
+DESCRIPTIONS = (CARD_NAME, *_CARD_COMPANIONS, CHECKSUMS_NAME, SELECTION_NAME, MANIFEST_NAME)
+
+
+@dataclass(frozen=True)
+class Release:
+    """`descriptions` are the small files of the last commit, the manifest among them."""
+
+    root: Path
+    manifest: Manifest
+    shards: tuple[Shard, ...]
+    descriptions: dict[str, bytes]
+
+    @property
+    def tag(self) -> str:
+        return tag_name(self.manifest, with_shards=bool(self.shards))
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        small = {name: len(content) for name, content in self.descriptions.items()}
+        return {shard.path: shard.size for shard in self.shards} | small
+
+    def absent_from(self, snapshot: Snapshot) -> list[Shard]:
+        """The shards that a commit lacks, or holds with another hash."""
+        return [shard for shard in self.shards if not self._is_in(snapshot, shard)]
+
+    def is_whole_in(self, snapshot: Snapshot) -> bool:
+        """Whether a commit holds this build and no other. Its card may have been edited since."""
+        stored = {path for path in snapshot.files if path.startswith("data/")}
+        return (
+            MANIFEST_NAME in snapshot.files
+            and stored == {shard.path for shard in self.shards}
+            and not self.absent_from(snapshot)
+            and snapshot.manifest.digest == self.manifest.digest
+        )
+
+    def _is_in(self, snapshot: Snapshot, shard: Shard) -> bool:
+        file = snapshot.files.get(shard.path)
+        if file is None or file.size != shard.size:
+            return False
+        if file.lfs:
+            return file.lfs.sha256 == shard.sha256
+        return holds(file, (self.root / shard.path).read_bytes())
+
+
+def tag_name(manifest: Manifest, *, with_shards: bool) -> str:
+    """A bare digest would pass for a commit's id. Images that follow a manifest get their own tag."""
+    return f"{'digest' if with_shards else 'manifest'}-{manifest.digest}"
+
+
+def prepare_release(dataset: Dataset, repo: str, *, manifest_only: bool) -> Release:
+    manifest, root = dataset.manifest, dataset.root
+    card = render_card(Dataset(root, manifest, manifest.variants), repo=repo, manifest_only=manifest_only)
+    descriptions, encoded = {CARD_NAME: card.encode()}, manifest.encode()
+    if manifest_only:
+        return Release(root, manifest, (), descriptions | {MANIFEST_NAME: encoded})
+    if dataset.is_partial_copy:
+        raise UsageError(
+            f"{root} is a partial copy, and a digest names a whole dataset; "
+            "pull or reproduce the rest first, or push with --manifest-only."
+        )
+    for name in _CARD_COMPANIONS:
+        # Unlike shards these have no recorded hash, so a link could publish any file on this machine.
+        if (root / name).is_file() and not (root / name).is_symlink():
+            descriptions[name] = (root / name).read_bytes()
+    descriptions |= {CHECKSUMS_NAME: dataset.checksums(encoded), MANIFEST_NAME: encoded}
+    if (
+        len(manifest.shards) + len(descriptions) >= MAX_FILES
+        or len(manifest.source.blocks) > MAX_FILES_IN_A_FOLDER
+    ):
+        raise BuildCError(
+            f"{len(manifest.shards):,} shards are over the Hub's limit of {MAX_FILES:,} files, "
+            f"{MAX_FILES_IN_A_FOLDER:,} in a folder; build with a larger --shard-size."
+        )
+    return Release(root, manifest, manifest.shards, descriptions)

@@ -1,0 +1,111 @@
+"""A dataset repository on the Hub: its name, and what one of its commits holds."""
+
+import hashlib
+import tempfile
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from huggingface_hub import HfApi, RepoFile, parse_hf_uri
+from huggingface_hub.errors import HfUriError
+from huggingface_hub.utils.tqdm import disable_progress_bars
+
+from build_c.errors import BuildCError, UsageError
+from build_c.hub.failures import HubError, ask
+from build_c.manifests.manifest import MANIFEST_NAME, MAX_MANIFEST_BYTES, Manifest, read_manifest
+
+DOWNLOADS_OF_A_DAMAGED_FILE = 3
+
+
+def parse_repository(text: str, revision: str | None = None) -> tuple[str, str | None]:
+    """`ORG/NAME` and the revision, from that name, an `hf://datasets/` address or the repository's URL."""
+    address = text.strip().rstrip("/")
+    if address.partition("@")[0].count("/") == 1:
+        address = f"hf://datasets/{address}"
+    try:
+        uri = parse_hf_uri(address, endpoint=HfApi().endpoint)
+    except (HfUriError, ValueError):
+        uri = None
+    if uri is None or uri.type != "dataset" or uri.path_in_repo not in ("", MANIFEST_NAME):
+        raise UsageError(f"{text!r} does not name a dataset repository; write it as ORG/NAME.")
+    if revision and uri.revision and revision != uri.revision:
+        raise UsageError(f"Two revisions are named, {uri.revision!r} and {revision!r}; give one.")
+    return uri.id, revision or uri.revision
+
+
+def holds(file: RepoFile, content: bytes) -> bool:
+    """Whether the Hub's hash of a file is that of `content`. Small files have only git's."""
+    if file.lfs:
+        return file.lfs.sha256 == hashlib.sha256(content).hexdigest()
+    algorithm = "sha256" if len(file.blob_id) == 64 else "sha1"
+    return file.blob_id == hashlib.new(algorithm, b"blob %d\0" % len(content) + content).hexdigest()
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """One commit, so that a push by someone else cannot change the files halfway through reading them."""
+
+    repo: str
+    commit: str
+    private: bool
+
+    @cached_property
+    def files(self) -> dict[str, RepoFile]:
+        def listing() -> dict[str, RepoFile]:
+            tree = HfApi().list_repo_tree(
+                self.repo, recursive=True, revision=self.commit, repo_type="dataset"
+            )
+            return {entry.path: entry for entry in tree if isinstance(entry, RepoFile)}
+
+        return ask(self.repo, listing)
+
+    @property
+    def has_shards(self) -> bool:
+        return any(path.startswith("data/") for path in self.files)
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        name = f"{MANIFEST_NAME} in {self.repo}"
+        listed = self.files.get(MANIFEST_NAME)
+        if listed is None:
+            raise BuildCError(
+                f"{self.repo} has no {MANIFEST_NAME} at this revision: "
+                "it is not a build-c dataset, or a push to it is unfinished."
+            )
+        if listed.size > MAX_MANIFEST_BYTES:
+            raise BuildCError(f"{name} is over the limit of {MAX_MANIFEST_BYTES // 10**6} MB for a manifest.")
+        with tempfile.TemporaryDirectory() as folder, disable_progress_bars():
+            for _ in range(DOWNLOADS_OF_A_DAMAGED_FILE):
+                path = self.download(MANIFEST_NAME, Path(folder))
+                if holds(listed, path.read_bytes()):
+                    try:
+                        return read_manifest(path)
+                    except BuildCError as error:
+                        raise BuildCError(str(error).replace(str(path), name)) from None
+        raise HubError(f"{name} arrived damaged {DOWNLOADS_OF_A_DAMAGED_FILE} times.")
+
+    def download(self, path: str, folder: Path) -> Path:
+        """Fetch a file, unchecked. Unless forced, the client may hand back a damaged earlier copy."""
+        ask(
+            self.repo,
+            lambda: HfApi().hf_hub_download(
+                self.repo,
+                path,
+                repo_type="dataset",
+                revision=self.commit,
+                local_dir=folder,
+                force_download=True,
+            ),
+        )
+        return folder / path
+
+
+def resolve(repo: str, revision: str | None = None) -> Snapshot:
+    try:
+        info = ask(repo, lambda: HfApi().dataset_info(repo, revision=revision, timeout=30))
+    except HubError as error:
+        if revision and error.status == 404:
+            resolve(repo)  # fails if it is the repository that is missing
+            raise HubError(f"{repo} has no such revision as {revision!r}.", 404) from None
+        raise
+    return Snapshot(repo, info.sha or revision or "main", bool(info.private))
