@@ -1,0 +1,199 @@
+"""The table that `compare` reads: a row per model, joined from users' tables and from results files."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import cycle
+from pathlib import Path
+
+import numpy as np
+
+from build_c.corruptions.variants import CLEAN, Variant, in_order
+from build_c.errors import UsageError, some_of, unknown_name
+from build_c.scores.results import ALL_CLASSES, PACKED, Results, Values, is_results_header, read_figures
+from build_c.scores.robustness import Comparison, Mask, compare
+from build_c.scores.sheets import Sheet, number, open_sheet, plain, without_unit, write_sheet
+from build_c.scores.standards import class_list_name, counted_variants, departures, family_of
+
+MAX_MODELS = 20_000
+_MODEL = ("model", "model_name", "name")
+
+
+@dataclass
+class ModelTable:
+    """`cells` is keyed by column, then by model. It holds fractions in the columns of accuracies."""
+
+    models: dict[str, None] = field(default_factory=dict)
+    cells: dict[str, dict[str, str | float]] = field(default_factory=lambda: defaultdict(dict))
+    notes: list[str] = field(default_factory=list)
+
+    def put(self, path: Path, model: str, column: str, value: str | float) -> None:
+        earlier = self.cells[column].setdefault(model, value)
+        close = isinstance(earlier, float) and isinstance(value, float) and abs(earlier - value) < 1e-6
+        if earlier != value and not close:
+            raise UsageError(f"{path} and another file give {model} different values in {column}.")
+
+    def column(self, name: str) -> str:
+        return _find("column", name, list(self.cells))
+
+    def compare(
+        self, clean: list[str], shifted: list[str], baseline: list[str], against: str | None, seed: int
+    ) -> list[Comparison]:
+        """A comparison per shifted column; a single clean column serves them all."""
+        if len({self.column(name) for name in shifted}) < len(shifted):
+            raise UsageError("The same --shifted column is given twice.")
+        models, chosen = list(self.models), self.select(baseline)
+        position = models.index(_find("model", against, models)) if against else None
+        return [
+            compare(models, self.accuracies(x), self.accuracies(y), chosen, position, seed)
+            for x, y in zip(cycle(clean), shifted)
+        ]
+
+    def accuracies(self, name: str) -> tuple[str, Values]:
+        held = self.cells[self.column(name)]
+        if any(isinstance(value, str) for value in held.values()):
+            raise UsageError(f"The column {name} does not hold accuracies.")
+        return self.column(name), np.array([held.get(model, np.nan) for model in self.models])
+
+    def select(self, conditions: Sequence[str]) -> Mask:
+        """The models that meet any `COLUMN=VALUE`; all of them if there is no condition."""
+        chosen = np.full(len(self.models), not conditions)
+        for condition in conditions:
+            name, _, value = (part.strip() for part in condition.partition("="))
+            if not value:
+                raise UsageError(
+                    f"--baseline is written COLUMN=VALUE, like kind=standard; got {condition!r}."
+                )
+            held = self.cells[self.column(name)]
+            cells = [str(held.get(model, "")) for model in self.models]
+            matches = [cell.casefold() == value.casefold() for cell in cells]
+            if not any(matches):
+                raise unknown_name(f"value in the column {name},", value, sorted(set(cells) - {""}))
+            chosen |= matches
+        return chosen
+
+    def write(self, path: Path) -> None:
+        if path.exists():
+            raise UsageError(f"{path} exists already; choose a new file for --out.")
+        shares = [
+            name for name, held in self.cells.items() if any(isinstance(v, float) for v in held.values())
+        ]
+        rows: list[list[str | float | None]] = [[f"{n} (%)" if n in shares else n for n in self.cells]]
+        for model in self.models:
+            values = (held.get(model) for held in self.cells.values())
+            rows.append([model, *map(_saved, list(values)[1:])])
+        write_sheet(path, rows)
+
+
+def read_models(paths: Sequence[Path], accuracies: Sequence[str], text: Sequence[str]) -> ModelTable:
+    """Join files on the model's name. `accuracies` and `text` name the columns that the caller will use."""
+    table, evaluated = ModelTable(), []
+    table.cells["model"] = {}
+    wanted = {plain(name) for name in accuracies}
+
+    def is_header(row: list[str]) -> bool:
+        names = set(map(plain, row))
+        return is_results_header(row) or (len(names - {""}) > 1 and bool(names & {*_MODEL, *wanted}))
+
+    for path in paths:
+        sheet = open_sheet(path, is_header, f"a model column{''.join(f' or {n}' for n in accuracies[:1])}")
+        if is_results_header(sheet.header):
+            evaluated.append((path, read_figures(sheet)))
+        else:
+            _add_table(table, sheet, wanted, {plain(name) for name in text})
+    _add_results(table, evaluated)
+    if len(table.models) > MAX_MODELS:
+        raise UsageError(f"There are {len(table.models):,} models, over the limit of {MAX_MODELS:,}.")
+    table.cells["model"] = {model: model for model in table.models}
+    return table
+
+
+def _find(kind: str, name: str, names: list[str]) -> str:
+    matches = [name] if name in names else [other for other in names if plain(other) == plain(name)]
+    if len(matches) > 1:
+        raise UsageError(f"The {kind} {name!r} could be any of {some_of(matches)}.")
+    if not matches:
+        raise unknown_name(kind, name, names)
+    return matches[0]
+
+
+def _add_table(table: ModelTable, sheet: Sheet, wanted: set[str], text: set[str]) -> None:
+    rows, lines = list(sheet.rows), dict[str, int]()
+    names = sheet.column(*_MODEL)
+    if names is None:  # the first column that holds anything
+        names = next((i for i in range(len(sheet.header)) if any(row.cells[i] for row in rows)), 0)
+    for row in rows:
+        model = row.cells[names]
+        if not model:
+            raise sheet.error(row, "the model has no name.")
+        if model in lines:
+            raise sheet.error(row, f"{model} is a duplicate of line {lines[model]}; keep one row.")
+        lines[model] = row.line
+    table.models.update(dict.fromkeys(lines))
+    headings = {i: without_unit(heading) for i, heading in enumerate(sheet.header) if heading and i != names}
+    used = [index for index, heading in headings.items() if plain(heading) in wanted]
+    sheet.check_unit(rows, used)
+    for index, heading in headings.items():
+        if plain(heading) in wanted | text and list(headings.values()).count(heading) > 1:
+            raise UsageError(f"{sheet.path} has more than one column named {heading!r}; keep one.")
+        values: Sequence[str | float | None] = [row.cells[index] or None for row in rows]
+        if index in used:
+            values = sheet.shares(rows, index)
+        elif heading != sheet.header[index] and plain(heading) not in text:
+            with suppress(UsageError):  # a column that is not used may hold anything
+                values = sheet.shares(rows, index)
+        table.cells.setdefault(heading, {})
+        for model, value in zip(lines, values, strict=True):
+            if value is not None:
+                table.put(sheet.path, model, heading, value)
+
+
+def _add_results(table: ModelTable, evaluated: list[tuple[Path, Results]]) -> None:
+    by_dataset = defaultdict(list)
+    for path, results in evaluated:
+        origin = results.origin
+        subset = (
+            "" if origin.classes in ("", ALL_CLASSES) else f"-on-{class_list_name(origin.classes)}-classes"
+        )
+        by_dataset[(origin.dataset or results.origin.suite + "-c") + subset].append((path, results))
+    for name, files in by_dataset.items():
+        if len({(results.origin.digest, results.origin.classes) for _, results in files}) > 1:
+            paths = some_of([str(path) for path, _ in files])
+            raise UsageError(f"{paths} were measured on different datasets that are all named {name}.")
+        first = files[0][1]
+        held = [v for _, results in files for v in results.of("accuracy") if v != CLEAN]
+        held = list(in_order(None if first.origin.recipe == PACKED else first.origin.recipe, held))
+        if reasons := departures(first, held) if held or first.origin.recipe == PACKED else None:
+            table.notes.append(f"{name} is not the standard benchmark: {'; '.join(reasons)}.")
+        for path, results in files:
+            model, accuracy = results.origin.model or path.stem, results.of("accuracy")
+            table.models[model] = None
+            for column, variants in _columns(name, first, held).items():
+                if all(variant in accuracy for variant in variants):  # else the mean would be another one
+                    table.put(path, model, column, float(np.mean([accuracy[v] for v in variants])))
+            for values in results.of("pm_k_accuracy").values():
+                table.put(path, model, f"{name}/pm-{results.pm_k}", float(values.mean()))
+
+
+def _columns(name: str, results: Results, held: list[Variant]) -> dict[str, list[Variant]]:
+    """The columns of one dataset, each with the variants whose mean accuracy it holds."""
+    recipe = results.origin.recipe
+    if recipe == PACKED:
+        return {name: [CLEAN]}
+    columns = defaultdict[str, list[Variant]](list, {f"{name}/clean": [CLEAN]})
+    for variant in counted_variants(results, held):
+        columns[name].append(variant)
+        if family := family_of(recipe, variant.corruption):
+            columns[f"{name}/{family}"].append(variant)
+    for variant in held:
+        columns[f"{name}/{variant.corruption}"].append(variant)
+        columns[f"{name}/{variant}"].append(variant)
+    return columns
+
+
+def _saved(value: str | float | None) -> str | float | None:
+    """A share in percent, and a number from a user's table as a number."""
+    if isinstance(value, str):
+        return value if value.endswith("%") or number(value) is None else number(value)
+    return None if value is None else 100 * value
