@@ -6,9 +6,7 @@ from pathlib import Path
 
 from build_c.errors import UsageError
 from build_c.manifests.dataset import Dataset
-from build_c.scores.predictions import add_predictions
 from build_c.scores.results import DEFAULT_PM_K, PREDICTION, Origin, Results, open_results, read_figures
-from build_c.scores.submitted import read_predictions
 
 
 def load_results(
@@ -19,14 +17,19 @@ def load_results(
     difficulty: int = 1,
     pm_k: int = DEFAULT_PM_K,
 ) -> Results:
+    """Only per-sample data needs pyarrow, which is slow to import."""
     sheet = open_results(path)
     if sheet.column("key") is not None and sheet.column(*PREDICTION) is not None:
         if not dataset:
             raise UsageError(f"{path} holds per-sample predictions; give --dataset DIR for their labels.")
+        from build_c.scores.submitted import read_predictions
+
         results = read_predictions(sheet, dataset, pm_k)
     else:
         results = read_figures(sheet, Origin.of(dataset, model="") if dataset else None, recipe)
         if sheet.column("results_version") is not None:
+            from build_c.scores.predictions import add_predictions
+
             add_predictions(results, path, difficulty=difficulty, pm_k=pm_k)
     if difficulty != 1 and (results.difficulty != difficulty or not results.of("flip_probability")):
         raise UsageError("--difficulty needs ImageNet-P results from `eval`, with their predictions folder.")

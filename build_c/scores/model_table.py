@@ -71,6 +71,9 @@ class ModelTable:
             if not any(matches):
                 raise unknown_name(f"value in the column {name},", value, sorted(set(cells) - {""}))
             chosen |= matches
+            others = {cell for cell in cells if cell.casefold() != value.casefold()}
+            if alike := sorted(cell for cell in others if plain(cell) == plain(value)):
+                self.notes.append(f"{name}={value} does not take in the like values {some_of(alike)}.")
         return chosen
 
     def write(self, path: Path) -> None:
@@ -103,6 +106,8 @@ def read_models(paths: Sequence[Path], accuracies: Sequence[str], text: Sequence
         else:
             _add_table(table, sheet, wanted, {plain(name) for name in text})
     _add_results(table, evaluated)
+    if not table.models:
+        raise UsageError(f"{paths[0]} has a header but no models.")
     if len(table.models) > MAX_MODELS:
         raise UsageError(f"There are {len(table.models):,} models, over the limit of {MAX_MODELS:,}.")
     table.cells["model"] = {model: model for model in table.models}
@@ -128,7 +133,9 @@ def _add_table(table: ModelTable, sheet: Sheet, wanted: set[str], text: set[str]
         if not model:
             raise sheet.error(row, "the model has no name.")
         if model in lines:
-            raise sheet.error(row, f"{model} is a duplicate of line {lines[model]}; keep one row.")
+            raise sheet.error(
+                row, f"the model {model!r} is a duplicate of line {lines[model]}; keep one row."
+            )
         lines[model] = row.line
     table.models.update(dict.fromkeys(lines))
     headings = {i: without_unit(heading) for i, heading in enumerate(sheet.header) if heading and i != names}

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from textwrap import fill
+from textwrap import fill, shorten
 from typing import Any
 
 import matplotlib
@@ -22,8 +22,8 @@ from build_c.scores.robustness import Comparison, logistic, logit
 from build_c.scores.scoring import Line, Score
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00")
-_MARKERS = "os^Dv"
+_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7")
+_MARKERS = "os^D"
 _UNDATED = {"png": {}, "pdf": {"CreationDate": None}, "svg": {"Date": None}}
 _STYLE: dict[Any, Any] = {
     "font.size": 8,
@@ -71,12 +71,12 @@ def plot_score(score: Score, path: Path) -> None:
     groups: dict[str, list[str]] = {}
     for name, line in lines.items():
         groups.setdefault(line.family or line.group, []).append(name)
-    step = len(_COLOURS)
-    panels = [
-        (title, names[i : i + step]) for title, names in groups.items() for i in range(0, len(names), step)
-    ]
+    panels = []
+    for title, names in groups.items():
+        step = 2 if title == "composite" else len(_COLOURS)  # what a legend has room for
+        panels += [(title, names[start : start + step]) for start in range(0, len(names), step)]
     as_bars = shown != "error" or all(len(line.severities) == 1 for line in lines.values())
-    size = (4.6, 0.6 + 0.19 * len(lines)) if as_bars else (2.4, 2.45)
+    size = (4.6, 0.6 + 0.19 * len(lines)) if as_bars else (2.5, 2.6)
     with _panels(path, 1 if as_bars else len(panels), 3, size) as axes:
         clean = score.summary.get("clean_error") if shown == "error" else None
         if as_bars:
@@ -88,7 +88,8 @@ def plot_score(score: Score, path: Path) -> None:
             top = max(held[shown].value for line in lines.values() for held in line.severities.values())
             for panel, (title, names) in zip(axes, panels, strict=True):
                 _draw_curves(panel, {name: lines[name] for name in names}, clean.value if clean else None)
-                panel.set(title=title, xlabel="severity", ylim=(0, 101 if top > 60 else max(1.4 * top, 1)))
+                panel.set_title(title, pad=26, fontweight="bold")
+                panel.set(xlabel="severity", ylim=(0, 101 if top > 60 else max(1.4 * top, 1)))
                 if panel.get_subplotspec().is_first_col():  # type: ignore[union-attr]
                     panel.set_ylabel(label)
         title = origin.model + (f" on {origin.dataset}" if origin.dataset else "")
@@ -103,15 +104,31 @@ def _draw_curves(axes: Axes, lines: dict[str, Line], clean: float | None) -> Non
         levels, errors = list(line.severities), [held["error"] for held in line.severities.values()]
         values = [error.value for error in errors]
         axes.plot(
-            levels, values, color=colour, marker=marker, markersize=3.5, linewidth=1.2, label=fill(name, 30)
+            levels,
+            values,
+            color=colour,
+            marker=marker,
+            markersize=3.5,
+            linewidth=1.2,
+            label=shorten(name.replace("+", " + "), 44, placeholder="…"),
         )
         if intervals := [error.interval for error in errors if error.interval]:
             low, high = np.array(intervals).T
             axes.fill_between(levels, low, high, color=colour, alpha=0.1, linewidth=0)
     if clean is not None:
-        axes.axhline(clean, color="0.35", linestyle="--", linewidth=0.8, label="clean")
+        axes.axhline(clean, color="0.35", linestyle="--", linewidth=0.8)
+        axes.annotate(
+            "clean", (5.2, clean), (0, -2), textcoords="offset points", ha="right", va="top", size=7
+        )
     axes.set(xticks=range(1, 6), xlim=(0.8, 5.2))
-    axes.legend(loc="best", ncols=2, fontsize=6, columnspacing=0.8, handlelength=1.6, handletextpad=0.4)
+    columns = 1 if len(lines) <= 2 else 2
+    spacing: dict[str, Any] = {
+        "columnspacing": 0.7,
+        "handlelength": 1.3,
+        "handletextpad": 0.3,
+        "borderpad": 0,
+    }
+    axes.legend(loc="upper center", bbox_to_anchor=(0.48, 1.19), ncols=columns, fontsize=6.5, **spacing)
 
 
 def _draw_bars(axes: Axes, lines: dict[str, Line], shown: str, label: str) -> None:
@@ -127,7 +144,7 @@ def _draw_bars(axes: Axes, lines: dict[str, Line], shown: str, label: str) -> No
 
 def plot_comparisons(comparisons: Sequence[Comparison], path: Path) -> None:
     """Shifted against clean accuracy on logit axes, a panel per shift."""
-    with _panels(path, len(comparisons), 2, (3.6, 3.3)) as axes:
+    with _panels(path, len(comparisons), 2, (3.75, 3.3)) as axes:
         for panel, comparison in zip(axes, comparisons, strict=True):
             _draw_scatter(panel, comparison)
         entries = {
@@ -162,8 +179,8 @@ def _draw_scatter(axes: Axes, comparison: Comparison) -> None:
         axis.set_major_locator(FixedLocator(_ticks(limits)))
         axis.set_minor_locator(NullLocator())
         axis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:.5g}"))
-    axes.set_xlabel(fill(f"{comparison.clean_name} (top-1, %)", 52, break_on_hyphens=False))
-    axes.set_ylabel(fill(f"{comparison.shifted_name} (top-1, %)", 48, break_on_hyphens=False))
+    axes.set_xlabel(f"clean accuracy (%)\n{fill(comparison.clean_name, 48)}")
+    axes.set_ylabel(f"shifted accuracy (%)\n{fill(comparison.shifted_name, 44)}")
     if drawn.sum() <= _MOST_NAMED:
         for index in np.flatnonzero(drawn):
             on_left = logit(x[index]) < logit(x_limits).mean()
@@ -184,9 +201,11 @@ def _ticks(limits: Values) -> list[float]:
     """Round percentages that keep their distance on a logit axis."""
     low, high = logit(limits)
     tails = [digit / 10**power for power in range(1, 6) for digit in (1, 5, 2)]
-    even = MaxNLocator(7, steps=[1, 2, 5, 10]).tick_values(*limits)
+    even = np.arange(1, 10) / 10
+    if limits[1] - limits[0] < 0.4:
+        even = np.asarray(MaxNLocator(7, steps=[1, 2, 5, 10]).tick_values(*limits))
     chosen: list[float] = []
-    for tick in (*even, *tails, *(1 - tail for tail in tails)):
+    for tick in (*even, *tails, *(1 - tail for tail in tails), 0.85, 0.15):
         if limits[0] <= tick <= limits[1]:
             distances = np.abs(logit(np.array(chosen)) - logit(np.array(tick)))
             if (distances > (high - low) / 16).all():

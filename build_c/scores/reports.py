@@ -93,7 +93,7 @@ def comparison_text(report: dict[str, Any]) -> str:
     for shift in report["shifts"].values():
         spread = f" ({_interval(shift['slope_interval'], '95% CI ', 4)})" if shift["slope_interval"] else ""
         blocks.append(
-            f"{shift['clean']} → {shift['shifted']}\nslope {shift['slope']:.4f}{spread}, intercept "
+            f"{shift['clean']} -> {shift['shifted']}\nslope {shift['slope']:.4f}{spread}, intercept "
             f"{shift['intercept']:.4f}, from {shift['baseline_models']} baseline models (*)"
         )
         rows = [["model", "clean", "shifted", "effective", "95% CI" if spread else ""]]

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from unicodedata import normalize
 
 from build_c.errors import UsageError
 from build_c.files import write_whole
@@ -26,7 +27,7 @@ def without_unit(heading: str) -> str:
 
 def plain(heading: str) -> str:
     """A heading without its case, punctuation and unit: `Top-1 Error (%)` is `top_1_error`."""
-    return re.sub(r"[\W_]+", "_", without_unit(heading).casefold()).strip("_")
+    return re.sub(r"[\W_]+", "_", normalize("NFKC", without_unit(heading)).casefold()).strip("_")
 
 
 def number(cell: str) -> float | None:

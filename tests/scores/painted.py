@@ -1,0 +1,80 @@
+"""Datasets whose pixels tell a model what to answer, so that every score can be worked out on paper."""
+
+import hashlib
+import io
+import json
+import tarfile
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from build_c.corruptions.variants import CLEAN, Variant
+from build_c.manifests.dataset import Dataset
+from build_c.manifests.manifest import About, Block, Manifest, Settings, Shard, Source, shard_path
+
+CLASSES = 10
+MODEL = f"{__name__}:nearest"
+batches = []
+
+
+def nearest(batch):
+    """Ranks the classes by how near they are to the middle pixel's value; a tie goes to the lower one."""
+    batches.append(batch)
+    value = batch[:, batch.shape[1] // 2, batch.shape[2] // 2, 0].astype(int)
+    return -np.abs(np.arange(CLASSES) - value[:, None])
+
+
+def always_zero(batch):
+    return np.tile(-np.arange(CLASSES), (len(batch), 1))
+
+
+def paint(folder, labels, answers, *, shard_size=2, partial=False, subset=None, extras=None, **settings):
+    """`answers` maps `clean/0` or `fog/3` to, per sample, a grey value, an image, or a list of frames."""
+    root, count = Path(folder), len(answers["clean/0"])
+    defaults = {"suite": "imagenet", "recipe": "imagenet", "resize": None, "format": "jpeg"}
+    settings = Settings(**defaults | settings, split=None, seed=0, shard_size=shard_size)
+    blocks = [range(start, min(start + shard_size, count)) for start in range(0, count, shard_size)]
+    shards = []
+    for name, images in answers.items():
+        variant = Variant(name.split("/")[0], int(name[-1]))
+        for number, block in enumerate(blocks):
+            members = {}
+            for index in block:
+                frames = images[index] if isinstance(images[index], list) else [images[index]]
+                for member, frame in zip(settings.image_members(variant), frames, strict=True):
+                    members[f"{index:05}.{member}"] = _png(frame)
+                if labels:
+                    members[f"{index:05}.cls"] = str(labels[index]).encode()
+                if extras:
+                    members[f"{index:05}.json"] = json.dumps(extras[index]).encode()
+            shards.append(_write_shard(root, shard_path(variant, number), members, len(block)))
+    listed = tuple(Block(number, len(block), "0" * 32) for number, block in enumerate(blocks))
+    manifest = Manifest(
+        settings=settings,
+        about=About("Painted", "", ()),
+        source=Source(count, "0" * 64, "0" * 32, partial, bool(extras), listed),
+        classes=tuple(f"class{index}" for index in range(CLASSES)) if labels else (),
+        class_subset=subset,
+        shards=tuple(shards),
+    ).sealed()
+    assert manifest.variants[0] == CLEAN
+    Dataset(root, manifest, manifest.variants).write_manifest()
+    return root
+
+
+def _png(image):
+    content = io.BytesIO()
+    Image.fromarray(np.full((4, 4, 3), image, np.uint8) if np.isscalar(image) else image).save(content, "PNG")
+    return content.getvalue()
+
+
+def _write_shard(root, path, members, samples):
+    (root / path).parent.mkdir(parents=True, exist_ok=True)
+    with tarfile.open(root / path, "w") as archive:
+        for name, content in members.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+    content = (root / path).read_bytes()
+    return Shard(path, samples, len(content), hashlib.sha256(content).hexdigest(), "0" * 32)
