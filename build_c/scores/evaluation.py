@@ -5,7 +5,7 @@ import itertools
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +17,7 @@ from build_c.corruptions.catalogue import SEQUENCE_RECIPE
 from build_c.corruptions.variants import Variant, choose_among
 from build_c.errors import BuildCError, UsageError
 from build_c.manifests.dataset import Dataset, open_dataset
+from build_c.manifests.manifest import Shard
 from build_c.scores.inference import Inference
 from build_c.scores.models import load_model
 from build_c.scores.predictions import PredictionStore, Stamp, measure
@@ -51,80 +52,97 @@ def evaluate(
     with _locked(out):
         listed = _listed_already(out, origin)
         model = load_model(model_name)
-        inference = Inference(dataset, model, competing, batch_size)
-        store, results = PredictionStore.beside(out), Results(origin, {})
-        stamp = Stamp(model.name, model.weights, origin.digest, origin.classes)
+        store = PredictionStore.beside(out)
         if store.folder.exists() and not out.exists():
             _set_aside(store.folder, out)
+        stamp = Stamp(model.name, model.weights, origin.digest, origin.classes)
+        inference = Inference(dataset, model, competing, batch_size)
+        _Job(inference, out, store, stamp, Results(origin, {}), listed).run(chosen)
 
-        def record(variant: Variant, table: pa.Table) -> None:
-            if not len(table):
-                raise UsageError(f"{folder} has no sample of the classes in {classes}.")
-            means = {name: np.array([values.mean()]) for name, values in measure(variant, table).items()}
-            measures = results.measures | {variant: means}
-            results.measures = {v: measures[v] for v in manifest.variants if v in measures}
-            results.samples = len(table)
 
-        left = {variant: len(dataset.shards_by_variant[variant]) for variant in chosen}
-        for variant in manifest.variants:
-            if stored := store.read(variant):
-                if stored[1] != stamp:
-                    raise UsageError(
-                        f"{out} was begun with {_difference(stored[1], stamp)}; choose another --out."
-                    )
-                if variant in left:
-                    left[variant] = stored[1].shards_left
-                if not stored[1].shards_left:
-                    record(variant, stored[0])
-        if lost := listed - results.measures.keys() - left.keys():
-            raise UsageError(f"{store.folder} lacks {min(lost)}, which {out} lists; choose another --out.")
+@dataclass
+class _Job:
+    """`results` holds the finished variants, and `listed` those that the results file had at the start."""
 
-        def save() -> None:
-            if not out.exists() or listed < results.measures.keys():  # never drop a row, nor rewrite in vain
-                write_results(out, results)
+    inference: Inference
+    out: Path
+    store: PredictionStore
+    stamp: Stamp
+    results: Results
+    listed: set[Variant]
 
-        to_do = [
-            shard for v, count in left.items() if count for shard in dataset.shards_by_variant[v][-count:]
-        ]
-        if store.folder.exists():
-            say(f"Resuming: {list(left.values()).count(0)} of {len(left)} variants are done.")
-            save()
-        images = sum(shard.samples * len(settings.image_members(shard.variant)) for shard in to_do)
-        with progress_bar("Evaluating", images, " images", delay=0.01) as bar:
-            for variant in (variant for variant in chosen if left[variant]):
+    def run(self, chosen: Sequence[Variant]) -> None:
+        to_do, settings = self._resume(chosen), self.inference.dataset.manifest.settings
+        images = sum(
+            shard.samples * len(settings.image_members(variant))
+            for variant in to_do
+            for shard in to_do[variant]
+        )
+        if not images:
+            return
+        with progress_bar("Evaluating", images, " images") as bar:
+            for variant, shards in to_do.items():
                 bar.set_description(str(variant), refresh=False)
-                record(variant, _run_variant(inference, variant, store, stamp, bar.update, save))
-                save()
+                self._record(variant, self._run_variant(variant, shards, bar.update))
+                self._save_results()
 
+    def _resume(self, chosen: Sequence[Variant]) -> dict[Variant, list[Shard]]:
+        """Take in the stored predictions, and return the shards that are still to do."""
+        dataset = self.inference.dataset
+        to_do = {variant: dataset.shards_by_variant[variant] for variant in chosen}
+        for variant in dataset.manifest.variants:
+            if stored := self.store.read(variant):
+                table, stamp = stored
+                _refuse_other(self.out, stamp, self.stamp)
+                if not stamp.shards_left:
+                    self._record(variant, table)
+                    to_do.pop(variant, None)
+                elif variant in to_do:
+                    to_do[variant] = to_do[variant][-stamp.shards_left :]
+        if lost := self.listed - self.results.measures.keys() - to_do.keys():
+            raise UsageError(
+                f"{self.store.folder} lacks {min(lost)}, which {self.out} lists; choose another --out."
+            )
+        if self.store.folder.exists():
+            say(f"Resuming: {len(chosen) - len(to_do)} of {len(chosen)} variants are done.")
+        if self.results.measures.keys() != self.listed:
+            self._save_results()
+        return to_do
 
-def _run_variant(
-    inference: Inference,
-    variant: Variant,
-    store: PredictionStore,
-    stamp: Stamp,
-    done: Callable[[int], object],
-    save_results: Callable[[], None],
-) -> pa.Table:
-    shards = inference.dataset.shards_by_variant[variant]
-    stored = store.read(variant)
-    tables, left = ([stored[0]], stored[1].shards_left) if stored else ([], len(shards))
-    saved_left, saved_at = left, time.monotonic()
+    def _run_variant(self, variant: Variant, shards: list[Shard], done: Callable[[int], object]) -> pa.Table:
+        stored = self.store.read(variant)
+        earlier, new = [stored[0]] if stored else [], list[pa.Table]()
+        saved_at = time.monotonic()
 
-    def checkpoint() -> None:
-        nonlocal saved_left, saved_at
-        if left < saved_left:
-            save_results()  # first, since predictions without their results file count as abandoned
-            store.write(variant, pa.concat_tables(tables), replace(stamp, shards_left=left))
-            saved_left, saved_at = left, time.monotonic()
+        def checkpoint() -> None:
+            if not self.out.exists():  # predictions without a results file count as abandoned
+                self._save_results()
+            stamp = replace(self.stamp, shards_left=len(shards) - len(new))
+            self.store.write(variant, pa.concat_tables(earlier + new), stamp)
 
-    try:
-        for shard in shards[-left:]:
-            tables, left = [*tables, inference.run(shard, done)], left - 1
-            if time.monotonic() - saved_at > _CHECKPOINT_SECONDS:
+        try:
+            for shard in shards:
+                if new and time.monotonic() - saved_at > _CHECKPOINT_SECONDS:
+                    checkpoint()
+                    saved_at = time.monotonic()
+                new.append(self.inference.run(shard, done))
+        finally:
+            if any(map(len, earlier + new)):
                 checkpoint()
-    finally:
-        checkpoint()
-    return pa.concat_tables(tables)
+        return pa.concat_tables(earlier + new)
+
+    def _record(self, variant: Variant, table: pa.Table) -> None:
+        dataset = self.inference.dataset
+        if not len(table):
+            raise UsageError(f"{dataset.root} has no sample of the classes that --classes gives.")
+        means = {name: np.array([values.mean()]) for name, values in measure(variant, table).items()}
+        measures = self.results.measures | {variant: means}
+        self.results.measures = {v: measures[v] for v in dataset.shards_by_variant if v in measures}
+        self.results.samples = len(table)
+
+    def _save_results(self) -> None:
+        if self.listed <= self.results.measures.keys():  # else a row would be lost until it is redone
+            write_results(self.out, self.results)
 
 
 def _competing(dataset: Dataset, path: Path | None) -> tuple[tuple[int, ...] | None, str]:
@@ -181,17 +199,19 @@ def _listed_already(out: Path, origin: Origin) -> set[Variant]:
     except UsageError as error:
         raise UsageError(f"{out} exists and cannot be resumed, so choose another --out: {error}") from None
     before, now = (Stamp(each.model, "", each.digest, each.classes) for each in (earlier.origin, origin))
-    if before != now:
-        raise UsageError(f"{out} was begun with {_difference(before, now)}; choose another --out.")
+    _refuse_other(out, before, now)
     return set(earlier.measures)
 
 
-def _difference(before: Stamp, now: Stamp) -> str:
-    if before.digest != now.digest:
-        return f"another dataset ({before.digest[:19]}…)"
-    if before.classes != now.classes:
-        return f"other --classes ({before.classes})"
-    return f"another model ({before.model})" if before.model != now.model else f"other weights of {now.model}"
+def _refuse_other(out: Path, before: Stamp, now: Stamp) -> None:
+    for differs, what in (
+        (before.digest != now.digest, f"another dataset ({before.digest[:19]}…)"),
+        (before.classes != now.classes, f"other --classes ({before.classes})"),
+        (before.model != now.model, f"another model ({before.model})"),
+        (before.weights != now.weights, f"other weights of {now.model}"),
+    ):
+        if differs:
+            raise UsageError(f"{out} was begun with {what}; choose another --out.")
 
 
 def _set_aside(folder: Path, out: Path) -> None:

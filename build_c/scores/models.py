@@ -85,7 +85,7 @@ def _timm_model(name: str) -> Model:
     try:
         network = timm.create_model(address, pretrained=True).eval()
     except Exception as error:
-        raise BuildCError(f"Cannot load {name}: {_line(error)}") from error
+        raise BuildCError(f"timm cannot load {name}: {_line(error)}") from error
     weights = hashlib.sha256()
     for tensor in network.state_dict().values():
         weights.update(tensor.reshape(-1).view(torch.uint8).numpy())

@@ -1,7 +1,7 @@
 """Per-sample predictions: the measures that follow from them, and the folder that keeps them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
@@ -128,7 +128,7 @@ class Stamp:
     weights: str
     digest: str
     classes: str
-    shards_left: int = field(default=0, compare=False)
+    shards_left: int = 0
 
 
 @dataclass(frozen=True)
