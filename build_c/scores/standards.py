@@ -40,6 +40,8 @@ def standard_variants(recipe: str, difficulty: int = 1) -> list[Variant]:
 def counted_variants(results: Results, held: list[Variant]) -> list[Variant]:
     """Those of `held` that the means run over: the benchmark's, or all of them if there are none of those."""
     standard = standard_variants(results.origin.recipe, results.difficulty)
+    if results.origin.recipe == "mnist" and not set(held) >= set(standard):  # other severities were chosen
+        standard = [variant for variant in held if group_of("mnist", variant.corruption) == "benchmark"]
     return [variant for variant in held if variant in standard] or held
 
 

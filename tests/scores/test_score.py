@@ -79,8 +79,9 @@ def test_an_incomplete_table_does_not_pass_for_mce(cli, dropped, reason):
 def test_other_recipes_have_mean_error_but_no_alexnet(cli):
     score = cli.json("score", "model.csv", "--recipe", "cifar")
     assert (score["mean_error"], score["mce"], score["indicative_mce"]) == (pytest.approx(30), None, None)
-    Path("digits.csv").write_text(HEADER + "stripe,1,0.25\nfog,5,0.75\n")
-    assert cli.json("score", "digits.csv")["recipe"] == "mnist"
+    Path("digits.csv").write_text(HEADER + "stripe,1,0.25\nfog,2,0.75\ninverse,1,0.9\n")
+    score = cli.json("score", "digits.csv")
+    assert (score["recipe"], score["mean_error"], score["standard"]) == ("mnist", pytest.approx(50), False)
 
 
 @pytest.mark.usefixtures("pair")
