@@ -67,6 +67,7 @@ class _Fault:
     times: int
     after: int
     message: str
+    retry_after: int | None
 
 
 class _Refusal(Exception):
@@ -100,17 +101,18 @@ class StandInHub:
         """Commit `files` ({path: bytes, or None to delete}), creating the repository if need be."""
         if repo not in self.repos:
             self.repos[repo] = Repo(private, gated)
-            self.repos[repo].commit({".gitattributes": b"*.tar filter=lfs diff=lfs merge=lfs -text\n"})
-        merged = self.repos[repo].files | files
+            merged = {".gitattributes": b"*.tar filter=lfs diff=lfs merge=lfs -text\n"} | files
+        else:
+            merged = self.repos[repo].files | files
         return self.repos[repo].commit({path: data for path, data in merged.items() if data is not None})
 
-    def fail(self, method, pattern, how, *, times=1, after=0, message="Injected fault"):
+    def fail(self, method, pattern, how, *, times=1, after=0, message="Injected fault", retry_after=None):
         """Spoil `times` requests whose path holds the regular expression, once `after` of them have passed.
 
         `how` is a status code, "cut" (hang up halfway through the answer, with the work done), "corrupt"
         (flip a byte of the file sent or received) or a function to call before answering as usual.
         """
-        self.faults.append(_Fault(method, pattern, how, times, after, message))
+        self.faults.append(_Fault(method, pattern, how, times, after, message, retry_after))
 
     def env(self, home, token=OWNER):
         """Environment variables that send a child process here, with its caches under `home`."""
@@ -211,6 +213,8 @@ class _Handler(BaseHTTPRequestHandler):
                 status, content, headers = self.route()
         except _Refusal as refusal:
             status, content, headers = refusal.answer
+        if fault and fault.retry_after:
+            headers["Retry-After"] = fault.retry_after
         content = content if isinstance(content, bytes) else json.dumps(content).encode()
         if how == "corrupt" and self.command == "GET":
             content = _flipped(content)

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from urllib.parse import quote
 
-from huggingface_hub import cached_assets_path
+from huggingface_hub import constants
 
 from build_c.console import say
 from build_c.errors import some_of
@@ -39,7 +40,7 @@ class CachedRepository:
 
 def open_cached(name: str, revision: str | None) -> CachedRepository:
     repo, revision = parse_repository(name, revision)
-    folder = cached_assets_path("build-c", repo, "")
+    folder = Path(constants.HF_ASSETS_CACHE, "build-c", repo).expanduser()
     last_seen = folder / f"{quote(revision or 'main', safe='')}.json"
     snapshot = None
     try:
@@ -51,5 +52,6 @@ def open_cached(name: str, revision: str | None) -> CachedRepository:
         manifest = read_manifest(last_seen)
     else:
         manifest = snapshot.manifest
+        folder.mkdir(parents=True, exist_ok=True)
         write_whole(last_seen, manifest.encode())
     return CachedRepository(Dataset(folder / manifest.digest, manifest, manifest.variants), snapshot)

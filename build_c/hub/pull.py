@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from build_c.cards import write_card
+from build_c.cards import CARD_FILES, write_card
 from build_c.console import say
 from build_c.corruptions.variants import Names, Severities, Variant, choose_among, parse_severities
 from build_c.errors import BuildCError, UsageError
@@ -71,7 +71,7 @@ def pull(
         download_shards(snapshot, needed, root, work)
         if resuming:
             _drop_unfinished_variants(dataset)
-        if resuming or dataset.variants != held or not (root / "README.md").exists():
+        if resuming or dataset.variants != held or not all((root / name).exists() for name in CARD_FILES):
             write_card(dataset)
         dataset.write_manifest()
         (root / UNFINISHED_MARKER).unlink()

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from build_c.cards import CARD_FILES
 from build_c.cards.card import render_card
 from build_c.errors import BuildCError, UsageError
 from build_c.hub.repository import Snapshot, holds
@@ -10,9 +11,8 @@ from build_c.manifests.dataset import CHECKSUMS_NAME, SELECTION_NAME, Dataset
 from build_c.manifests.manifest import MANIFEST_NAME, Manifest, Shard
 
 MAX_FILES, MAX_FILES_IN_A_FOLDER = 100_000, 10_000  # the Hub's limits
-CARD_NAME = "README.md"
-_CARD_COMPANIONS = ("_info.json", "preview.jpg")
-DESCRIPTIONS = (CARD_NAME, *_CARD_COMPANIONS, CHECKSUMS_NAME, SELECTION_NAME, MANIFEST_NAME)
+CARD_NAME, *_CARD_COMPANIONS = CARD_FILES
+DESCRIPTIONS = (*CARD_FILES, CHECKSUMS_NAME, SELECTION_NAME, MANIFEST_NAME)
 
 
 @dataclass(frozen=True)

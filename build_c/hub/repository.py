@@ -57,7 +57,7 @@ class Snapshot:
             )
             return {entry.path: entry for entry in tree if isinstance(entry, RepoFile)}
 
-        return ask(self.repo, listing)
+        return ask(self.repo, listing, retry=False)  # the client repeats these requests itself
 
     @property
     def has_shards(self) -> bool:
