@@ -66,7 +66,8 @@ _STYLIZED = _bibtex(
     "geirhos2019texture",
     "{ImageNet}-trained {CNNs} are biased towards texture; "
     "increasing shape bias improves accuracy and robustness",
-    "Robert Geirhos, Patricia Rubisch, Claudio Michaelis, Matthias Bethge, Felix A. Wichmann, Wieland Brendel",
+    "Robert Geirhos, Patricia Rubisch, Claudio Michaelis, Matthias Bethge, Felix A. Wichmann, "
+    "Wieland Brendel",
     "ICLR",
     2019,
 )

@@ -1,4 +1,4 @@
-"""The demo's source: public-domain photographs in scikit-image's wheel, each under the nearest ImageNet class."""
+"""Public-domain photographs in scikit-image's wheel, each under the nearest ImageNet class."""
 
 from importlib.metadata import distribution
 

@@ -20,7 +20,7 @@ _SIGNATURES = (b"\xff\xd8", b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*", b"RIFF")
 
 
 def decode(location: Location, *, grey: bool, upright: bool) -> Image.Image:
-    """The first frame, in mode RGB or L. Alpha and colour profiles are dropped, as the published generators do."""
+    """The first frame, in mode RGB or L. As in the published generators, alpha and profiles are dropped."""
     content, mode = original_bytes(location), "L" if grey else "RGB"
     if isinstance(location, Span) and location.shape:
         image = Image.fromarray(np.frombuffer(content, np.uint8).reshape(location.shape))

@@ -25,7 +25,7 @@ class Sample(NamedTuple):
 
 @dataclass(frozen=True)
 class SourceRequest:
-    """`suite` is a build command's name or a packed set's; no `source` means the suite's dataset on the Hub."""
+    """`suite` is a build command's name or a packed set's; no `source` means its dataset on the Hub."""
 
     suite: str
     source: str | None

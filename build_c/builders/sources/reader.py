@@ -2,26 +2,62 @@
 
 from pathlib import Path
 
-from build_c.builders.sources.classes import class_names, class_numbers
+from build_c.builders.sources.cifar import cifar_images
+from build_c.builders.sources.coco import coco_listing
 from build_c.builders.sources.demo import demo_images
-from build_c.builders.sources.keys import keys_for
-from build_c.builders.sources.listing import Listing, Sample, SourceRequest
-from build_c.builders.sources.locations import File, Found
+from build_c.builders.sources.labelling import indexed_listing, own_listing, wordnet_listing
+from build_c.builders.sources.listing import Listing, SourceRequest
+from build_c.builders.sources.locations import Spool
+from build_c.builders.sources.mapped_sets import MAPPED_SETS
+from build_c.builders.sources.splits import Preference, preference
+from build_c.builders.sources.tree import Tree
+from build_c.builders.sources.unpacking import Contents, contents, local_tree, opened
 from build_c.errors import UsageError
+
+_ON_THE_HUB = {
+    "imagenet": "hf://datasets/ILSVRC/imagenet-1k",
+    "imagenet-p": "hf://datasets/ILSVRC/imagenet-1k",
+    "cifar10": "hf://datasets/uoft-cs/cifar10",
+    "cifar100": "hf://datasets/uoft-cs/cifar100",
+    "mnist": "hf://datasets/ylecun/mnist",
+    "tiny-imagenet": "hf://datasets/zh-plus/tiny-imagenet",
+}
 
 
 def read_source(request: SourceRequest, scratch: Path) -> Listing:
-    if request.suite == "demo":
-        found = demo_images()
-    else:
-        root = Path(request.source or "").absolute()
-        paths = sorted(root.glob("*/*.*")) if request.source else []
-        found = [Found(path.name, File(str(path)), path.parent.name) for path in paths]
-    if not found:
-        raise UsageError(f"There are no images in class folders under {request.source}.")
-    folders = tuple(sorted({str(image.label) for image in found}))
-    own = request.suite == "folder"
-    numbers = {name: number for number, name in enumerate(folders)} if own else class_numbers("imagenet")
-    keys = keys_for([f"{image.label}/{image.name}" for image in found])
-    samples = [Sample(key, numbers[str(i.label)], i.location) for key, i in zip(keys, found, strict=True)]
-    return Listing(samples, folders if own else class_names("imagenet"))
+    """List the samples without decoding any. What has no random access is copied into `scratch`."""
+    suite = request.suite
+    if suite == "demo":
+        return wordnet_listing(request, Contents(demo_images()), {}, scratch)
+    address = _ON_THE_HUB.get(suite) if request.source is None else request.source
+    if address is None:
+        raise UsageError(f"{suite} needs --source: the folder or archive that holds the images.")
+    if request.labels and suite not in ("imagenet", "imagenet-p", "tiny-imagenet"):
+        raise UsageError(f"--labels gives ImageNet's WordNet ids; {suite} takes its labels from the source.")
+    wanted = preference(suite, request.split)
+    with Spool(scratch) as spool:
+        tree = opened(_files(address, wanted), wanted, spool)
+        batches = cifar_images(tree, suite, request.split or "test", spool) if "cifar" in suite else []
+        source = Contents(batches, in_rows=True) if batches else contents(tree, wanted, spool)
+    if not source.images:
+        split = f" of {suite}'s {wanted[0]} split" if suite in _ON_THE_HUB else ""
+        raise UsageError(f"{address} holds no images{split}, as files, an archive, arrays or parquet.")
+    if suite == "folder":
+        return own_listing(source)
+    if suite == "coco":
+        return coco_listing(request.annotations, source.images)
+    if suite in ("cifar10", "cifar100", "mnist"):
+        return indexed_listing(suite, source)
+    if suite in MAPPED_SETS:
+        return MAPPED_SETS[suite](source.images, tree, scratch)
+    return wordnet_listing(request, source, tree, scratch)
+
+
+def _files(address: str, wanted: Preference) -> Tree:
+    if address.startswith("hf:"):
+        from build_c.builders.sources.remote import hub_tree
+
+        return hub_tree(address, wanted)
+    if address.startswith(("http://", "https://")):
+        raise UsageError(f"--source takes a path or hf://datasets/ORG/NAME; download {address} first.")
+    return local_tree(address, wanted)

@@ -1,0 +1,23 @@
+"""The `export` command."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from build_c.console import say
+
+app = typer.Typer()
+
+
+@app.command()
+def export(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A built or pulled dataset.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="An empty or new folder.")],
+) -> None:
+    """Write a dataset in the layout of its original release, for existing evaluation code."""
+    from build_c.builders import export as exporting
+
+    dataset = exporting.export(folder, out)
+    samples = dataset.manifest.source.samples
+    say(f"Exported {samples:,} samples in {len(dataset.variants):,} variant(s) to {out}.")

@@ -1,0 +1,107 @@
+import dataclasses
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+import build_c
+from build_c.builders.export import export
+from build_c.errors import BuildCError, UsageError
+from build_c.manifests.dataset import open_dataset
+from build_c.manifests.shards import read_shard
+from tests.sources.forms import DOT, encoded, npy, write
+from tests.support import photo, run_cli, write_photos
+
+
+def files_in(folder):
+    return {
+        path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()
+    }
+
+
+def exported(suite, files, tmp_path, **options):
+    source = write(tmp_path / "in", files)
+    export(
+        build_c.build(suite, source=source, out=tmp_path / "built", workers=1, **options), tmp_path / "out"
+    )
+    return tmp_path / "out"
+
+
+def test_imagenet_files_are_the_stored_bytes(built, tmp_path):
+    assert run_cli("export", built, "--out", tmp_path).returncode == 0
+    assert files_in(tmp_path) == {
+        f"{shard.variant}/{sample.key}.JPEG": sample.members["jpg"]
+        for shard in open_dataset(built).shards
+        for sample in read_shard(built, shard)
+    }
+    with pytest.raises(UsageError, match="not empty"):
+        export(built, tmp_path)
+
+
+def test_a_partial_copy_is_exported_and_a_damaged_one_leaves_nothing(built, tmp_path):
+    dataset = open_dataset(shutil.copytree(built, tmp_path / "copy"))
+    dataclasses.replace(dataset, variants=dataset.variants[:2]).write_manifest()
+    export(dataset.root, tmp_path / "out")
+    assert len(files_in(tmp_path / "out")) == 24
+    (dataset.root / dataset.shards[4].path).write_bytes(b"cut")
+    with pytest.raises(BuildCError, match="cut"):
+        export(dataset.root, tmp_path / "second")
+    assert not (tmp_path / "second").exists()
+
+
+def test_cifar_stacks_severities_in_source_order(tmp_path):
+    images, labels = np.stack([photo(32, 32, n) for n in range(4)]), [3, 8, 0, 6]
+    out = exported("cifar10", {"x.npy": npy(images), "y.npy": npy(labels)}, tmp_path, corruptions="contrast")
+    expected = [build_c.corrupt(x, "contrast", s, recipe="cifar") for s in range(1, 6) for x in images]
+    assert np.array_equal(np.load(out / "contrast.npy"), expected)
+    assert np.load(out / "labels.npy").tolist() == labels * 5
+
+
+def test_mnist(tmp_path):
+    images = np.stack([photo(28, 28, n)[..., :1] for n in range(4)])
+    files = {"x.npy": npy(images), "y.npy": npy([7, 2, 1, 0])}
+    out = exported("mnist", files, tmp_path, corruptions="brightness", severities="1,5")
+    assert {path.name for path in out.iterdir()} == {"identity", "brightness", "brightness_1"}
+    assert np.array_equal(np.load(out / "identity/test_images.npy"), images)
+    assert np.load(out / "brightness/test_labels.npy").tolist() == [7, 2, 1, 0]
+
+
+def test_coco(tmp_path):
+    coco = {
+        "categories": [{"id": 1}],
+        "images": [{"id": 5, "file_name": "5.jpg", "width": 40, "height": 30}],
+        "annotations": [{"id": 1, "image_id": 5, "bbox": [0.5, 1, 2, 3]}],
+    }
+    files = {"5.jpg": encoded(photo(30, 40), "JPEG"), "a.json": coco}
+    out = exported("coco", files, tmp_path, annotations=tmp_path / "in/a.json", corruptions="contrast:2")
+    assert files_in(out).keys() == {"annotations.json", "clean/0/5.jpg", "contrast/2/5.jpg"}
+    assert json.loads((out / "annotations.json").read_bytes()) == coco
+
+
+def test_own_names_come_back(tmp_path):
+    files = dict.fromkeys(["a.b é.png", "c:d.png"], DOT)
+    out = exported("folder", files, tmp_path, corruptions="contrast:1+brightness:2")
+    assert files_in(out / "contrast-1+brightness-2/1").keys() == {"a.b é.jpg", "c%3Ad.jpg"}
+
+
+def test_a_packed_set_comes_back_as_it_went_in(tmp_path):
+    files = {"281/abc.jpeg": encoded(photo(30, 40), "JPEG")}
+    assert files_in(exported("imagenet-v2", files, tmp_path)) == files
+
+
+@pytest.mark.skipif(not shutil.which("ffmpeg"), reason="needs ffmpeg")
+def test_imagenet_p_is_video(tmp_path, monkeypatch):
+    import cv2
+
+    source = files_in(write_photos(tmp_path / "photos", 1))
+    out = exported("imagenet-p", source, tmp_path, corruptions="brightness,gaussian_noise", severities=2)
+    assert (out / "gaussian_noise_2/n01440764/ILSVRC2012_val_00000001.mp4").is_file()
+    video = cv2.VideoCapture(str(out / "brightness/n01440764/ILSVRC2012_val_00000001.mp4"))
+    frames = [video.read()[1] for _ in range(31)]
+    assert not video.read()[0]
+    clean = cv2.imread(str(out / "clean/0/n01440764/ILSVRC2012_val_00000001.JPEG")).astype(int)
+    assert np.argmin([np.abs(frame - clean).mean() for frame in frames]) == 15
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(BuildCError, match="install ffmpeg"):
+        export(tmp_path / "built", tmp_path / "second")
