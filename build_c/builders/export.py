@@ -3,10 +3,10 @@
 import json
 import re
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
-from build_c.builders.export_arrays import write_cifar, write_mnist
+from build_c.builders.export_arrays import Reader, write_cifar, write_mnist
 from build_c.builders.export_video import find_ffmpeg, write_videos
 from build_c.builders.sources.keys import original_name
 from build_c.console import progress_bar
@@ -15,8 +15,6 @@ from build_c.errors import BuildCError, UsageError
 from build_c.manifests.dataset import UNFINISHED_MARKER, WORK_FOLDER, Dataset, open_dataset
 from build_c.manifests.lock import claimed
 from build_c.manifests.shards import StoredSample, read_shard
-
-Reader = Callable[[Variant], Iterator[StoredSample]]
 
 _NOT_A_FILE_NAME = re.compile(r'[\x00-\x1f/\\:*?"<>|]|\A[. ]*\Z')
 _UPPER_CASE_JPEG = (

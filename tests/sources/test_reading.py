@@ -54,6 +54,7 @@ DIGITS = np.zeros((3, 28, 28), np.uint8)
         ("imagenet-r", dots("n01440764/a.jpg"), "no class n01440764"),
         ("imagenet", {"val.parquet": b"PAR1"}, "not a parquet file"),
         ("imagenet", {"val.zip": b"PK"}, "cut or damaged"),
+        ("imagenet-v2", {"x.npy": npy(DIGITS), "y.npy": npy([1, 2, 3])}, "holds arrays"),
         ("objectnet", dots("images/chair/a.png"), "lacks folder_to_objectnet_label.json"),
         ("mnist", {"train-images-idx3-ubyte": idx(DIGITS)}, "no test split"),
         ("mnist", {"x.npy": npy(DIGITS)}, "has no label"),

@@ -80,6 +80,8 @@ def test_imagenet(tmp_path, monkeypatch):
         hub.seed("someone/copy", {path.name: path.read_bytes() for path in (tmp_path / "wds").iterdir()})
         assert_same_shards("imagenet", forms, tmp_path)
         fetched = {path.rpartition("/")[2] for _, path in hub.requests if "/resolve/" in path}
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    assert_same_shards("imagenet", [forms[0], None], tmp_path / "offline")
     assert len(fetched) == 3
     assert all("validation" in name for name in fetched)
 

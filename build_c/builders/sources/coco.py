@@ -45,8 +45,8 @@ def coco_listing(path: Path | None, images: list[Found]) -> Listing:
     for annotation in header.pop("annotations", []):
         annotations[annotation["image_id"]].append(annotation)
     files = defaultdict(list)
-    for image in images:
-        files[_stem(image.name)].append(image)
+    for found in images:
+        files[_stem(found.name)].append(found)
 
     names = [_relative(image.file_name) for image in needed.images]
     samples, missing = [], []

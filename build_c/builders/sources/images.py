@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import cast
 
 import numpy as np
-from PIL import Image, ImageFile, ImageOps
+from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from build_c.builders.sources.listing import Location
 from build_c.builders.sources.locations import DAMAGED, Annotated, File, Span, Stored, UnreadableImage
@@ -39,7 +39,7 @@ def decode(location: Location, *, grey: bool, upright: bool) -> Image.Image:
         raise
     except Image.DecompressionBombError as error:
         raise UnreadableImage(name, _TOO_MANY_PIXELS) from error
-    except Image.UnidentifiedImageError as error:
+    except UnidentifiedImageError as error:
         raise UnreadableImage(name, _why_unknown(content)) from error
     except Exception as error:  # decoders raise many kinds
         raise UnreadableImage(name, DAMAGED) from error

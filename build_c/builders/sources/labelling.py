@@ -31,6 +31,12 @@ def wordnet_listing(request: SourceRequest, source: Contents, tree: Tree, scratc
     )
     if suite in ("imagenet-a", "imagenet-r") and len(source.classes) == 200 and numbered is classes:
         numbered = class_names(suite)
+    if (
+        tiny
+        and numbered is source.classes
+        and (wrong := sorted(set(numbered) - set(class_names("imagenet"))))
+    ):
+        raise UsageError(f"This copy has wrong class ids, such as {wrong[0]}; pass tiny-imagenet-200.zip.")
     labels_file = request.labels
     if tiny and not labels_file and (annotations := named(tree, "val_annotations.txt")):
         labels_file = as_path(annotations, scratch)

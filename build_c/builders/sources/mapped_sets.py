@@ -71,7 +71,7 @@ def _ytbb_robust(images: list[Found], tree: Tree, scratch: Path) -> Listing:
         alike = pair[0] in frames and "similar" in tags and not tags & _NOT_ALIKE
         if alike and 0 < abs(_frame_number(pair[-1]) - _frame_number(pair[0])) <= _MOST_FRAMES_AWAY:
             frames[pair[0]].append(pair[-1])
-    own = {}
+    own: dict[str, tuple[int, ...]] = {}
     for anchor, near in frames.items():
         if (clip := anchor.partition("/")[0]) not in first_labels:
             raise UsageError(f"ytbb_robustness_test_anchors_full.csv has no row for {clip}.")

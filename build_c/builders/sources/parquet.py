@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from build_c.builders.sources.locations import File, Found, Spool, Stored
-from build_c.builders.sources.tree import base_name, is_image
+from build_c.builders.sources.tree import base_name, check_size, is_image
 from build_c.console import progress_bar
 from build_c.errors import BuildCError, UsageError, some_of
 
@@ -32,6 +32,7 @@ def parquet_images(files: list[Stored], spool: Spool) -> tuple[list[Found], tupl
                     for content, name, label in _rows(table, columns, origin):
                         name = name or f"{len(found):05}"
                         name = name if is_image(name) else f"{name}.jpg"
+                        check_size(name, len(content), origin)
                         found.append(Found(name, spool.add(content, name, origin), label))
             except pa.ArrowException as error:
                 raise BuildCError(f"{origin} is cut, damaged or not a parquet file.") from error

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from build_c.builders.packed import PACKED
 from build_c.builders.sources.cifar import cifar_images
 from build_c.builders.sources.coco import coco_listing
 from build_c.builders.sources.demo import demo_images
@@ -20,7 +21,6 @@ _ON_THE_HUB = {
     "cifar10": "hf://datasets/uoft-cs/cifar10",
     "cifar100": "hf://datasets/uoft-cs/cifar100",
     "mnist": "hf://datasets/ylecun/mnist",
-    "tiny-imagenet": "hf://datasets/zh-plus/tiny-imagenet",
 }
 
 
@@ -31,7 +31,8 @@ def read_source(request: SourceRequest, scratch: Path) -> Listing:
         return wordnet_listing(request, Contents(demo_images()), {}, scratch)
     address = _ON_THE_HUB.get(suite) if request.source is None else request.source
     if address is None:
-        raise UsageError(f"{suite} needs --source: the folder or archive that holds the images.")
+        what = "tiny-imagenet-200.zip" if suite == "tiny-imagenet" else "an archive of the images"
+        raise UsageError(f"{suite} needs --source: {what}, or its folder.")
     if request.labels and suite not in ("imagenet", "imagenet-p", "tiny-imagenet"):
         raise UsageError(f"--labels gives ImageNet's WordNet ids; {suite} takes its labels from the source.")
     wanted = preference(suite, request.split)
@@ -40,8 +41,10 @@ def read_source(request: SourceRequest, scratch: Path) -> Listing:
         batches = cifar_images(tree, suite, request.split or "test", spool) if "cifar" in suite else []
         source = Contents(batches, in_rows=True) if batches else contents(tree, wanted, spool)
     if not source.images:
-        split = f" of {suite}'s {wanted[0]} split" if suite in _ON_THE_HUB else ""
+        split = f" of {suite}'s {wanted[0]} split" if suite in (*_ON_THE_HUB, "tiny-imagenet") else ""
         raise UsageError(f"{address} holds no images{split}, as files, an archive, arrays or parquet.")
+    if suite in PACKED and getattr(source.images[0].location, "shape", None):
+        raise UsageError(f"{address} holds arrays, but `pack` stores image files as they are.")
     if suite == "folder":
         return own_listing(source)
     if suite == "coco":

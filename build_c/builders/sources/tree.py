@@ -93,8 +93,9 @@ def without_other_splits(names: list[str], wanted: Preference) -> list[str]:
 def reading(name: object) -> Iterator[None]:
     try:
         yield
-    except _DAMAGE as error:
-        raise BuildCError(f"{name} is cut or damaged ({str(error).splitlines()[0].rstrip(':')}).") from error
+    except (*_DAMAGE, NotImplementedError, UnicodeError) as error:
+        cause = str(error).partition("\n")[0].rstrip(":") or "it ends early"
+        raise BuildCError(f"{name} is cut or damaged ({cause}).") from error
 
 
 def unpack(path: str, spool: Spool) -> Tree:
