@@ -111,6 +111,8 @@ def load(
         try:
             cached = open_cached(dir_or_repo, revision)
         except BuildCError as error:
+            if "://" in dir_or_repo:
+                raise
             raise type(error)(f"There is no folder {dir_or_repo}, so the Hub was asked. {error}") from None
     elif revision is not None:
         raise UsageError(f"A revision belongs to a repository, but {dir_or_repo} is read as a folder.")
