@@ -85,18 +85,25 @@ def plot_score(score: Score, path: Path) -> None:
                 axes[0].axvline(clean.value, color="0.2", linestyle="--", linewidth=0.8, label="clean")
                 axes[0].legend(loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
         else:
-            top = max(held[shown].value for line in lines.values() for held in line.severities.values())
+            errors = [held[shown] for line in lines.values() for held in line.severities.values()]
+            top = max(error.interval[1] if error.interval else error.value for error in errors)
             for panel, (title, names) in zip(axes, panels, strict=True):
+                panel.set(xlabel="severity", ylim=(0, 101 if top > 70 else max(1.1 * top, 1)))
                 _draw_curves(panel, {name: lines[name] for name in names}, clean.value if clean else None)
                 panel.set_title(title, pad=26, fontweight="bold")
-                panel.set(xlabel="severity", ylim=(0, 101 if top > 60 else max(1.4 * top, 1)))
                 if panel.get_subplotspec().is_first_col():  # type: ignore[union-attr]
                     panel.set_ylabel(label)
         title = origin.model + (f" on {origin.dataset}" if origin.dataset else "")
         details = [f"{score.results.samples:,} samples"] if score.results.samples else []
         details += ["95% intervals"] if any(line.figures[shown].interval for line in lines.values()) else []
+        details += (
+            ["grey: not in the benchmark"] if as_bars and groups.keys() & {"extra", "composite"} else []
+        )
         details += ["not the standard benchmark"] if score.reasons else []
-        axes[0].figure.suptitle("\n".join(filter(None, [title, ", ".join(details)])), fontsize=9)
+        axes[0].figure.suptitle(
+            "\n".join(filter(None, [title, fill("; ".join(details), 60 if len(axes) == 1 else 90)])),
+            fontsize=9,
+        )
 
 
 def _draw_curves(axes: Axes, lines: dict[str, Line], clean: float | None) -> None:
@@ -117,9 +124,8 @@ def _draw_curves(axes: Axes, lines: dict[str, Line], clean: float | None) -> Non
             axes.fill_between(levels, low, high, color=colour, alpha=0.1, linewidth=0)
     if clean is not None:
         axes.axhline(clean, color="0.35", linestyle="--", linewidth=0.8)
-        axes.annotate(
-            "clean", (5.2, clean), (0, -2), textcoords="offset points", ha="right", va="top", size=7
-        )
+        offset, side = ((0, -2), "top") if clean > 0.08 * axes.get_ylim()[1] else ((0, 1), "bottom")
+        axes.annotate("clean", (5.2, clean), offset, textcoords="offset points", ha="right", va=side, size=7)
     axes.set(xticks=range(1, 6), xlim=(0.8, 5.2))
     columns = 1 if len(lines) <= 2 else 2
     spacing: dict[str, Any] = {

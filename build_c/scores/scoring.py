@@ -99,6 +99,12 @@ def score(results: Results, reference: Results | None) -> Score:
     held = [v for v in in_order(recipe, {v for name in measured for v in own[name]}) if v != CLEAN]
     counted = counted_variants(results, held)
 
+    def shown(variants: list[Variant]) -> list[Variant]:
+        """The severities that a corruption's line runs over."""
+        if recipe == SEQUENCE_RECIPE:
+            return [variant for variant in variants if variant.severity == results.difficulty] or variants
+        return [variant for variant in variants if variant in counted] or variants
+
     def together(variants: list[Variant]) -> dict[str, Values]:
         """Plain means over the variants, and each ratio's mean over their corruptions."""
         found = {name: _mean(own[name], variants) for name in ("error", "flip_probability", "top5_distance")}
@@ -114,7 +120,7 @@ def score(results: Results, reference: Results | None) -> Score:
         name: Line(
             group_of(recipe, name),
             family_of(recipe, name),
-            _estimates(together([variant for variant in variants if variant in counted] or variants)),
+            _estimates(together(shown(variants))),
             {variant.severity: _estimates(together([variant])) for variant in variants},
         )
         for name, variants in _by_corruption(held).items()
@@ -131,6 +137,10 @@ def score(results: Results, reference: Results | None) -> Score:
     elif held:
         notes.append(
             "Only ImageNet-C at 224 has a standard reference; to score against one, give --reference."
+        )
+    if recipe == SEQUENCE_RECIPE and results.origin.digest:
+        notes.append(
+            "ImageNet-P was released as H.264 video, so published figures differ a little from these."
         )
     overall = together(counted)
     totals = {name: values for name, values in overall.items() if name not in RATIOS and name != "error"}
