@@ -9,6 +9,7 @@ from typing import Any
 from build_c.errors import unknown_name
 
 SEVERITIES = (1, 2, 3, 4, 5)
+MAX_SIDE = 16_384  # fog needs a square map that covers the image: 2 GB of memory at this size
 SEQUENCE_RECIPE = "imagenet-p"
 IMAGE_RECIPES = ("imagenet", "inception", "tiny", "cifar", "mnist")
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from numbers import Integral
 from typing import NamedTuple
 
 from build_c.corruptions.catalogue import FAMILIES, SEQUENCE_RECIPE, SEVERITIES, entries
@@ -106,6 +107,12 @@ def parse_severities(severities: Severities) -> tuple[int, ...]:
             raise UsageError(f"Severities run from 1 to 5, written like 3, 1-5 or 1,3,5; got {text!r}.")
         found.update(range(int(match[1]), int(match[2] or match[1]) + 1))
     return tuple(sorted(found))
+
+
+def checked_seed(seed: int) -> int:
+    if not isinstance(seed, Integral) or not 0 <= int(seed) < 2**63:
+        raise UsageError(f"The seed must be a whole number from 0 to 2**63 - 1; got {seed!r}.")
+    return int(seed)
 
 
 def _words(corruptions: Names) -> list[str]:

@@ -1,0 +1,81 @@
+"""How kernels are compiled, and the rules that give them the same bits everywhere.
+
+Images are (height, width, channels) arrays. Floats are float32 levels, 0 to 255.
+
+A kernel uses only + − × ÷, square roots, comparisons and rounding, which IEEE 754 fixes to the bit, in a fixed
+order: no fastmath, so nothing is fused or reordered. Every conversion is written out, because Numba and NumPy
+promote mixed types differently and a kernel must give the same result under NUMBA_DISABLE_JIT=1.
+"""
+
+import atexit
+import hashlib
+import os
+import shutil
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy import float32, int32, uint8
+from numpy.typing import NDArray
+
+Bytes = NDArray[np.uint8]
+Floats = NDArray[np.float32]
+Doubles = NDArray[np.float64]
+Indices = NDArray[np.intp]
+Array = NDArray[Any]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Kernels are handed their buffers, so they need no reference counting, which would hinder vectorising.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_SOURCES = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function on first use, and keep the result on disk."""
+    # Numba's cache misses a change to a helper in another file; a name that follows every source does not.
+    function.__qualname__ += f"_{_SOURCES.hexdigest()[:8]}"
+    try:
+        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+    except RuntimeError:  # nowhere to write: a private folder still lets the workers share one compilation
+        numba.config.CACHE_DIR = os.environ["NUMBA_CACHE_DIR"] = tempfile.mkdtemp(prefix="build-c-")
+        atexit.register(shutil.rmtree, numba.config.CACHE_DIR, ignore_errors=True)
+        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+
+
+def helper(function: Function) -> Function:
+    """Compile a function that only kernels call."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+@helper
+def byte(level: float32, nearest: bool) -> uint8:
+    """Clip, then drop the fraction as ImageNet-C does, or round to `nearest` as MNIST-C does."""
+    level = level if level > float32(0) else float32(0)
+    level = level if level < float32(255) else float32(255)
+    return uint8(int32(np.rint(level) if nearest else level))
+
+
+@kernel
+def _to_bytes(levels: Floats, nearest: bool, out: Bytes) -> None:
+    for i in range(len(out)):
+        out[i] = byte(levels[i], nearest)
+
+
+def to_bytes(levels: Floats, nearest: bool = False) -> Bytes:
+    out = np.empty(levels.shape, uint8)
+    _to_bytes(levels.ravel(), nearest, out.ravel())
+    return out
+
+
+def rows(image: Array) -> Array:
+    """An image with each row's channels run together, the form in which loops vectorise."""
+    return image.reshape(len(image), -1)
+
+
+@helper
+def at(index: Any) -> np.uintp:
+    """An index known not to be negative, which spares Numba's test for one."""
+    return np.uintp(index)

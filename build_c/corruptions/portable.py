@@ -1,0 +1,50 @@
+"""exp, log, sine and cosine from basic arithmetic alone: the system's own differ in their last bits.
+
+They are accurate to about 1e-15.
+"""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+_LN2 = 0.6931471805599453
+_EXP = [1 / math.factorial(k) for k in range(15)]
+_SINE = [(-1) ** k / math.factorial(2 * k + 1) for k in range(9)]
+_COSINE = [(-1) ** k / math.factorial(2 * k) for k in range(10)]
+_ATANH = [1 / (2 * k + 1) for k in range(18)]
+
+
+def _polynomial(coefficients: list[float], x: Any) -> Any:
+    value = 0.0
+    for coefficient in reversed(coefficients):
+        value = value * x + coefficient
+    return value
+
+
+def exp(x: Any) -> Any:
+    doublings = np.rint(x / _LN2)
+    return np.ldexp(_polynomial(_EXP, x - doublings * _LN2), doublings.astype(np.int32))
+
+
+def log(x: Any) -> Any:
+    mantissa, doublings = np.frexp(x)
+    ratio = (mantissa - 1) / (mantissa + 1)
+    return 2 * ratio * _polynomial(_ATANH, ratio * ratio) + doublings * _LN2
+
+
+def sin_cos(radians: float) -> tuple[float, float]:
+    quarters = round(radians / (math.pi / 2))
+    rest = radians - quarters * (math.pi / 2)
+    sine, cosine = rest * _polynomial(_SINE, rest * rest), _polynomial(_COSINE, rest * rest)
+    return ((sine, cosine), (cosine, -sine), (-sine, -cosine), (-cosine, sine))[quarters % 4]
+
+
+def sin_cos_degrees(degrees: float) -> tuple[float, float]:
+    return sin_cos(degrees * math.pi / 180)
+
+
+def total(values: Iterable[float]) -> float:
+    """The exactly rounded sum, whatever the order."""
+    return math.fsum(values)

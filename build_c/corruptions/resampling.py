@@ -1,0 +1,146 @@
+"""Linear interpolation: zooming, and reading an image at given positions."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+from numpy import float32, int32
+from numpy.typing import NDArray
+
+from build_c.corruptions.jit import Array, Floats, helper, kernel, rows
+from build_c.corruptions.lanes import Lanes, load4, minus, plus, store, times
+
+# Output (column, row) reads (a·column + b·row + c, d·column + e·row + f).
+Affine = tuple[float, float, float, float, float, float]
+
+_SLACK = 8  # a pixel is moved as four lanes, whatever its channels, so buffers run on a little
+
+
+@helper
+def _between(first: Lanes, second: Lanes, share: float32) -> Lanes:
+    return plus(first, times(share, minus(second, first)))
+
+
+def _with_slack(image: Array) -> Floats:
+    flat = np.empty(image.size + _SLACK, float32)
+    flat[: image.size], flat[image.size :] = image.ravel(), 0
+    return flat
+
+
+@lru_cache(maxsize=64)
+def _zoom_positions(size: int, factors: tuple[float, ...], stride: int) -> tuple[NDArray[int32], Floats]:
+    """For each factor and output index: the lower neighbour's offset, and the share of the upper one."""
+    positions = []
+    for factor in factors:
+        crop = math.ceil(size / factor)
+        stretched = round(crop * factor)
+        kept = np.arange(size) + (stretched - size) // 2
+        positions.append((size - crop) // 2 + kept * (crop - 1) / max(1, stretched - 1))
+    lower = np.floor(positions)
+    return (lower * stride).astype(int32), (positions - lower).astype(float32)
+
+
+@kernel
+def _zoom_mean(
+    image: Floats, tops: NDArray[int32], downs: Floats, lefts: NDArray[int32], rights: Floats,
+    channels: int, copies: float32, line: Floats, layer: Floats, out: Floats,
+) -> None:  # fmt: skip
+    height, width = image.shape
+    count = float32(len(tops)) + copies
+    for r in range(height):
+        total, original = out[r], image[r]
+        for i in range(width):
+            total[i] = copies * original[i]
+        for k in range(len(tops)):
+            left, right, down = lefts[k], rights[k], downs[k, r]
+            first, last = left[0], min(left[-1] + 2 * channels, width)
+            upper, lower = image[tops[k, r], first:], image[min(tops[k, r] + 1, height - 1), first:]
+            used = line[first:last]
+            for i in range(len(used)):
+                used[i] = upper[i] + down * (lower[i] - upper[i])
+            for c in range(len(left)):
+                start = np.intp(left[c])
+                store(layer, c * channels, _between(load4(line, start), load4(line, start + channels), right[c]))
+            for i in range(width):
+                total[i] += layer[i]
+        for i in range(width):
+            total[i] /= count
+
+
+def zoom_mean(image: Array, factors: tuple[float, ...], copies: int = 0) -> Floats:
+    """The mean of the centre zoomed by each factor, and of `copies` of the image as it is."""
+    height, width, channels = image.shape
+    out, scratch = np.empty(image.shape, float32), np.zeros((2, width * channels + _SLACK), float32)
+    _zoom_mean(
+        rows(image.astype(float32, copy=False)), *_zoom_positions(height, factors, 1),
+        *_zoom_positions(width, factors, channels), channels, float32(copies), scratch[0], scratch[1], rows(out),
+    )  # fmt: skip
+    return out
+
+
+@kernel
+def _affine_positions(matrix: Affine, snap: bool, out: Floats) -> None:
+    for axis in range(2):
+        per_column, per_row, offset = matrix[3 * axis], matrix[3 * axis + 1], matrix[3 * axis + 2]
+        for r in range(out.shape[1]):
+            target, start = out[axis, r], per_row * r + offset
+            for c in range(len(target)):
+                position = per_column * np.float64(int32(c)) + start
+                target[c] = float32(np.floor(position * 32 + 0.5) * (1 / 32) if snap else position)
+
+
+def affine_positions(matrix: Affine, height: int, width: int, *, snap: bool) -> Floats:
+    """The columns and the rows that each pixel reads; `snap` rounds them to 1/32 pixel, as OpenCV does."""
+    out = np.empty((2, height, width), float32)
+    _affine_positions(matrix, snap, out)
+    return out
+
+
+@helper
+def _mirrored(position: float32, last: float32, per_period: float32) -> float32:
+    position = abs(position - (last + last) * np.rint(position * per_period))
+    return position if position < last else last
+
+
+@kernel
+def _sample(
+    image: Floats, height: int, width: int, channels: int, positions: Floats,
+    starts: NDArray[int32], rights: Floats, downs: Floats, out: Floats,
+) -> None:  # fmt: skip
+    last_column, last_row = float32(width - 1), float32(height - 1)
+    per_width = float32(0.5) / max(last_column, float32(1))
+    per_height = float32(0.5) / max(last_row, float32(1))
+    last_top = float32(max(height - 2, 0))
+    stride = width * channels
+    below = stride if height > 1 else 0
+    for r in range(positions.shape[1]):
+        columns, lines = positions[0, r], positions[1, r]
+        for c in range(len(starts)):
+            x, y = _mirrored(columns[c], last_column, per_width), _mirrored(lines[c], last_row, per_height)
+            left, top = np.floor(x), np.floor(y)
+            top = top if top < last_top else last_top
+            rights[c], downs[c] = x - left, y - top
+            starts[c] = int32(top) * int32(stride) + int32(left) * int32(channels)
+        for c in range(len(starts)):
+            start = np.intp(starts[c])
+            upper = _between(load4(image, start), load4(image, start + channels), rights[c])
+            lower = _between(load4(image, start + below), load4(image, start + below + channels), rights[c])
+            store(out, (r * len(starts) + c) * channels, _between(upper, lower, downs[c]))
+
+
+def sample(image: Array, positions: Floats) -> Floats:
+    """Read the image at (columns, rows), with mirror edges."""
+    _, height, width = positions.shape
+    size = height * width * image.shape[2]
+    out, shares = np.empty(size + _SLACK, float32), np.empty((2, width), float32)
+    _sample(_with_slack(image), *image.shape, positions, np.empty(width, int32), shares[0], shares[1], out)
+    return out[:size].reshape(height, width, -1)
+
+
+def sample_among_zeros(image: Array, positions: Floats) -> Floats:
+    """Read the image at (columns, rows), as if zeros surrounded it."""
+    height, width, channels = image.shape
+    framed = np.zeros((height + 2, width + 2, channels), float32)
+    framed[1:-1, 1:-1] = image
+    limits = np.array([width + 1, height + 1], float32)[:, None, None]
+    return sample(framed, np.minimum(np.maximum(positions + float32(1), float32(0)), limits))

@@ -1,0 +1,47 @@
+"""The published generators' measured outputs, and the draws they were made with."""
+
+import os
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+GOLDENS = Path(__file__).parent / "goldens"
+
+
+@cache
+def golden(recipe):
+    with np.load(GOLDENS / f"{recipe}.npz") as arrays:
+        return dict(arrays)
+
+
+def skip_without_matrix(name):
+    if name == "pessimal_noise" and not os.environ.get("BUILD_C_NOISE_MATRIX"):
+        pytest.skip("set BUILD_C_NOISE_MATRIX to a copy of MNIST-C's pessimal_noise_matrix")
+
+
+class PublishedDraws:
+    """NumPy's frozen legacy stream, in the shape of the project's own."""
+
+    def __init__(self, seed):
+        self.state = np.random.RandomState(seed)
+
+    def number(self, low, high):
+        return self.state.uniform(low, high)
+
+    def integer(self, low, high):
+        return int(self.state.randint(low, high))
+
+    def integers(self, low, high, shape):
+        return self.state.randint(low, high, shape).astype(np.int16)
+
+    def uniform(self, shape):
+        return self.state.uniform(-1, 1, shape).astype(np.float32)
+
+    def normal(self, shape):
+        return self.state.normal(size=shape).astype(np.float32)
+
+    def swaps(self, reach, shape):
+        pairs = [(0, 0) if self.state.randint(2) else self.state.randint(-reach, reach, 2) for _ in range(np.prod(shape))]
+        return np.array(pairs, np.int16).reshape(*shape, 2)
