@@ -6,7 +6,7 @@ from types import FrameType
 
 import typer
 
-from build_c.commands import build, inspect
+from build_c.commands import build, export, inspect, scoring, share
 from build_c.console import say
 from build_c.errors import BuildCError
 
@@ -17,7 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for group in (build, inspect):
+for group in (build, inspect, export, share, scoring):
     app.add_typer(group.app)
 
 

@@ -45,13 +45,22 @@ class Dataset:
         """The shards this copy holds."""
         return [shard for variant in self.variants for shard in self.shards_by_variant[variant]]
 
+    @property
+    def variants_by_corruption(self) -> dict[str, list[Variant]]:
+        grouped: dict[str, list[Variant]] = {}
+        for variant in self.variants:
+            grouped.setdefault(variant.corruption, []).append(variant)
+        return grouped
+
+    def size(self, variant: Variant) -> int:
+        return sum(shard.size for shard in self.shards_by_variant[variant])
+
     def find(self, corruption: str, severity: int | None) -> Variant:
         """The variant a user means; the severity may be left out where there is only one."""
         name = stored_name(corruption)
-        named = [variant for variant in self.variants if variant.corruption == name]
+        named = self.variants_by_corruption.get(name)
         if not named:
-            names = dict.fromkeys(variant.corruption for variant in self.variants)
-            raise unknown_name("corruption in this dataset,", corruption, names)
+            raise unknown_name("corruption in this dataset,", corruption, self.variants_by_corruption)
         if name == CLEAN.corruption or (severity is None and len(named) == 1):
             return named[0]
         for variant in named:

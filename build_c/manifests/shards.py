@@ -76,6 +76,17 @@ def read_shard(root: Path, shard: Shard) -> Iterator[StoredSample]:
             yield StoredSample(key, members)
 
 
+def first_member(path: Path, kind: str) -> bytes:
+    """A member of a shard's first sample, without reading or verifying the rest."""
+    with tarfile.open(path, "r:", encoding="utf-8") as archive, path.open("rb") as file:
+        for member in archive:
+            _, found, span = _checked(member, path)
+            if found == kind:
+                file.seek(span.offset)
+                return file.read(span.size)
+    raise BuildCError(f"{path} holds no {kind} member.")
+
+
 def _checked(member: tarfile.TarInfo, path: Path) -> tuple[str, str, Span]:
     # A key ends at the first dot, so it can hold no `..`; the rest rules out absolute and Windows paths.
     key, _, kind = member.name.partition(".")

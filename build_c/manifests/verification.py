@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 
 from build_c.console import progress_bar
 from build_c.errors import BuildCError, UsageError
 from build_c.manifests.dataset import CHECKSUMS_NAME, UNFINISHED_MARKER, Dataset, open_dataset
-from build_c.manifests.manifest import MANIFEST_NAME, Shard
+from build_c.manifests.differences import differences
+from build_c.manifests.manifest import MANIFEST_NAME, Manifest, Shard
 from build_c.manifests.shards import damage
 
 
@@ -44,6 +45,14 @@ def verify(dir: str | PathLike[str]) -> Verification:
     problems += [f"{shard.path}: {problem}" for shard, problem in damaged.items()]
     problems += [f"{path}: stray, not part of this dataset" for path in stray_files(dataset)]
     return Verification(tuple(problems), dataset.manifest.digest, len(dataset.shards))
+
+
+def compared(result: Verification, folder: Path, other: Manifest) -> Verification:
+    """`result`, with the causes by which the dataset differs from another build as further problems."""
+    if result.digest is None:
+        return result
+    causes = differences(open_dataset(folder, check_digest=False).manifest, other)
+    return replace(result, problems=(*result.problems, *(f"differs from the other: {cause}" for cause in causes)))
 
 
 def damaged_shards(root: Path, shards: Sequence[Shard]) -> dict[Shard, str]:

@@ -1,0 +1,90 @@
+"""Running the tasks on a Dask cluster that shares a file system with this process."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from build_c.builders.journal import Receipt
+from build_c.builders.self_check import self_check
+from build_c.builders.task import Task, run_task
+from build_c.builders.workers import Workers
+from build_c.console import say
+from build_c.corruptions.variants import Variant
+from build_c.errors import BuildCError, UsageError, some_of
+from build_c.manifests import manifest
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a worker must have. `probe` is a file just made in the output folder."""
+
+    data_version: int
+    settings: manifest.Settings
+    variants: tuple[Variant, ...]
+    self_check: tuple[str, ...]
+    source_files: tuple[str, ...]
+    probe: Path
+
+    def run(self, task: Task, number: int, scratch: Path) -> Receipt:
+        # Workers may join after the start, as they do under SLURM.
+        if lack := unmet(self):
+            raise BuildCError(f"A worker that joined during the build {lack}.")
+        return run_task(task, number, scratch)
+
+
+@cache
+def unmet(needs: Needs) -> str | None:
+    if needs.data_version != manifest.DATA_VERSION:
+        return f"has data_version {manifest.DATA_VERSION} instead of {needs.data_version}"
+    for path in needs.source_files:
+        if not os.access(path, os.R_OK):
+            return f"cannot see the source ({path})"
+    if not os.access(needs.probe, os.W_OK):
+        return f"cannot see or write the output folder ({needs.probe.parent.parent})"
+    if differing := set(self_check(needs.settings, needs.variants)) ^ set(needs.self_check):
+        return f"would give other bytes than this machine ({some_of(sorted(differing))})"
+    return None
+
+
+def new_probe(work: Path) -> Path:
+    probe = work / f"probe-{uuid.uuid4().hex}"
+    probe.touch()
+    return probe
+
+
+@contextmanager
+def cluster_workers(address: str, needs: Needs) -> Iterator[Workers]:
+    try:
+        from distributed import Client, KilledWorker
+    except ImportError:
+        raise UsageError("--scheduler needs Dask: install build-c with its [dask] extra.") from None
+    try:
+        client = Client(address, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise BuildCError(f"No Dask scheduler answers at {address} ({error}).") from None
+    with client:
+        if not client.nthreads():
+            say(f"Waiting for a worker to join {address}.")
+            client.wait_for_workers(1)
+        try:
+            answers = client.run(unmet, needs, on_error="return")
+        except Exception as error:  # whatever the cluster raises when it cannot load build-c
+            raise BuildCError(f"The cluster cannot run build-c ({error}); install it on every node.") from None
+        problems = [
+            f"{worker} {answer if isinstance(answer, str) else f'cannot run build-c ({answer})'}"
+            for worker, answer in answers.items()
+            if answer
+        ]
+        if problems:
+            raise BuildCError(f"Nothing was started: worker {some_of(problems, 3)}.")
+        try:
+            yield Workers(client.get_executor(pure=False), sum(client.nthreads().values()), needs.run)
+        except KilledWorker:
+            raise BuildCError(
+                "One task kept killing its worker, perhaps for lack of memory. "
+                "Run the same command again to resume."
+            ) from None

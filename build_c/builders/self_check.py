@@ -1,0 +1,2 @@
+def self_check(settings, variants):
+    return []

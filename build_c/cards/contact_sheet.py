@@ -1,0 +1,65 @@
+"""Labelled pictures of one image under many corruptions."""
+
+import io
+import math
+from collections.abc import Mapping
+
+from PIL import Image, ImageDraw, ImageFont
+
+from build_c.corruptions.variants import Variant
+from build_c.manifests.dataset import Dataset
+from build_c.manifests.shards import first_member
+
+PREVIEW_NAME = "preview.jpg"
+_GAP = 4
+_CAPTION = 20
+_MARGIN = 12
+
+
+
+def thumbnail(image: Image.Image, side: int) -> Image.Image:
+    # A small image is enlarged in whole pixels, which shows it as it is.
+    method = Image.Resampling.NEAREST if max(image.size) < side else Image.Resampling.LANCZOS
+    scale = side / max(image.size)
+    size = max(1, round(image.width * scale)), max(1, round(image.height * scale))
+    return image.resize(size, method, reducing_gap=None if scale > 1 else 3).convert("RGB")
+
+
+def contact_sheet(tiles: Mapping[Variant, Image.Image]) -> Image.Image:
+    """A panel for each corruption with its severities side by side. The tiles are of one size."""
+    panels: dict[str, list[tuple[int, Image.Image]]] = {}
+    for variant, tile in tiles.items():
+        panels.setdefault(variant.corruption, []).append((variant.severity, tile))
+    per_panel = max(map(len, panels.values()))
+    tile_width = max(96, *(tile.width for tile in tiles.values()))
+    tile_height = max(tile.height for tile in tiles.values())
+    columns = min(len(panels), {1: 6, 2: 4, 3: 3}.get(per_panel, 2))
+    font = ImageFont.load_default(14)
+    panel_width = max(per_panel * (tile_width + _GAP), *(int(font.getlength(name)) + 24 for name in panels)) + _MARGIN
+    panel_height = _CAPTION + tile_height + _MARGIN
+    size = columns * panel_width + _MARGIN, math.ceil(len(panels) / columns) * panel_height + _MARGIN
+    sheet = Image.new("RGB", size, "white")
+    draw = ImageDraw.Draw(sheet)
+    for position, (name, row) in enumerate(panels.items()):
+        left = _MARGIN + position % columns * panel_width
+        top = _MARGIN + position // columns * panel_height
+        draw.text((left, top), name, "black", font)
+        for column, (severity, tile) in enumerate(row):
+            x, y = left + column * (tile_width + _GAP), top + _CAPTION
+            sheet.paste(tile, (x, y))
+            if severity:
+                draw.rectangle((x, y, x + 15, y + 17), "white")
+                draw.text((x + 3, y), str(severity), "black", font)
+    return sheet
+
+
+def dataset_sheet(dataset: Dataset) -> bytes:
+    """The first sample as stored in each variant, as a JPEG. A sequence shows its last frame."""
+    tiles = {}
+    for variant in dataset.variants:
+        member = dataset.manifest.settings.image_members(variant)[-1]
+        with Image.open(io.BytesIO(first_member(dataset.root / dataset.shards_by_variant[variant][0].path, member))) as image:
+            tiles[variant] = thumbnail(image, 112)
+    file = io.BytesIO()
+    contact_sheet(tiles).save(file, "JPEG", quality=90, subsampling=0)
+    return file.getvalue()

@@ -1,0 +1,24 @@
+import pytest
+
+import build_c
+from tests.support import write_photos
+
+BUILT_OPTIONS = {"corruptions": "contrast,gaussian_noise", "severities": "1,3", "shard_size": 5}
+
+
+@pytest.fixture(autouse=True)
+def _no_source_from_the_environment(monkeypatch):
+    monkeypatch.delenv("BUILD_C_SOURCE", raising=False)
+
+
+@pytest.fixture(scope="session")
+def photos(tmp_path_factory):
+    """The source of `built`. Copy it before changing it."""
+    return write_photos(tmp_path_factory.mktemp("photos"), 12)
+
+
+@pytest.fixture(scope="session")
+def built(photos, tmp_path_factory):
+    """A small ImageNet-C. Copy it before changing it."""
+    out = tmp_path_factory.mktemp("built") / "imagenet-c"
+    return build_c.build("imagenet", source=photos, out=out, workers=1, **BUILT_OPTIONS)

@@ -1,0 +1,49 @@
+"""What many tests need: the command line, small photographs, and a look into a dataset."""
+
+import os
+import subprocess
+import sys
+from importlib.metadata import distribution
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+CLI = [sys.executable, "-m", "build_c"]
+WORDNET_IDS = {"n01440764": 0, "n02123045": 281, "n15075141": 999}
+
+
+def run_cli(*args, env=None, cwd=None, **options):
+    return subprocess.run(
+        [*CLI, *map(str, args)],
+        env={**os.environ, **(env or {})},
+        cwd=cwd,
+        capture_output=True,
+        text=True,
+        encoding="utf-8",
+        timeout=300,
+        **options,
+    )
+
+
+def photo(height, width, number=0):
+    """A piece of a real photograph; `number` chooses which."""
+    with Image.open(distribution("scikit-image").locate_file("skimage/data/astronaut.png")) as image:
+        left, top = number * 7 % 200, number * 13 % 199
+        piece = image.convert("RGB").resize((width, height), box=(left, top, left + 300, top + 300))
+    return np.array(piece)
+
+
+def write_photos(folder, count, size=(48, 64)):
+    """ImageNet class folders of JPEGs."""
+    for number in range(count):
+        path = Path(folder, list(WORDNET_IDS)[number % 3], f"ILSVRC2012_val_{number + 1:08}.JPEG")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(photo(*size, number)).save(path, "JPEG")
+    return Path(folder)
+
+
+def shard_bytes(root):
+    shards = {path.relative_to(root).as_posix(): path.read_bytes() for path in Path(root).glob("data/*/*/*")}
+    assert shards
+    return shards
