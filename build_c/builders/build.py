@@ -10,7 +10,7 @@ from build_c.builders.pipeline import carry_out
 from build_c.builders.prepare import SIDES
 from build_c.builders.sources.listing import SourceRequest
 from build_c.builders.suites import SUITES, Suite, find_suite
-from build_c.corruptions.variants import CLEAN, Names, Severities, choose, choose_among, checked_seed, steps
+from build_c.corruptions.variants import CLEAN, Names, Severities, checked_seed, choose, choose_among, steps
 from build_c.errors import BuildCError, UsageError, unknown_name
 from build_c.manifests.manifest import DATA_VERSION, Manifest, Settings
 
@@ -45,7 +45,9 @@ def build(
     """
     declared = find_suite(suite, resolution, recipe)
     if declared.recipe is None and (corruptions or severities or seed or format):
-        raise UsageError(f"{declared.name} is packed as it is: it takes no corruptions, severities, seed or format.")
+        raise UsageError(
+            f"{declared.name} is packed as it is: it takes no corruptions, severities, seed or format."
+        )
     settings = Settings(
         suite=declared.name,
         recipe=declared.recipe,
@@ -93,7 +95,9 @@ def reproduce(
             f"(it has {DATA_VERSION}); upgrade build-c."
         )
     if settings.suite not in SUITES or settings.resize not in (None, *SIDES):
-        raise BuildCError(f"This build-c does not know how the manifest's {settings.suite} is made; upgrade build-c.")
+        raise BuildCError(
+            f"This build-c does not know how the manifest's {settings.suite} is made; upgrade build-c."
+        )
     variants = choose_among(settings.recipe, manifest.variants, corruptions, severities)
     for variant in variants if settings.recipe else ():
         steps(str(settings.recipe), variant)  # refuses a name that this version lacks

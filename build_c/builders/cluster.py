@@ -73,7 +73,9 @@ def cluster_workers(address: str, needs: Needs) -> Iterator[Workers]:
         try:
             answers = client.run(unmet, needs, on_error="return")
         except Exception as error:  # whatever the cluster raises when it cannot load build-c
-            raise BuildCError(f"The cluster cannot run build-c ({error}); install it on every node.") from None
+            raise BuildCError(
+                f"The cluster cannot run build-c ({error}); install it on every node."
+            ) from None
         problems = [
             f"{worker} {answer if isinstance(answer, str) else f'cannot run build-c ({answer})'}"
             for worker, answer in answers.items()

@@ -52,7 +52,10 @@ _IMAGENET = Suite(
 _DECLARED = (
     _IMAGENET,
     replace(
-        _IMAGENET, name="demo", about=About("ImageNet-C demo", credits.DEMO_TERMS, (credits.IMAGENET_C,)), out="demo-c"
+        _IMAGENET,
+        name="demo",
+        about=About("ImageNet-C demo", credits.DEMO_TERMS, (credits.IMAGENET_C,)),
+        out="demo-c",
     ),
     replace(
         _IMAGENET,
@@ -99,12 +102,24 @@ _DECLARED = (
         largest_shard=250,
     ),
     *(
-        Suite(name, packed.about, f"{name}-packed", None, None, packed.format, {None: packed.samples} if packed.samples else {})
+        Suite(
+            name,
+            packed.about,
+            f"{name}-packed",
+            None,
+            None,
+            packed.format,
+            {None: packed.samples} if packed.samples else {},
+        )
         for name, packed in PACKED.items()
     ),
 )
 SUITES = {suite.name: suite for suite in _DECLARED}
-_RESOLUTIONS = {224: ("imagenet", "ImageNet-C"), 299: ("inception", "ImageNet-C at 299"), 64: ("tiny", "ImageNet-64-C")}
+_RESOLUTIONS = {
+    224: ("imagenet", "ImageNet-C"),
+    299: ("inception", "ImageNet-C at 299"),
+    64: ("tiny", "ImageNet-64-C"),
+}
 
 
 def find_suite(name: str, resolution: int | None = None, recipe: str | None = None) -> Suite:

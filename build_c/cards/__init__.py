@@ -13,6 +13,10 @@ CARD_FILES = ("README.md", "_info.json", PREVIEW_NAME)
 
 def write_card(dataset: Dataset) -> None:
     """Describe the variants that this copy holds."""
-    contents = (render_card(dataset).encode(), json.dumps(timm_info(dataset)).encode(), dataset_sheet(dataset))
+    contents = (
+        render_card(dataset).encode(),
+        json.dumps(timm_info(dataset)).encode(),
+        dataset_sheet(dataset),
+    )
     for name, content in zip(CARD_FILES, contents, strict=True):
         write_whole(dataset.root / name, content)

@@ -58,11 +58,17 @@ def _introduction(dataset: Dataset) -> str:
             "these frames are relatives of the published ones; `build-c export` writes the MP4 layout."
         )
     if manifest.source.partial:
-        notes.append(f"**Partial:** these {count} are not the whole standard set, so scores are not comparable with it.")
+        notes.append(
+            f"**Partial:** these {count} are not the whole standard set, so scores are not comparable with it."
+        )
     if dataset.is_partial_copy:
-        notes.append(f"This copy holds {len(dataset.variants)} of the manifest's {len(manifest.variants)} variants.")
+        notes.append(
+            f"This copy holds {len(dataset.variants)} of the manifest's {len(manifest.variants)} variants."
+        )
     if manifest.class_subset:
-        notes.append(f"Only the {len(manifest.class_subset)} classes in the manifest's `class_subset` compete.")
+        notes.append(
+            f"Only the {len(manifest.class_subset)} classes in the manifest's `class_subset` compete."
+        )
     return "\n\n".join([*notes, f"Content digest: `{manifest.digest}`"])
 
 
@@ -84,12 +90,18 @@ def _skipped(manifest: Manifest) -> list[str]:
         return []
     lines = "\n".join(f"{skip.key}: {skip.reason}" for skip in skipped[:_MOST_SKIPPED_SHOWN])
     more = " The manifest lists them all." if len(skipped) > _MOST_SKIPPED_SHOWN else ""
-    return ["## Skipped images", f"Unreadable, and left out of every variant: {len(skipped):,}.{more}", _fenced(lines, "text")]
+    return [
+        "## Skipped images",
+        f"Unreadable, and left out of every variant: {len(skipped):,}.{more}",
+        _fenced(lines, "text"),
+    ]
 
 
 def _rebuilding(dataset: Dataset, repo: str | None) -> str:
     settings = dataset.manifest.settings
-    placeholders = "" if settings.suite == "demo" else " Put your own copy of the images in place of `SOURCE`."
+    placeholders = (
+        "" if settings.suite == "demo" else " Put your own copy of the images in place of `SOURCE`."
+    )
     if settings.subset is not None:
         placeholders += " `SUBSET_FILE` lists the keys in the manifest's `subset`."
     return "\n\n".join(
@@ -105,7 +117,11 @@ def _rebuilding(dataset: Dataset, repo: str | None) -> str:
 
 def _text(words: str) -> str:
     """A manifest may come from anyone: its words must not turn into links, pictures, HTML or headings."""
-    return re.sub(r"([\\*\[\]<>#|&~]|`{3,}|(?<!\w)_|^[-+=])", lambda mark: "".join(f"\\{c}" for c in mark[0]), " ".join(words.split()))
+    return re.sub(
+        r"([\\*\[\]<>#|&~]|`{3,}|(?<!\w)_|^[-+=])",
+        lambda mark: "".join(f"\\{c}" for c in mark[0]),
+        " ".join(words.split()),
+    )
 
 
 def _fenced(content: str, language: str) -> str:

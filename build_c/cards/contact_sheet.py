@@ -16,7 +16,6 @@ _CAPTION = 20
 _MARGIN = 12
 
 
-
 def thumbnail(image: Image.Image, side: int) -> Image.Image:
     # A small image is enlarged in whole pixels, which shows it as it is.
     method = Image.Resampling.NEAREST if max(image.size) < side else Image.Resampling.LANCZOS
@@ -35,7 +34,9 @@ def contact_sheet(tiles: Mapping[Variant, Image.Image]) -> Image.Image:
     tile_height = max(tile.height for tile in tiles.values())
     columns = min(len(panels), {1: 6, 2: 4, 3: 3}.get(per_panel, 2))
     font = ImageFont.load_default(14)
-    panel_width = max(per_panel * (tile_width + _GAP), *(int(font.getlength(name)) + 24 for name in panels)) + _MARGIN
+    panel_width = (
+        max(per_panel * (tile_width + _GAP), *(int(font.getlength(name)) + 24 for name in panels)) + _MARGIN
+    )
     panel_height = _CAPTION + tile_height + _MARGIN
     size = columns * panel_width + _MARGIN, math.ceil(len(panels) / columns) * panel_height + _MARGIN
     sheet = Image.new("RGB", size, "white")
@@ -58,7 +59,9 @@ def dataset_sheet(dataset: Dataset) -> bytes:
     tiles = {}
     for variant in dataset.variants:
         member = dataset.manifest.settings.image_members(variant)[-1]
-        with Image.open(io.BytesIO(first_member(dataset.root / dataset.shards_by_variant[variant][0].path, member))) as image:
+        with Image.open(
+            io.BytesIO(first_member(dataset.root / dataset.shards_by_variant[variant][0].path, member))
+        ) as image:
             tiles[variant] = thumbnail(image, 112)
     file = io.BytesIO()
     contact_sheet(tiles).save(file, "JPEG", quality=90, subsampling=0)

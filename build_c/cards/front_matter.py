@@ -16,7 +16,9 @@ class _Dumper(yaml.SafeDumper):
     pass
 
 
-_Dumper.add_representer(_Text, lambda dumper, text: dumper.represent_scalar("tag:yaml.org,2002:str", text, '"'))
+_Dumper.add_representer(
+    _Text, lambda dumper, text: dumper.represent_scalar("tag:yaml.org,2002:str", text, '"')
+)
 
 
 def split_name(variant: Variant) -> str:
@@ -48,7 +50,8 @@ def _configs(dataset: Dataset) -> dict[str, Any]:
     configs, infos = [], []
     for name, variants in dataset.variants_by_corruption.items():
         features: list[dict[str, Any]] = [
-            {"name": _Text(member), "dtype": "image"} for member in manifest.settings.image_members(variants[0])
+            {"name": _Text(member), "dtype": "image"}
+            for member in manifest.settings.image_members(variants[0])
         ]
         if class_names:
             features.append({"name": "cls", "dtype": {"class_label": {"names": class_names}}})
@@ -60,12 +63,18 @@ def _configs(dataset: Dataset) -> dict[str, Any]:
                 "config_name": name,
                 # Without the digest, `datasets` serves a rebuilt folder from its cache of the old one.
                 "description": f"build-c digest {manifest.digest}",
-                "data_files": [{"split": split_name(each), "path": f"data/{each}/*.tar"} for each in variants],
+                "data_files": [
+                    {"split": split_name(each), "path": f"data/{each}/*.tar"} for each in variants
+                ],
             }
         )
         # With the counts, `datasets` notices a missing shard.
         splits = [
-            {"name": split_name(each), "num_bytes": dataset.size(each), "num_examples": manifest.source.samples}
+            {
+                "name": split_name(each),
+                "num_bytes": dataset.size(each),
+                "num_examples": manifest.source.samples,
+            }
             for each in variants
         ]
         infos.append({"config_name": name, "features": features, "splits": splits})

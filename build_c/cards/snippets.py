@@ -19,7 +19,7 @@ def usage(dataset: Dataset, repo: str | None) -> str:
     else:
         fetch, root = "", 'root = "."'
     parts = [
-        "" if repo else "Run these in this folder, or put its path in place of `\".\"`.\n",
+        "" if repo else 'Run these in this folder, or put its path in place of `"."`.\n',
         f"""With `datasets` (add `streaming=True` to read without a copy):
 
 ```python

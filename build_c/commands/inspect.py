@@ -11,7 +11,9 @@ from build_c.commands.options import Corruptions, Json, Severities, find_manifes
 app = typer.Typer()
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A dataset's folder.")]
-Recipe = Annotated[str, typer.Option(metavar="NAME", help="imagenet, inception, tiny, cifar, mnist or imagenet-p.")]
+Recipe = Annotated[
+    str, typer.Option(metavar="NAME", help="imagenet, inception, tiny, cifar, mnist or imagenet-p.")
+]
 
 
 @app.command("list", rich_help_panel="Inspect")
@@ -32,8 +34,13 @@ def list_corruptions(recipe: Recipe = "imagenet", as_json: Json = False) -> None
 @app.command(rich_help_panel="Inspect")
 def preview(
     image: Annotated[Path | None, typer.Argument(help="Default: one of the demo's photographs.")] = None,
-    out: Annotated[Path, typer.Option(metavar="F.png", help="With imagenet-p, a .gif, .webp or .png is animated.")] = Path("preview.png"),
-    recipe: Annotated[str | None, typer.Option(metavar="NAME", help="As for `list`. Default: imagenet, or imagenet-p for a .gif.")] = None,
+    out: Annotated[
+        Path, typer.Option(metavar="F.png", help="With imagenet-p, a .gif, .webp or .png is animated.")
+    ] = Path("preview.png"),
+    recipe: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="As for `list`. Default: imagenet, or imagenet-p for a .gif."),
+    ] = None,
     corruptions: Corruptions = None,
     severities: Severities = None,
     seed: Annotated[int, typer.Option(metavar="N", help="Decides every random draw.")] = 0,
@@ -62,7 +69,8 @@ def info(folder: Folder, as_json: Json = False) -> None:
 def verify(
     folder: Folder,
     against: Annotated[
-        str | None, typer.Option(metavar="MANIFEST", help="Also compare with another build, and say why they differ.")
+        str | None,
+        typer.Option(metavar="MANIFEST", help="Also compare with another build, and say why they differ."),
     ] = None,
     as_json: Json = False,
 ) -> None:

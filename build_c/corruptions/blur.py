@@ -34,7 +34,9 @@ def zoom_blur(image: Bytes, draws: Draws, nearest: bool, *, step: float, layers:
 
 
 @kernel
-def _scatter(pixels: Bytes, height: int, width: int, channels: int, reach: int, offsets: NDArray[np.int16], swap: bool) -> None:
+def _scatter(
+    pixels: Bytes, height: int, width: int, channels: int, reach: int, offsets: NDArray[np.int16], swap: bool
+) -> None:
     """From the bottom right, put a nearby pixel on each one. `offsets` holds (column, row) pairs."""
     for one_pass in range(len(offsets)):
         for row in range(offsets.shape[1]):
@@ -55,7 +57,14 @@ def _scatter(pixels: Bytes, height: int, width: int, channels: int, reach: int, 
 
 
 def glass_blur(
-    image: Bytes, draws: Draws, nearest: bool, *, sigma: float, reach: int, passes: int, as_mnist: bool = False
+    image: Bytes,
+    draws: Draws,
+    nearest: bool,
+    *,
+    sigma: float,
+    reach: int,
+    passes: int,
+    as_mnist: bool = False,
 ) -> Bytes:
     """ImageNet-C copies pixels, though its paper says swap. MNIST-C swaps half of them, and blurs only columns."""
     height, width, channels = image.shape

@@ -27,7 +27,9 @@ def _sobel(padded: Floats, euclidean: bool, along: Floats, down: Floats, magnitu
         for c in range(len(xs)):
             xs[c] = (above[c + 2] - above[c]) + two * (middle[c + 2] - middle[c]) + (below[c + 2] - below[c])
         for c in range(len(xs)):
-            ys[c] = (below[c] - above[c]) + two * (below[c + 1] - above[c + 1]) + (below[c + 2] - above[c + 2])
+            ys[c] = (
+                (below[c] - above[c]) + two * (below[c + 1] - above[c + 1]) + (below[c + 2] - above[c + 2])
+            )
         for c in range(len(xs)):
             sizes[c] = np.sqrt(xs[c] * xs[c] + ys[c] * ys[c]) if euclidean else abs(xs[c]) + abs(ys[c])
 
@@ -65,7 +67,9 @@ def _followed(marks: Bytes) -> Bytes:
 
 
 @kernel
-def _peaks_by_sector(along: Floats, down: Floats, magnitude: Floats, low: float32, high: float32, marks: Bytes) -> None:
+def _peaks_by_sector(
+    along: Floats, down: Floats, magnitude: Floats, low: float32, high: float32, marks: Bytes
+) -> None:
     for r in range(len(along)):
         above, middle, below = magnitude[r], magnitude[r + 1], magnitude[r + 2]
         xs, ys, target = along[r], down[r], marks[r + 1, 1:]
@@ -90,7 +94,9 @@ def opencv_canny(image: Bytes, low: float, high: float) -> Bytes:
 
 
 @kernel
-def _peaks_by_interpolation(along: Floats, down: Floats, magnitude: Floats, low: float32, high: float32, marks: Bytes) -> None:
+def _peaks_by_interpolation(
+    along: Floats, down: Floats, magnitude: Floats, low: float32, high: float32, marks: Bytes
+) -> None:
     for r in range(2, len(along)):  # in the bordered arrays; the image's outermost pixels are never edges
         for c in range(2, along.shape[1]):
             size, x, y = magnitude[r, c], along[r - 1, c - 1], down[r - 1, c - 1]

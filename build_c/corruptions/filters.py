@@ -96,7 +96,13 @@ def _steps(count: int, stride: int) -> Indices:
 
 @kernel
 def _separable(
-    padded: Floats, down: Indices, vertical: Floats, along: Indices, horizontal: Floats, line: Floats, out: Floats
+    padded: Floats,
+    down: Indices,
+    vertical: Floats,
+    along: Indices,
+    horizontal: Floats,
+    line: Floats,
+    out: Floats,
 ) -> None:
     for r in range(len(out)):
         weighted_sum(padded, r * len(line), down, vertical, line)
@@ -134,7 +140,9 @@ def matrix_product(left: Floats, right: Floats) -> Floats:
 def _folded_filter(size: int, sigma: float, transposed: bool) -> Floats:
     weights = gaussian_weights(sigma, 3).astype(np.float64)
     sources = padded_indices(size, len(weights) // 2, len(weights) // 2, "symmetric")
-    matrix = np.array([np.bincount(sources[i : i + len(weights)], weights, size) for i in range(size)], float32)
+    matrix = np.array(
+        [np.bincount(sources[i : i + len(weights)], weights, size) for i in range(size)], float32
+    )
     return np.ascontiguousarray(matrix.T) if transposed else matrix
 
 
@@ -179,7 +187,18 @@ def streak(image: Bytes, radius: int, sigma: float, degrees: float) -> Bytes:
     padded = pad(image, above, down - above, left, right - left, "edge")
     stride, channels, out = padded.shape[1], image.shape[2], np.empty_like(image)
     offsets, line = np.empty(len(weights), np.intp), np.empty(out[0].size, float32)
-    _streak(padded.ravel(), above * stride + left * channels, stride, channels, sine, cosine, weights, offsets, line, rows(out))
+    _streak(
+        padded.ravel(),
+        above * stride + left * channels,
+        stride,
+        channels,
+        sine,
+        cosine,
+        weights,
+        offsets,
+        line,
+        rows(out),
+    )
     return out
 
 
@@ -192,7 +211,9 @@ def disk_weights(radius: float, alias_sigma: float) -> Doubles:
     bell = _bell(np.arange(-smoothing, smoothing + 1), alias_sigma)
     for _axis in range(2):
         mirrored = grid[padded_indices(len(grid), smoothing, smoothing, "reflect")]
-        grid = sum((weight * mirrored[k : k + len(grid)] for k, weight in enumerate(bell)), np.zeros_like(grid)).T
+        grid = sum(
+            (weight * mirrored[k : k + len(grid)] for k, weight in enumerate(bell)), np.zeros_like(grid)
+        ).T
     return grid
 
 
@@ -206,7 +227,11 @@ def _disk_terms(radius: float, alias_sigma: float) -> tuple[Indices, Indices, Fl
     quarter = grid[len(grid) // 2 :, len(grid) // 2 :]
     drops = -np.diff(quarter, axis=0, append=0).T
     columns, runs = np.nonzero(np.abs(drops) > 1e-11)
-    return np.searchsorted(columns, np.arange(columns[-1] + 2)), runs.copy(), drops[columns, runs].astype(float32)
+    return (
+        np.searchsorted(columns, np.arange(columns[-1] + 2)),
+        runs.copy(),
+        drops[columns, runs].astype(float32),
+    )
 
 
 @kernel
@@ -226,7 +251,13 @@ def _disk(
                 longer[i] = shorter[i] + (upper[i] + lower[i])
         for k in range(reach + 1):
             first, last = bounds[k], bounds[k + 1]
-            weighted_sum(runs, np.intp(0), run_starts[first:last], weights[first:last], columns[k * stride : (k + 1) * stride])
+            weighted_sum(
+                runs,
+                np.intp(0),
+                run_starts[first:last],
+                weights[first:last],
+                columns[k * stride : (k + 1) * stride],
+            )
         weighted_sum(columns, np.intp(0), column_starts, ones, out[r])
 
 
@@ -239,5 +270,15 @@ def disk(image: Bytes, radius: float, alias_sigma: float) -> Floats:
     taps = np.arange(2 * reach + 1)
     column_starts = np.abs(taps - reach) * stride + taps * image.shape[2]
     scratch = np.empty((2, (reach + 1) * stride), float32)
-    _disk(padded, bounds, runs * stride, weights, column_starts, np.ones(len(taps), float32), scratch[0], scratch[1], rows(out))
+    _disk(
+        padded,
+        bounds,
+        runs * stride,
+        weights,
+        column_starts,
+        np.ones(len(taps), float32),
+        scratch[0],
+        scratch[1],
+        rows(out),
+    )
     return out

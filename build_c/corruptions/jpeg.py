@@ -37,7 +37,11 @@ def _bases(side: int) -> Floats:
     """The lowest 8 rows of the orthonormal DCT-II, and their transpose, each flat."""
     basis = np.array(
         [
-            [math.sqrt((2 if u else 1) / side) * portable.sin_cos(math.pi * u * (2 * x + 1) / (2 * side))[1] for x in range(side)]
+            [
+                math.sqrt((2 if u else 1) / side)
+                * portable.sin_cos(math.pi * u * (2 * x + 1) / (2 * side))[1]
+                for x in range(side)
+            ]
             for u in range(8)
         ],
         float32,
@@ -97,8 +101,22 @@ def _rounded(level: float32) -> float32:
 
 
 @kernel
-def _round_trip(image: Bytes, channels: int, small: Floats, large: Floats, steps: Floats, planes: Floats, scratch: Floats, out: Bytes) -> None:
-    height, width, stride, middle = len(image), image.shape[1] // channels, planes.shape[1] // 16, float32(128)
+def _round_trip(
+    image: Bytes,
+    channels: int,
+    small: Floats,
+    large: Floats,
+    steps: Floats,
+    planes: Floats,
+    scratch: Floats,
+    out: Bytes,
+) -> None:
+    height, width, stride, middle = (
+        len(image),
+        image.shape[1] // channels,
+        planes.shape[1] // 16,
+        float32(128),
+    )
     for top in range(0, height, 16):
         for r in range(16):
             source = image[min(top + r, height - 1)]
@@ -109,7 +127,11 @@ def _round_trip(image: Bytes, channels: int, small: Floats, large: Floats, steps
             else:
                 blues, reds = planes[1, r * stride :], planes[2, r * stride :]
                 for c in range(width):
-                    red, green, blue = float32(source[3 * c]), float32(source[3 * c + 1]), float32(source[3 * c + 2])
+                    red, green, blue = (
+                        float32(source[3 * c]),
+                        float32(source[3 * c + 1]),
+                        float32(source[3 * c + 2]),
+                    )
                     y = luma(red, green, blue)
                     ys[c] = _rounded(y - middle)
                     blues[c] = _rounded((blue - y) * float32(1 / 1.772))
@@ -118,7 +140,9 @@ def _round_trip(image: Bytes, channels: int, small: Floats, large: Floats, steps
                 for c in range(width, stride):
                     planes[plane, r * stride + c] = planes[plane, r * stride + width - 1]
         for plane in range(channels):
-            _compress_plane(planes[plane], 16 if plane else 8, large if plane else small, steps[min(plane, 1)], scratch)
+            _compress_plane(
+                planes[plane], 16 if plane else 8, large if plane else small, steps[min(plane, 1)], scratch
+            )
         for r in range(min(16, height - top)):
             target, ys = out[top + r], planes[0, r * stride :]
             if channels == 1:
@@ -129,12 +153,23 @@ def _round_trip(image: Bytes, channels: int, small: Floats, large: Floats, steps
                 for c in range(width):
                     y = ys[c] + middle
                     target[3 * c] = byte(y + float32(1.402) * reds[c], True)
-                    target[3 * c + 1] = byte(y - float32(0.344136) * blues[c] - float32(0.714136) * reds[c], True)
+                    target[3 * c + 1] = byte(
+                        y - float32(0.344136) * blues[c] - float32(0.714136) * reds[c], True
+                    )
                     target[3 * c + 2] = byte(y + float32(1.772) * blues[c], True)
 
 
 def jpeg_compression(image: Bytes, draws: Draws, nearest: bool, *, quality: int) -> Bytes:
     _, width, channels = image.shape
     out, planes = np.empty_like(image), np.empty((channels, 16 * (width + -width % 16)), float32)
-    _round_trip(rows(image), channels, _bases(8), _bases(16), quantisation_tables(quality), planes, np.empty((2, 128), float32), rows(out))
+    _round_trip(
+        rows(image),
+        channels,
+        _bases(8),
+        _bases(16),
+        quantisation_tables(quality),
+        planes,
+        np.empty((2, 128), float32),
+        rows(out),
+    )
     return out

@@ -13,7 +13,9 @@ from build_c.corruptions.tones import published_bytes
 
 
 @kernel
-def _add_normal(image: Bytes, normal: Floats, fixed: float32, proportional: float32, nearest: bool, out: Bytes) -> None:
+def _add_normal(
+    image: Bytes, normal: Floats, fixed: float32, proportional: float32, nearest: bool, out: Bytes
+) -> None:
     for i in range(len(out)):
         level = float32(image[i])
         out[i] = byte(level + (fixed + proportional * level) * normal[i], nearest)
@@ -21,7 +23,14 @@ def _add_normal(image: Bytes, normal: Floats, fixed: float32, proportional: floa
 
 def _normal_noise(image: Bytes, draws: Draws, nearest: bool, fixed: float, proportional: float) -> Bytes:
     out = np.empty_like(image)
-    _add_normal(image.ravel(), draws.normal((image.size,)), float32(fixed), float32(proportional), nearest, out.ravel())
+    _add_normal(
+        image.ravel(),
+        draws.normal((image.size,)),
+        float32(fixed),
+        float32(proportional),
+        nearest,
+        out.ravel(),
+    )
     return out
 
 
@@ -79,17 +88,31 @@ def _shot_table(photons: int, nearest: bool) -> NDArray[uint32]:
     rates = np.arange(256)[:, None] / 255 * photons
     ratios = np.concatenate([portable.exp(-rates), rates / np.arange(1, photons)], axis=1)
     at_most = np.concatenate([np.cumsum(np.cumprod(ratios, axis=1), axis=1), np.ones((256, 1))], axis=1)
-    levels, first_counts = np.unique(published_bytes(np.arange(photons + 1) / photons, nearest), return_index=True)
+    levels, first_counts = np.unique(
+        published_bytes(np.arange(photons + 1) / photons, nearest), return_index=True
+    )
     masses = np.maximum(np.diff(at_most[:, np.append(first_counts[1:] - 1, photons)], axis=1, prepend=0), 0)
     cells = 1 << (len(levels) - 1).bit_length()
     spare = cells - len(levels)
     table = np.empty((256, cells), uint32)
-    _fill_alias_table(np.pad(masses * cells, ((0, 0), (0, spare))), np.pad(levels, (0, spare)), np.empty(cells, np.intp), table)
+    _fill_alias_table(
+        np.pad(masses * cells, ((0, 0), (0, spare))),
+        np.pad(levels, (0, spare)),
+        np.empty(cells, np.intp),
+        table,
+    )
     return table
 
 
 @kernel
-def _shots(image: Bytes, bits: NDArray[uint32], table: NDArray[uint32], cells: uint32, entries: NDArray[uint32], out: Bytes) -> None:
+def _shots(
+    image: Bytes,
+    bits: NDArray[uint32],
+    table: NDArray[uint32],
+    cells: uint32,
+    entries: NDArray[uint32],
+    out: Bytes,
+) -> None:
     # In runs that stay in cache, so that only the look-up itself is not vectorised.
     for start in range(0, len(out), len(entries)):
         levels, drawn, target = image[start : start + len(entries)], bits[start:], out[start:]
@@ -105,5 +128,12 @@ def _shots(image: Bytes, bits: NDArray[uint32], table: NDArray[uint32], cells: u
 
 def shot_noise(image: Bytes, draws: Draws, nearest: bool, *, photons: int) -> Bytes:
     out, table = np.empty_like(image), _shot_table(photons, nearest)
-    _shots(image.ravel(), draws.bits(image.size), table.ravel(), uint32(table.shape[1]), np.empty(1024, uint32), out.ravel())
+    _shots(
+        image.ravel(),
+        draws.bits(image.size),
+        table.ravel(),
+        uint32(table.shape[1]),
+        np.empty(1024, uint32),
+        out.ravel(),
+    )
     return out

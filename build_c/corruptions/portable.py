@@ -5,6 +5,8 @@ They are accurate to about 1e-15.
 
 import math
 from collections.abc import Iterable
+from fractions import Fraction
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -42,7 +44,14 @@ def sin_cos(radians: float) -> tuple[float, float]:
 
 
 def sin_cos_degrees(degrees: float) -> tuple[float, float]:
-    return sin_cos(degrees * math.pi / 180)
+    # At multiples of 30° a streak's taps fall on ties, which the last bit decides.
+    return (sin_cos if degrees % 30 else _exactly_rounded_sin_cos)(degrees * math.pi / 180)
+
+
+@cache
+def _exactly_rounded_sin_cos(radians: float) -> tuple[float, float]:
+    terms = [(-1) ** (k // 2) * Fraction(radians) ** k / math.factorial(k) for k in range(60)]
+    return float(sum(terms[1::2])), float(sum(terms[::2]))
 
 
 def total(values: Iterable[float]) -> float:

@@ -60,7 +60,9 @@ def _zoom_mean(
                 used[i] = upper[i] + down * (lower[i] - upper[i])
             for c in range(len(left)):
                 start = np.intp(left[c])
-                store(layer, c * channels, _between(load4(line, start), load4(line, start + channels), right[c]))
+                store(
+                    layer, c * channels, _between(load4(line, start), load4(line, start + channels), right[c])
+                )
             for i in range(width):
                 total[i] += layer[i]
         for i in range(width):

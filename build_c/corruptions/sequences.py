@@ -45,7 +45,10 @@ def _keep_inside(positions: Floats, last_column: float32, last_row: float32, ins
 def affine(big: Bytes, *, angle: float = 0, shear: float = 0, scale: float = 1, shift: float = 0) -> Bytes:
     """The crop of Pillow's bilinear affine transform, whose own rounding may depend on the processor."""
     height, width, _ = big.shape
-    (sine, cosine), (skew_sine, skew_cosine) = portable.sin_cos_degrees(angle), portable.sin_cos_degrees(angle + shear)
+    (sine, cosine), (skew_sine, skew_cosine) = (
+        portable.sin_cos_degrees(angle),
+        portable.sin_cos_degrees(angle + shear),
+    )
     divisor = scale * portable.sin_cos_degrees(shear)[1]
     a, b, d, e = skew_cosine / divisor, skew_sine / divisor, -sine / divisor, cosine / divisor
     # The published centre is half a pixel off; counted from pixel centres, that makes it (w/2, h/2).
@@ -96,7 +99,12 @@ def _spatter(big: Bytes, draws: Draws) -> Iterator[Bytes]:
     for _ in _FRAMES:
         yield under_water(image, liquid, 0.6, False)
         tall = np.pad(liquid, ((2, 1), (0, 0), (0, 0)))
-        liquid = float32(0.7) * tall[:-3] + float32(0.15) * tall[1:-2] + float32(0.1) * tall[2:-1] + float32(0.05) * tall[3:]
+        liquid = (
+            float32(0.7) * tall[:-3]
+            + float32(0.15) * tall[1:-2]
+            + float32(0.1) * tall[2:-1]
+            + float32(0.05) * tall[3:]
+        )
         liquid[liquid < 1e-12] = 0  # before the trails become denormal
 
 
@@ -104,7 +112,9 @@ _PERTURBATIONS: dict[str, Callable[[Bytes, Draws], Iterable[Bytes]]] = {
     "motion_blur": lambda big, _: (streak(crop(big), 10, 3, 4 * (i - 30)) for i in _FRAMES),
     "zoom_blur": _zoom_blur,
     "snow": _snow,
-    "brightness": lambda big, draws: (tones.brightness(crop(big), draws, False, shift=0.02 * (i - 15)) for i in _FRAMES),
+    "brightness": lambda big, draws: (
+        tones.brightness(crop(big), draws, False, shift=0.02 * (i - 15)) for i in _FRAMES
+    ),
     "translate": lambda big, _: (affine(big, shift=i - 20) for i in range(frame_count("translate"))),
     "rotate": lambda big, _: (affine(big, angle=i - 15) for i in _FRAMES),
     "tilt": lambda big, _: (_tilt(big, i - 15) for i in _FRAMES),
@@ -119,6 +129,8 @@ def frames(big: Bytes, name: str, difficulty: int, draws: Draws) -> Iterator[Byt
     if name in _NOISES:
         add_noise, parameter, values = _NOISES[name]
         yield (image := crop(big))
-        yield from (add_noise(image, draws, False, **{parameter: values[difficulty - 1]}) for _ in _FRAMES[1:])
+        yield from (
+            add_noise(image, draws, False, **{parameter: values[difficulty - 1]}) for _ in _FRAMES[1:]
+        )
     else:
         yield from _PERTURBATIONS[name](big, draws)

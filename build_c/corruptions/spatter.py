@@ -22,7 +22,9 @@ def _scale_and_cut(field: Floats, offset: float32, gain: float32, threshold: flo
         field[i] = value if value >= threshold else float32(0)
 
 
-def liquid_layer(image: Bytes, draws: Draws, mean: float, sigma: float, smooth: float, threshold: float) -> Floats:
+def liquid_layer(
+    image: Bytes, draws: Draws, mean: float, sigma: float, smooth: float, threshold: float
+) -> Floats:
     layer = gauss(draws.normal((*image.shape[:2], 1)), smooth)
     _scale_and_cut(layer.ravel(), float32(mean), float32(sigma), float32(threshold))
     return layer
@@ -70,19 +72,33 @@ def relief(depth: Bytes) -> Bytes:
 
 
 @kernel
-def _tint(image: Bytes, mask: Floats, hiding: float32, colour: tuple[float32, float32, float32], nearest: bool, out: Bytes) -> None:
+def _tint(
+    image: Bytes,
+    mask: Floats,
+    hiding: float32,
+    colour: tuple[float32, float32, float32],
+    nearest: bool,
+    out: Bytes,
+) -> None:
     if len(image) == len(mask):
         for i in range(len(mask)):
             out[i] = byte(float32(image[i]) + mask[i] * (colour[0] - hiding * float32(image[i])), nearest)
     else:
         for i in range(len(mask)):
-            red, green, blue, share = float32(image[3 * i]), float32(image[3 * i + 1]), float32(image[3 * i + 2]), mask[i]
+            red, green, blue, share = (
+                float32(image[3 * i]),
+                float32(image[3 * i + 1]),
+                float32(image[3 * i + 2]),
+                mask[i],
+            )
             out[3 * i] = byte(red + share * (colour[0] - hiding * red), nearest)
             out[3 * i + 1] = byte(green + share * (colour[1] - hiding * green), nearest)
             out[3 * i + 2] = byte(blue + share * (colour[2] - hiding * blue), nearest)
 
 
-def _tinted(image: Bytes, mask: Floats, colour: tuple[int, int, int], gain: float, hiding: float, nearest: bool) -> Bytes:
+def _tinted(
+    image: Bytes, mask: Floats, colour: tuple[int, int, int], gain: float, hiding: float, nearest: bool
+) -> Bytes:
     out = np.empty_like(image)
     red, green, blue = (float32(gain * level) for level in colour)
     _tint(image.ravel(), mask.ravel(), float32(hiding), (red, green, blue), nearest, out.ravel())

@@ -41,7 +41,15 @@ def _channel_sums(image: Bytes, channels: int) -> tuple[int, int, int]:
 
 
 @kernel
-def _contrast(image: Bytes, means: tuple[float, float, float], channels: int, factor: float32, nearest: bool, pattern: Floats, out: Bytes) -> None:
+def _contrast(
+    image: Bytes,
+    means: tuple[float, float, float],
+    channels: int,
+    factor: float32,
+    nearest: bool,
+    pattern: Floats,
+    out: Bytes,
+) -> None:
     for i in range(len(pattern)):
         pattern[i] = float32(means[i % channels])
     for start in range(0, len(out), len(pattern)):
@@ -54,7 +62,15 @@ def contrast(image: Bytes, draws: Draws, nearest: bool, *, factor: float) -> Byt
     height, width, channels = image.shape
     red, green, blue = (total / (height * width) for total in _channel_sums(image.ravel(), channels))
     out = np.empty_like(image)
-    _contrast(image.ravel(), (red, green, blue), channels, float32(factor), nearest, np.empty(384, float32), out.ravel())
+    _contrast(
+        image.ravel(),
+        (red, green, blue),
+        channels,
+        float32(factor),
+        nearest,
+        np.empty(384, float32),
+        out.ravel(),
+    )
     return out
 
 
@@ -101,7 +117,9 @@ def _saturate(image: Bytes, factor: float32, shift: float32, out: Bytes) -> None
 
 def saturate(image: Bytes, draws: Draws, nearest: bool, *, factor: float, shift: float) -> Bytes:
     if image.shape[2] == 1:  # what the same picture in RGB would give, made grey again
-        return greyscale(saturate(image.repeat(3, axis=2), draws, nearest, factor=factor, shift=shift), draws, nearest)[..., :1].copy()
+        return greyscale(
+            saturate(image.repeat(3, axis=2), draws, nearest, factor=factor, shift=shift), draws, nearest
+        )[..., :1].copy()
     out = np.empty_like(image)
     _saturate(image.ravel(), float32(factor), float32(shift), out.ravel())
     return out

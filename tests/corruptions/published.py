@@ -43,5 +43,8 @@ class PublishedDraws:
         return self.state.normal(size=shape).astype(np.float32)
 
     def swaps(self, reach, shape):
-        pairs = [(0, 0) if self.state.randint(2) else self.state.randint(-reach, reach, 2) for _ in range(np.prod(shape))]
+        pairs = [
+            (0, 0) if self.state.randint(2) else self.state.randint(-reach, reach, 2)
+            for _ in range(np.prod(shape))
+        ]
         return np.array(pairs, np.int16).reshape(*shape, 2)
