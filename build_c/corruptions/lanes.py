@@ -10,11 +10,22 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import lower_builtin, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 from build_c.corruptions.jit import Floats, Function
 
-Lanes = Any  # an array in Python; compiled, a tuple that the optimiser keeps in one register
+Lanes = Any  # an array in Python; compiled, a vector register
+
+
+class _LanesType(types.Type):  # type: ignore[misc]
+    def __init__(self, count: int) -> None:
+        self.count = count
+        super().__init__(f"lanes{count}")
+
+
+register_model(_LanesType)(
+    lambda manager, kind: models.PrimitiveModel(manager, kind, ir.VectorType(ir.FloatType(), kind.count))
+)
 
 
 def _compiled_as(result: Callable[..., Any], emit: Callable[..., Any]) -> Callable[[Function], Function]:
@@ -29,33 +40,20 @@ def _compiled_as(result: Callable[..., Any], emit: Callable[..., Any]) -> Callab
                 _unpacked(context, builder, *pair) for pair in zip(signature.args, arguments, strict=True)
             ]
             vector = emit(builder, *values)
-            if signature.return_type == types.none:
-                return context.get_dummy_value()
-            lanes = [builder.extract_element(vector, _lane(i)) for i in range(vector.type.count)]
-            return context.make_tuple(builder, signature.return_type, lanes)
+            return context.get_dummy_value() if signature.return_type == types.none else vector
 
         return function
 
     return register
 
 
-def _lane(index: int) -> Any:
-    return ir.Constant(ir.IntType(32), index)
-
-
-def _vector(builder: Any, lanes: list[Any]) -> Any:
-    vector = ir.Constant(ir.VectorType(ir.FloatType(), len(lanes)), ir.Undefined)
-    for index, lane in enumerate(lanes):
-        vector = builder.insert_element(vector, lane, _lane(index))
-    return vector
+def _spread(builder: Any, value: Any, like: Any) -> Any:
+    single = builder.insert_element(ir.Constant(like.type, ir.Undefined), value, ir.IntType(32)(0))
+    return builder.shuffle_vector(single, single, ir.VectorType(ir.IntType(32), like.type.count)(None))
 
 
 def _unpacked(context: Any, builder: Any, kind: Any, value: Any) -> Any:
-    if isinstance(kind, types.Array):
-        return context.make_array(kind)(context, builder, value).data
-    if isinstance(kind, types.UniTuple):
-        return _vector(builder, [builder.extract_value(value, i) for i in range(kind.count)])
-    return value
+    return context.make_array(kind)(context, builder, value).data if isinstance(kind, types.Array) else value
 
 
 def _address(builder: Any, data: Any, start: Any, count: int) -> Any:
@@ -64,7 +62,7 @@ def _address(builder: Any, data: Any, start: Any, count: int) -> Any:
 
 def _loading(count: int) -> Callable[[Function], Function]:
     return _compiled_as(
-        lambda array, start: types.UniTuple(types.float32, count),
+        lambda array, start: _LanesType(count),
         lambda builder, data, start: builder.load(_address(builder, data, start, count), align=4),
     )
 
@@ -91,7 +89,7 @@ def store(array: Floats, start: Any, lanes: Lanes) -> None:
 
 @_compiled_as(
     lambda factor, lanes: lanes,
-    lambda builder, factor, lanes: builder.fmul(_vector(builder, [factor] * lanes.type.count), lanes),
+    lambda builder, factor, lanes: builder.fmul(_spread(builder, factor, lanes), lanes),
 )
 def times(factor: np.float32, lanes: Lanes) -> Lanes:
     return factor * lanes
