@@ -5,11 +5,15 @@ from PIL import Image
 MAX_ASPECT = 1000  # at a short side of 256, that is 65 megapixels
 
 
+def bilinear(image: Image.Image, width: int, height: int) -> Image.Image:
+    """Along the rows first, as in 2018. Pillow 13 would choose the order by cost, which changes the rounding."""
+    method = Image.Resampling.BILINEAR
+    return image.resize((width, image.height), method).resize((width, height), method)
+
+
 def short_side_256(image: Image.Image) -> Image.Image:
     long = int(256 * max(image.size) / min(image.size))
-    return image.resize(
-        (256, long) if image.width <= image.height else (long, 256), Image.Resampling.BILINEAR
-    )
+    return bilinear(image, 256, long) if image.width <= image.height else bilinear(image, long, 256)
 
 
 def central(image: Image.Image, width: int, height: int) -> Image.Image:

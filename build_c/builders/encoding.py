@@ -15,7 +15,10 @@ _STORED_BLOCK = 65_535
 def encode_jpeg(pixels: NDArray[np.uint8]) -> bytes:
     """With the standard Huffman tables: the same pixels as with optimised ones, much sooner."""
     file = io.BytesIO()
-    Image.fromarray(pixels).save(file, "JPEG", quality=JPEG_QUALITY)
+    # Not `fromarray`, which first paints the image black.
+    image = Image.new("L" if pixels.ndim == 2 else "RGB", pixels.shape[1::-1], None)
+    image.frombytes(np.ascontiguousarray(pixels).data.cast("B"))
+    image.save(file, "JPEG", quality=JPEG_QUALITY)
     return file.getvalue()
 
 

@@ -7,7 +7,7 @@ from PIL import Image
 from build_c.builders.sources.images import UnreadableImage, decode
 from build_c.builders.sources.listing import Location
 from build_c.corruptions.catalogue import MAX_SIDE
-from build_c.cropping import MAX_ASPECT, central, short_side_256
+from build_c.cropping import MAX_ASPECT, bilinear, central, short_side_256
 from build_c.manifests.manifest import Settings
 
 SIDES = {
@@ -39,4 +39,4 @@ def resized(image: Image.Image, resize: str | None, name: str) -> Image.Image:
         return image
     if resize.startswith("exactly"):
         raise UnreadableImage(name, f"{image.width}×{image.height} pixels instead of {side}×{side}")
-    return image.resize((side, side), Image.Resampling.BILINEAR)
+    return bilinear(image, side, side)

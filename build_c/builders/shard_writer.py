@@ -28,11 +28,18 @@ class PixelDigest:
         return self._hash.hexdigest()
 
 
-@lru_cache(maxsize=64)  # a sample's label and PNG headers are the same in every variant
+@lru_cache(maxsize=64)  # a sample's names are the same in every variant
+def _header_of_empty(name: str) -> tuple[bytes, bytes, int, bytes]:
+    """What comes before its size, what lies between that and the checksum, the checksum, and the rest."""
+    header = tarfile.TarInfo(name).tobuf(tarfile.PAX_FORMAT, "utf-8")  # no time, owner or host
+    return header[:-388], header[-377:-364], int(header[-364:-358], 8), header[-358:]
+
+
 def _header(name: str, size: int) -> bytes:
-    member = tarfile.TarInfo(name)  # no time, owner or host
-    member.size = size
-    return member.tobuf(tarfile.PAX_FORMAT, "utf-8")
+    """The header that `tarfile` gives, which would take longer over it than some corruptions take."""
+    start, middle, checksum, end = _header_of_empty(name)
+    digits = b"%011o" % size
+    return b"%s%s%s%06o%s" % (start, digits, middle, checksum + sum(digits) - 11 * ord("0"), end)
 
 
 class ShardWriter:

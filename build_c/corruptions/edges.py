@@ -4,12 +4,9 @@ from functools import lru_cache
 
 import numpy as np
 from numpy import float32, int32, uint8
-from numpy.typing import NDArray
 
 from build_c.corruptions.filters import gaussian_weights, pad, separable
-from build_c.corruptions.jit import Bytes, Floats, at, kernel
-
-Integers = NDArray[int32]
+from build_c.corruptions.jit import Bytes, Floats, Integers, at, kernel
 
 WEAK, STRONG, EDGE = 1, 2, 3
 DISTANCE_UNIT = 10_000  # the chamfer steps 1, 1.4 and 2.1969 are whole numbers of these
@@ -37,7 +34,7 @@ def _sobel(padded: Floats, euclidean: bool, along: Floats, down: Floats, magnitu
 def _gradients(image: Bytes | Floats, euclidean: bool) -> tuple[Floats, Floats, Floats]:
     padded = pad(image, 1, 1, 1, 1, "edge")
     along, down = np.empty((2, *image.shape[:2]), float32)
-    magnitude = np.zeros(padded.shape, float32)
+    magnitude = np.zeros((len(padded), image.shape[1] + 2), float32)
     _sobel(padded, euclidean, along, down, magnitude)
     return along, down, magnitude
 

@@ -8,8 +8,19 @@ import numpy as np
 from numpy import float32
 
 from build_c.corruptions import portable
-from build_c.corruptions.jit import Array, Bytes, Doubles, Floats, Indices, at, helper, kernel, rows
-from build_c.corruptions.lanes import load8, plus, store, times
+from build_c.corruptions.jit import (
+    Array,
+    Bytes,
+    Doubles,
+    Floats,
+    Indices,
+    aligned_rows,
+    at,
+    helper,
+    kernel,
+    rows,
+)
+from build_c.corruptions.lanes import load16, load64, plus, store, times
 
 # As numpy.pad names them: clamp `a a | a b c`, mirror `c b | a b c`, fold `b a | a b c`.
 Edges = Literal["edge", "reflect", "symmetric"]
@@ -19,22 +30,23 @@ Edges = Literal["edge", "reflect", "symmetric"]
 def weighted_sum(source: Floats, start: int, offsets: Indices, weights: Floats, out: Floats) -> None:
     """out[i] = Σ weights[k]·source[start + offsets[k] + i], added in order. Every filter is made of these."""
     count = len(out)
-    if count >= 32:
-        for block in range(0, count, 32):
-            i = min(block, count - 32)  # the last block overlaps the one before it
-            base, weight = start + offsets[0] + i, weights[0]
-            a, b = times(weight, load8(source, base)), times(weight, load8(source, base + 8))
-            c, d = times(weight, load8(source, base + 16)), times(weight, load8(source, base + 24))
+    if count >= 64:
+        for block in range(0, count, 64):
+            i = min(block, count - 64)  # the last block overlaps the one before it
+            lanes = times(weights[0], load64(source, start + offsets[0] + i))
             for k in range(1, len(weights)):
-                base, weight = start + offsets[at(k)] + i, weights[at(k)]
-                a = plus(a, times(weight, load8(source, base)))
-                b = plus(b, times(weight, load8(source, base + 8)))
-                c = plus(c, times(weight, load8(source, base + 16)))
-                d = plus(d, times(weight, load8(source, base + 24)))
-            store(out, i, a)
-            store(out, i + 8, b)
-            store(out, i + 16, c)
-            store(out, i + 24, d)
+                lanes = plus(lanes, times(weights[at(k)], load64(source, start + offsets[at(k)] + i)))
+            store(out, i, lanes)
+    elif count >= 16:
+        for block in range(0, count, 32):
+            i, j = min(block, count - 16), min(block + 16, count - 16)
+            first = times(weights[0], load16(source, start + offsets[0] + i))
+            second = times(weights[0], load16(source, start + offsets[0] + j))
+            for k in range(1, len(weights)):
+                first = plus(first, times(weights[at(k)], load16(source, start + offsets[at(k)] + i)))
+                second = plus(second, times(weights[at(k)], load16(source, start + offsets[at(k)] + j)))
+            store(out, i, first)
+            store(out, j, second)
     else:
         for i in range(count):
             value = weights[0] * source[at(start + offsets[0] + i)]
@@ -59,16 +71,18 @@ def _pad(image: Array, row_indices: Indices, column_indices: Indices, left: int,
             middle[i] = float32(source[i])
         for i in range(left):
             target[i] = float32(source[at(column_indices[i])])
-        for i in range(left + width, len(target)):
+        for i in range(left + width, len(column_indices)):
             target[at(i)] = float32(source[at(column_indices[at(i)])])
+        for i in range(len(column_indices), len(target)):
+            target[at(i)] = 0
 
 
 def pad(image: Array, above: int, below: int, left: int, right: int, edges: Edges) -> Floats:
-    """The padded image as float rows."""
+    """The padded image as float rows, which may run on with zeros."""
     height, width, channels = image.shape
     row_indices = padded_indices(height, above, below, edges)
     column_indices = padded_indices(width, left, right, edges, channels)
-    out = np.empty((len(row_indices), len(column_indices)), float32)
+    out = aligned_rows(len(row_indices), len(column_indices))
     _pad(rows(image), row_indices, column_indices, left * channels, out)
     return out
 
@@ -112,7 +126,7 @@ def _separable(
 def separable(image: Array, vertical: Floats, horizontal: Floats, edges: Edges = "edge") -> Floats:
     above, left = len(vertical) // 2, len(horizontal) // 2
     padded = pad(image, above, above, left, left, edges)
-    out, line = np.empty(image.shape, float32), np.empty(padded.shape[1], float32)
+    out, line = np.empty(image.shape, float32), aligned_rows(1, padded.shape[1])[0]
     down, along = _steps(len(vertical), len(line)), _steps(len(horizontal), image.shape[2])
     _separable(padded.ravel(), down, vertical, along, horizontal, line, rows(out))
     return out
@@ -136,25 +150,35 @@ def matrix_product(left: Floats, right: Floats) -> Floats:
     return out
 
 
-@lru_cache(maxsize=8)
-def _folded_filter(size: int, sigma: float, transposed: bool) -> Floats:
-    weights = gaussian_weights(sigma, 3).astype(np.float64)
-    sources = padded_indices(size, len(weights) // 2, len(weights) // 2, "symmetric")
-    matrix = np.array(
-        [np.bincount(sources[i : i + len(weights)], weights, size) for i in range(size)], float32
-    )
-    return np.ascontiguousarray(matrix.T) if transposed else matrix
+def _mode_count(size: int, sigma: float) -> int:
+    return min(size, 32 * math.ceil(size / (4 * sigma)))
+
+
+@lru_cache(maxsize=16)
+def _cosine_modes(size: int, sigma: float) -> tuple[Floats, Floats, Floats]:
+    """The lowest rows of the orthonormal DCT-II, their transpose, and the filter's gain for each."""
+    weights, modes = gaussian_weights(sigma, 3), np.arange(_mode_count(size, sigma))[:, None]
+    cosines = portable.cosines_around(4 * size)
+    basis = cosines[modes * (2 * np.arange(size) + 1) % (4 * size)] * np.sqrt(np.where(modes, 2, 1) / size)
+    taps = np.arange(len(weights)) - len(weights) // 2
+    gains = np.cumsum(weights * cosines[2 * modes * taps % (4 * size)], axis=1)[:, -1]
+    return _as_weights(basis), _as_weights(basis.T.copy()), _as_weights(gains)
 
 
 def smooth_field(field: Floats, sigma: float) -> Floats:
     """The elastic transform's Gaussian of a one-channel field: cut at 3σ, with fold edges."""
     height, width, _ = field.shape
     weights = gaussian_weights(sigma, 3)
-    if len(weights) <= max(height, width):
+    if sigma < 1 or len(weights) <= 3 * _mode_count(max(height, width), sigma):
         return separable(field, weights, weights, "symmetric")
-    # A filter longer than the image folds onto itself: one weight for each row, and for each column.
-    down = matrix_product(_folded_filter(height, sigma, False), rows(field))
-    return matrix_product(down, _folded_filter(width, sigma, True)).reshape(field.shape)
+    # With fold edges a filter only scales each cosine, and a long one leaves next to nothing of the fast ones:
+    # in ImageNet-C those left out would move a pixel by about a thousandth of its width.
+    to_rows, from_rows, row_gains = _cosine_modes(height, sigma)
+    from_columns, to_columns, column_gains = _cosine_modes(width, sigma)
+    modes = (
+        matrix_product(matrix_product(to_rows, rows(field)), to_columns) * row_gains[:, None] * column_gains
+    )
+    return matrix_product(from_rows, matrix_product(modes, from_columns)).reshape(field.shape)
 
 
 @lru_cache(maxsize=32)
@@ -269,7 +293,7 @@ def disk(image: Bytes, radius: float, alias_sigma: float) -> Floats:
     stride, out = padded.shape[1], np.empty(image.shape, float32)
     taps = np.arange(2 * reach + 1)
     column_starts = np.abs(taps - reach) * stride + taps * image.shape[2]
-    scratch = np.empty((2, (reach + 1) * stride), float32)
+    scratch = aligned_rows(2, (reach + 1) * stride)
     _disk(
         padded,
         bounds,

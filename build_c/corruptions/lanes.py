@@ -48,6 +48,8 @@ def _compiled_as(result: Callable[..., Any], emit: Callable[..., Any]) -> Callab
 
 
 def _spread(builder: Any, value: Any, like: Any) -> Any:
+    if value.type == like.type:
+        return value
     single = builder.insert_element(ir.Constant(like.type, ir.Undefined), value, ir.IntType(32)(0))
     return builder.shuffle_vector(single, single, ir.VectorType(ir.IntType(32), like.type.count)(None))
 
@@ -72,6 +74,17 @@ def load4(array: Floats, start: Any) -> Lanes:
     return array[start + np.arange(4)]
 
 
+@_loading(64)
+def load64(array: Floats, start: Any) -> Lanes:
+    """Several registers, whose additions overlap in time."""
+    return array[start + np.arange(64)]
+
+
+@_loading(16)
+def load16(array: Floats, start: Any) -> Lanes:
+    return array[start + np.arange(16)]
+
+
 @_loading(8)
 def load8(array: Floats, start: Any) -> Lanes:
     return array[start + np.arange(8)]
@@ -91,7 +104,7 @@ def store(array: Floats, start: Any, lanes: Lanes) -> None:
     lambda factor, lanes: lanes,
     lambda builder, factor, lanes: builder.fmul(_spread(builder, factor, lanes), lanes),
 )
-def times(factor: np.float32, lanes: Lanes) -> Lanes:
+def times(factor: np.float32 | Lanes, lanes: Lanes) -> Lanes:
     return factor * lanes
 
 

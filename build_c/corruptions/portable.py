@@ -54,6 +54,14 @@ def _exactly_rounded_sin_cos(radians: float) -> tuple[float, float]:
     return float(sum(terms[1::2])), float(sum(terms[::2]))
 
 
+def cosines_around(count: int) -> Any:
+    """The cosines of `count` equal steps around the circle; `count` is a multiple of 4."""
+    angles = np.arange(count // 4) * (2 * math.pi / count)
+    quarter = np.append(_polynomial(_COSINE, angles * angles), 0)
+    half = np.concatenate([quarter[:-1], -quarter[:0:-1]])
+    return np.concatenate([half, -half])
+
+
 def total(values: Iterable[float]) -> float:
     """The exactly rounded sum, whatever the order."""
     return math.fsum(values)

@@ -5,7 +5,19 @@ from functools import cache, partial
 
 import numpy as np
 
-from build_c.corruptions import assets, blur, digital, digits, jpeg, noise, sequences, spatter, tones, weather
+from build_c.corruptions import (
+    assets,
+    blur,
+    digits,
+    elastic,
+    jpeg,
+    noise,
+    pixelate,
+    sequences,
+    spatter,
+    tones,
+    weather,
+)
 from build_c.corruptions.catalogue import SEQUENCE_RECIPE, parameters
 from build_c.corruptions.jit import Bytes
 from build_c.corruptions.stream import Draws, Stream
@@ -23,7 +35,7 @@ _COMMON = _by_name(
     blur.defocus_blur, blur.glass_blur, blur.motion_blur, blur.zoom_blur, blur.gaussian_blur,
     weather.snow, weather.frost, weather.fog, spatter.spatter,
     tones.brightness, tones.contrast, tones.saturate, tones.greyscale,
-    digital.elastic_transform, digital.pixelate, jpeg.jpeg_compression,
+    elastic.elastic_transform, pixelate.pixelate, jpeg.jpeg_compression,
 )  # fmt: skip
 _MNIST = {
     **_COMMON,
@@ -33,7 +45,7 @@ _MNIST = {
         digits.line, digits.dotted_line, digits.zigzag,
     ),
     "glass_blur": partial(blur.glass_blur, as_mnist=True),
-    "elastic_transform": partial(digital.elastic_transform, as_mnist=True),
+    "elastic_transform": partial(elastic.elastic_transform, as_mnist=True),
 }  # fmt: skip
 
 # Freeing one large block makes glibc keep those of an image's size, instead of mapping each afresh.

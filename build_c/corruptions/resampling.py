@@ -5,31 +5,38 @@ from functools import lru_cache
 
 import numpy as np
 from numpy import float32, int32
-from numpy.typing import NDArray
 
-from build_c.corruptions.jit import Array, Floats, helper, kernel, rows
-from build_c.corruptions.lanes import Lanes, load4, minus, plus, store, times
+from build_c.corruptions.jit import Array, Floats, Integers, aligned_rows, at, helper, kernel, rows
+from build_c.corruptions.lanes import Lanes, load4, load8, load16, minus, plus, store, times
 
 # Output (column, row) reads (a·column + b·row + c, d·column + e·row + f).
 Affine = tuple[float, float, float, float, float, float]
 
-_SLACK = 8  # a pixel is moved as four lanes, whatever its channels, so buffers run on a little
+_SLACK = 16  # whole vectors are loaded and stored, so buffers run on a little
 
 
 @helper
-def _between(first: Lanes, second: Lanes, share: float32) -> Lanes:
+def _between(first: Lanes, second: Lanes, share: float32 | Lanes) -> Lanes:
     return plus(first, times(share, minus(second, first)))
 
 
+@kernel
+def _widen(values: Array, out: Floats) -> None:
+    for i in range(len(values)):
+        out[i] = float32(values[i])
+    for i in range(len(values), len(out)):
+        out[at(i)] = 0
+
+
 def _with_slack(image: Array) -> Floats:
-    flat = np.empty(image.size + _SLACK, float32)
-    flat[: image.size], flat[image.size :] = image.ravel(), 0
+    flat = aligned_rows(1, image.size + _SLACK)[0]
+    _widen(image.ravel(), flat)
     return flat
 
 
 @lru_cache(maxsize=64)
-def _zoom_positions(size: int, factors: tuple[float, ...], stride: int) -> tuple[NDArray[int32], Floats]:
-    """For each factor and output index: the lower neighbour's offset, and the share of the upper one."""
+def _zoom_positions(size: int, factors: tuple[float, ...]) -> tuple[Integers, Floats]:
+    """For each factor and output index: the lower neighbour, and the share of the upper one."""
     positions = []
     for factor in factors:
         crop = math.ceil(size / factor)
@@ -37,45 +44,60 @@ def _zoom_positions(size: int, factors: tuple[float, ...], stride: int) -> tuple
         kept = np.arange(size) + (stretched - size) // 2
         positions.append((size - crop) // 2 + kept * (crop - 1) / max(1, stretched - 1))
     lower = np.floor(positions)
-    return (lower * stride).astype(int32), (positions - lower).astype(float32)
+    return lower.astype(int32), (positions - lower).astype(float32)
+
+
+@lru_cache(maxsize=64)
+def _zoom_pieces(width: int, channels: int, factors: tuple[float, ...]) -> tuple[Integers, Integers, Floats]:
+    """Cut each zoomed row into pieces of up to 8 values whose sources are consecutive too.
+
+    Gives the bounds of each factor's pieces, each piece's (target, source), and every value's share.
+    """
+    lower, shares = _zoom_positions(width, factors)
+    targets = np.arange(width * channels)
+    sources = lower.repeat(channels, axis=1) * channels + targets % channels
+    jumps = np.diff(sources, axis=1, prepend=-2) != 1
+    layers, starts = np.nonzero((targets - np.maximum.accumulate(jumps * targets, axis=1)) % 8 == 0)
+    bounds = np.searchsorted(layers, np.arange(len(factors) + 1)).astype(int32)
+    pieces = np.stack([starts, sources[layers, starts]], axis=1).astype(int32).ravel()
+    return bounds, pieces, np.pad(shares.repeat(channels, axis=1), ((0, 0), (0, _SLACK)))
 
 
 @kernel
 def _zoom_mean(
-    image: Floats, tops: NDArray[int32], downs: Floats, lefts: NDArray[int32], rights: Floats,
-    channels: int, copies: float32, line: Floats, layer: Floats, out: Floats,
+    image: Floats, tops: Integers, downs: Floats, bounds: Integers, pieces: Integers, rights: Floats,
+    channels: int, copies: float32, scratch: Floats, out: Floats,
 ) -> None:  # fmt: skip
-    height, width = image.shape
-    count = float32(len(tops)) + copies
+    height, width = out.shape
+    line, count = scratch[2], float32(len(tops)) + copies
     for r in range(height):
-        total, original = out[r], image[r]
-        for i in range(width):
-            total[i] = copies * original[i]
+        total = scratch[0]
+        for i in range(0, width, 16):
+            store(total, i, times(copies, load16(image, r * width + i)))
         for k in range(len(tops)):
-            left, right, down = lefts[k], rights[k], downs[k, r]
-            first, last = left[0], min(left[-1] + 2 * channels, width)
-            upper, lower = image[tops[k, r], first:], image[min(tops[k, r] + 1, height - 1), first:]
-            used = line[first:last]
-            for i in range(len(used)):
-                used[i] = upper[i] + down * (lower[i] - upper[i])
-            for c in range(len(left)):
-                start = np.intp(left[c])
-                store(
-                    layer, c * channels, _between(load4(line, start), load4(line, start + channels), right[c])
-                )
-            for i in range(width):
-                total[i] += layer[i]
+            mine, right, down = pieces[2 * bounds[k] : 2 * bounds[k + 1]], rights[k], downs[k, r]
+            upper, lower = int(tops[k, r]) * width, min(int(tops[k, r]) + 1, height - 1) * width
+            for i in range(mine[1] // 16 * 16, min(mine[-1] + 8 + channels, width), 16):
+                store(line, i, _between(load16(image, upper + i), load16(image, lower + i), down))
+            # Into a second row, so that what a short piece stores too much is replaced by the next piece.
+            earlier, total = total, scratch[(k + 1) % 2]
+            for i in range(len(mine) // 2):
+                target, source = np.intp(mine[2 * i]), np.intp(mine[2 * i + 1])
+                zoomed = _between(load8(line, source), load8(line, source + channels), load8(right, target))
+                store(total, target, plus(load8(earlier, target), zoomed))
+        mean = out[r]
         for i in range(width):
-            total[i] /= count
+            mean[i] = total[i] / count
 
 
 def zoom_mean(image: Array, factors: tuple[float, ...], copies: int = 0) -> Floats:
     """The mean of the centre zoomed by each factor, and of `copies` of the image as it is."""
     height, width, channels = image.shape
-    out, scratch = np.empty(image.shape, float32), np.zeros((2, width * channels + _SLACK), float32)
+    out, scratch = np.empty(image.shape, float32), aligned_rows(3, width * channels + _SLACK)
+    scratch.fill(0)
     _zoom_mean(
-        rows(image.astype(float32, copy=False)), *_zoom_positions(height, factors, 1),
-        *_zoom_positions(width, factors, channels), channels, float32(copies), scratch[0], scratch[1], rows(out),
+        _with_slack(image), *_zoom_positions(height, factors), *_zoom_pieces(width, channels, factors),
+        channels, float32(copies), scratch, rows(out),
     )  # fmt: skip
     return out
 
@@ -107,7 +129,7 @@ def _mirrored(position: float32, last: float32, per_period: float32) -> float32:
 @kernel
 def _sample(
     image: Floats, height: int, width: int, channels: int, positions: Floats,
-    starts: NDArray[int32], rights: Floats, downs: Floats, out: Floats,
+    starts: Integers, rights: Floats, downs: Floats, out: Floats,
 ) -> None:  # fmt: skip
     last_column, last_row = float32(width - 1), float32(height - 1)
     per_width = float32(0.5) / max(last_column, float32(1))

@@ -55,7 +55,9 @@ def _snow(image: Bytes, layer: Bytes, veil: float32, nearest: bool, both: Floats
 
 def under_snow(image: Bytes, layer: Bytes, keep: float, nearest: bool) -> Bytes:
     out = np.empty_like(image)
-    _snow(image.ravel(), layer.ravel(), float32(1 - keep), nearest, np.empty(layer.size, float32), out.ravel())
+    _snow(
+        image.ravel(), layer.ravel(), float32(1 - keep), nearest, np.empty(layer.size, float32), out.ravel()
+    )
     return out
 
 

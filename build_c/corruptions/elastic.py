@@ -1,8 +1,7 @@
-"""The elastic transform and pixelation."""
+"""The elastic transform."""
 
 import numpy as np
 from numpy import float32
-from PIL import Image
 
 from build_c.corruptions.filters import smooth_field
 from build_c.corruptions.jit import Bytes, Floats, kernel, to_bytes
@@ -72,11 +71,3 @@ def elastic_transform(
         columns, lines = positions
         result[(columns < 0) | (columns > width - 1) | (lines < 0) | (lines > height - 1)] = 0
     return to_bytes(result, nearest)
-
-
-def pixelate(image: Bytes, draws: Draws, nearest: bool, *, fraction: float) -> Bytes:
-    height, width, channels = image.shape
-    small = max(1, int(width * fraction)), max(1, int(height * fraction))
-    picture = Image.fromarray(image if channels == 3 else image[..., 0])
-    picture = picture.resize(small, Image.Resampling.BOX).resize((width, height), Image.Resampling.BOX)
-    return np.array(picture).reshape(image.shape)
