@@ -69,9 +69,7 @@ def storage_seconds(photos: list[Path]) -> float:
     seconds = 0.0
     for path in photos:
         image = prepared(path)
-        variants = [
-            build_c.corrupt(image, name, level) for name in BENCHMARK + EXTRA for level in range(1, 6)
-        ]
+        variants = [build_c.corrupt(image, name, level) for name in BENCHMARK + EXTRA for level in range(1, 6)]
         started = time.perf_counter()
         for pixels in (prepared(path), *variants):
             encode_jpeg(pixels)

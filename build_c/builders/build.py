@@ -45,9 +45,7 @@ def build(
     """
     declared = find_suite(suite, resolution, recipe)
     if declared.recipe is None and (corruptions or severities or seed or format):
-        raise UsageError(
-            f"{declared.name} is packed as it is: it takes no corruptions, severities, seed or format."
-        )
+        raise UsageError(f"{declared.name} is packed as it is: it takes no corruptions, severities, seed or format.")
     settings = Settings(
         suite=declared.name,
         recipe=declared.recipe,
@@ -95,9 +93,7 @@ def reproduce(
             f"(it has {DATA_VERSION}); upgrade build-c."
         )
     if settings.suite not in SUITES or settings.resize not in (None, *SIDES):
-        raise BuildCError(
-            f"This build-c does not know how the manifest's {settings.suite} is made; upgrade build-c."
-        )
+        raise BuildCError(f"This build-c does not know how the manifest's {settings.suite} is made; upgrade build-c.")
     variants = choose_among(settings.recipe, manifest.variants, corruptions, severities)
     for variant in variants if settings.recipe else ():
         steps(str(settings.recipe), variant)  # refuses a name that this version lacks

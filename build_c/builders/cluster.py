@@ -73,9 +73,7 @@ def cluster_workers(address: str, needs: Needs) -> Iterator[Workers]:
         try:
             answers = client.run(unmet, needs, on_error="return")
         except Exception as error:  # whatever the cluster raises when it cannot load build-c
-            raise BuildCError(
-                f"The cluster cannot run build-c ({error}); install it on every node."
-            ) from None
+            raise BuildCError(f"The cluster cannot run build-c ({error}); install it on every node.") from None
         problems = [
             f"{worker} {answer if isinstance(answer, str) else f'cannot run build-c ({answer})'}"
             for worker, answer in answers.items()
@@ -87,6 +85,5 @@ def cluster_workers(address: str, needs: Needs) -> Iterator[Workers]:
             yield Workers(client.get_executor(pure=False), sum(client.nthreads().values()), needs.run)
         except KilledWorker:
             raise BuildCError(
-                "One task kept killing its worker, perhaps for lack of memory. "
-                "Run the same command again to resume."
+                "One task kept killing its worker, perhaps for lack of memory. Run the same command again to resume."
             ) from None

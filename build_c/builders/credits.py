@@ -9,9 +9,7 @@ CIFAR_TERMS = (
     "The images derive from CIFAR (https://www.cs.toronto.edu/~kriz/cifar.html), by Alex Krizhevsky, "
     "Vinod Nair and Geoffrey Hinton. Its terms apply; please cite its technical report."
 )
-MNIST_TERMS = (
-    "The digits derive from MNIST, by Yann LeCun, Corinna Cortes and Christopher Burges. Its terms apply."
-)
+MNIST_TERMS = "The digits derive from MNIST, by Yann LeCun, Corinna Cortes and Christopher Burges. Its terms apply."
 COCO_TERMS = (
     "The annotations are the COCO Consortium's, under CC BY 4.0 (https://cocodataset.org/#termsofuse). "
     "Each image keeps the licence that its annotation names."

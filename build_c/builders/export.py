@@ -78,9 +78,7 @@ def _write_new(path: Path, content: bytes) -> None:
 
 def _write_folders(dataset: Dataset, read: Reader, out: Path) -> None:
     settings = dataset.manifest.settings
-    jpeg = (
-        "JPEG" if settings.suite in _UPPER_CASE_JPEG else "jpeg" if settings.suite == "imagenet-v2" else "jpg"
-    )
+    jpeg = "JPEG" if settings.suite in _UPPER_CASE_JPEG else "jpeg" if settings.suite == "imagenet-v2" else "jpg"
     extension = jpeg if settings.format == "jpeg" else "png"
     annotations = {}
     for variant in dataset.variants:
@@ -93,9 +91,7 @@ def _write_folders(dataset: Dataset, read: Reader, out: Path) -> None:
             name = f"{_file_name(sample.key)}.{extension}"
             if settings.suite == "imagenet-v2":
                 name = f"{sample.label}/{name.partition('/')[2]}"
-            _write_new(
-                out / (str(variant) if settings.recipe else "") / name, sample.members[settings.extension]
-            )
+            _write_new(out / (str(variant) if settings.recipe else "") / name, sample.members[settings.extension])
             if "json" in sample.members:
                 annotations[name] = json.loads(sample.members["json"])
     if annotations:

@@ -23,9 +23,7 @@ def write_cifar(dataset: Dataset, read: Reader, out: Path) -> None:
     for name, variants in stacks.items():
         shape = (len(variants) * dataset.manifest.source.samples, 32, 32, 3)
         with (out / f"{name}.npy").open("xb") as file:
-            np.lib.format.write_array_header_1_0(
-                file, {"descr": "|u1", "fortran_order": False, "shape": shape}
-            )
+            np.lib.format.write_array_header_1_0(file, {"descr": "|u1", "fortran_order": False, "shape": shape})
             for variant in variants:
                 images, labels = _in_source_order(dataset, read(variant), shape[1:])
                 file.write(images.data)

@@ -23,9 +23,7 @@ def find_ffmpeg() -> str:
     return ffmpeg
 
 
-def write_videos(
-    videos: Iterator[tuple[Path, StoredSample]], frames: tuple[str, ...], *, noise: bool
-) -> None:
+def write_videos(videos: Iterator[tuple[Path, StoredSample]], frames: tuple[str, ...], *, noise: bool) -> None:
     # The release was made from PNG frames, for which ffmpeg keeps the colour at full resolution.
     command = [
         *(find_ffmpeg(), "-v", "error", "-n", "-f", "rawvideo", "-pix_fmt", "rgb24", "-s", "224x224"),

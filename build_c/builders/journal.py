@@ -53,9 +53,7 @@ class Journal:
             ) from None
 
     def receipts(self) -> list[Receipt]:
-        return [
-            msgspec.json.decode(path.read_bytes(), type=Receipt) for path in self._receipts.glob("*.json")
-        ]
+        return [msgspec.json.decode(path.read_bytes(), type=Receipt) for path in self._receipts.glob("*.json")]
 
     def begin(self, job: Job) -> None:
         if not self._marker.exists():
@@ -73,10 +71,6 @@ class Journal:
 
     def drop_if_fruitless(self) -> None:
         """A first build that finished nothing leaves nothing, so it cannot be in the way of another."""
-        if (
-            self.job()
-            and not any(self._receipts.glob("*.json"))
-            and not (self._root / MANIFEST_NAME).exists()
-        ):
+        if self.job() and not any(self._receipts.glob("*.json")) and not (self._root / MANIFEST_NAME).exists():
             shutil.rmtree(self._root / "data", ignore_errors=True)
             self.end()

@@ -87,9 +87,7 @@ class Ledger:
             if reading.pixels != recorded.pixels:
                 stored = self.expected(reading.block, self.variants)
                 samples = self.blocks[reading.block]
-                raise self._other_source(
-                    changes.pixel_change(self._order.out, stored, self.settings, samples)
-                )
+                raise self._other_source(changes.pixel_change(self._order.out, stored, self.settings, samples))
         if not self._order.reproduces and (mended := changes.readable(self._left_out, self.settings)):
             raise self._other_source(f"{some_of(mended, 3)}, skipped before, can now be read")
 
@@ -106,9 +104,7 @@ class Ledger:
             class_subset=self.listing.class_subset,
             annotation_header=self.listing.annotation_header,
             shards=tuple(
-                self.shards[shard_path(variant, block.index)]
-                for variant in self.variants
-                for block in source.blocks
+                self.shards[shard_path(variant, block.index)] for variant in self.variants for block in source.blocks
             ),
         )
         return Dataset(self._order.out, manifest.sealed(), self.variants)
@@ -153,9 +149,7 @@ class Ledger:
             raise UsageError(f"{self._order.out} was built with {', '.join(changed)}; choose another --out.")
         source = earlier.source if isinstance(earlier, Manifest) else earlier
         if source.listing != plan.listing_digest(self.samples):
-            change = changes.listing_change(
-                self._order.out, self.shards.values(), source.samples, self.samples
-            )
+            change = changes.listing_change(self._order.out, self.shards.values(), source.samples, self.samples)
             raise self._other_source(change)
         if earlier.classes != self.listing.classes:
             raise self._other_source("its class names differ")
@@ -173,9 +167,7 @@ class Ledger:
         skipped_keys = {skip.key for skip in skipped}
         kept = [sample for sample in self.samples if sample.key not in skipped_keys]
         if not kept:
-            raise BuildCError(
-                f"None of the source's {len(skipped):,} images can be used ({skipped[0].reason})."
-            )
+            raise BuildCError(f"None of the source's {len(skipped):,} images can be used ({skipped[0].reason}).")
         suite = self._order.suite
         whole = suite.whole.get(self.settings.split, len(self.listing.samples))
         blocks = tuple(Block(read.block, read.samples, read.pixels) for read in readings if read.samples)

@@ -33,6 +33,4 @@ class Order:
             if count is not None and (type(count) is not int or not 1 <= count < 2**63):
                 raise UsageError(f"{option} must be a whole number of at least 1; got {count!r}.")
         if self.workers and self.scheduler:
-            raise UsageError(
-                "--workers is for local builds; with --scheduler the cluster's workers are used."
-            )
+            raise UsageError("--workers is for local builds; with --scheduler the cluster's workers are used.")

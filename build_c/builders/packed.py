@@ -64,10 +64,8 @@ _V2 = _bibtex(
 )
 _STYLIZED = _bibtex(
     "geirhos2019texture",
-    "{ImageNet}-trained {CNNs} are biased towards texture; "
-    "increasing shape bias improves accuracy and robustness",
-    "Robert Geirhos, Patricia Rubisch, Claudio Michaelis, Matthias Bethge, Felix A. Wichmann, "
-    "Wieland Brendel",
+    "{ImageNet}-trained {CNNs} are biased towards texture; increasing shape bias improves accuracy and robustness",
+    "Robert Geirhos, Patricia Rubisch, Claudio Michaelis, Matthias Bethge, Felix A. Wichmann, Wieland Brendel",
     "ICLR",
     2019,
 )
@@ -92,8 +90,6 @@ PACKED = {
     "imagenet-v2": PackedSet(About("ImageNetV2", _OWNERS, (_V2,)), "jpeg", 10_000),
     "stylized-imagenet": PackedSet(About("Stylized-ImageNet", _IMAGENET, (_STYLIZED,), True), "png", 50_000),
     "objectnet": PackedSet(About("ObjectNet", _OBJECTNET_TERMS, (_OBJECTNET,)), "png", 18_574),
-    "imagenet-vid-robust": PackedSet(
-        About("ImageNet-Vid-Robust", _IMAGENET, (_ACROSS_TIME,), True), "jpeg", None
-    ),
+    "imagenet-vid-robust": PackedSet(About("ImageNet-Vid-Robust", _IMAGENET, (_ACROSS_TIME,), True), "jpeg", None),
     "ytbb-robust": PackedSet(About("YTBB-Robust", _YOUTUBE, (_ACROSS_TIME,)), "jpeg", None),
 }

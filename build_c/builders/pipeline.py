@@ -49,9 +49,7 @@ def _carry_out(order: Order, work: Path, journal: Journal) -> Dataset:
     was_unfinished = journal.job() is not None
     ledger = Ledger(order, journal, read_source(order.source, work / "scratch"))
     missing, kept = _missing_variants(root, ledger)
-    to_make = tuple(
-        variant for variant in ledger.variants if any(variant in some for some in missing.values())
-    )
+    to_make = tuple(variant for variant in ledger.variants if any(variant in some for some in missing.values()))
     needs_matrix = any("pessimal_noise" in variant.corruption for variant in to_make)
     matrix = noise_matrix(order.noise_matrix) if needs_matrix else None
     # Before any worker starts, so that the kernels are compiled once.
@@ -60,9 +58,7 @@ def _carry_out(order: Order, work: Path, journal: Journal) -> Dataset:
         say(f"Warning: this machine gives other bytes than the reference in: {some_of(deviations, 10)}.")
 
     with _workers(order, ledger, to_make, deviations, work) as workers:
-        reading = [
-            Task(root, ledger.settings, i, ledger.blocks[i], skip_bad=True) for i in ledger.read_blocks
-        ]
+        reading = [Task(root, ledger.settings, i, ledger.blocks[i], skip_bad=True) for i in ledger.read_blocks]
         ledger.check_source(workers.run("Comparing the source", reading, work))
         tasks = [
             Task(root, ledger.settings, index, ledger.blocks[index], variants,
@@ -130,9 +126,7 @@ def _job(order: Order, ledger: Ledger) -> Job:
     )
 
 
-def _announce(
-    ledger: Ledger, missing: dict[int, list[Variant]], kept: int, size: int, workers: Workers
-) -> None:
+def _announce(ledger: Ledger, missing: dict[int, list[Variant]], kept: int, size: int, workers: Workers) -> None:
     shards = sum(map(len, missing.values()))
     if kept:
         say(f"Kept {kept:,} of {kept + shards:,} shards from an earlier run.")

@@ -67,9 +67,7 @@ class ShardWriter:
     def finish(self) -> Shard:
         self._pending += bytes(2 * tarfile.BLOCKSIZE)
         self._flush()
-        return Shard(
-            self._path, self._samples, self._size, self._sha256.hexdigest(), self._pixels.hexdigest()
-        )
+        return Shard(self._path, self._samples, self._size, self._sha256.hexdigest(), self._pixels.hexdigest())
 
     def _flush(self) -> None:
         with self.file.open("ab") as file:

@@ -28,12 +28,8 @@ def check_space(root: Path, settings: Settings, tasks: Iterable[Task], samples: 
     measured = samples[:_MEASURED_SAMPLES]
     extent = SIDES[settings.resize] ** 2 if settings.resize else _mean_extent(settings, measured)
     if settings.suite == "folder" and settings.resize is None and 0 < extent <= _SMALL_IMAGE_PIXELS:
-        say(
-            "Hint: these images are very small for ImageNet-C's strengths; --recipe cifar may suit them better."
-        )
-    labels = statistics.fmean(
-        1024 * (sample.label is not None) + len(sample.annotation or b"") for sample in measured
-    )
+        say("Hint: these images are very small for ImageNet-C's strengths; --recipe cifar may suit them better.")
+    labels = statistics.fmean(1024 * (sample.label is not None) + len(sample.annotation or b"") for sample in measured)
     needed = int(
         sum(
             len(task.samples) * (_image_bytes(settings, variant, extent) + labels)

@@ -41,16 +41,12 @@ class Workers:
                 futures[self.executor.submit(self.runner, task, number, scratch)] = number
             receipts, finished_steps = [], 0
             total = sum(task.steps for task in tasks)
-            with progress_bar(
-                description, total, "img", delay=0 if tasks and tasks[0].variants else 2
-            ) as bar:
+            with progress_bar(description, total, "img", delay=0 if tasks and tasks[0].variants else 2) as bar:
                 while futures:
                     for future in wait(futures, timeout=0.25, return_when=FIRST_EXCEPTION).done:
                         receipts.append(future.result())
                         finished_steps += tasks[futures.pop(future)].steps
-                    bar.update(
-                        max(0, finished_steps + _running_steps(scratch, set(futures.values())) - bar.n)
-                    )
+                    bar.update(max(0, finished_steps + _running_steps(scratch, set(futures.values())) - bar.n))
             return receipts
         finally:
             for future in futures:

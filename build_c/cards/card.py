@@ -62,13 +62,9 @@ def _introduction(dataset: Dataset) -> str:
             f"**Partial:** these {count} are not the whole standard set, so scores are not comparable with it."
         )
     if dataset.is_partial_copy:
-        notes.append(
-            f"This copy holds {len(dataset.variants)} of the manifest's {len(manifest.variants)} variants."
-        )
+        notes.append(f"This copy holds {len(dataset.variants)} of the manifest's {len(manifest.variants)} variants.")
     if manifest.class_subset:
-        notes.append(
-            f"Only the {len(manifest.class_subset)} classes in the manifest's `class_subset` compete."
-        )
+        notes.append(f"Only the {len(manifest.class_subset)} classes in the manifest's `class_subset` compete.")
     return "\n\n".join([*notes, f"Content digest: `{manifest.digest}`"])
 
 
@@ -99,9 +95,7 @@ def _skipped(manifest: Manifest) -> list[str]:
 
 def _rebuilding(dataset: Dataset, repo: str | None) -> str:
     settings = dataset.manifest.settings
-    placeholders = (
-        "" if settings.suite == "demo" else " Put your own copy of the images in place of `SOURCE`."
-    )
+    placeholders = "" if settings.suite == "demo" else " Put your own copy of the images in place of `SOURCE`."
     if settings.subset is not None:
         placeholders += " `SUBSET_FILE` lists the keys in the manifest's `subset`."
     return "\n\n".join(

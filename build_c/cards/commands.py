@@ -11,9 +11,7 @@ _RESOLUTIONS = {"inception": "299", "tiny": "64"}
 
 
 def reproduce_command(manifest: Manifest, repo: str | None) -> str:
-    return shlex.join(
-        ["build-c", "reproduce", repo or "manifest.json", *_source_options(manifest), "--out", "rebuilt"]
-    )
+    return shlex.join(["build-c", "reproduce", repo or "manifest.json", *_source_options(manifest), "--out", "rebuilt"])
 
 
 def build_commands(dataset: Dataset) -> list[str]:

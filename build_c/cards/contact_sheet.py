@@ -34,9 +34,7 @@ def contact_sheet(tiles: Mapping[Variant, Image.Image]) -> Image.Image:
     tile_height = max(tile.height for tile in tiles.values())
     columns = min(len(panels), {1: 6, 2: 4, 3: 3}.get(per_panel, 2))
     font = ImageFont.load_default(14)
-    panel_width = (
-        max(per_panel * (tile_width + _GAP), *(int(font.getlength(name)) + 24 for name in panels)) + _MARGIN
-    )
+    panel_width = max(per_panel * (tile_width + _GAP), *(int(font.getlength(name)) + 24 for name in panels)) + _MARGIN
     panel_height = _CAPTION + tile_height + _MARGIN
     size = columns * panel_width + _MARGIN, math.ceil(len(panels) / columns) * panel_height + _MARGIN
     sheet = Image.new("RGB", size, "white")

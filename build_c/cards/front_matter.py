@@ -16,9 +16,7 @@ class _Dumper(yaml.SafeDumper):
     pass
 
 
-_Dumper.add_representer(
-    _Text, lambda dumper, text: dumper.represent_scalar("tag:yaml.org,2002:str", text, '"')
-)
+_Dumper.add_representer(_Text, lambda dumper, text: dumper.represent_scalar("tag:yaml.org,2002:str", text, '"'))
 
 
 def split_name(variant: Variant) -> str:
@@ -50,8 +48,7 @@ def _configs(dataset: Dataset) -> dict[str, Any]:
     configs, infos = [], []
     for name, variants in dataset.variants_by_corruption.items():
         features: list[dict[str, Any]] = [
-            {"name": _Text(member), "dtype": "image"}
-            for member in manifest.settings.image_members(variants[0])
+            {"name": _Text(member), "dtype": "image"} for member in manifest.settings.image_members(variants[0])
         ]
         if class_names:
             features.append({"name": "cls", "dtype": {"class_label": {"names": class_names}}})
@@ -63,9 +60,7 @@ def _configs(dataset: Dataset) -> dict[str, Any]:
                 "config_name": name,
                 # Without the digest, `datasets` serves a rebuilt folder from its cache of the old one.
                 "description": f"build-c digest {manifest.digest}",
-                "data_files": [
-                    {"split": split_name(each), "path": f"data/{each}/*.tar"} for each in variants
-                ],
+                "data_files": [{"split": split_name(each), "path": f"data/{each}/*.tar"} for each in variants],
             }
         )
         # With the counts, `datasets` notices a missing shard.

@@ -15,7 +15,9 @@ def usage(dataset: Dataset, repo: str | None) -> str:
     where = repr(repo).replace("'", '"') if repo else '"."'
     if repo:
         fetch = "from huggingface_hub import snapshot_download\n"
-        root = f'root = snapshot_download({where}, repo_type="dataset", allow_patterns=["_info.json", "data/{variant}/*"])'
+        root = (
+            f'root = snapshot_download({where}, repo_type="dataset", allow_patterns=["_info.json", "data/{variant}/*"])'
+        )
     else:
         fetch, root = "", 'root = "."'
     parts = [

@@ -22,12 +22,8 @@ Source = Annotated[
         help="The images: a folder, an archive, arrays, shards or hf://datasets/ORG/NAME. Default: $BUILD_C_SOURCE, then the suite's dataset on the Hub.",
     ),
 ]
-Out = Annotated[
-    Path | None, Option(metavar="DIR", help="Where to build. Default: a folder named after the suite.")
-]
-Workers = Annotated[
-    int | None, Option(metavar="N", help="Processes to use. Default: one per available core.")
-]
+Out = Annotated[Path | None, Option(metavar="DIR", help="Where to build. Default: a folder named after the suite.")]
+Workers = Annotated[int | None, Option(metavar="N", help="Processes to use. Default: one per available core.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")]
 Labels = Annotated[
     Path | None,
@@ -39,9 +35,7 @@ Labels = Annotated[
 Annotations = Annotated[Path | None, Option(metavar="F", help="The COCO annotation file.")]
 NoiseMatrix = Annotated[
     Path | None,
-    Option(
-        metavar="F", help="Your copy of MNIST-C's pessimal_noise_matrix. Default: download it when needed."
-    ),
+    Option(metavar="F", help="Your copy of MNIST-C's pessimal_noise_matrix. Default: download it when needed."),
 ]
 
 # Each is an argument of `build_c.build` under the same name, with its default.
@@ -95,8 +89,7 @@ def _command(suite: str | None, options: tuple[str, ...]) -> Callable[..., None]
 
     keyword = inspect.Parameter.KEYWORD_ONLY
     parameters = [
-        inspect.Parameter(name, keyword, annotation=_OPTIONS[name][0], default=_OPTIONS[name][1])
-        for name in options
+        inspect.Parameter(name, keyword, annotation=_OPTIONS[name][0], default=_OPTIONS[name][1]) for name in options
     ]
     if suite is None:
         parameters.insert(0, inspect.Parameter("suite", keyword, annotation=_PackedSet))

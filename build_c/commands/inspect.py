@@ -11,9 +11,7 @@ from build_c.commands.options import Corruptions, Json, Severities, find_manifes
 app = typer.Typer()
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A dataset's folder.")]
-Recipe = Annotated[
-    str, typer.Option(metavar="NAME", help="imagenet, inception, tiny, cifar, mnist or imagenet-p.")
-]
+Recipe = Annotated[str, typer.Option(metavar="NAME", help="imagenet, inception, tiny, cifar, mnist or imagenet-p.")]
 
 
 @app.command("list", rich_help_panel="Inspect")

@@ -29,9 +29,7 @@ def evaluate(
             "width, channels) to class scores.",
         ),
     ],
-    out: Annotated[Path, typer.Option(metavar="F.csv", help="The results; a rerun resumes.")] = Path(
-        "results.csv"
-    ),
+    out: Annotated[Path, typer.Option(metavar="F.csv", help="The results; a rerun resumes.")] = Path("results.csv"),
     corruptions: Corruptions = None,
     severities: Severities = None,
     classes: Annotated[
@@ -58,9 +56,7 @@ def evaluate(
 
 @app.command(rich_help_panel=_PANEL)
 def score(
-    file: Annotated[
-        Path, typer.Argument(metavar="F.csv", help="From eval, or anyone's figures or predictions.")
-    ],
+    file: Annotated[Path, typer.Argument(metavar="F.csv", help="From eval, or anyone's figures or predictions.")],
     dataset: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The dataset measured on; predictions need its labels.")
     ] = None,
@@ -69,13 +65,9 @@ def score(
     ] = None,
     recipe: Annotated[
         str | None,
-        typer.Option(
-            metavar="NAME", help="For a file that names no dataset: imagenet, inception, tiny, cifar, …"
-        ),
+        typer.Option(metavar="NAME", help="For a file that names no dataset: imagenet, inception, tiny, cifar, …"),
     ] = None,
-    difficulty: Annotated[
-        int, typer.Option(min=1, max=3, metavar="1-3", help="ImageNet-P's difficulty.")
-    ] = 1,
+    difficulty: Annotated[int, typer.Option(min=1, max=3, metavar="1-3", help="ImageNet-P's difficulty.")] = 1,
     pm_k: Annotated[int, typer.Option(min=0, metavar="K", help="The k of a video set's pm-k accuracy.")] = 10,
     plot: Plot = None,
     as_json: Json = False,
@@ -106,9 +98,7 @@ def compare(
     clean: Annotated[
         list[str] | None, typer.Option(metavar="COL", help="Clean accuracy: once, or once per --shifted.")
     ] = None,
-    shifted: Annotated[
-        list[str] | None, typer.Option(metavar="COL", help="Shifted accuracy; repeatable.")
-    ] = None,
+    shifted: Annotated[list[str] | None, typer.Option(metavar="COL", help="Shifted accuracy; repeatable.")] = None,
     baseline: Annotated[
         list[str] | None,
         typer.Option(metavar="COL=VALUE", help="The models the line is fitted to; repeatable. Default: all."),
@@ -117,9 +107,7 @@ def compare(
         str | None, typer.Option(metavar="MODEL", help="Also give relative robustness against this model.")
     ] = None,
     seed: Annotated[int, typer.Option(min=0, metavar="N", help="The bootstrap's seed.")] = 0,
-    out: Annotated[
-        Path | None, typer.Option(metavar="F.csv", help="Save the joined table to a new file.")
-    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="F.csv", help="Save the joined table to a new file.")] = None,
     plot: Plot = None,
     as_json: Json = False,
 ) -> None:

@@ -62,17 +62,13 @@ def pull(
     corruptions: Corruptions = None,
     severities: Severities = None,
     revision: Annotated[str | None, typer.Option(metavar="REV", help="A branch, tag or commit.")] = None,
-    digest: Annotated[
-        str | None, typer.Option(metavar="HEX", help="Stop unless the dataset has this digest.")
-    ] = None,
+    digest: Annotated[str | None, typer.Option(metavar="HEX", help="Stop unless the dataset has this digest.")] = None,
     as_json: Json = False,
 ) -> None:
     """Download all or part of a published dataset, checking every hash. Run it again to resume or repair."""
     from build_c.hub.pull import pull as pull_dataset
 
-    pulled = pull_dataset(
-        repo, out, revision=revision, corruptions=corruptions, severities=severities, digest=digest
-    )
+    pulled = pull_dataset(repo, out, revision=revision, corruptions=corruptions, severities=severities, digest=digest)
     if as_json:
         print_json(asdict(pulled))
         return

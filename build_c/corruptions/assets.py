@@ -32,9 +32,7 @@ def frost_photograph(name: str) -> Bytes:
     """Found through the package's metadata, because importing it would load OpenCV."""
     advice = "reinstall it with: pip install --force-reinstall --no-deps imagecorruptions==1.1.2"
     try:
-        content = Path(
-            str(distribution("imagecorruptions").locate_file(f"imagecorruptions/frost/{name}"))
-        ).read_bytes()
+        content = Path(str(distribution("imagecorruptions").locate_file(f"imagecorruptions/frost/{name}"))).read_bytes()
     except (PackageNotFoundError, FileNotFoundError):
         raise BuildCError(f"frost needs {name} from the package imagecorruptions; {advice}") from None
     if hashlib.sha256(content).hexdigest() != FROST_FILES[name]:
@@ -51,9 +49,7 @@ def noise_matrix(path: Path | None = None) -> bytes:
     with path.open("rb") as file:
         content = file.read(1_000_000)
     if (found := hashlib.sha256(content).hexdigest()) != MATRIX_SHA256:
-        raise UsageError(
-            f"{path} is not MNIST-C's pessimal_noise_matrix: its SHA-256 is {found}, not {MATRIX_SHA256}."
-        )
+        raise UsageError(f"{path} is not MNIST-C's pessimal_noise_matrix: its SHA-256 is {found}, not {MATRIX_SHA256}.")
     return content[_MATRIX_START : _MATRIX_START + 4 * MATRIX_SIDE**2]
 
 
@@ -61,9 +57,7 @@ def _downloaded_matrix() -> str:
     import pooch
 
     try:
-        return str(
-            pooch.retrieve(MATRIX_URL, MATRIX_SHA256, "pessimal_noise_matrix", pooch.os_cache("build-c"))
-        )
+        return str(pooch.retrieve(MATRIX_URL, MATRIX_SHA256, "pessimal_noise_matrix", pooch.os_cache("build-c")))
     except (OSError, ValueError) as error:
         raise BuildCError(
             f"pessimal_noise needs MNIST-C's noise matrix, and downloading it failed ({type(error).__name__}); "

@@ -15,9 +15,7 @@ from build_c.errors import UsageError, unknown_name
 
 
 @overload
-def corrupt(
-    image: Bytes, name: str, severity: int, *, recipe: str = ..., seed: int = ..., key: str = ...
-) -> Bytes: ...
+def corrupt(image: Bytes, name: str, severity: int, *, recipe: str = ..., seed: int = ..., key: str = ...) -> Bytes: ...
 @overload
 def corrupt(
     image: Image.Image, name: str, severity: int, *, recipe: str = ..., seed: int = ..., key: str = ...
@@ -57,9 +55,7 @@ def _checked_pixels(image: Bytes | Image.Image) -> Bytes:
             raise UsageError(f'The image has mode {image.mode}; convert it first, with image.convert("RGB").')
         image = np.asarray(image)
     if not isinstance(image, np.ndarray):
-        raise UsageError(
-            f"The image must be a uint8 NumPy array or a PIL image, not a {type(image).__name__}."
-        )
+        raise UsageError(f"The image must be a uint8 NumPy array or a PIL image, not a {type(image).__name__}.")
     if image.dtype != np.uint8:
         raise UsageError(
             f"The image must be uint8, not {image.dtype}; "
@@ -68,9 +64,7 @@ def _checked_pixels(image: Bytes | Image.Image) -> Bytes:
     if image.ndim == 3 and image.shape[2] == 4:
         raise UsageError("The image has 4 channels (RGBA); drop the alpha channel with image[..., :3].")
     if image.ndim < 2 or image.shape[2:] not in ((), (1,), (3,)) or not image.size:
-        raise UsageError(
-            f"The image must have shape (H, W), (H, W, 1) or (H, W, 3), channels last; got {image.shape}."
-        )
+        raise UsageError(f"The image must have shape (H, W), (H, W, 1) or (H, W, 3), channels last; got {image.shape}.")
     if max(image.shape) > MAX_SIDE:
         raise UsageError(f"The image has shape {image.shape}, over the limit of {MAX_SIDE:,} pixels a side.")
     return image

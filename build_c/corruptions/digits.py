@@ -58,9 +58,7 @@ def stripe(image: Bytes, draws: Draws, nearest: bool) -> Bytes:
 
 
 def canny_edges(image: Bytes, draws: Draws, nearest: bool) -> Bytes:
-    return np.concatenate(
-        [skimage_canny(image[..., channel, None]) for channel in range(image.shape[2])], axis=2
-    )
+    return np.concatenate([skimage_canny(image[..., channel, None]) for channel in range(image.shape[2])], axis=2)
 
 
 def pessimal_noise(image: Bytes, draws: Draws, nearest: bool, *, norm: float, matrix: bytes) -> Bytes:
@@ -107,9 +105,7 @@ def _stroke_profile() -> Doubles:
 
 
 @kernel
-def _add_stroke(
-    levels: Floats, c0: float, r0: float, c1: float, r1: float, dotted: bool, profile: Doubles
-) -> None:
+def _add_stroke(levels: Floats, c0: float, r0: float, c1: float, r1: float, dotted: bool, profile: Doubles) -> None:
     height, width, channels = levels.shape
     for c in range(max(0, math.floor(c0)), min(width, math.ceil(c1)) if c0 != c1 else 0):
         middle = r0 + (c - c0) * (r1 - r0) / (c1 - c0)
@@ -139,9 +135,7 @@ def line(image: Bytes, draws: Draws, nearest: bool) -> Bytes:
 
 
 def dotted_line(image: Bytes, draws: Draws, nearest: bool) -> Bytes:
-    return _stroked(
-        image, [(0, _any_row(image, draws)), (image.shape[1] - 1, _any_row(image, draws))], dotted=True
-    )
+    return _stroked(image, [(0, _any_row(image, draws)), (image.shape[1] - 1, _any_row(image, draws))], dotted=True)
 
 
 def zigzag(image: Bytes, draws: Draws, nearest: bool) -> Bytes:

@@ -24,9 +24,7 @@ def _sobel(padded: Floats, euclidean: bool, along: Floats, down: Floats, magnitu
         for c in range(len(xs)):
             xs[c] = (above[c + 2] - above[c]) + two * (middle[c + 2] - middle[c]) + (below[c + 2] - below[c])
         for c in range(len(xs)):
-            ys[c] = (
-                (below[c] - above[c]) + two * (below[c + 1] - above[c + 1]) + (below[c + 2] - above[c + 2])
-            )
+            ys[c] = (below[c] - above[c]) + two * (below[c + 1] - above[c + 1]) + (below[c + 2] - above[c + 2])
         for c in range(len(xs)):
             sizes[c] = np.sqrt(xs[c] * xs[c] + ys[c] * ys[c]) if euclidean else abs(xs[c]) + abs(ys[c])
 
@@ -64,9 +62,7 @@ def _followed(marks: Bytes) -> Bytes:
 
 
 @kernel
-def _peaks_by_sector(
-    along: Floats, down: Floats, magnitude: Floats, low: float32, high: float32, marks: Bytes
-) -> None:
+def _peaks_by_sector(along: Floats, down: Floats, magnitude: Floats, low: float32, high: float32, marks: Bytes) -> None:
     for r in range(len(along)):
         above, middle, below = magnitude[r], magnitude[r + 1], magnitude[r + 2]
         xs, ys, target = along[r], down[r], marks[r + 1, 1:]

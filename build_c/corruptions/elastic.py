@@ -13,9 +13,7 @@ def _jittered_affine(height: int, width: int, jitter: float, draws: Draws) -> Af
     """The map from three jittered points back to where they were."""
     x, y, reach = width // 2, height // 2, min(height, width) // 3
     points = (x + reach, y + reach), (x + reach, y - reach), (x - reach, y - reach)
-    (x0, y0), (x1, y1), (x2, y2) = (
-        [value + draws.number(-jitter, jitter) for value in point] for point in points
-    )
+    (x0, y0), (x1, y1), (x2, y2) = ([value + draws.number(-jitter, jitter) for value in point] for point in points)
     area = (x0 - x1) * (y2 - y1) - (x2 - x1) * (y0 - y1)
     if not reach or abs(area) < 1e-6:  # the points of an image under 3 pixels across define no map
         return 1.0, 0.0, 0.0, 0.0, 1.0, 0.0
@@ -51,9 +49,7 @@ def elastic_transform(
 ) -> Bytes:  # fmt: skip
     """ImageNet-C reflects at the edges; MNIST-C reads zeros there."""
     height, width, _ = image.shape
-    positions = affine_positions(
-        _jittered_affine(height, width, jitter * unit, draws), height, width, snap=True
-    )
+    positions = affine_positions(_jittered_affine(height, width, jitter * unit, draws), height, width, snap=True)
     warped = sample_among_zeros(image, positions) if as_mnist else sample(image, positions)
     for axis, size in enumerate((width, height)):
         field = smooth_field(draws.uniform((height, width, 1)), sigma * unit)[..., 0]

@@ -175,9 +175,7 @@ def smooth_field(field: Floats, sigma: float) -> Floats:
     # in ImageNet-C those left out would move a pixel by about a thousandth of its width.
     to_rows, from_rows, row_gains = _cosine_modes(height, sigma)
     from_columns, to_columns, column_gains = _cosine_modes(width, sigma)
-    modes = (
-        matrix_product(matrix_product(to_rows, rows(field)), to_columns) * row_gains[:, None] * column_gains
-    )
+    modes = matrix_product(matrix_product(to_rows, rows(field)), to_columns) * row_gains[:, None] * column_gains
     return matrix_product(from_rows, matrix_product(modes, from_columns)).reshape(field.shape)
 
 
@@ -235,9 +233,7 @@ def disk_weights(radius: float, alias_sigma: float) -> Doubles:
     bell = _bell(np.arange(-smoothing, smoothing + 1), alias_sigma)
     for _axis in range(2):
         mirrored = grid[padded_indices(len(grid), smoothing, smoothing, "reflect")]
-        grid = sum(
-            (weight * mirrored[k : k + len(grid)] for k, weight in enumerate(bell)), np.zeros_like(grid)
-        ).T
+        grid = sum((weight * mirrored[k : k + len(grid)] for k, weight in enumerate(bell)), np.zeros_like(grid)).T
     return grid
 
 

@@ -38,8 +38,7 @@ def _bases(side: int) -> Floats:
     basis = np.array(
         [
             [
-                math.sqrt((2 if u else 1) / side)
-                * portable.sin_cos(math.pi * u * (2 * x + 1) / (2 * side))[1]
+                math.sqrt((2 if u else 1) / side) * portable.sin_cos(math.pi * u * (2 * x + 1) / (2 * side))[1]
                 for x in range(side)
             ]
             for u in range(8)
@@ -140,9 +139,7 @@ def _round_trip(
                 for c in range(width, stride):
                     planes[plane, r * stride + c] = planes[plane, r * stride + width - 1]
         for plane in range(channels):
-            _compress_plane(
-                planes[plane], 16 if plane else 8, large if plane else small, steps[min(plane, 1)], scratch
-            )
+            _compress_plane(planes[plane], 16 if plane else 8, large if plane else small, steps[min(plane, 1)], scratch)
         for r in range(min(16, height - top)):
             target, ys = out[top + r], planes[0, r * stride :]
             if channels == 1:
@@ -153,9 +150,7 @@ def _round_trip(
                 for c in range(width):
                     y = ys[c] + middle
                     target[3 * c] = byte(y + float32(1.402) * reds[c], True)
-                    target[3 * c + 1] = byte(
-                        y - float32(0.344136) * blues[c] - float32(0.714136) * reds[c], True
-                    )
+                    target[3 * c + 1] = byte(y - float32(0.344136) * blues[c] - float32(0.714136) * reds[c], True)
                     target[3 * c + 2] = byte(y + float32(1.772) * blues[c], True)
 
 

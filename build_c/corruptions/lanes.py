@@ -36,9 +36,7 @@ def _compiled_as(result: Callable[..., Any], emit: Callable[..., Any]) -> Callab
 
         @lower_builtin(function, types.VarArg(types.Any))  # type: ignore[untyped-decorator]
         def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            values = [
-                _unpacked(context, builder, *pair) for pair in zip(signature.args, arguments, strict=True)
-            ]
+            values = [_unpacked(context, builder, *pair) for pair in zip(signature.args, arguments, strict=True)]
             vector = emit(builder, *values)
             return context.get_dummy_value() if signature.return_type == types.none else vector
 
@@ -92,9 +90,7 @@ def load8(array: Floats, start: Any) -> Lanes:
 
 @_compiled_as(
     lambda array, start, lanes: types.none,
-    lambda builder, data, start, lanes: builder.store(
-        lanes, _address(builder, data, start, lanes.type.count), align=4
-    ),
+    lambda builder, data, start, lanes: builder.store(lanes, _address(builder, data, start, lanes.type.count), align=4),
 )
 def store(array: Floats, start: Any, lanes: Lanes) -> None:
     array[start + np.arange(len(lanes))] = lanes

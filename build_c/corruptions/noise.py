@@ -13,9 +13,7 @@ from build_c.corruptions.tones import published_bytes
 
 
 @kernel
-def _add_normal(
-    image: Bytes, normal: Floats, fixed: float32, proportional: float32, nearest: bool, out: Bytes
-) -> None:
+def _add_normal(image: Bytes, normal: Floats, fixed: float32, proportional: float32, nearest: bool, out: Bytes) -> None:
     for i in range(len(out)):
         level = float32(image[i])
         out[i] = byte(level + (fixed + proportional * level) * normal[i], nearest)
@@ -88,9 +86,7 @@ def _shot_table(photons: int, nearest: bool) -> NDArray[uint32]:
     rates = np.arange(256)[:, None] / 255 * photons
     ratios = np.concatenate([portable.exp(-rates), rates / np.arange(1, photons)], axis=1)
     at_most = np.concatenate([np.cumsum(np.cumprod(ratios, axis=1), axis=1), np.ones((256, 1))], axis=1)
-    levels, first_counts = np.unique(
-        published_bytes(np.arange(photons + 1) / photons, nearest), return_index=True
-    )
+    levels, first_counts = np.unique(published_bytes(np.arange(photons + 1) / photons, nearest), return_index=True)
     masses = np.maximum(np.diff(at_most[:, np.append(first_counts[1:] - 1, photons)], axis=1, prepend=0), 0)
     cells = 1 << (len(levels) - 1).bit_length()
     spare = cells - len(levels)

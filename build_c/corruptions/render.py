@@ -65,13 +65,10 @@ def corruption(recipe: str, step: Variant, noise_matrix: bytes | None = None) ->
 
 
 class Renderer:
-    def __init__(
-        self, recipe: str, variants: Sequence[Variant], seed: int, noise_matrix: bytes | None = None
-    ) -> None:
+    def __init__(self, recipe: str, variants: Sequence[Variant], seed: int, noise_matrix: bytes | None = None) -> None:
         self._seed, self._crops = seed, recipe == SEQUENCE_RECIPE
         self._chains = [
-            [(step, corruption(recipe, step, noise_matrix)) for step in steps(recipe, variant)]
-            for variant in variants
+            [(step, corruption(recipe, step, noise_matrix)) for step in steps(recipe, variant)] for variant in variants
         ]
 
     def render(self, image: Bytes, key: str) -> Iterator[Bytes]:

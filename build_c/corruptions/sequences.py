@@ -100,10 +100,7 @@ def _spatter(big: Bytes, draws: Draws) -> Iterator[Bytes]:
         yield under_water(image, liquid, 0.6, False)
         tall = np.pad(liquid, ((2, 1), (0, 0), (0, 0)))
         liquid = (
-            float32(0.7) * tall[:-3]
-            + float32(0.15) * tall[1:-2]
-            + float32(0.1) * tall[2:-1]
-            + float32(0.05) * tall[3:]
+            float32(0.7) * tall[:-3] + float32(0.15) * tall[1:-2] + float32(0.1) * tall[2:-1] + float32(0.05) * tall[3:]
         )
         liquid[liquid < 1e-12] = 0  # before the trails become denormal
 
@@ -129,8 +126,6 @@ def frames(big: Bytes, name: str, difficulty: int, draws: Draws) -> Iterator[Byt
     if name in _NOISES:
         add_noise, parameter, values = _NOISES[name]
         yield (image := crop(big))
-        yield from (
-            add_noise(image, draws, False, **{parameter: values[difficulty - 1]}) for _ in _FRAMES[1:]
-        )
+        yield from (add_noise(image, draws, False, **{parameter: values[difficulty - 1]}) for _ in _FRAMES[1:])
     else:
         yield from _PERTURBATIONS[name](big, draws)

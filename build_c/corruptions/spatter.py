@@ -22,9 +22,7 @@ def _scale_and_cut(field: Floats, offset: float32, gain: float32, threshold: flo
         field[i] = value if value >= threshold else float32(0)
 
 
-def liquid_layer(
-    image: Bytes, draws: Draws, mean: float, sigma: float, smooth: float, threshold: float
-) -> Floats:
+def liquid_layer(image: Bytes, draws: Draws, mean: float, sigma: float, smooth: float, threshold: float) -> Floats:
     layer = gauss(draws.normal((*image.shape[:2], 1)), smooth)
     _scale_and_cut(layer.ravel(), float32(mean), float32(sigma), float32(threshold))
     return layer

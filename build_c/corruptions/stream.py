@@ -145,9 +145,7 @@ def _normal_quantiles() -> tuple[Floats, Floats]:
     step = 1 / 1024
     edges = np.arange(-8 * 1024, 1) * step
     middles = edges[:-1] + step / 2
-    below = (
-        np.concatenate([[0], np.cumsum(portable.exp(-middles * middles / 2))]) * step / math.sqrt(2 * math.pi)
-    )
+    below = np.concatenate([[0], np.cumsum(portable.exp(-middles * middles / 2))]) * step / math.sqrt(2 * math.pi)
 
     def quantiles(probabilities: NDArray[np.float64]) -> Floats:
         cell = np.searchsorted(below, probabilities) - 1

@@ -117,9 +117,9 @@ def _saturate(image: Bytes, factor: float32, shift: float32, out: Bytes) -> None
 
 def saturate(image: Bytes, draws: Draws, nearest: bool, *, factor: float, shift: float) -> Bytes:
     if image.shape[2] == 1:  # what the same picture in RGB would give, made grey again
-        return greyscale(
-            saturate(image.repeat(3, axis=2), draws, nearest, factor=factor, shift=shift), draws, nearest
-        )[..., :1].copy()
+        return greyscale(saturate(image.repeat(3, axis=2), draws, nearest, factor=factor, shift=shift), draws, nearest)[
+            ..., :1
+        ].copy()
     out = np.empty_like(image)
     _saturate(image.ravel(), float32(factor), float32(shift), out.ravel())
     return out

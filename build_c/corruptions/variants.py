@@ -92,9 +92,7 @@ def choose_among(
 def in_order(recipe: str | None, variants: Iterable[Variant]) -> tuple[Variant, ...]:
     """One fixed order, so that a dataset does not depend on how its variants were asked for."""
     rank = {name: index for index, name in enumerate(["clean", *(entries(recipe) if recipe else ())])}
-    return tuple(
-        sorted(set(variants), key=lambda variant: (rank.get(variant.corruption, len(rank)), variant))
-    )
+    return tuple(sorted(set(variants), key=lambda variant: (rank.get(variant.corruption, len(rank)), variant)))
 
 
 def parse_severities(severities: Severities) -> tuple[int, ...]:

@@ -55,9 +55,7 @@ def _snow(image: Bytes, layer: Bytes, veil: float32, nearest: bool, both: Floats
 
 def under_snow(image: Bytes, layer: Bytes, keep: float, nearest: bool) -> Bytes:
     out = np.empty_like(image)
-    _snow(
-        image.ravel(), layer.ravel(), float32(1 - keep), nearest, np.empty(layer.size, float32), out.ravel()
-    )
+    _snow(image.ravel(), layer.ravel(), float32(1 - keep), nearest, np.empty(layer.size, float32), out.ravel())
     return out
 
 
@@ -87,16 +85,12 @@ def _frost_texture(name: str, scale: float, channels: int) -> Bytes:
     if channels == 1:
         # As OpenCV reads a grey image: libpng mixes the channels in linear light, libjpeg as they are.
         gamma, levels = 2.2 if name.endswith(".png") else 1.0, np.arange(256.0)
-        light, bounds = (
-            portable.exp(gamma * portable.log(np.maximum(x, 1e-9))) for x in (levels, levels + 0.5)
-        )
+        light, bounds = (portable.exp(gamma * portable.log(np.maximum(x, 1e-9))) for x in (levels, levels + 0.5))
         mixed = sum((share * light)[texture[..., channel]] for channel, share in enumerate(LUMA))
         texture = np.searchsorted(bounds, mixed).astype(uint8)[..., None]
     if scale == 1:
         return texture
-    return rescaled_window(
-        texture, scale, 0, 0, round(texture.shape[0] * scale), round(texture.shape[1] * scale)
-    )
+    return rescaled_window(texture, scale, 0, 0, round(texture.shape[0] * scale), round(texture.shape[1] * scale))
 
 
 @lru_cache(maxsize=8)
@@ -166,9 +160,7 @@ def _refine(coarse: Floats, noise: Floats, amplitude: float32, centres: Floats, 
     for r in range(n):
         upper, lower, drawn, centre = coarse[r], coarse[(r + 1) % n], noise[0, r], centres[r]
         for c in range(n):
-            centre[c + 1] = (
-                (upper[c] + upper[c + 1]) + (lower[c] + lower[c + 1])
-            ) * quarter + amplitude * drawn[c]
+            centre[c + 1] = ((upper[c] + upper[c + 1]) + (lower[c] + lower[c + 1])) * quarter + amplitude * drawn[c]
         centre[0] = centre[n]
     for r in range(n):
         upper, lower, centre, above = coarse[r], coarse[(r + 1) % n], centres[r], centres[(r + n - 1) % n]

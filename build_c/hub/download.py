@@ -31,9 +31,7 @@ def require_shards(snapshot: Snapshot, shards: Sequence[Shard], root: Path) -> N
             raise BuildCError(f"{shard.path} in {repo} is not the file that its manifest describes.")
     needed, free = sum(shard.size for shard in shards), shutil.disk_usage(root).free
     if needed > free:
-        raise BuildCError(
-            f"The download takes {format_size(needed)}, but {root} has {format_size(free)} free."
-        )
+        raise BuildCError(f"The download takes {format_size(needed)}, but {root} has {format_size(free)} free.")
 
 
 def download_shards(snapshot: Snapshot, shards: Sequence[Shard], root: Path, scratch: Path) -> None:

@@ -115,9 +115,7 @@ def _refusal(error: errors.HfHubHTTPError, repo: str, token: str | None, writing
     if status == 401 and writing:
         return f"You are not logged in to the Hub; {_LOG_IN}."
     if status == 401:
-        return (
-            f"There is no such repository as {repo}, or it is private and you are not logged in; {_LOG_IN}."
-        )
+        return f"There is no such repository as {repo}, or it is private and you are not logged in; {_LOG_IN}."
     if status == 403:
         need = "write" if writing else "read"
         return f"No access to {repo}: your token has no permission to {need} there ({words})."

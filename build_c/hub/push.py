@@ -56,9 +56,7 @@ def push(
             "who accept them; add --accept-imagenet-terms to answer for that, or push with --manifest-only."
         )
     if problems := verify(dataset.root).problems:
-        raise BuildCError(
-            f"Nothing was pushed, because {dataset.root} does not verify: {some_of(problems, 3)}"
-        )
+        raise BuildCError(f"Nothing was pushed, because {dataset.root} does not verify: {some_of(problems, 3)}")
     release = prepare_release(dataset, repo, manifest_only=manifest_only)
     sizes = release.sizes
     plan = Pushed(repo, None, release.tag, dataset.manifest.digest, not public, sizes, sum(sizes.values()))
@@ -120,9 +118,7 @@ def _check_replaceable(release: Release, head: Snapshot) -> None:
     others = [path for path in head.files if not _SHARD_PATH.fullmatch(path) and path not in DESCRIPTIONS]
     is_ours = MANIFEST_NAME in head.files or any(map(_SHARD_PATH.fullmatch, head.files))
     in_the_way = [
-        path
-        for path in others
-        if path.startswith("data/") or not (is_ours or path.startswith((".", "LICEN")))
+        path for path in others if path.startswith("data/") or not (is_ours or path.startswith((".", "LICEN")))
     ]
     if in_the_way:
         raise BuildCError(f"{repo} holds something else ({some_of(in_the_way, 3)}); name another repository.")
@@ -221,9 +217,7 @@ def _changed_on_the_way(head: Snapshot, paths: list[str]) -> BuildCError:
 
 def _create_tag(head: Snapshot, tag: str) -> Snapshot:
     """Tag `head`, and return where the tag points: `exist_ok` hides one that was already elsewhere."""
-    create = partial(
-        HfApi().create_tag, head.repo, tag=tag, revision=head.commit, repo_type="dataset", exist_ok=True
-    )
+    create = partial(HfApi().create_tag, head.repo, tag=tag, revision=head.commit, repo_type="dataset", exist_ok=True)
     ask(head.repo, create, writing=True)
     tagged = resolve(head.repo, tag)
     return head if tagged.commit == head.commit else tagged

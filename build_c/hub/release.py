@@ -77,10 +77,7 @@ def prepare_release(dataset: Dataset, repo: str, *, manifest_only: bool) -> Rele
         if (root / name).is_file() and not (root / name).is_symlink():
             descriptions[name] = (root / name).read_bytes()
     descriptions |= {CHECKSUMS_NAME: dataset.checksums(encoded), MANIFEST_NAME: encoded}
-    if (
-        len(manifest.shards) + len(descriptions) >= MAX_FILES
-        or len(manifest.source.blocks) > MAX_FILES_IN_A_FOLDER
-    ):
+    if len(manifest.shards) + len(descriptions) >= MAX_FILES or len(manifest.source.blocks) > MAX_FILES_IN_A_FOLDER:
         raise BuildCError(
             f"{len(manifest.shards):,} shards are over the Hub's limit of {MAX_FILES:,} files, "
             f"{MAX_FILES_IN_A_FOLDER:,} in a folder; build with a larger --shard-size."

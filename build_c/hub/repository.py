@@ -52,9 +52,7 @@ class Snapshot:
     @cached_property
     def files(self) -> dict[str, RepoFile]:
         def listing() -> dict[str, RepoFile]:
-            tree = HfApi().list_repo_tree(
-                self.repo, recursive=True, revision=self.commit, repo_type="dataset"
-            )
+            tree = HfApi().list_repo_tree(self.repo, recursive=True, revision=self.commit, repo_type="dataset")
             return {entry.path: entry for entry in tree if isinstance(entry, RepoFile)}
 
         return ask(self.repo, listing, retry=False)  # the client repeats these requests itself

@@ -29,9 +29,7 @@ def claimed(root: Path) -> Iterator[Path]:
     try:
         lock.acquire(timeout=1)  # time for a killed build's workers to notice and go
     except Timeout:
-        raise BuildCError(
-            f"{root} is in use by another build-c; wait for it or choose another --out."
-        ) from None
+        raise BuildCError(f"{root} is in use by another build-c; wait for it or choose another --out.") from None
     try:
         yield work
     finally:

@@ -185,8 +185,6 @@ def _check_complete(manifest: Manifest, path: Path) -> None:
         or sum(block.samples for block in blocks) != manifest.source.samples
         or len({shard.path for shard in manifest.shards}) != len(manifest.shards)
         or len(manifest.shards) != len(variants) * len(blocks)
-        or any(
-            (shard.path, shard.samples) != pair for shard, pair in zip(manifest.shards, expected, strict=True)
-        )
+        or any((shard.path, shard.samples) != pair for shard, pair in zip(manifest.shards, expected, strict=True))
     ):
         raise BuildCError(f"{path} was edited: its shards do not hold every sample once in every variant.")

@@ -54,9 +54,6 @@ def details(dataset: Dataset) -> str:
             headline(dataset),
             "settings  " + ", ".join(f"{name} {facts[name]}" for name in names if facts[name] is not None),
             "built by  " + ", ".join(f"{name} {version}" for name, version in facts["libraries"].items()),
-            *(
-                f"  {name:{width}}  {' '.join(map(str, levels))}"
-                for name, levels in facts["variants"].items()
-            ),
+            *(f"  {name:{width}}  {' '.join(map(str, levels))}" for name, levels in facts["variants"].items()),
         ]
     )

@@ -52,9 +52,7 @@ def compared(result: Verification, folder: Path, other: Manifest) -> Verificatio
     if result.digest is None:
         return result
     causes = differences(open_dataset(folder, check_digest=False).manifest, other)
-    return replace(
-        result, problems=(*result.problems, *(f"differs from the other: {cause}" for cause in causes))
-    )
+    return replace(result, problems=(*result.problems, *(f"differs from the other: {cause}" for cause in causes)))
 
 
 def damaged_shards(root: Path, shards: Sequence[Shard]) -> dict[Shard, str]:

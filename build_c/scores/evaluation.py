@@ -41,9 +41,7 @@ def evaluate(
     dataset = open_dataset(folder)
     manifest, settings = dataset.manifest, dataset.manifest.settings
     if not manifest.classes and settings.recipe != SEQUENCE_RECIPE:
-        raise UsageError(
-            f"{folder} has no class labels, so there is no accuracy; build it from labelled images."
-        )
+        raise UsageError(f"{folder} has no class labels, so there is no accuracy; build it from labelled images.")
     if out.is_dir():
         raise UsageError(f"--out {out} is a folder; name a file, such as results.csv.")
     chosen = choose_among(settings.recipe, dataset.variants, corruptions, severities)
@@ -74,9 +72,7 @@ class _Job:
     def run(self, chosen: Sequence[Variant]) -> None:
         to_do, settings = self._resume(chosen), self.inference.dataset.manifest.settings
         images = sum(
-            shard.samples * len(settings.image_members(variant))
-            for variant in to_do
-            for shard in to_do[variant]
+            shard.samples * len(settings.image_members(variant)) for variant in to_do for shard in to_do[variant]
         )
         if not images:
             return
@@ -100,9 +96,7 @@ class _Job:
                 elif variant in to_do:
                     to_do[variant] = to_do[variant][-stamp.shards_left :]
         if lost := self.listed - self.results.measures.keys() - to_do.keys():
-            raise UsageError(
-                f"{self.store.folder} lacks {min(lost)}, which {self.out} lists; choose another --out."
-            )
+            raise UsageError(f"{self.store.folder} lacks {min(lost)}, which {self.out} lists; choose another --out.")
         if self.store.folder.exists():
             say(f"Resuming: {len(chosen) - len(to_do)} of {len(chosen)} variants are done.")
         if self.results.measures.keys() != self.listed:

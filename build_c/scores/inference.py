@@ -53,9 +53,7 @@ class Inference:
         for batch in self._batches(self._decoded(wanted(), variant, frames)):
             rankings.append(self._rank(batch))
             done(len(batch))
-        per_sample = (
-            np.concatenate(rankings).reshape(len(keys), frames, -1) if keys else np.empty(0, np.int32)
-        )
+        per_sample = np.concatenate(rankings).reshape(len(keys), frames, -1) if keys else np.empty(0, np.int32)
         return predictions_table(variant, keys, truths, per_sample)
 
     def _decoded(self, samples: Iterator[StoredSample], variant: Variant, frames: int) -> Iterator[Batch]:

@@ -62,9 +62,7 @@ class ModelTable:
         for condition in conditions:
             name, _, value = (part.strip() for part in condition.partition("="))
             if not value:
-                raise UsageError(
-                    f"--baseline is written COLUMN=VALUE, like kind=standard; got {condition!r}."
-                )
+                raise UsageError(f"--baseline is written COLUMN=VALUE, like kind=standard; got {condition!r}.")
             held = self.cells[self.column(name)]
             cells = [str(held.get(model, "")) for model in self.models]
             matches = [cell.casefold() == value.casefold() for cell in cells]
@@ -79,9 +77,7 @@ class ModelTable:
     def write(self, path: Path) -> None:
         if path.exists():
             raise UsageError(f"{path} exists already; choose a new file for --out.")
-        shares = [
-            name for name, held in self.cells.items() if any(isinstance(v, float) for v in held.values())
-        ]
+        shares = [name for name, held in self.cells.items() if any(isinstance(v, float) for v in held.values())]
         rows: list[list[str | float | None]] = [[f"{n} (%)" if n in shares else n for n in self.cells]]
         for model in self.models:
             values = (held.get(model) for held in self.cells.values())
@@ -133,9 +129,7 @@ def _add_table(table: ModelTable, sheet: Sheet, wanted: set[str], text: set[str]
         if not model:
             raise sheet.error(row, "the model has no name.")
         if model in lines:
-            raise sheet.error(
-                row, f"the model {model!r} is a duplicate of line {lines[model]}; keep one row."
-            )
+            raise sheet.error(row, f"the model {model!r} is a duplicate of line {lines[model]}; keep one row.")
         lines[model] = row.line
     table.models.update(dict.fromkeys(lines))
     headings = {i: without_unit(heading) for i, heading in enumerate(sheet.header) if heading and i != names}
@@ -160,9 +154,7 @@ def _add_results(table: ModelTable, evaluated: list[tuple[Path, Results]]) -> No
     by_dataset = defaultdict(list)
     for path, results in evaluated:
         origin = results.origin
-        subset = (
-            "" if origin.classes in ("", ALL_CLASSES) else f"-on-{class_list_name(origin.classes)}-classes"
-        )
+        subset = "" if origin.classes in ("", ALL_CLASSES) else f"-on-{class_list_name(origin.classes)}-classes"
         by_dataset[(origin.dataset or results.origin.suite + "-c") + subset].append((path, results))
     for name, files in by_dataset.items():
         if len({(results.origin.digest, results.origin.classes) for _, results in files}) > 1:

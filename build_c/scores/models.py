@@ -34,9 +34,7 @@ class Model:
                 output = output.detach().float().cpu().numpy()
             scores = np.asarray(output, dtype=np.float64)
         except Exception as error:
-            raise BuildCError(
-                f"{self.name} failed on a batch of shape {batch.shape}: {_line(error)}"
-            ) from error
+            raise BuildCError(f"{self.name} failed on a batch of shape {batch.shape}: {_line(error)}") from error
         if scores.ndim != 2 or len(scores) != len(batch):
             raise BuildCError(
                 f"{self.name} must return one row of class scores per image, but for {len(batch)} images it "
@@ -79,9 +77,7 @@ def _timm_model(name: str) -> Model:
     else:
         address = f"hf-hub:{name}" if "/" in name and ":" not in name else name
     if ":" not in address and not timm.is_model(address):
-        raise UsageError(
-            f"timm has no model {name!r}; give a timm name, a Hub id, a folder or module:function."
-        )
+        raise UsageError(f"timm has no model {name!r}; give a timm name, a Hub id, a folder or module:function.")
     try:
         network = timm.create_model(address, pretrained=True).eval()
     except Exception as error:
@@ -92,13 +88,9 @@ def _timm_model(name: str) -> Model:
     device = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
     network.to(device, memory_format=torch.channels_last)
     config = timm.data.resolve_model_data_config(network)
-    mean, deviation = (
-        torch.tensor(config[part], device=device).view(1, -1, 1, 1) for part in ("mean", "std")
-    )
+    mean, deviation = (torch.tensor(config[part], device=device).view(1, -1, 1, 1) for part in ("mean", "std"))
     fixed_size = tuple(config["input_size"][1:]) if network.pretrained_cfg.get("fixed_input_size") else None
-    resizing = (
-        f"; images that are not {fixed_size[0]}×{fixed_size[1]} are resized whole" if fixed_size else ""
-    )
+    resizing = f"; images that are not {fixed_size[0]}×{fixed_size[1]} are resized whole" if fixed_size else ""
     say(f"Running {name} on {device}{resizing}.")
 
     def run(batch: Batch) -> Any:

@@ -96,9 +96,7 @@ def plot_score(score: Score, path: Path) -> None:
         title = origin.model + (f" on {origin.dataset}" if origin.dataset else "")
         details = [f"{score.results.samples:,} samples"] if score.results.samples else []
         details += ["95% intervals"] if any(line.figures[shown].interval for line in lines.values()) else []
-        details += (
-            ["grey: not in the benchmark"] if as_bars and groups.keys() & {"extra", "composite"} else []
-        )
+        details += ["grey: not in the benchmark"] if as_bars and groups.keys() & {"extra", "composite"} else []
         details += ["not the standard benchmark"] if score.reasons else []
         axes[0].figure.suptitle(
             "\n".join(filter(None, [title, fill("; ".join(details), 60 if len(axes) == 1 else 90)])),
@@ -154,9 +152,7 @@ def plot_comparisons(comparisons: Sequence[Comparison], path: Path) -> None:
         for panel, comparison in zip(axes, comparisons, strict=True):
             _draw_scatter(panel, comparison)
         entries = {
-            label: handle
-            for panel in axes
-            for handle, label in zip(*panel.get_legend_handles_labels(), strict=True)
+            label: handle for panel in axes for handle, label in zip(*panel.get_legend_handles_labels(), strict=True)
         }
         columns = len(entries) if len(axes) > 1 else 3
         axes[0].figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)
@@ -172,9 +168,7 @@ def _draw_scatter(axes: Axes, comparison: Comparison) -> None:
         ("other models", drawn & ~comparison.baseline, _COLOURS[1], "^"),
     ):
         if which.any():
-            axes.scatter(
-                x[which], y[which], 13, colour, marker=marker, alpha=0.75, linewidths=0, label=label, zorder=3
-            )
+            axes.scatter(x[which], y[which], 13, colour, marker=marker, alpha=0.75, linewidths=0, label=label, zorder=3)
     across = logistic(np.linspace(logit(x_limits)[0], logit(x_limits)[1], 100))
     axes.plot(across, trend.predict(across), color="0.15", linewidth=1, label="baseline fit", zorder=4)
     if (band := trend.band(across)) is not None:
@@ -192,9 +186,7 @@ def _draw_scatter(axes: Axes, comparison: Comparison) -> None:
             on_left = logit(x[index]) < logit(x_limits).mean()
             offset, side = ((6, -3), "left") if on_left else ((-6, 3), "right")
             point = (x[index], y[index])
-            axes.annotate(
-                comparison.models[index], point, offset, textcoords="offset points", ha=side, size=7
-            )
+            axes.annotate(comparison.models[index], point, offset, textcoords="offset points", ha=side, size=7)
 
 
 def _limits(shares: Values) -> Values:

@@ -55,9 +55,7 @@ def truth_of(sample: StoredSample, packed: bool) -> Truth:
         raise BuildCError(f"The label of {sample.key!r} is damaged: {error}.") from error
 
 
-def predictions_table(
-    variant: Variant, keys: Sequence[str], truths: Sequence[Truth], rankings: Ranking
-) -> pa.Table:
+def predictions_table(variant: Variant, keys: Sequence[str], truths: Sequence[Truth], rankings: Ranking) -> pa.Table:
     if not keys:
         return _SCHEMA.empty_table()
     frames = pa.FixedSizeListArray.from_arrays(rankings.ravel(), rankings.shape[2])

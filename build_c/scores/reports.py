@@ -71,9 +71,7 @@ def _corruption_table(score: Score) -> str:
     def add(name: str, line: Line) -> None:
         cells = [_value(line.severities.get(level, {}).get(shown), shown) for level in levels]
         cells += [_value(line.figures.get(column), column) for column in columns]
-        rows.append(
-            [name, *cells, _interval(line.figures[shown].interval if shown in line.figures else None)]
-        )
+        rows.append([name, *cells, _interval(line.figures[shown].interval if shown in line.figures else None)])
 
     counted = {variant.corruption for variant in score.counted}
     sections: dict[str, list[str]] = {}
@@ -106,9 +104,7 @@ def comparison_text(report: dict[str, Any]) -> str:
         blocks += [_aligned(rows), "\n".join(shift["notes"])]
     if report["correlations"]:
         rows = [["shift", "shift", "r", "models"]]
-        rows += [
-            [*pair["shifts"], _signed(pair["r"]), str(pair["models"])] for pair in report["correlations"]
-        ]
+        rows += [[*pair["shifts"], _signed(pair["r"]), str(pair["models"])] for pair in report["correlations"]]
         blocks.append(f"Correlation of effective robustness, outside the baseline\n{_aligned(rows, (0, 1))}")
     return "\n\n".join(filter(None, [*blocks, "\n".join(report["table_notes"])]))
 
@@ -129,11 +125,7 @@ def _interval(interval: Sequence[float] | None, prefix: str = "", digits: int = 
 def _aligned(rows: list[list[str]], left: tuple[int, ...] = (0,)) -> str:
     widths = [max(map(len, column)) for column in zip_longest(*rows, fillvalue="")]
     lines = (
-        (
-            cell.ljust(widths[i]) if i in left else cell.rjust(widths[i])
-            for i, cell in enumerate(row)
-            if widths[i]
-        )
+        (cell.ljust(widths[i]) if i in left else cell.rjust(widths[i]) for i, cell in enumerate(row) if widths[i])
         for row in rows
     )
     return "\n".join("  ".join(line).rstrip() for line in lines)

@@ -134,9 +134,7 @@ def read_figures(sheet: Sheet, given: Origin | None = None, recipe: str | None =
         assumed = recipe or _likely_recipe(variants, columns)
         origin = Origin(origin.model, suite=_PUBLISHED_SUITES.get(assumed, assumed), recipe=assumed)
         if assumed == "imagenet" and not recipe:
-            notes.append(
-                "The file names no dataset, so it is taken as ImageNet-C at 224; if not, give --recipe."
-            )
+            notes.append("The file names no dataset, so it is taken as ImageNet-C at 224; if not, give --recipe.")
     if recipe and recipe != origin.recipe:
         raise UsageError(f"{sheet.path} was measured with the recipe {origin.recipe}, not {recipe}.")
     measures: dict[Variant, Measures] = {}
@@ -146,9 +144,7 @@ def read_figures(sheet: Sheet, given: Origin | None = None, recipe: str | None =
         if variant in lines:
             raise sheet.error(row, f"{variant} is a duplicate of line {lines[variant]}; keep one row.")
         lines[variant] = row.line
-        held = {
-            name: np.array([values[index]]) for name, values in columns.items() if values[index] is not None
-        }
+        held = {name: np.array([values[index]]) for name, values in columns.items() if values[index] is not None}
         if held:
             measures[variant] = held
         else:
@@ -185,9 +181,7 @@ def _read_measures(sheet: Sheet, rows: list[Row]) -> dict[str, list[float | None
         if (column := sheet.column(*headings)) is not None:
             is_share = name != "top5_distance"
             sheet.check_unit(rows, [column] if is_share else [])
-            columns[name] = (
-                sheet.shares(rows, column) if is_share else [sheet.figure(r, column) for r in rows]
-            )
+            columns[name] = sheet.shares(rows, column) if is_share else [sheet.figure(r, column) for r in rows]
     if "error" in columns:
         from_error = [None if error is None else 1 - error for error in columns.pop("error")]
         stated = columns.setdefault("accuracy", from_error)

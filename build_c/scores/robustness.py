@@ -61,9 +61,7 @@ class Comparison:
     def as_json(self) -> dict[str, Any]:
         scored = np.flatnonzero(np.isfinite(self.effective))
         band = self.trend.band(self.clean[scored])
-        intervals = (
-            {} if band is None else dict(zip(scored, (self.shifted[scored] - band[::-1]).T, strict=True))
-        )
+        intervals = {} if band is None else dict(zip(scored, (self.shifted[scored] - band[::-1]).T, strict=True))
         models = {}
         for index in np.flatnonzero(np.isfinite(self.clean + self.shifted)):
             models[self.models[index]] = {
@@ -123,9 +121,7 @@ def compare(
     if against is not None and np.isnan(y[against]):
         raise UsageError(f"{models[against]} has no value in {shifted_name} to compare against.")
     relative = None if against is None else y - y[against]
-    return Comparison(
-        clean_name, shifted_name, models, x, y, baseline, fitted, trend, effective, relative, notes
-    )
+    return Comparison(clean_name, shifted_name, models, x, y, baseline, fitted, trend, effective, relative, notes)
 
 
 def report(comparisons: list[Comparison], against: str | None, notes: list[str]) -> dict[str, Any]:

@@ -109,9 +109,7 @@ def score(results: Results, reference: Results | None) -> Score:
         """Plain means over the variants, and each ratio's mean over their corruptions."""
         found = {name: _mean(own[name], variants) for name in ("error", "flip_probability", "top5_distance")}
         for ratio in ratios if reference else ():
-            parts = [
-                _ratio(RATIOS[ratio][0], own, theirs, each) for each in _by_corruption(variants).values()
-            ]
+            parts = [_ratio(RATIOS[ratio][0], own, theirs, each) for each in _by_corruption(variants).values()]
             defined = [part for part in parts if part is not None]
             found[ratio] = mean_of(defined) if parts and len(defined) == len(parts) else None
         return {name: values for name, values in found.items() if values is not None}
@@ -135,13 +133,9 @@ def score(results: Results, reference: Results | None) -> Score:
     if reference:
         reasons += reference_departures(results, reference, counted)
     elif held:
-        notes.append(
-            "Only ImageNet-C at 224 has a standard reference; to score against one, give --reference."
-        )
+        notes.append("Only ImageNet-C at 224 has a standard reference; to score against one, give --reference.")
     if recipe == SEQUENCE_RECIPE and results.origin.digest:
-        notes.append(
-            "ImageNet-P was released as H.264 video, so published figures differ a little from these."
-        )
+        notes.append("ImageNet-P was released as H.264 video, so published figures differ a little from these.")
     overall = together(counted)
     totals = {name: values for name, values in overall.items() if name not in RATIOS and name != "error"}
     totals |= {"mean_error": overall["error"]} if "error" in overall else {}
@@ -173,9 +167,7 @@ def _packed_score(results: Results, reference: Results | None) -> Score:
     if reference:
         raise UsageError("A packed set has no score against a reference; use `compare` for two models.")
     totals = dict(results.measures[CLEAN])
-    totals |= (
-        dict.fromkeys(("mean_error", "clean_error"), 1 - totals["accuracy"]) if "accuracy" in totals else {}
-    )
+    totals |= dict.fromkeys(("mean_error", "clean_error"), 1 - totals["accuracy"]) if "accuracy" in totals else {}
     return Score(results, None, _estimates(totals), {}, {}, [CLEAN], departures(results, []), results.notes)
 
 

@@ -80,9 +80,7 @@ class Sheet:
                     "is never over 1; add (%) to its heading if it is in percent too, or multiply it by 100."
                 )
         unmarked = [column for column in columns if self.header[column] == without_unit(self.header[column])]
-        cells = [
-            (row, c) for row in rows for c in unmarked if self.figure(row, c) and "%" not in row.cells[c]
-        ]
+        cells = [(row, c) for row in rows for c in unmarked if self.figure(row, c) and "%" not in row.cells[c]]
         over = [(row, column) for row, column in cells if (self.figure(row, column) or 0) > 1]
         if over and 3 * len(over) <= len(cells):
             row, column = over[0]
@@ -103,9 +101,7 @@ class Sheet:
             if value and value > 100:
                 raise self.error(row, f"{heading} is {cell}, which is over 100%.")
             if value and value <= 1 and signs_decide and not cell.endswith("%"):
-                raise self.error(
-                    row, f"{cell} could be a fraction or percent; give it a % sign like the rest."
-                )
+                raise self.error(row, f"{cell} could be a fraction or percent; give it a % sign like the rest.")
             found.append(None if value is None else value / scale)
         return found
 

@@ -77,9 +77,7 @@ def _read_rows(sheet: Sheet, dataset: Dataset, keys: list[str]) -> dict[Variant,
         if place is None:
             place = places.get(_short_name(PurePosixPath(cells[key].replace("\\", "/")).stem))
             if place is None:
-                raise sheet.error(
-                    row, f"{cells[key]!r} is not one sample of {dataset.root}, such as {keys[0]}."
-                )
+                raise sheet.error(row, f"{cells[key]!r} is not one sample of {dataset.root}, such as {keys[0]}.")
             places[cells[key]] = place
         column = predicted[variants[named]]
         if column[place] != _NONE_YET:
@@ -110,9 +108,7 @@ def _class_index(sheet: Sheet, row: Row, cell: str, dataset: Dataset) -> int:
     elif cell in classes:
         index = classes.index(cell)
     else:
-        raise sheet.error(
-            row, f"the prediction {cell!r} is no class name, nor an index below {len(classes)}."
-        )
+        raise sheet.error(row, f"the prediction {cell!r} is no class name, nor an index below {len(classes)}.")
     if subset and index not in subset:
         raise sheet.error(row, f"class {cell} is not among the {len(subset)} that may compete in this set.")
     return index

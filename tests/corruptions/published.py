@@ -44,7 +44,6 @@ class PublishedDraws:
 
     def swaps(self, reach, shape):
         pairs = [
-            (0, 0) if self.state.randint(2) else self.state.randint(-reach, reach, 2)
-            for _ in range(np.prod(shape))
+            (0, 0) if self.state.randint(2) else self.state.randint(-reach, reach, 2) for _ in range(np.prod(shape))
         ]
         return np.array(pairs, np.int16).reshape(*shape, 2)

@@ -39,9 +39,7 @@ def test_pixels(recipe, name, severity):
     arrays, apply = golden(recipe), corruption(recipe, Variant(name, severity))
     probe = np.ix_(arrays["probe"], arrays["probe"])
     ours = [
-        apply(np.atleast_3d(image).copy(), PublishedDraws(100 * number + severity)).reshape(image.shape)[
-            probe
-        ]
+        apply(np.atleast_3d(image).copy(), PublishedDraws(100 * number + severity)).reshape(image.shape)[probe]
         for number, image in enumerate(arrays["inputs"])
     ]
     assert_close(name, ours, arrays[name][severity - 1])
@@ -55,18 +53,14 @@ def test_sequences(name):
         assert_close(name, ours[np.ix_(arrays["probe"], arrays["probe"])], theirs)
 
 
-@pytest.mark.parametrize(
-    "row", STATISTICS, ids=lambda row: f"{row['recipe']}-{row['corruption']}-{row['severity']}"
-)
+@pytest.mark.parametrize("row", STATISTICS, ids=lambda row: f"{row['recipe']}-{row['corruption']}-{row['severity']}")
 def test_statistics(row):
     recipe, name, trials = row["recipe"], row["corruption"], TRIALS[row["recipe"]]
     skip_without_matrix(name)
     figures = []
     for trial in range(trials):
         for number, image in enumerate(golden(recipe)["inputs"]):
-            out = build_c.corrupt(
-                image, name, int(row["severity"]), recipe=recipe, seed=trial, key=str(number)
-            )
+            out = build_c.corrupt(image, name, int(row["severity"]), recipe=recipe, seed=trial, key=str(number))
             out = out.astype(np.float32)
             change = out - image
             rough = [abs(np.diff(out, axis=axis)).mean() for axis in (1, 0)]

@@ -29,9 +29,7 @@ def stored(folder):
         with tarfile.open(path) as archive:
             members |= {member.name: archive.extractfile(member).read() for member in archive}
     keys = [name.removesuffix(".jpg") for name in members if name.endswith(".jpg")]
-    return [
-        (k, Image.open(io.BytesIO(members[f"{k}.jpg"])).tobytes(), int(members[f"{k}.cls"])) for k in keys
-    ]
+    return [(k, Image.open(io.BytesIO(members[f"{k}.jpg"])).tobytes(), int(members[f"{k}.cls"])) for k in keys]
 
 
 def plain(samples):
@@ -130,9 +128,7 @@ def test_the_cache_follows_main_and_keeps_builds_apart(built, other, published):
 
 def test_readers_may_fill_the_cache_at_once(built, published):
     with ThreadPoolExecutor(4) as pool:
-        shares = pool.map(
-            lambda rank: plain(load("org/set", "contrast", 3, rank=rank, world_size=4)), range(4)
-        )
+        shares = pool.map(lambda rank: plain(load("org/set", "contrast", 3, rank=rank, world_size=4)), range(4))
     assert [sample for share in shares for sample in share] == stored(built)
 
 

@@ -152,9 +152,7 @@ def test_a_file_damaged_on_disk_is_repaired(hub, published, out, path):
     assert fetched(hub) == [SHARD] * (path == SHARD)
 
 
-@pytest.mark.parametrize(
-    ("content", "message"), [(None, f"lacks {SHARD}"), (b"x", f"{SHARD} in org/set is not")]
-)
+@pytest.mark.parametrize(("content", "message"), [(None, f"lacks {SHARD}"), (b"x", f"{SHARD} in org/set is not")])
 def test_a_repository_that_differs_from_its_manifest_is_refused_early(hub, published, out, content, message):
     hub.seed("org/set", {SHARD: content})
     with pytest.raises(BuildCError, match=message):

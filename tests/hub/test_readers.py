@@ -44,9 +44,7 @@ def test_the_pushed_cards_snippets_run(built, published, monkeypatch, tmp_path, 
 
 def test_a_partial_copy_is_a_dataset_and_so_is_what_it_grows_into(built, published, tmp_path):
     part = tmp_path / "part"
-    pulled = run_cli(
-        "pull", "org/set", "--out", part, "--corruptions", "contrast", "--severities", 3, "--json"
-    )
+    pulled = run_cli("pull", "org/set", "--out", part, "--corruptions", "contrast", "--severities", 3, "--json")
     assert json.loads(pulled.stdout)["variants"] == ["clean/0", "contrast/3"]
     assert run_cli("verify", part).returncode == 0
     info = run_cli("info", part, "--json").stdout

@@ -33,9 +33,7 @@ def test_effective_and_relative_robustness(cli, table):
     report = cli.json("compare", table, *ARGS, "--against", "b")
     assert (report["slope"], report["intercept"]) == pytest.approx((1, -np.log(4)))
     effective = {name: model["effective_robustness"] for name, model in report["models"].items()}
-    assert effective == pytest.approx(
-        {"a": 0, "b": 0, "c": 0, "robust": 10, "brittle": -5, "middling": 2}, abs=1e-9
-    )
+    assert effective == pytest.approx({"a": 0, "b": 0, "c": 0, "robust": 10, "brittle": -5, "middling": 2}, abs=1e-9)
     assert report["models"]["brittle"]["relative_robustness"] == pytest.approx(-35)
     assert cli("compare", table, *ARGS).splitlines()[4].split()[:4] == ["robust", "80.00", "60.00", "+10.00"]
 
@@ -73,9 +71,7 @@ def test_empty_cells_and_accuracies_of_0_or_100_stay_out_of_the_fit(cli, table):
 def test_a_spreadsheets_copy_gives_the_same(cli, table):
     saved = "Results, 2nd try;;\n;;\nModel;Kind;Clean (%);Hard\na;Standard;50;20,0%\nb;standard;80;50,0 %\n"
     Path("saved.csv").write_text(saved + "robust;new;80,00;60%\n", encoding="utf-8-sig")
-    assert cli.json("compare", "saved.csv", *ARGS)["models"]["robust"][
-        "effective_robustness"
-    ] == pytest.approx(10)
+    assert cli.json("compare", "saved.csv", *ARGS)["models"]["robust"]["effective_robustness"] == pytest.approx(10)
 
 
 @pytest.mark.parametrize(

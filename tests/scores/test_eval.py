@@ -49,9 +49,7 @@ def test_intervals_treat_an_image_as_one_draw(cli):
     assert intervals["clean_error"] == pytest.approx(
         100 * np.array(stats.binomtest(1, 5).proportion_ci(method="wilson"))
     )
-    assert intervals["mean_error"] == pytest.approx(
-        stats.norm.interval(0.95, 60, stats.sem([0, 50, 50, 100, 100]))
-    )
+    assert intervals["mean_error"] == pytest.approx(stats.norm.interval(0.95, 60, stats.sem([0, 50, 50, 100, 100])))
 
 
 @pytest.mark.parametrize(
@@ -196,19 +194,13 @@ def test_a_missing_function_or_missing_labels_are_named(cli):
 
 
 def submit(lines=slice(None), change=lambda text: text):
-    rows = [
-        f"{name.replace('/', ',')},{i},{answer}\n"
-        for name in ANSWERS
-        for i, answer in enumerate(ANSWERS[name])
-    ]
+    rows = [f"{name.replace('/', ',')},{i},{answer}\n" for name in ANSWERS for i, answer in enumerate(ANSWERS[name])]
     Path("p.csv").write_text(change("corruption,severity,key,prediction\n" + "".join(rows[lines])))
 
 
 def test_anyones_predictions_score_like_evals(cli):
     cli(*EVAL)
-    submit(
-        slice(None, None, -1), lambda text: text.replace(",9\n", ",class9\n").replace(",3,", ",x/00003.png,")
-    )
+    submit(slice(None, None, -1), lambda text: text.replace(",9\n", ",class9\n").replace(",3,", ",x/00003.png,"))
     assert cli.json("score", "p.csv", "--dataset", "inc") == cli.json("score", "results.csv") | {"model": "p"}
     submit(slice(0, None, 5))
     assert "not the whole" in cli.json("score", "p.csv", "--dataset", "inc")["reasons"][-1]

@@ -41,12 +41,7 @@ def test_top5_distance_follows_its_definition_on_full_rankings():
     random = np.random.default_rng(0)
     rankings = np.array([[random.permutation(9) for _ in range(31)] for _ in range(3)], np.int32)
     expected = [
-        np.mean(
-            [
-                sum(abs(i - min(list(b).index(a[i - 1]) + 1, 6)) for i in range(1, 6))
-                for a, b in pairwise(frames)
-            ]
-        )
+        np.mean([sum(abs(i - min(list(b).index(a[i - 1]) + 1, 6)) for i in range(1, 6)) for a, b in pairwise(frames)])
         for frames in rankings
     ]
     table = predictions_table(Variant("tilt", 1), list("abc"), [Truth()] * 3, rankings[:, :, :5])

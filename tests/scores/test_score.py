@@ -69,9 +69,7 @@ def test_an_incomplete_table_does_not_pass_for_mce(cli, dropped, reason):
     score = cli.json("score", "part.csv", "--reference", "ref.csv")
     assert (score["mce"], score["relative_mce"], score["standard"]) == (None, None, False)
     assert reason in score["reasons"][0]
-    assert score["indicative_mce"] == pytest.approx(
-        50 if dropped == "fog," else (14 * 50 + 100 * 25 / 30) / 15
-    )
+    assert score["indicative_mce"] == pytest.approx(50 if dropped == "fog," else (14 * 50 + 100 * 25 / 30) / 15)
     assert "\nmCE" not in cli("score", "part.csv")
 
 

@@ -47,9 +47,7 @@ def write(path, files):
 
 
 def parquet(contents, names, classes=None, image="image", **labels):
-    table = pa.table(
-        {image: [{"bytes": c, "path": n} for c, n in zip(contents, names, strict=True)], **labels}
-    )
+    table = pa.table({image: [{"bytes": c, "path": n} for c, n in zip(contents, names, strict=True)], **labels})
     if classes:
         features = {"label": {"names": classes, "_type": "ClassLabel"}}
         table = table.replace_schema_metadata({"huggingface": json.dumps({"info": {"features": features}})})

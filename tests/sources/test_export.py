@@ -15,16 +15,12 @@ from tests.support import photo, run_cli, write_photos
 
 
 def files_in(folder):
-    return {
-        path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()
-    }
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def exported(suite, files, tmp_path, **options):
     source = write(tmp_path / "in", files)
-    export(
-        build_c.build(suite, source=source, out=tmp_path / "built", workers=1, **options), tmp_path / "out"
-    )
+    export(build_c.build(suite, source=source, out=tmp_path / "built", workers=1, **options), tmp_path / "out")
     return tmp_path / "out"
 
 

@@ -58,9 +58,7 @@ def test_any_bytes_are_an_idx_file_or_refused(start, rest):
 @seeded
 @given(
     ids=st.lists(st.sampled_from(class_names("imagenet")), min_size=3, max_size=8),
-    row=st.sampled_from(
-        ["{1}", "{0},{1}", "{0};{1} 1 2 3 4", "{0}.JPEG\t{1}", "{0} {1}", '"{1}","val/{0}.JPEG"']
-    ),
+    row=st.sampled_from(["{1}", "{0},{1}", "{0};{1} 1 2 3 4", "{0}.JPEG\t{1}", "{0} {1}", '"{1}","val/{0}.JPEG"']),
     title=st.sampled_from(["", "ImageId,Label", "Validation labels"]),
     newline=st.sampled_from(["\n", "\r\n", "\r", "\n\n"]),
     encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),

@@ -16,9 +16,7 @@ def dots(*names):
 
 
 def test_ordinary_names_are_samples_and_clutter_is_not(tmp_path):
-    clutter = dots(
-        "2/._a.jpg", "2/.DS_Store", "2/Thumbs.db", ".hidden/a.jpg", "out/.build-c/x", "out/preview.jpg"
-    )
+    clutter = dots("2/._a.jpg", "2/.DS_Store", "2/Thumbs.db", ".hidden/a.jpg", "out/.build-c/x", "out/preview.jpg")
     source = write(tmp_path / "in", dots("2/a.jpg", "2/a.png", "10/B.JPEG", "10/sub/__c.webp") | clutter)
     (source / "1").symlink_to(write(tmp_path / "elsewhere", dots("d.gif")))
     (source / "2/circle").symlink_to(source)
@@ -69,9 +67,7 @@ def test_a_wrong_source_gets_its_cause_named(suite, files, message, tmp_path):
         listed(suite, write(tmp_path / "in", files))
 
 
-@pytest.mark.parametrize(
-    ("name", "size"), [("a.tar", 1024), ("a.tar", 1100), ("a.tar", 1550), ("a.tar.gz", -9)]
-)
+@pytest.mark.parametrize(("name", "size"), [("a.tar", 1024), ("a.tar", 1100), ("a.tar", 1550), ("a.tar.gz", -9)])
 def test_a_cut_tar_is_never_taken_for_a_smaller_one(name, size, tmp_path):
     archive = write(tmp_path / name, dots("a.png", "b.png"))
     archive.write_bytes(archive.read_bytes()[:size])
@@ -90,9 +86,7 @@ def test_a_cifar_batch_cannot_run_code(tmp_path):
 
 
 def test_subsets(tmp_path):
-    samples = listed(
-        "folder", write(tmp_path / "in", dots("a/x.y.png", "a/007.png", "a/z.png", "b/z.png"))
-    ).samples
+    samples = listed("folder", write(tmp_path / "in", dots("a/x.y.png", "a/007.png", "a/z.png", "b/z.png"))).samples
 
     def subset(text, encoding="utf-8"):
         (tmp_path / "list").write_text(text, encoding)
@@ -112,9 +106,7 @@ def test_subsets(tmp_path):
 def test_coco_annotations_travel_and_sizes_must_agree(tmp_path):
     images = [{"id": n, "file_name": f"{n}.png", "width": 2, "height": n} for n in (2, 3, 4)]
     coco = {"images": images, "annotations": [{"image_id": 2, "id": 1}], "categories": []}
-    source = write(
-        tmp_path / "in", dots("val2017/2.png", "val2017/3.png", "train2017/9.png") | {"a.json": coco}
-    )
+    source = write(tmp_path / "in", dots("val2017/2.png", "val2017/3.png", "train2017/9.png") | {"a.json": coco})
     listing = listed("coco", source, annotations=source / "a.json")
     assert labels_of(listing) == {"2": None, "3": None}
     assert listing.annotation_header == {"categories": []}
@@ -134,9 +126,7 @@ def annotations_of(listing):
 def test_shifted_sets_get_imagenet_labels(tmp_path):
     renditions = listed("imagenet-r", write(tmp_path / "r.tar", dots("imagenet-r/n01443537/art_0.jpg")))
     assert (labels_of(renditions), len(renditions.class_subset)) == ({"n01443537/art_0": 1}, 200)
-    second = listed(
-        "imagenet-v2", write(tmp_path / "v2", dots("format-val/281/a.jpeg", "format-val/0/b.jpeg"))
-    )
+    second = listed("imagenet-v2", write(tmp_path / "v2", dots("format-val/281/a.jpeg", "format-val/0/b.jpeg")))
     assert (labels_of(second), second.class_subset) == ({"n02123045/a": 281, "n01440764/b": 0}, None)
 
 

@@ -108,9 +108,7 @@ def test_mnist(tmp_path):
     files = {"t10k-images-idx3-ubyte": idx(images), "t10k-labels-idx1-ubyte": idx(labels)}
     zipped = {"t10k-images-idx3-ubyte.gz": idx(images, True), "t10k-labels-idx1-ubyte.gz": idx(labels, True)}
     train = {"train-images-idx3-ubyte": idx(images[:2]), "train-labels-idx1-ubyte": idx(labels[:2])}
-    np.savez_compressed(
-        tmp_path / "k.npz", x_train=images[:2], y_train=labels[:2], x_test=images, y_test=labels
-    )
+    np.savez_compressed(tmp_path / "k.npz", x_train=images[:2], y_train=labels[:2], x_test=images, y_test=labels)
     pngs = list(map(encoded, images))
     forms = [
         write(tmp_path / "idx", files),
@@ -132,9 +130,7 @@ def test_cifar(suite, tmp_path):
         name, field, column = ("test", "fine_labels", "fine_label")
     batch = {b"data": rows, field.encode(): labels, b"coarse_labels": [1] * 5}
     coarse = [1] * (suite == "cifar100")
-    binary = b"".join(
-        bytes([*coarse, label]) + row.tobytes() for label, row in zip(labels, rows, strict=True)
-    )
+    binary = b"".join(bytes([*coarse, label]) + row.tobytes() for label, row in zip(labels, rows, strict=True))
     table = parquet(list(map(encoded, images)), [None] * 5, image="img", **{column: labels})
     forms = [
         write(tmp_path / "npy", {"images.npy": npy(images), "labels.npy": npy(labels)}),
@@ -158,9 +154,7 @@ def test_own_images(tmp_path):
         tmp_path / "out0/data/clean/0",
     ]
     assert_same_shards("folder", forms[:-1], tmp_path)
-    again = build_c.build(
-        "folder", source=forms[-1], out=tmp_path / "again", corruptions="contrast", workers=1
-    )
+    again = build_c.build("folder", source=forms[-1], out=tmp_path / "again", corruptions="contrast", workers=1)
     assert b"cat/a%2Eb.jpg" in shard_bytes(again)["data/clean/0/00000.tar"]
 
 

@@ -56,9 +56,7 @@ def array_images(tree: Tree, wanted: Preference, spool: Spool) -> list[Found]:
     for name in filter(is_array_file, tree):
         if name.lower().endswith(".npz"):
             arrays |= {f"{name}/{member}": (tree[name], member) for member in _npz_members(tree[name])}
-        elif (
-            name.removesuffix(".gz") == name or name.removesuffix(".gz") not in tree
-        ):  # torchvision keeps both
+        elif name.removesuffix(".gz") == name or name.removesuffix(".gz") not in tree:  # torchvision keeps both
             arrays[name] = (tree[name], None)
     images = wanted_files((name for name in arrays if not holds_labels(name)), wanted)
     labels = wanted_files(filter(holds_labels, arrays), wanted)
@@ -73,17 +71,13 @@ def array_images(tree: Tree, wanted: Preference, spool: Spool) -> list[Found]:
     return list(spooled(_load(*arrays[images[0]]), numbers, arrays[images[0]][0].describe(), spool))
 
 
-def spooled(
-    images: Array, labels: Array | None, origin: str, spool: Spool, first: int = 0
-) -> Iterable[Found]:
+def spooled(images: Array, labels: Array | None, origin: str, spool: Spool, first: int = 0) -> Iterable[Found]:
     images = _channels_last(images, origin)
     numbers = [None] * len(images) if labels is None else _class_numbers(labels, origin)
     if len(numbers) != len(images):
         raise UsageError(f"{origin} holds {len(images):,} images, but there are {len(numbers):,} labels.")
     for index, (image, label) in enumerate(zip(images, numbers, strict=True), first):
-        yield Found(
-            f"{index:05}.png", spool.add(image.tobytes(), f"image {index}", origin, image.shape), label
-        )
+        yield Found(f"{index:05}.png", spool.add(image.tobytes(), f"image {index}", origin, image.shape), label)
 
 
 def _npz_members(location: Stored) -> list[str]:
@@ -110,9 +104,7 @@ def _channels_last(images: Array, origin: str) -> Array:
     if images.dtype != np.uint8:
         numeric = images.dtype.kind in "iuf" and images.size and 1 < images.max() <= 255 and images.min() >= 0
         if not numeric or (images % 1).any():
-            raise UsageError(
-                f"{origin} holds {images.dtype} values; save the images as uint8, from 0 to 255."
-            )
+            raise UsageError(f"{origin} holds {images.dtype} values; save the images as uint8, from 0 to 255.")
         images = images.astype(np.uint8)
     if images.ndim == 2 and images.shape[1] in (784, 3072):  # flat rows, as MNIST's and CIFAR's are
         images = images.reshape((-1, 28, 28) if images.shape[1] == 784 else (-1, 3, 32, 32))

@@ -22,9 +22,7 @@ _PIXELS = 3 * 32 * 32
 def cifar_images(tree: Tree, suite: str, split: str, spool: Spool) -> list[Found]:
     """Empty if the tree holds no batches."""
     for version in ("", r"\.bin"):
-        names = sorted(
-            name for name in tree if re.fullmatch(_BATCHES[suite][split] + version, base_name(name))
-        )
+        names = sorted(name for name in tree if re.fullmatch(_BATCHES[suite][split] + version, base_name(name)))
         found: list[Found] = []
         for name in names:
             images, labels = (_binary if version else _pickled)(tree[name], suite)
@@ -68,9 +66,7 @@ class _BatchUnpickler(pickle.Unpickler):
             "dtype",
         ):
             return _Inert
-        raise UsageError(
-            f"A CIFAR batch holds only arrays, but this one asks to run {module}.{name}; refused."
-        )
+        raise UsageError(f"A CIFAR batch holds only arrays, but this one asks to run {module}.{name}; refused.")
 
 
 def _pickled(batch: Stored, suite: str) -> tuple[Array, Array]:

@@ -50,9 +50,7 @@ def coco_listing(path: Path | None, images: list[Found]) -> Listing:
 
     names = [_relative(image.file_name) for image in needed.images]
     samples, missing = [], []
-    for key, name, image, record in zip(
-        keys_for(names), names, needed.images, header.pop("images"), strict=True
-    ):
+    for key, name, image, record in zip(keys_for(names), names, needed.images, header.pop("images"), strict=True):
         if file := _find(name, files[_stem(name)]):
             own = canonical({"image": record, "annotations": annotations[image.id]})
             samples.append(Sample(key, None, Annotated(file.location, (image.width, image.height)), own))
@@ -66,9 +64,7 @@ def coco_listing(path: Path | None, images: list[Found]) -> Listing:
 
 
 def _relative(name: str) -> str:
-    return "/".join(
-        part for part in normalised(name).replace("\\", "/").split("/") if part not in ("", ".", "..")
-    )
+    return "/".join(part for part in normalised(name).replace("\\", "/").split("/") if part not in ("", ".", ".."))
 
 
 def _stem(name: str) -> str:

@@ -26,16 +26,10 @@ def wordnet_listing(request: SourceRequest, source: Contents, tree: Tree, scratc
     classes = () if tiny else class_names("imagenet")
     if tiny and (ids := named(tree, "wnids.txt")):
         classes = tuple(sorted({row.cells[0] for row in read_rows(as_path(ids, scratch))}))
-    numbered = (
-        source.classes if source.classes and all(map(WORDNET_ID.fullmatch, source.classes)) else classes
-    )
+    numbered = source.classes if source.classes and all(map(WORDNET_ID.fullmatch, source.classes)) else classes
     if suite in ("imagenet-a", "imagenet-r") and len(source.classes) == 200 and numbered is classes:
         numbered = class_names(suite)
-    if (
-        tiny
-        and numbered is source.classes
-        and (wrong := sorted(set(numbered) - set(class_names("imagenet"))))
-    ):
+    if tiny and numbered is source.classes and (wrong := sorted(set(numbered) - set(class_names("imagenet")))):
         raise UsageError(f"This copy has wrong class ids, such as {wrong[0]}; pass tiny-imagenet-200.zip.")
     labels_file = request.labels
     if tiny and not labels_file and (annotations := named(tree, "val_annotations.txt")):
@@ -47,9 +41,7 @@ def wordnet_listing(request: SourceRequest, source: Contents, tree: Tree, scratc
         own, name = _wordnet_id_and_name(image, numbered, numbered_folders=suite == "imagenet-v2")
         listed = table.get(image_id(name)) if table else None
         if own and listed and own != listed:
-            raise UsageError(
-                f"{image.location.describe()} is in class {own}, but {labels_file} says {listed}."
-            )
+            raise UsageError(f"{image.location.describe()} is in class {own}, but {labels_file} says {listed}.")
         if not (wordnet_id := own or listed):
             raise _unlabelled(image, labels_file, suite)
         names.append(f"{wordnet_id}/{name}")
@@ -61,9 +53,7 @@ def wordnet_listing(request: SourceRequest, source: Contents, tree: Tree, scratc
         raise UsageError(f"{suite} has no class {some_of(strange)}; {_OWN}.")
     numbers = {name: number for number, name in enumerate(classes)}
     subset = None if allowed is classes else tuple(sorted(numbers[name] for name in allowed))
-    return Listing(
-        _samples(keys_for(names), [numbers[name] for name in wordnet_ids], images), classes, subset
-    )
+    return Listing(_samples(keys_for(names), [numbers[name] for name in wordnet_ids], images), classes, subset)
 
 
 def _wordnet_id_and_name(image: Found, numbered: tuple[str, ...], numbered_folders: bool) -> tuple[str, str]:
@@ -76,9 +66,7 @@ def _wordnet_id_and_name(image: Found, numbered: tuple[str, ...], numbered_folde
     if label is None and numbered_folders and folders and _NUMBER.fullmatch(folders[-1]):
         label = int(folders[-1])
     if isinstance(label, int) and not 0 <= label < len(numbered):
-        raise UsageError(
-            f"{image.location.describe()} has the label {label}, which stands for no WordNet id."
-        )
+        raise UsageError(f"{image.location.describe()} has the label {label}, which stands for no WordNet id.")
     return numbered[label] if isinstance(label, int) else label or "", name
 
 
@@ -103,9 +91,7 @@ def indexed_listing(suite: str, source: Contents) -> Listing:
         if len(set(numbers)) == len(images):
             indices = numbers
         else:
-            say(
-                "The file names do not give each image's place in the split, so keys follow the names' order."
-            )
+            say("The file names do not give each image's place in the split, so keys follow the names' order.")
     if source.classes and len(source.classes) != len(class_names(suite)):
         raise UsageError(f"The source has {len(source.classes):,} classes, so it is not {suite}; {_OWN}.")
     labels = [_standard_label(image, suite, source.classes) for image in images]
@@ -118,9 +104,7 @@ def _standard_label(image: Found, suite: str, declared: tuple[str, ...]) -> int:
     if isinstance(label, int) and 0 <= label < len(declared) and declared[label] in numbers:
         label = declared[label]
     if label == "":
-        raise UsageError(
-            f"{image.location.describe()} has no label; for unlabelled images, use `build-c folder`."
-        )
+        raise UsageError(f"{image.location.describe()} has no label; for unlabelled images, use `build-c folder`.")
     number = int(label) if _NUMBER.fullmatch(str(label)) else numbers.get(str(label).lower(), len(numbers))
     if number >= len(numbers):
         raise UsageError(f"{suite} has no class {label!r}, as {image.location.describe()} has; {_OWN}.")
@@ -140,12 +124,8 @@ def own_listing(source: Contents) -> Listing:
         names = _without_wrappers([normalised(image.name) for image in images])
         if loose := [name for name in names if "/" not in name]:
             if len(loose) < len(names):
-                say(
-                    f"No image gets a label, because some lie outside the class folders: {some_of(loose, 3)}."
-                )
-            return Listing(
-                [Sample(key, None, i.location) for key, i in zip(keys_for(names), images, strict=True)]
-            )
+                say(f"No image gets a label, because some lie outside the class folders: {some_of(loose, 3)}.")
+            return Listing([Sample(key, None, i.location) for key, i in zip(keys_for(names), images, strict=True)])
         folders = [name.partition("/")[0] for name in names]
         classes = _in_class_order(set(folders))
     numbers = {name: number for number, name in enumerate(classes)}
@@ -156,10 +136,7 @@ def _stated_classes(source: Contents) -> tuple[tuple[str, ...], list[str]]:
     """The classes, and each image's, where the source has a label for every image."""
     names: dict[object, str] = dict(enumerate(normalised(name).replace("/", "_") for name in source.classes))
     if not names:  # WebDataset keys may have the class in front
-        pairs = {
-            (image.label, image.name.partition("/")[0] if "/" in image.name else "")
-            for image in source.images
-        }
+        pairs = {(image.label, image.name.partition("/")[0] if "/" in image.name else "") for image in source.images}
         if len(pairs) == len(dict(pairs)) == len({folder for _, folder in pairs if folder}):
             names = dict(sorted(pairs))
     folders = [names.get(image.label) or str(image.label).replace("/", "_") for image in source.images]
@@ -188,6 +165,4 @@ def _without_wrappers(names: list[str]) -> list[str]:
 
 
 def _samples(keys: list[str], labels: list[int], images: list[Found]) -> list[Sample]:
-    return [
-        Sample(key, label, image.location) for key, label, image in zip(keys, labels, images, strict=True)
-    ]
+    return [Sample(key, label, image.location) for key, label, image in zip(keys, labels, images, strict=True)]

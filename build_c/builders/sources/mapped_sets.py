@@ -45,9 +45,7 @@ def _objectnet(images: list[Found], tree: Tree, scratch: Path) -> Listing:
 
 def _vid_robust(images: list[Found], tree: Tree, scratch: Path) -> Listing:
     own = {_short(name): some for name, some in _json(tree, "labels.json", dict[str, list[int]]).items()}
-    frames = {
-        _short(name): list(map(_short, near)) for name, near in _json(tree, "pmsets.json", Frames).items()
-    }
+    frames = {_short(name): list(map(_short, near)) for name, near in _json(tree, "pmsets.json", Frames).items()}
     used = {name for anchor, near in frames.items() for name in (anchor, *near)}
     return _listing(images, {name: own.get(name, []) for name in used}, _video_classes(tree), frames)
 
@@ -57,9 +55,7 @@ def _ytbb_robust(images: list[Found], tree: Tree, scratch: Path) -> Listing:
         return _vid_robust(images, tree, scratch)
     numbers = {name: number for number, name in _json(tree, "ytbb_class_index.json", dict[int, str]).items()}
     first_labels = _first_labels(as_path(_needed(tree, "ytbb_robustness_test_anchors_full.csv"), scratch))
-    pairs = {
-        tuple(map(_short, key.split(","))): tags for key, tags in _reviews(tree, "pmk_labels.json").items()
-    }
+    pairs = {tuple(map(_short, key.split(","))): tags for key, tags in _reviews(tree, "pmk_labels.json").items()}
     rejected = {pair[0] for pair, tags in pairs.items() if "bad-anchor" in tags}
     anchors = {_short(name): tags for name, tags in _reviews(tree, "anchor_labels.json").items()}
     frames: Frames = {
@@ -137,14 +133,10 @@ def _listing(images: list[Found], own: dict[str, Any], class_map: ClassMap, fram
     if not kept:
         raise UsageError("The mapping files give none of the source's images an ImageNet class.")
     if len(kept) < len(images):
-        say(
-            f"Leaving out {len(images) - len(kept):,} image(s) that the mapping files give no ImageNet class."
-        )
+        say(f"Leaving out {len(images) - len(kept):,} image(s) that the mapping files give no ImageNet class.")
     names = [_short(image.name) for image in kept]
     extensions = (image.name.rpartition(".")[2] for image in kept)
-    keys = dict(
-        zip(names, keys_for([f"{a}.{b}" for a, b in zip(names, extensions, strict=True)]), strict=True)
-    )
+    keys = dict(zip(names, keys_for([f"{a}.{b}" for a, b in zip(names, extensions, strict=True)]), strict=True))
     if len(keys) < len(kept):
         raise UsageError("The source holds some images twice, in two formats; pass only the download.")
 

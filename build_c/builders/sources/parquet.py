@@ -50,9 +50,7 @@ def _columns(schema: Any, origin: str) -> list[str]:
 
 def _class_names(schema: Any, column: str) -> tuple[str, ...]:
     try:
-        return tuple(
-            map(str, json.loads(schema.metadata[b"huggingface"])["info"]["features"][column]["names"])
-        )
+        return tuple(map(str, json.loads(schema.metadata[b"huggingface"])["info"]["features"][column]["names"]))
     except (TypeError, KeyError, ValueError):  # not written by `datasets`
         return ()
 
@@ -61,9 +59,7 @@ def _rows(table: Any, columns: list[str], origin: str) -> Iterator[tuple[bytes, 
     for batch in table.iter_batches(64, columns=columns, use_threads=False):
         for row in batch.to_pylist():
             image, label = row[columns[0]], row[columns[1]] if columns[1:] else None
-            content, path = (
-                (image.get("bytes"), image.get("path")) if isinstance(image, dict) else (image, "")
-            )
+            content, path = (image.get("bytes"), image.get("path")) if isinstance(image, dict) else (image, "")
             if not isinstance(content, bytes):
                 raise UsageError(f"{origin} does not hold the image files themselves in {columns[0]!r}.")
             if not isinstance(label, int | str | None):

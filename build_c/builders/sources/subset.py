@@ -23,9 +23,7 @@ def read_subset(path: Path, samples: list[Sample]) -> set[str]:
     rows = [row for row in read_rows(path) if not row.cells[0].startswith("#") or _keys(row.cells[0], known)]
     # The column of names is the one in which most are found; beside it may stand labels or row numbers.
     columns = range(max((len(row.cells) for row in rows[:100]), default=1))
-    hits = [
-        sum(bool(_keys(cell, known)) for row in rows[:100] for cell in row.cells[c : c + 1]) for c in columns
-    ]
+    hits = [sum(bool(_keys(cell, known)) for row in rows[:100] for cell in row.cells[c : c + 1]) for c in columns]
     column = hits.index(max(hits))
 
     chosen: set[str] = set()
@@ -35,9 +33,7 @@ def read_subset(path: Path, samples: list[Sample]) -> set[str]:
         keys = _keys(",".join(row.cells), known) or _keys(name, known)  # a name may hold a comma
         if len(keys) > 1:
             options = some_of(sorted(map(original_name, keys)), 3)
-            raise UsageError(
-                f"{path}, line {row.line}: {name!r} could be any of {options}; write it in full."
-            )
+            raise UsageError(f"{path}, line {row.line}: {name!r} could be any of {options}; write it in full.")
         chosen |= keys
         if not keys and (chosen or is_image(name) or _LOOKS_LIKE_A_NAME.fullmatch(name) or not hits[column]):
             missing.append(name)

@@ -83,9 +83,7 @@ def without_other_splits(names: list[str], wanted: Preference) -> list[str]:
         for part in folder.split("/") if folder else ():
             children[parent].add(part)
             parent += f"{part}/"
-    unwanted = tuple(
-        f"{parent}{name}/" for parent, some in children.items() for name in unwanted_folders(some, wanted)
-    )
+    unwanted = tuple(f"{parent}{name}/" for parent, some in children.items() for name in unwanted_folders(some, wanted))
     return [name for name in names if not name.startswith(unwanted)]
 
 
@@ -102,9 +100,7 @@ def unpack(path: str, spool: Spool) -> Tree:
     """List an archive. Only what cannot be read in place is copied to the spool."""
     tree: Tree = {}
     with reading(path):
-        for name, location in (
-            _zip_members(path) if path.lower().endswith(".zip") else _tar_members(path, spool)
-        ):
+        for name, location in _zip_members(path) if path.lower().endswith(".zip") else _tar_members(path, spool):
             if (name := _relative(name)) and not is_hidden(name):
                 tree[name] = location
     return tree
