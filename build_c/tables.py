@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-import charset_normalizer
+from bs4 import UnicodeDammit
 
 from build_c.errors import UsageError
 
@@ -58,10 +58,10 @@ def _open_text(path: Path, max_bytes: int) -> io.TextIOWrapper:
         content = file.read(max_bytes + 1) if path.stat().st_size <= max_bytes else None
     if content is None or len(content) > max_bytes:  # a pipe has no size
         raise UsageError(f"{path} is over the limit of {max_bytes // 10**6:,} MB for a table.")
-    match = charset_normalizer.from_bytes(content).best()
-    if match is None or "\0" in str(match):
+    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    if text is None or "\0" in text:
         raise UsageError(f"{path} is not a text file; if it is a workbook, save it as CSV.")
-    return io.TextIOWrapper(io.BytesIO(match.output()), encoding="utf-8-sig", newline="")
+    return io.TextIOWrapper(io.BytesIO(text.encode()), encoding="utf-8", newline="")
 
 
 def _separator(lines: list[str]) -> str:

@@ -1,7 +1,11 @@
+import hypothesis
 import pytest
 
 import build_c
 from tests.support import write_photos
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
 
 BUILT_OPTIONS = {"corruptions": "contrast,gaussian_noise", "severities": "1,3", "shard_size": 5}
 

@@ -21,6 +21,13 @@ def test_every_way_of_saving_gives_the_same_cells(cells, separator, newline, enc
     assert cells(newline.join(separator.join(row) for row in rows), encoding) == rows
 
 
+@pytest.mark.parametrize("name", ["猫.jpg", "😀", "ß_1", "x±1", "RésNet – naïve"])
+def test_a_short_file_keeps_its_letters(cells, name):
+    western = ["cp1252"] if max(name) < "猫" else []
+    for encoding in ("utf-8", "utf-8-sig", "utf-16", *western):
+        assert cells(f"{name}\n", encoding) == [[name]]
+
+
 def test_a_decimal_comma_is_not_a_separator(cells):
     assert cells("a;0,5;0,1\nb;0,25;0,2\n") == [["a", "0,5", "0,1"], ["b", "0,25", "0,2"]]
 

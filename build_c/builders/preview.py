@@ -37,7 +37,8 @@ def draw_preview(
     pixels = np.asarray(image.convert("L") if recipe == "mnist" else image)
 
     results = Renderer(recipe, variants, checked_seed(seed)).render(pixels, path.stem)
-    side = 112 if max(image.size) < 224 else 224
+    crowded = recipe == SEQUENCE_RECIPE and len(variants) > 6
+    side = 112 if crowded or max(image.size) < 224 else 224
     runs = [
         [thumbnail(Image.fromarray(frame), side) for frame in (result if result.ndim == 4 else [result])]
         for result in results

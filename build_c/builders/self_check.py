@@ -47,10 +47,13 @@ def self_check(settings: Settings, variants: Sequence[Variant]) -> list[str]:
     with event.install_listener("numba:compile", _Announcer()):
         common, kernels = common_answers(), kernel_answers(settings.recipe, singles)
     del common["PNG encoding" if settings.format == "jpeg" else "JPEG encoding"]
-    expected = json.loads((_REFERENCES / "answers.json").read_bytes())
-    expected = expected["common"] | expected[settings.recipe]
+    expected = expected_answers()["common"] | expected_answers()[settings.recipe]
     differing = (part for part, answer in (common | kernels).items() if answer != expected[part])
     return list(dict.fromkeys(part.partition("/")[0] for part in differing))
+
+
+def expected_answers() -> dict[str, dict[str, str]]:
+    return dict(json.loads((_REFERENCES / "answers.json").read_bytes()))
 
 
 def common_answers() -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import io
 import math
+import statistics
 from collections.abc import Mapping
 
 from PIL import Image, ImageDraw, ImageFont
@@ -29,19 +30,24 @@ def contact_sheet(tiles: Mapping[Variant, Image.Image]) -> Image.Image:
     panels: dict[str, list[tuple[int, Image.Image]]] = {}
     for variant, tile in tiles.items():
         panels.setdefault(variant.corruption, []).append((variant.severity, tile))
-    per_panel = max(map(len, panels.values()))
+    usual = statistics.mode(len(row) for row in reversed(panels.values()))
+    spans = [math.ceil(len(row) / usual) for row in panels.values()]
+    columns = min(sum(spans), max(*spans, {1: 7, 2: 4, 3: 3}.get(usual, 2)))
+    places, place = [], 0
+    for span in spans:
+        place += -place % columns if place % columns + span > columns else 0
+        places.append(place)
+        place += span
     tile_width = max(96, *(tile.width for tile in tiles.values()))
-    tile_height = max(tile.height for tile in tiles.values())
-    columns = min(len(panels), {1: 6, 2: 4, 3: 3}.get(per_panel, 2))
     font = ImageFont.load_default(14)
-    panel_width = max(per_panel * (tile_width + _GAP), *(int(font.getlength(name)) + 24 for name in panels)) + _MARGIN
-    panel_height = _CAPTION + tile_height + _MARGIN
-    size = columns * panel_width + _MARGIN, math.ceil(len(panels) / columns) * panel_height + _MARGIN
+    panel_width = max(usual * (tile_width + _GAP), *(int(font.getlength(name)) for name in panels)) + _MARGIN
+    panel_height = _CAPTION + max(tile.height for tile in tiles.values()) + _MARGIN
+    size = columns * panel_width + _MARGIN, math.ceil(place / columns) * panel_height + _MARGIN
     sheet = Image.new("RGB", size, "white")
     draw = ImageDraw.Draw(sheet)
-    for position, (name, row) in enumerate(panels.items()):
-        left = _MARGIN + position % columns * panel_width
-        top = _MARGIN + position // columns * panel_height
+    for place, (name, row) in zip(places, panels.items(), strict=True):
+        left = _MARGIN + place % columns * panel_width
+        top = _MARGIN + place // columns * panel_height
         draw.text((left, top), name, "black", font)
         for column, (severity, tile) in enumerate(row):
             x, y = left + column * (tile_width + _GAP), top + _CAPTION

@@ -1,7 +1,6 @@
 """The commands that build a dataset: one per suite, `pack` and `reproduce`."""
 
 import inspect
-import os
 import shlex
 import time
 from collections.abc import Callable
@@ -19,7 +18,16 @@ Source = Annotated[
     str | None,
     Option(
         metavar="S",
-        help="The images: a folder, an archive, arrays, shards or hf://datasets/ORG/NAME. Default: $BUILD_C_SOURCE, then the suite's dataset on the Hub.",
+        help="The images: a folder, an archive, arrays, shards or hf://datasets/ORG/NAME. "
+        "Default: $BUILD_C_SOURCE, then the suite's dataset on the Hub.",
+    ),
+]
+Recipe = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="Resize and corrupt as imagenet, inception, tiny, cifar or mnist does. "
+        "Default: imagenet's strengths at each image's own size.",
     ),
 ]
 Out = Annotated[Path | None, Option(metavar="DIR", help="Where to build. Default: a folder named after the suite.")]
@@ -46,10 +54,7 @@ _OPTIONS: dict[str, tuple[Any, Any]] = {
     "annotations": (Annotations, None),
     "split": (Annotated[str, Option(metavar="test|train", help="The split to corrupt.")], "test"),
     "resolution": (Annotated[int, Option(metavar="224|299|64", help="Each has its own published recipe.")], 224),
-    "recipe": (
-        Annotated[str | None, Option(metavar="NAME", help="Resize and corrupt as imagenet, inception, tiny, cifar or mnist does. Default: imagenet's strengths at each image's own size.")],
-        None,
-    ),
+    "recipe": (Recipe, None),
     "noise_matrix": (NoiseMatrix, None),
     "corruptions": (Corruptions, None),
     "severities": (Severities, None),
@@ -57,12 +62,12 @@ _OPTIONS: dict[str, tuple[Any, Any]] = {
     "format": (Annotated[str | None, Option(metavar="jpeg|png", help="Default: as the suite was published.")], None),
     "limit": (Annotated[int | None, Option(metavar="N", help="Use a fair subset of N images.")], None),
     "subset": (Annotated[Path | None, Option(metavar="F", help="Use the images that this file names.")], None),
-    "shard_size": (Annotated[int | None, Option(metavar="N", help="Samples per shard. Default: by their number.")], None),
+    "shard_size": (Annotated[int | None, Option(metavar="N", help="Samples per shard. Default: 1,000 at most.")], None),
     "workers": (Workers, None),
     "scheduler": (Scheduler, None),
     "skip_bad": (Annotated[bool, Option("--skip-bad", help="Leave out unreadable images and list them.")], False),
     "as_json": (Json, False),
-}  # fmt: skip
+}
 _STORING = ("out", "limit", "subset", "shard_size", "workers", "scheduler", "skip_bad", "as_json")
 _CORRUPTING = ("corruptions", "severities", "seed", "format", *_STORING)
 _SUITES = {
@@ -72,10 +77,13 @@ _SUITES = {
     "cifar10": ("Build CIFAR-10-C.", ("source", "labels", "split")),
     "cifar100": ("Build CIFAR-100-C.", ("source", "labels", "split")),
     "mnist": ("Build MNIST-C.", ("source", "labels", "split", "noise_matrix")),
-    "folder": ("Corrupt your own images, labelled by class folders or not at all.", ("source", "labels", "recipe", "noise_matrix")),
+    "folder": (
+        "Corrupt your own images, labelled by class folders or not at all.",
+        ("source", "labels", "recipe", "noise_matrix"),
+    ),
     "coco": ("Corrupt COCO's images at their own size, with their annotations.", ("source", "annotations")),
     "imagenet-p": ("Build ImageNet-P's perturbation sequences.", ("source", "labels")),
-}  # fmt: skip
+}
 
 
 def _command(suite: str | None, options: tuple[str, ...]) -> Callable[..., None]:
@@ -113,7 +121,8 @@ _PackedSet = Annotated[
         "--as",
         metavar="NAME",
         callback=_packed_name,
-        help="imagenet-a, imagenet-r, imagenet-sketch, imagenet-v2, stylized-imagenet, objectnet, imagenet-vid-robust or ytbb-robust.",
+        help="imagenet-a, imagenet-r, imagenet-sketch, imagenet-v2, stylized-imagenet, objectnet, "
+        "imagenet-vid-robust or ytbb-robust.",
     ),
 ]
 
@@ -160,10 +169,11 @@ def _report(root: Path, started: float, as_json: bool) -> None:
 
     dataset = open_dataset(root)
     if as_json:
-        return print_json(summary(dataset))
-    folder = os.path.relpath(root) if root.is_relative_to(Path.cwd()) else str(root)
+        print_json(summary(dataset))
+        return
+    folder = str(root.relative_to(Path.cwd()) if root.is_relative_to(Path.cwd()) else root)
     typed = shlex.quote(f"./{folder}" if folder.startswith("-") else folder)
     typer.echo(headline(dataset))
     typer.echo(f"took      {tqdm.format_interval(time.monotonic() - started)}")
     typer.echo(f"look at   {Path(folder, 'preview.jpg')}")
-    return typer.echo(f"next      build-c verify {typed}")
+    typer.echo(f"next      build-c verify {typed}")

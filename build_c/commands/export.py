@@ -10,7 +10,7 @@ from build_c.console import say
 app = typer.Typer()
 
 
-@app.command()
+@app.command(rich_help_panel="Share")
 def export(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A built or pulled dataset.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="An empty or new folder.")],

@@ -14,7 +14,7 @@ app = typer.Typer()
 Repo = Annotated[str, typer.Argument(metavar="REPO", help="A dataset repository on the Hub: ORG/NAME.")]
 
 
-@app.command()
+@app.command(rich_help_panel="Share")
 def push(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A built dataset.")],
     repo: Repo,
@@ -55,7 +55,7 @@ def push(
     )
 
 
-@app.command()
+@app.command(rich_help_panel="Share")
 def pull(
     repo: Repo,
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder, or an earlier pull to add to.")],

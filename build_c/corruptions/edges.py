@@ -120,7 +120,7 @@ def skimage_canny(image: Bytes) -> Bytes:
     along, down, magnitude = _gradients(_smoothed_among_zeros(image) / _coverage(*image.shape[:2]), True)
     marks = np.zeros(magnitude.shape, uint8)
     _peaks_by_interpolation(along, down, magnitude, float32(0.1 * 255), float32(0.2 * 255), marks)
-    return (_followed(marks)[1:-1, 1:-1, None] == EDGE) * uint8(255)
+    return np.where(_followed(marks)[1:-1, 1:-1, None] == EDGE, uint8(255), uint8(0))
 
 
 @kernel

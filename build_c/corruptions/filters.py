@@ -13,6 +13,7 @@ from build_c.corruptions.jit import (
     Bytes,
     Doubles,
     Floats,
+    Index,
     Indices,
     aligned_rows,
     at,
@@ -27,7 +28,7 @@ Edges = Literal["edge", "reflect", "symmetric"]
 
 
 @helper
-def weighted_sum(source: Floats, start: int, offsets: Indices, weights: Floats, out: Floats) -> None:
+def weighted_sum(source: Floats, start: Index, offsets: Indices, weights: Floats, out: Floats) -> None:
     """out[i] = Σ weights[k]·source[start + offsets[k] + i], added in order. Every filter is made of these."""
     count = len(out)
     if count >= 64:

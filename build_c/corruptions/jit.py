@@ -27,6 +27,7 @@ Doubles = NDArray[np.float64]
 Integers = NDArray[np.int32]
 Indices = NDArray[np.intp]
 Array = NDArray[Any]
+Index = int | np.intp  # a constant is passed as `np.intp`, or Numba compiles a helper again for each value
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels are handed their buffers, so they need no reference counting, which would hinder vectorising.

@@ -7,7 +7,7 @@ import numpy as np
 from numpy import float32
 
 from build_c.corruptions import portable
-from build_c.corruptions.jit import Bytes, Floats, at, byte, helper, kernel, rows
+from build_c.corruptions.jit import Bytes, Floats, Index, at, byte, helper, kernel, rows
 from build_c.corruptions.lanes import load8, plus, store, times
 from build_c.corruptions.stream import Draws
 from build_c.corruptions.tones import luma
@@ -29,7 +29,7 @@ _CHROMA_STEPS = (
 @lru_cache(maxsize=32)
 def quantisation_tables(quality: int) -> Floats:
     percent = 5000 // quality if quality < 50 else 200 - 2 * quality
-    return np.clip((np.array([_LUMA_STEPS, _CHROMA_STEPS]) * percent + 50) // 100, 1, 255).astype(float32)
+    return np.asarray(np.clip((np.array([_LUMA_STEPS, _CHROMA_STEPS]) * percent + 50) // 100, 1, 255), float32)
 
 
 @cache
@@ -50,8 +50,8 @@ def _bases(side: int) -> Floats:
 
 @helper
 def _product(
-    left: Floats, left_start: int, left_stride: int, right: Floats, right_start: int, right_stride: int,
-    height: int, inner: int, out: Floats, out_start: int, out_stride: int,
+    left: Floats, left_start: Index, left_stride: Index, right: Floats, right_start: Index, right_stride: Index,
+    height: Index, inner: Index, out: Floats, out_start: Index, out_stride: Index,
 ) -> None:  # fmt: skip
     """(height × inner) times (inner × 8), four rows at a time."""
     for r in range(0, height, 4):

@@ -37,7 +37,7 @@ _COMMON = _by_name(
     tones.brightness, tones.contrast, tones.saturate, tones.greyscale,
     elastic.elastic_transform, pixelate.pixelate, jpeg.jpeg_compression,
 )  # fmt: skip
-_MNIST = {
+_MNIST: dict[str, Callable[..., Bytes]] = {
     **_COMMON,
     **_by_name(
         digits.gaussian_blur, digits.saturate, digits.quantize, digits.inverse, digits.stripe, digits.canny_edges,

@@ -29,7 +29,7 @@ def _widen(values: Array, out: Floats) -> None:
 
 
 def _with_slack(image: Array) -> Floats:
-    flat = aligned_rows(1, image.size + _SLACK)[0]
+    flat = aligned_rows(1, image.size + _SLACK).ravel()
     _widen(image.ravel(), flat)
     return flat
 
@@ -95,10 +95,9 @@ def zoom_mean(image: Array, factors: tuple[float, ...], copies: int = 0) -> Floa
     height, width, channels = image.shape
     out, scratch = np.empty(image.shape, float32), aligned_rows(3, width * channels + _SLACK)
     scratch.fill(0)
-    _zoom_mean(
-        _with_slack(image), *_zoom_positions(height, factors), *_zoom_pieces(width, channels, factors),
-        channels, float32(copies), scratch, rows(out),
-    )  # fmt: skip
+    tops, downs = _zoom_positions(height, factors)
+    bounds, pieces, rights = _zoom_pieces(width, channels, factors)
+    _zoom_mean(_with_slack(image), tops, downs, bounds, pieces, rights, channels, float32(copies), scratch, rows(out))
     return out
 
 
@@ -157,7 +156,8 @@ def sample(image: Array, positions: Floats) -> Floats:
     _, height, width = positions.shape
     size = height * width * image.shape[2]
     out, shares = np.empty(size + _SLACK, float32), np.empty((2, width), float32)
-    _sample(_with_slack(image), *image.shape, positions, np.empty(width, int32), shares[0], shares[1], out)
+    shape = image.shape[0], image.shape[1], image.shape[2]
+    _sample(_with_slack(image), *shape, positions, np.empty(width, int32), shares[0], shares[1], out)
     return out[:size].reshape(height, width, -1)
 
 

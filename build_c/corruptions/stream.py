@@ -21,7 +21,7 @@ Shape = tuple[int, ...]
 
 _GAMMA, _FIRST_MIX, _SECOND_MIX = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB
 _CELLS = 65_536
-_TAIL_CELLS = 16  # at each end, split 4,096 ways by a second draw: normal draws reach 5.9 sigma
+_TAIL_CELLS = 16  # at each end; a second draw places the value within them, so normal draws reach 5.9 sigma
 
 
 class Draws(Protocol):

@@ -87,7 +87,7 @@ def _frost_texture(name: str, scale: float, channels: int) -> Bytes:
         gamma, levels = 2.2 if name.endswith(".png") else 1.0, np.arange(256.0)
         light, bounds = (portable.exp(gamma * portable.log(np.maximum(x, 1e-9))) for x in (levels, levels + 0.5))
         mixed = sum((share * light)[texture[..., channel]] for channel, share in enumerate(LUMA))
-        texture = np.searchsorted(bounds, mixed).astype(uint8)[..., None]
+        texture = np.asarray(np.searchsorted(bounds, mixed), uint8)[..., None]
     if scale == 1:
         return texture
     return rescaled_window(texture, scale, 0, 0, round(texture.shape[0] * scale), round(texture.shape[1] * scale))

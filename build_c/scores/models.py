@@ -70,7 +70,7 @@ def _timm_model(name: str) -> Model:
         import torch
     except ImportError as error:
         raise UsageError(
-            f"{name} is not module:function, and a timm model needs `pip install 'build-c[eval]'`."
+            f"{name} is not module:function, and a timm model needs build-c's [eval] extra: pip install timm."
         ) from error
     if (Path(name) / "config.json").is_file():
         address = f"local-dir:{name}"

@@ -1,0 +1,101 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+import build_c
+from build_c.corruptions import assets
+from build_c.corruptions.catalogue import IMAGE_RECIPES, entries
+from build_c.errors import BuildCError, UsageError
+from tests.support import photo
+
+SHAPES = [(1, 1, 3), (1, 1), (1, 9, 3), (9, 1, 1), (2, 2, 3), (3, 5), (8, 8, 3), (17, 33, 3), (70, 21), (2, 700, 3)]
+
+
+@pytest.mark.parametrize("recipe", IMAGE_RECIPES)
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_every_size_and_layout(recipe, shape):
+    image = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+    strided = np.asfortranarray(image[::-1])[::-1]
+    strided.flags.writeable = False
+    for name, entry in entries(recipe).items():
+        for severity in entry.severities if name != "pessimal_noise" else ():
+            out = build_c.corrupt(image, name, severity, recipe=recipe)
+            assert (out.shape, out.dtype) == (shape, np.uint8)
+            assert not np.shares_memory(out, image)
+            assert np.array_equal(out, build_c.corrupt(strided, name, severity, recipe=recipe)), (name, severity)
+    assert np.array_equal(image, strided)
+
+
+@pytest.mark.parametrize("name", entries("imagenet"))
+def test_twelve_megapixels_are_corrupted_to_the_last_corner(name):
+    image = np.tile(photo(200, 200), (15, 20, 1))
+    out = build_c.corrupt(image, name, 1)
+    assert out.shape == (3000, 4000, 3)
+    corner = np.s_[-600:, -600:]
+    assert 0 < np.abs(out[corner] - image[corner].astype(float)).mean() < 100
+
+
+def test_a_pil_image_comes_back_as_one():
+    for mode in ("RGB", "L"):
+        picture = Image.fromarray(photo(20, 30)).convert(mode)
+        out = build_c.corrupt(picture, "snow", 2)
+        assert (out.mode, out.size) == (mode, (30, 20))
+        assert np.array_equal(out, build_c.corrupt(np.array(picture), "snow", 2))
+
+
+def test_a_composite_is_its_parts_in_order_with_their_own_draws():
+    image = photo(40, 50)
+
+    def apply(pixels, name, severity):
+        return build_c.corrupt(pixels, name, severity, seed=3, key="k")
+
+    assert np.array_equal(apply(image, "fog+motion_blur", 3), apply(apply(image, "fog", 3), "motion_blur", 3))
+    assert np.array_equal(apply(image, "fog:2+motion_blur:4", 1), apply(apply(image, "fog", 2), "motion_blur", 4))
+    assert np.array_equal(apply(image, "greyscale+snow", 5), apply(apply(image, "greyscale", 1), "snow", 5))
+    assert not np.array_equal(apply(image, "fog+motion_blur", 3), apply(image, "motion_blur+fog", 3))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"image": np.zeros((4, 4, 3))}, r"astype\(numpy.uint8\)"),
+        ({"image": np.zeros((4, 4, 4), np.uint8)}, "drop the alpha"),
+        ({"image": np.zeros((3, 8, 8), np.uint8)}, "channels last"),
+        ({"image": np.zeros((0, 8), np.uint8)}, "must have shape"),
+        ({"image": np.zeros((1, 20_000), np.uint8)}, "over the limit"),
+        ({"image": Image.new("RGBA", (4, 4))}, "convert"),
+        ({"image": [[1]]}, "not a list"),
+        ({"name": "gausian_noise"}, "did you mean 'gaussian_noise'"),
+        ({"name": "fog+snw"}, "did you mean 'snow'"),
+        ({"name": "fog:6+snow"}, "no severity '6'"),
+        ({"severity": 0}, "no severity 0"),
+        ({"severity": 2.5}, "whole number"),
+        ({"recipe": "cifar10"}, "did you mean 'cifar'"),
+        ({"seed": -1}, "seed"),
+    ],
+)
+def test_a_wrong_call_says_what_to_do(change, message):
+    with pytest.raises(UsageError, match=message):
+        build_c.corrupt(**{"image": np.zeros((4, 4, 3), np.uint8), "name": "fog", "severity": 1, **change})
+
+
+def test_a_noise_matrix_with_another_hash_is_refused_unread(tmp_path):
+    (tmp_path / "matrix").write_bytes(b"cos\nmkdir\n(V" + bytes(tmp_path / "unpickled") + b"\ntR.")
+    with pytest.raises(UsageError, match="SHA-256"):
+        assets.noise_matrix(tmp_path / "matrix")
+    assert not (tmp_path / "unpickled").exists()
+
+
+def test_the_noise_matrix_is_downloaded_checked_and_kept(tmp_path, monkeypatch, served):
+    content = bytes(153) + np.arange(196 * 196, dtype="<f4").tobytes() + b"rest of the pickle"
+    monkeypatch.delenv("BUILD_C_NOISE_MATRIX", raising=False)
+    monkeypatch.setattr("pooch.os_cache", lambda _: tmp_path / "cache")
+    monkeypatch.setattr(assets, "MATRIX_URL", f"{served.address}/matrix")
+    monkeypatch.setattr(assets, "MATRIX_SHA256", assets.hashlib.sha256(content).hexdigest())
+    (served.folder / "matrix").write_bytes(content[:-1])
+    with pytest.raises(BuildCError, match="--noise-matrix"):
+        assets.noise_matrix()
+    (served.folder / "matrix").write_bytes(content)
+    assert np.frombuffer(assets.noise_matrix(), "<f4").tolist() == list(range(196 * 196))
+    (served.folder / "matrix").unlink()
+    assert assets.noise_matrix() == content[153:-18]
