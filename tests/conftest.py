@@ -1,9 +1,13 @@
+import os
+import shutil
+
 import hypothesis
 import pytest
 
 import build_c
 from tests.support import write_photos
 
+os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"  # or `datasets` reports each load to its makers
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
 
@@ -26,3 +30,8 @@ def built(photos, tmp_path_factory):
     """A small ImageNet-C. Copy it before changing it."""
     out = tmp_path_factory.mktemp("built") / "imagenet-c"
     return build_c.build("imagenet", source=photos, out=out, workers=1, **BUILT_OPTIONS)
+
+
+@pytest.fixture
+def copy(built, tmp_path):
+    return shutil.copytree(built, tmp_path / "copy")

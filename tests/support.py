@@ -7,6 +7,7 @@ from importlib.metadata import distribution
 from pathlib import Path
 
 import numpy as np
+import webdataset
 from PIL import Image
 
 CLI = [sys.executable, "-m", "build_c"]
@@ -47,3 +48,9 @@ def shard_bytes(root):
     shards = {path.relative_to(root).as_posix(): path.read_bytes() for path in Path(root).glob("data/*/*/*")}
     assert shards
     return shards
+
+
+def samples_in(root, variant):
+    """As the real `webdataset` reads them."""
+    shards = sorted(map(str, Path(root, "data", variant).glob("*.tar")))
+    return list(webdataset.WebDataset(shards, shardshuffle=False))

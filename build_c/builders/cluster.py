@@ -17,6 +17,8 @@ from build_c.corruptions.variants import Variant
 from build_c.errors import BuildCError, UsageError, some_of
 from build_c.manifests import manifest
 
+_CONNECT_SECONDS = 15
+
 
 @dataclass(frozen=True)
 class Needs:
@@ -63,7 +65,7 @@ def cluster_workers(address: str, needs: Needs) -> Iterator[Workers]:
     except ImportError:
         raise UsageError("--scheduler needs Dask: install build-c with its [dask] extra.") from None
     try:
-        client = Client(address, set_as_default=False)
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise BuildCError(f"No Dask scheduler answers at {address} ({error}).") from None
     with client:

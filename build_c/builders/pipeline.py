@@ -1,5 +1,6 @@
 """The one path from a source to a finished dataset, for a new build, a resumed one and a rebuild alike."""
 
+import errno
 import shutil
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
@@ -21,11 +22,11 @@ from build_c.cards import CARD_FILES, write_card
 from build_c.console import format_size, say
 from build_c.corruptions.assets import noise_matrix
 from build_c.corruptions.variants import Variant
-from build_c.errors import some_of
-from build_c.manifests.dataset import CHECKSUMS_NAME, Dataset
+from build_c.errors import BuildCError, some_of
+from build_c.manifests.dataset import Dataset
 from build_c.manifests.lock import claimed
 from build_c.manifests.manifest import DATA_VERSION, shard_path
-from build_c.manifests.verification import damaged_shards
+from build_c.manifests.verification import damaged_shards, record_problems
 
 
 def carry_out(order: Order) -> Dataset:
@@ -36,9 +37,16 @@ def carry_out(order: Order) -> Dataset:
         (work / "scratch").mkdir(exist_ok=True)
         try:
             return _carry_out(order, work, journal)
-        except BaseException:
+        except BaseException as error:
             with suppress(OSError):
                 journal.drop_if_fruitless()
+            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise BuildCError(
+                    f"The disk or quota under {order.out} is full. "
+                    "Free some space, then run the same command again to resume."
+                ) from error
+            if not isinstance(error, Exception) and journal.job():
+                say("Stopped. Finished shards are kept; run the same command again to resume.")
             raise
         finally:
             shutil.rmtree(work / "scratch", ignore_errors=True)
@@ -72,8 +80,9 @@ def _carry_out(order: Order, work: Path, journal: Journal) -> Dataset:
             ledger.enter(workers.run("Building", tasks, work))
 
     dataset = ledger.dataset(deviations)
-    if tasks or was_unfinished or not all((root / name).exists() for name in (*CARD_FILES, CHECKSUMS_NAME)):
+    if tasks or was_unfinished or not all((root / name).exists() for name in CARD_FILES):
         write_card(dataset)
+    if tasks or was_unfinished or record_problems(dataset):
         dataset.write_manifest()
     if not tasks:
         say(f"Nothing to build: all {kept:,} shards are in place.")

@@ -20,14 +20,15 @@ def usage(dataset: Dataset, repo: str | None) -> str:
         )
     else:
         fetch, root = "", 'root = "."'
+    importing_os = "import os\n\n"  # `datasets` takes no "." for a folder
     parts = [
-        "" if repo else 'Run these in this folder, or put its path in place of `"."`.\n',
+        "" if repo else 'Run these in this folder, or put its path in place of `os.getcwd()` or `"."`.\n',
         f"""With `datasets` (add `streaming=True` to read without a copy):
 
 ```python
-from datasets import load_dataset
+{"" if repo else importing_os}from datasets import load_dataset
 
-dataset = load_dataset({where}, "{variant.corruption}", split="{split_name(variant)}")
+dataset = load_dataset({where if repo else "os.getcwd()"}, "{variant.corruption}", split="{split_name(variant)}")
 image = dataset[0]["{image}"]
 ```
 

@@ -38,7 +38,7 @@ def verify(dir: str | PathLike[str]) -> Verification:
         raise
     except BuildCError as error:
         return Verification((str(error),))
-    problems = _manifest_problems(dataset)
+    problems = record_problems(dataset)
     if (dataset.root / UNFINISHED_MARKER).exists():
         problems.append(f"{dataset.root} is unfinished; run the command that started it again to resume.")
     damaged = damaged_shards(dataset.root, dataset.shards)
@@ -83,7 +83,8 @@ def stray_files(dataset: Dataset) -> list[str]:
     return sorted(path for path in found if path not in known)
 
 
-def _manifest_problems(dataset: Dataset) -> list[str]:
+def record_problems(dataset: Dataset) -> list[str]:
+    """What is wrong with the manifest or SHA256SUMS."""
     if dataset.manifest.digest != dataset.manifest.content_digest():
         return [f"{MANIFEST_NAME}: edited, its content does not match its digest"]
     checksums = dataset.root / CHECKSUMS_NAME

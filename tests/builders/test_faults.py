@@ -1,0 +1,181 @@
+"""Each test really causes its fault."""
+
+import os
+import random
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+import build_c
+from build_c.errors import BuildCError
+from tests.builders.running import (
+    ARGUMENTS,
+    OPTIONS,
+    all_gone,
+    assert_only_whole_shards,
+    building,
+    files,
+    receipts,
+    wait_until,
+)
+from tests.conftest import BUILT_OPTIONS
+from tests.support import CLI, run_cli, samples_in, shard_bytes
+
+resource = pytest.importorskip("resource", reason="these faults are caused in POSIX ways")
+
+
+def in_own_mounts(script, **variables):
+    """Run a shell script where it may mount file systems that nobody else sees."""
+    if not shutil.which("unshare") or subprocess.run(["unshare", "-rm", "true"], capture_output=True).returncode:
+        pytest.skip("needs Linux user namespaces")
+    environment = os.environ | {name: str(value) for name, value in variables.items()}
+    return subprocess.run(
+        ["unshare", "-rm", "sh", "-c", script], env=environment, capture_output=True, text=True, timeout=300
+    )
+
+
+def assert_resumes(source, out, undisturbed):
+    assert_only_whole_shards(out, undisturbed)
+    build_c.build(source=source, out=out, workers=1, **OPTIONS)
+    assert files(out) == files(undisturbed)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_sigkill(seed, many_photos, undisturbed, tmp_path, capsys):
+    draw = random.Random(seed)
+    finished = 16 * seed // 19  # of 16 tasks; after the last come the card and the manifest
+    with building(many_photos, tmp_path) as process:
+        wait_until(lambda: receipts(tmp_path) >= finished or process.poll() is not None)
+        workers = process.children(recursive=True)
+        time.sleep(draw.uniform(0, 0.06))
+        process.kill()
+        wait_until(lambda: all_gone([process, *workers]), 10)
+    if build_c.verify(tmp_path):
+        assert shard_bytes(tmp_path) == shard_bytes(undisturbed)
+    assert_resumes(many_photos, tmp_path, undisturbed)
+    said = capsys.readouterr().err
+    assert not finished or "Kept " in said or "Nothing to build" in said
+
+
+@pytest.mark.parametrize("workers", ["1", "2"])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["Ctrl-C", "SIGTERM"])
+def test_an_interruption(number, workers, many_photos, undisturbed, tmp_path):
+    with building(many_photos, tmp_path, "--workers", workers) as process:
+        wait_until(lambda: receipts(tmp_path) >= 2)
+        group = [process, *process.children(recursive=True)]
+        for member in group if number == signal.SIGINT else [process]:  # a terminal signals them all
+            member.send_signal(number)
+        said = process.communicate(timeout=20)[1]
+        wait_until(lambda: all_gone(group), 10)
+    assert process.returncode == 128 + number
+    assert "Traceback" not in said
+    assert "again to resume" in said
+    assert "unfinished" in build_c.verify(tmp_path).problems[0]
+    assert not list(tmp_path.rglob("*.part"))
+    assert_resumes(many_photos, tmp_path, undisturbed)
+
+
+def test_a_crashed_worker(many_photos, undisturbed, tmp_path):
+    with building(many_photos, tmp_path) as process:
+        wait_until(lambda: receipts(tmp_path) >= 2)
+        children = process.children(recursive=True)
+        max(children, key=lambda child: child.cpu_times().user).kill()
+        said = process.communicate(timeout=20)[1]
+        wait_until(lambda: all_gone(children), 10)
+    assert process.returncode == 1
+    assert "A worker process died" in said
+    assert not build_c.verify(tmp_path)
+    assert_resumes(many_photos, tmp_path, undisturbed)
+
+
+def test_a_disk_that_is_too_small_or_fills_up(many_photos, undisturbed, tmp_path):
+    (tmp_path / "disk").mkdir()
+    script = """
+        mount -t tmpfs -o size=5m none "$HERE/disk" || exit
+        $BUILD --out "$HERE/disk/out" 2> "$HERE/too-small"
+        ls -A "$HERE/disk" > "$HERE/left"
+        mount -o remount,size=100m "$HERE/disk"
+        $BUILD --out "$HERE/disk/out" & build=$!
+        until [ -e "$HERE/disk/out/data/fog/5/00002.tar" ]; do sleep 0.01; done
+        cat /dev/zero > "$HERE/disk/ballast" 2> /dev/null
+        wait $build; status=$?
+        cp -r "$HERE/disk/out" "$HERE/out"; exit $status
+    """
+    result = in_own_mounts(script, HERE=tmp_path, BUILD=" ".join([*CLI, *ARGUMENTS, "--source", str(many_photos)]))
+    assert "This build needs about" in (tmp_path / "too-small").read_text()
+    assert (tmp_path / "left").read_text() == ""
+    assert result.returncode == 1
+    assert result.stderr.splitlines()[-1].endswith(
+        "is full. Free some space, then run the same command again to resume."
+    )
+    assert not build_c.verify(tmp_path / "out")
+    assert_resumes(many_photos, tmp_path / "out", undisturbed)
+
+
+def test_a_folder_in_use_is_refused(many_photos, undisturbed, tmp_path):
+    with building(many_photos, tmp_path, "--workers", "1") as process:
+        process.suspend()
+        with pytest.raises(BuildCError, match="in use by another build-c"):
+            build_c.build(source=many_photos, out=tmp_path, **OPTIONS)
+        process.resume()
+        assert process.wait(60) == 0
+    assert files(tmp_path) == files(undisturbed)
+
+
+@pytest.mark.parametrize(("length", "reason"), [(900, "cut"), (0, "empty file"), (None, "not an image")])
+def test_an_unreadable_image_stops_the_build_or_is_skipped(length, reason, photos, built, tmp_path):
+    source, out = shutil.copytree(photos, tmp_path / "source"), tmp_path / "out"
+    bad = source / f"{samples_in(built, 'clean/0')[7]['__key__']}.JPEG"
+    bad.write_bytes(b"<html>404</html>" if length is None else bad.read_bytes()[:length])
+    with pytest.raises(BuildCError, match=f"{bad.name}.*{reason}.*--skip-bad"):
+        build_c.build(source=source, out=out, workers=2, **BUILT_OPTIONS)
+    assert not out.exists() or not build_c.verify(out)
+
+    build_c.build(source=source, out=out, workers=2, skip_bad=True, **BUILT_OPTIONS)
+    assert build_c.verify(out)
+    for variant in ("clean/0", "contrast/1", "gaussian_noise/3"):
+        expected = [sample["jpg"] for sample in samples_in(built, variant) if bad.stem not in sample["__key__"]]
+        assert [sample["jpg"] for sample in samples_in(out, variant)] == expected
+    assert bad.stem in (out / "manifest.json").read_text()
+    assert bad.stem in (out / "README.md").read_text("utf-8")
+
+
+def test_a_low_limit_on_open_files(photos, tmp_path):
+    def lower_limit():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (40, 40))
+
+    result = run_cli("imagenet", "--source", photos, "--out", tmp_path, "--workers", 2, preexec_fn=lower_limit)
+    assert "× 96 variants" in result.stdout, result.stderr
+    assert run_cli("verify", tmp_path, preexec_fn=lower_limit).returncode == 0
+
+
+def test_installed_read_only_with_no_home_it_compiles_once(photos, built, tmp_path):
+    installed = shutil.copytree(
+        Path(build_c.__file__).parent, tmp_path / "site/build_c", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    script = """
+        mount --bind "$SITE" "$SITE" && mount -o remount,bind,ro "$SITE" && cd "$SITE" || exit
+        unset NUMBA_CACHE_DIR XDG_CACHE_HOME
+        HOME="$SITE" NUMBA_DEBUG_CACHE=1 "$PYTHON" -u -c "$PROGRAM" imagenet --source "$SOURCE" --out "$OUT" \
+            --corruptions contrast,gaussian_noise --severities 1,3 --shard-size 5 --workers 2
+    """
+    program = "import multiprocessing as m, build_c.cli as c; m.set_start_method('spawn'); c.main()"
+    result = in_own_mounts(
+        script, SITE=installed.parent, PYTHON=sys.executable, PROGRAM=program, SOURCE=photos, OUT=tmp_path / "out"
+    )
+    assert result.stderr.count("Compiling the kernels") == 1, result.stderr
+    assert shard_bytes(tmp_path / "out") == shard_bytes(built)
+    assert sum("data saved" in line and "_add_normal" in line for line in result.stdout.splitlines()) == 1
+
+
+def test_an_image_too_long_for_the_kernels_is_refused(tmp_path):
+    (tmp_path / "source").mkdir()
+    Image.new("RGB", (20_000, 2)).save(tmp_path / "source/strip.png")
+    with pytest.raises(BuildCError, match=r"strip\.png: over the limit of 16,384 pixels a side"):
+        build_c.build("folder", source=tmp_path / "source", out=tmp_path / "out")

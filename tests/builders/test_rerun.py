@@ -1,0 +1,141 @@
+"""Running a build again in a folder that holds one, and rebuilding from a manifest."""
+
+import json
+import shutil
+
+import msgspec
+import pytest
+from PIL import Image
+
+import build_c
+from build_c.builders import encoding
+from build_c.builders.build import reproduce
+from build_c.errors import BuildCError
+from build_c.manifests.manifest import read_manifest
+from tests.builders.running import files
+from tests.conftest import BUILT_OPTIONS
+from tests.support import photo, run_cli, shard_bytes
+
+FIRST = "n01440764/ILSVRC2012_val_00000001.JPEG"
+SOURCE_CHANGES = {
+    "pixels of .*00000001": lambda source: Image.fromarray(photo(48, 64, 99)).save(source / FIRST),
+    "11 images instead of 12": lambda source: (source / FIRST).unlink(),
+    "13 images instead of 12": lambda source: shutil.copy(source / FIRST, source / "n02123045/new.JPEG"),
+    "00000001.* cannot be read": lambda source: (source / FIRST).write_bytes(b""),
+}
+
+
+def stamps(root):
+    return {path: path.stat().st_mtime_ns for path in root.rglob("*") if path.is_file()}
+
+
+def again(source, out, **changes):
+    return build_c.build(**{"source": source, "out": out, "workers": 1, **BUILT_OPTIONS, **changes})
+
+
+def test_a_finished_build_is_left_alone(photos, copy, capsys):
+    before = stamps(copy)
+    again(photos, copy)
+    assert stamps(copy) == before
+    assert "Nothing to build" in capsys.readouterr().err
+
+
+def test_damage_is_repaired_and_nothing_else_is_touched(photos, built, copy):
+    damaged = copy / "data/contrast/3/00001.tar"
+    damaged.write_bytes(damaged.read_bytes()[:-1] + b"x")
+    (copy / "data/clean/0/00002.tar").unlink()
+    before = stamps(copy / "data")
+    again(photos, copy)
+    assert files(copy) == files(built)
+    assert {path for path, stamp in before.items() if path.stat().st_mtime_ns != stamp} == {damaged}
+
+
+def test_a_damaged_checksum_file_is_repaired(photos, built, copy):
+    (copy / "SHA256SUMS").write_text("")
+    again(photos, copy)
+    assert files(copy) == files(built)
+
+
+def test_more_variants_are_added_to_the_same_end_as_one_build(photos, copy, tmp_path):
+    before = stamps(copy / "data")
+    again(photos, copy, corruptions="fog")
+    again(photos, copy, corruptions="fog,contrast,gaussian_noise", severities=2, shard_size=None)
+    assert before.items() <= stamps(copy / "data").items()
+    at_once = again(photos, tmp_path / "at-once", corruptions="fog,contrast,gaussian_noise", severities="1-3")
+    assert files(copy) == files(at_once)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"seed": 1}, "seed 0 instead of 1"),
+        ({"format": "png"}, "format jpeg instead of png"),
+        ({"limit": 3}, "limit none instead of 3"),
+        ({"resolution": 64}, "recipe imagenet instead of tiny"),
+    ],
+)
+def test_other_settings_are_refused_by_name(change, message, photos, built, copy):
+    with pytest.raises(BuildCError, match=message):
+        again(photos, copy, **change)
+    assert files(copy) == files(built)
+
+
+@pytest.mark.parametrize("message", SOURCE_CHANGES)
+def test_a_changed_source_is_refused_by_name(message, photos, built, copy, tmp_path):
+    SOURCE_CHANGES[message](source := shutil.copytree(photos, tmp_path / "source"))
+    with pytest.raises(BuildCError, match=f"source has changed.*{message}"):
+        again(source, copy, corruptions="fog")
+    assert files(copy) == files(built)
+    with pytest.raises(BuildCError, match="different source"):
+        reproduce(read_manifest(built / "manifest.json"), source=source, out=tmp_path / "rebuilt", workers=1)
+    assert not (tmp_path / "rebuilt").exists()
+
+
+def test_a_manifest_is_reproduced_in_part_and_then_whole(photos, built, tmp_path):
+    common = "reproduce", built / "manifest.json", "--source", photos, "--out", tmp_path
+    assert "identical" in run_cli(*common, "--corruptions", "contrast", "--severities", 3).stderr
+    assert build_c.verify(tmp_path).digest == build_c.verify(built).digest
+    assert len(shard_bytes(tmp_path)) == build_c.verify(tmp_path).shards == 6
+    assert run_cli(*common).returncode == 0
+    assert files(tmp_path) == files(built)
+
+
+def test_a_build_that_skipped_an_image_is_reproduced_with_or_without_it(photos, tmp_path):
+    source = shutil.copytree(photos, tmp_path / "source")
+    (source / FIRST).write_bytes(b"")
+    first = again(source, tmp_path / "first", skip_bad=True)
+    (source / FIRST).unlink()
+    for number, other in enumerate((source, photos)):
+        rebuilt = reproduce(read_manifest(first / "manifest.json"), source=other, out=tmp_path / str(number))
+        assert files(rebuilt) == files(first)
+
+
+@pytest.mark.parametrize("field", ["format_version", "data_version"])
+def test_a_manifest_from_a_later_version_is_refused(field, photos, built, tmp_path):
+    later = msgspec.structs.replace(read_manifest(built / "manifest.json"), **{field: 2}).sealed()
+    (tmp_path / "later.json").write_bytes(later.encode())
+    result = run_cli("reproduce", "later.json", "--source", photos, cwd=tmp_path)
+    assert f"{field} 2" in result.stderr
+    assert (result.returncode, len(list(tmp_path.iterdir()))) == (1, 1)
+
+
+def differences(first, second):
+    return " ".join(json.loads(run_cli("verify", first, "--against", second, "--json").stdout)["problems"])
+
+
+def test_another_encoder_is_announced_and_told_from_other_pixels(photos, built, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(encoding, "JPEG_QUALITY", 84)
+    other = again(photos, tmp_path / "other")
+    assert "other bytes than the reference in: JPEG encoding." in capsys.readouterr().err
+    assert "only their encoding differs" in differences(other, built)
+    with pytest.raises(BuildCError, match="only their encoding differs"):
+        reproduce(read_manifest(built / "manifest.json"), source=photos, out=tmp_path / "rebuilt", workers=1)
+
+
+def test_another_kernel_or_source_is_told_apart(photos, built, tmp_path, monkeypatch, capsys):
+    SOURCE_CHANGES["pixels of .*00000001"](source := shutil.copytree(photos, tmp_path / "source"))
+    assert "source: the prepared pixels differ" in differences(again(source, tmp_path / "other-source"), built)
+    monkeypatch.setattr("build_c.corruptions.tones._channel_sums", lambda *_: (0, 0, 0))
+    other = again(photos, tmp_path / "other-kernel")
+    assert "other bytes than the reference in: contrast." in capsys.readouterr().err
+    assert "contrast/1, contrast/3: the pixels differ" in differences(other, built)
