@@ -1,5 +1,6 @@
 """The `build-c` command: gathers the commands, and turns errors into a sentence and an exit code."""
 
+import io
 import signal
 import sys
 from types import FrameType
@@ -28,6 +29,8 @@ def _terminate(number: int, _frame: FrameType | None) -> None:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, _terminate)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # not every terminal has × or a class's letters
     try:
         app(prog_name="build-c")
     except BuildCError as error:

@@ -6,37 +6,40 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from build_c.builders.encoding import encode_jpeg
 from build_c.builders.prepare import SIDES, prepare
-from build_c.builders.sources.images import UnreadableImage, original_bytes
+from build_c.builders.sources.images import UnreadableImage, original_bytes, pixel_count
 from build_c.builders.sources.listing import Sample
 from build_c.builders.task import Task
 from build_c.console import format_size, say
+from build_c.corruptions.catalogue import SEQUENCE_RECIPE
 from build_c.corruptions.variants import Variant
 from build_c.errors import BuildCError
 from build_c.manifests.manifest import Settings
 
-# Means over ImageNet photographs at 224×224.
-_JPEG_BYTES_PER_PIXEL = 0.25
-_NOISY_JPEG_BYTES_PER_PIXEL = 0.65
-_MEMBER_OVERHEAD = 768  # a tar header, and half a block of padding
-_MEASURED_SAMPLES = 8
+# JPEG bytes per pixel: means over ImageNet photographs at 224×224.
+_USUAL_RATE = 0.21
+_NOISY_RATE = 0.62
+_CORRUPTED_OVER_CLEAN = 0.85
+_MEMBER_OVERHEAD = 900  # a tar header, padding, and the image's own header
+_MEASURED_SAMPLES = 200
 _SMALL_IMAGE_PIXELS = 64 * 64
 
 
 def check_space(root: Path, settings: Settings, tasks: Iterable[Task], samples: list[Sample]) -> int:
     """The estimated number of bytes that the tasks will write."""
     measured = samples[:_MEASURED_SAMPLES]
-    extent = SIDES[settings.resize] ** 2 if settings.resize else _mean_extent(settings, measured)
+    extent, rate = _extent_and_rate(settings, measured)
     if settings.suite == "folder" and settings.resize is None and 0 < extent <= _SMALL_IMAGE_PIXELS:
         say("Hint: these images are very small for ImageNet-C's strengths; --recipe cifar may suit them better.")
     labels = statistics.fmean(1024 * (sample.label is not None) + len(sample.annotation or b"") for sample in measured)
-    needed = int(
-        sum(
-            len(task.samples) * (_image_bytes(settings, variant, extent) + labels)
-            for task in tasks
-            for variant in task.variants
-        )
-    )
+
+    def sample_bytes(variant: Variant) -> float:
+        noisy = settings.format == "jpeg" and settings.recipe != SEQUENCE_RECIPE and "_noise" in variant.corruption
+        image = extent * (_NOISY_RATE if noisy else rate) + _MEMBER_OVERHEAD
+        return len(settings.image_members(variant)) * image + labels
+
+    needed = int(sum(len(task.samples) * sample_bytes(variant) for task in tasks for variant in task.variants))
     free = shutil.disk_usage(root).free
     if needed > free:
         raise BuildCError(
@@ -46,24 +49,26 @@ def check_space(root: Path, settings: Settings, tasks: Iterable[Task], samples: 
     return needed
 
 
-def _mean_extent(settings: Settings, samples: list[Sample]) -> float:
-    """Pixels per image; bytes per image in a packed set."""
-    extents = []
+def _extent_and_rate(settings: Settings, samples: list[Sample]) -> tuple[float, float]:
+    """The mean pixels of an image and the bytes stored for each; in a packed set, its bytes and 1."""
+    if settings.recipe is None:
+        sizes = []
+        for sample in samples:
+            with suppress(UnreadableImage):
+                sizes.append(len(original_bytes(sample.location)))
+        return statistics.fmean(sizes or [0]), 1
+    lossless_rate = None if settings.format == "jpeg" else 1 if settings.recipe == "mnist" else 3
+    if settings.resize:
+        return SIDES[settings.resize] ** 2, lossless_rate or _USUAL_RATE
+    extent = statistics.fmean(pixel_count(sample.location) for sample in samples)
+    return extent, lossless_rate or _own_jpeg_rate(settings, samples[:4])
+
+
+def _own_jpeg_rate(settings: Settings, samples: list[Sample]) -> float:
+    """Large photographs have less detail per pixel than ImageNet's."""
+    stored = pixels = 0
     for sample in samples:
         with suppress(UnreadableImage):
-            if settings.recipe is None:
-                extents.append(len(original_bytes(sample.location)))
-            else:
-                height, width = prepare(sample.location, settings).shape[:2]
-                extents.append(height * width)
-    return statistics.fmean(extents or [0])
-
-
-def _image_bytes(settings: Settings, variant: Variant, extent: float) -> float:
-    if settings.recipe is None:
-        rate = 1.0
-    elif settings.format == "png":
-        rate = 1 if settings.recipe == "mnist" else 3
-    else:
-        rate = _NOISY_JPEG_BYTES_PER_PIXEL if "_noise" in variant.corruption else _JPEG_BYTES_PER_PIXEL
-    return len(settings.image_members(variant)) * (rate * extent + _MEMBER_OVERHEAD)
+            image = prepare(sample.location, settings)
+            stored, pixels = stored + len(encode_jpeg(image)), pixels + image.size // 3
+    return min(_USUAL_RATE, _CORRUPTED_OVER_CLEAN * stored / max(1, pixels))

@@ -74,12 +74,12 @@ _SUITES = {
     "demo": ("Build ImageNet-C's corruptions on a few bundled photographs, offline.", ()),
     "imagenet": ("Build ImageNet-C.", ("source", "labels", "resolution")),
     "tiny-imagenet": ("Build Tiny-ImageNet-C.", ("source", "labels", "split")),
-    "cifar10": ("Build CIFAR-10-C.", ("source", "labels", "split")),
-    "cifar100": ("Build CIFAR-100-C.", ("source", "labels", "split")),
-    "mnist": ("Build MNIST-C.", ("source", "labels", "split", "noise_matrix")),
+    "cifar10": ("Build CIFAR-10-C.", ("source", "split")),
+    "cifar100": ("Build CIFAR-100-C.", ("source", "split")),
+    "mnist": ("Build MNIST-C.", ("source", "split", "noise_matrix")),
     "folder": (
         "Corrupt your own images, labelled by class folders or not at all.",
-        ("source", "labels", "recipe", "noise_matrix"),
+        ("source", "recipe", "noise_matrix"),
     ),
     "coco": ("Corrupt COCO's images at their own size, with their annotations.", ("source", "annotations")),
     "imagenet-p": ("Build ImageNet-P's perturbation sequences.", ("source", "labels")),
@@ -129,7 +129,7 @@ _PackedSet = Annotated[
 for _name, (_help, _own) in _SUITES.items():
     app.command(_name, help=_help, rich_help_panel="Build")(_command(_name, (*_own, *_CORRUPTING)))
 app.command("pack", help="Freeze your copy of a shifted test set as it is.", rich_help_panel="Build")(
-    _command(None, ("source", "labels", *_STORING))
+    _command(None, ("source", *_STORING))
 )
 
 

@@ -1,8 +1,10 @@
 """The card, read by the real `datasets`, and its snippets and commands run."""
 
+import os
 import re
 import shlex
 import shutil
+import sys
 
 import datasets
 import pytest
@@ -79,6 +81,16 @@ def test_the_command_rebuilds_it_and_every_config_loads(suite, options, photos, 
     last = datasets.get_dataset_config_names(str(root))[-1]
     for split in datasets.load_dataset(str(root), last).values():
         assert None not in split[0].values()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have no such names")
+def test_a_class_folder_whose_name_is_not_utf_8(tmp_path):
+    folder = tmp_path / "source" / os.fsdecode(b"caf\xe9")
+    folder.mkdir(parents=True)
+    Image.fromarray(photo(8, 8)).save(folder / "a.png")
+    root = build_c.build("folder", source=folder.parent, out=tmp_path / "out", corruptions="clean")
+    loaded = datasets.load_dataset(str(root), "clean", split="test")
+    assert (loaded.features["cls"].names, loaded[0]["__key__"]) == (["caf\\xe9"], "caf%E9/a")
 
 
 def test_class_names_stay_text(tmp_path):

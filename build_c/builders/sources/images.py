@@ -12,7 +12,7 @@ from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 from build_c.builders.sources.listing import Location
 from build_c.builders.sources.locations import DAMAGED, Annotated, File, Span, Stored, UnreadableImage
 
-__all__ = ["UnreadableImage", "decode", "decode_file", "original_bytes"]
+__all__ = ["UnreadableImage", "decode", "decode_file", "original_bytes", "pixel_count"]
 
 MAX_PIXELS = 128_000_000
 _TOO_MANY_PIXELS = f"over the limit of {MAX_PIXELS // 10**6} million pixels"
@@ -53,6 +53,18 @@ def decode(location: Location, *, grey: bool, upright: bool) -> Image.Image:
 
 def decode_file(path: Path, *, upright: bool) -> Image.Image:
     return decode(File(str(path)), grey=False, upright=upright)
+
+
+def pixel_count(location: Location) -> int:
+    """From the header alone; 0 for an image that `decode` would refuse."""
+    if isinstance(location, Span) and location.shape:
+        return location.shape[0] * location.shape[1]
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            width, height = Image.open(io.BytesIO(original_bytes(location)), formats=_formats()).size
+    except Exception:  # decoders raise many kinds
+        return 0
+    return width * height if width * height <= MAX_PIXELS else 0
 
 
 def original_bytes(location: Location) -> bytes:

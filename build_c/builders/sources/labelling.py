@@ -129,6 +129,8 @@ def own_listing(source: Contents) -> Listing:
         folders = [name.partition("/")[0] for name in names]
         classes = _in_class_order(set(folders))
     numbers = {name: number for number, name in enumerate(classes)}
+    # A name that is not UTF-8 cannot be stored as it is.
+    classes = tuple(name.encode(errors="surrogateescape").decode(errors="backslashreplace") for name in classes)
     return Listing(_samples(keys_for(names), [numbers[folder] for folder in folders], images), classes)
 
 

@@ -59,7 +59,7 @@ def walk(root: Path, wanted: Preference) -> Tree:
         if (real := os.path.realpath(folder)) in ancestors:
             continue
         with os.scandir(folder) as scan:
-            entries = {entry.name: entry for entry in scan}
+            entries = {os.fsencode(entry.name).decode(errors="surrogateescape"): entry for entry in scan}  # any locale
         if prefix and (WORK_FOLDER in entries or {MANIFEST_NAME, CHECKSUMS_NAME} <= entries.keys()):
             continue
         folders = set()
