@@ -1,5 +1,6 @@
 """The `build-c` command: gathers the commands, and turns errors into a sentence and an exit code."""
 
+import gc
 import io
 import signal
 import sys
@@ -31,6 +32,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, _terminate)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # not every terminal has × or a class's letters
+    gc.set_threshold(50_000)  # loading Numba makes many objects, and none is garbage
     try:
         app(prog_name="build-c")
     except BuildCError as error:
@@ -39,3 +41,5 @@ def main() -> None:
     except OSError as error:
         say(f"Error: {error.strerror or error}{f': {error.filename}' if error.filename else ''}.")
         sys.exit(2 if isinstance(error, FileNotFoundError | NotADirectoryError | IsADirectoryError) else 1)
+    finally:
+        gc.freeze()  # or collecting them at exit takes a third of a second

@@ -9,8 +9,6 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from bs4 import UnicodeDammit
-
 from build_c.errors import UsageError
 
 MAX_TABLE_BYTES = 100_000_000
@@ -52,6 +50,8 @@ def stream_rows(path: Path, max_bytes: int = MAX_TABLE_BYTES) -> Iterator[Row]:
 
 
 def _open_text(path: Path, max_bytes: int) -> io.TextIOWrapper:
+    from bs4 import UnicodeDammit  # slow to load, and most builds read no table
+
     if not path.exists() or path.is_dir():
         raise UsageError(f"There is no file {path}.")
     with path.open("rb") as file:

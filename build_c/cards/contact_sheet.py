@@ -12,6 +12,7 @@ from build_c.manifests.dataset import Dataset
 from build_c.manifests.shards import first_member
 
 PREVIEW_NAME = "preview.jpg"
+_STORED_TILE = 112
 _GAP = 4
 _CAPTION = 20
 _MARGIN = 12
@@ -66,7 +67,8 @@ def dataset_sheet(dataset: Dataset) -> bytes:
         with Image.open(
             io.BytesIO(first_member(dataset.root / dataset.shards_by_variant[variant][0].path, member))
         ) as image:
-            tiles[variant] = thumbnail(image, 112)
+            image.draft(None, (_STORED_TILE, _STORED_TILE))
+            tiles[variant] = thumbnail(image, _STORED_TILE)
     file = io.BytesIO()
     contact_sheet(tiles).save(file, "JPEG", quality=90, subsampling=0)
     return file.getvalue()
