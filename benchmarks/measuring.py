@@ -37,7 +37,7 @@ def timed_build(*arguments: object, **environment: str) -> Run:
                     main = max(main, process.memory_info().rss)
                     worker = max([worker, *(child.memory_info().rss for child in process.children(True))])
                 with suppress(subprocess.TimeoutExpired):
-                    process.communicate(timeout=0.25)
+                    process.communicate(timeout=0.2)
             seconds = time.perf_counter() - started
         if process.returncode:
             sys.exit((scratch / "log").read_text())

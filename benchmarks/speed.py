@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 import venv
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,8 @@ from build_c.corruptions.catalogue import BENCHMARK, EXTRA
 HERE = Path(__file__).parent
 PEER = "imagecorruptions-imaug==1.1.5"
 # Width and height; then the images that both libraries get, and the rounds of ours, which is over sooner.
-SIZES = {(224, 224): (12, 10), (32, 32): (100, 5), (640, 480): (3, 5)}
+SIZES = {(224, 224): (12, 10), (32, 32): (100, 5), (640, 480): (2, 5)}
+REPEATS = 3  # the sides take turns, and each keeps its best time
 
 
 def peer_python() -> Path:
@@ -52,8 +54,9 @@ def compare_kernels(photos: list[Path], scratch: Path) -> float:
     totals = {}
     for size, (count, rounds) in SIZES.items():
         np.save(images := scratch / "images.npy", [prepared(path, size) for path in photos[:count]])
-        ours = kernel_seconds(sys.executable, "ours", images, rounds)
-        theirs = kernel_seconds(peer, "peer", images, 1)
+        sides = (sys.executable, "ours", images, rounds), (peer, "peer", images, 1)
+        turns = [[kernel_seconds(*side) for side in sides] for _ in range(REPEATS)]
+        ours, theirs = (min(runs, key=lambda run: sum(run.values())) for runs in zip(*turns, strict=True))
         for seconds in (ours, theirs):
             seconds["all 95 variants"] = sum(seconds.values())
         header += f"{size[0]}×{size[1]}: ours", "peer", "ratio"
@@ -86,21 +89,38 @@ def linked_source(photos: list[Path], count: int, scratch: Path) -> Path:
     return folder.parent
 
 
+def side_by_side(source: Path, cache: dict[str, str]) -> float:
+    """Two separate one-worker builds at once, which shows what the machine's second core can give."""
+    with ThreadPoolExecutor(2) as pool:
+        runs = pool.map(lambda _: timed_build("imagenet", "--source", source, "--workers", 1, **cache), range(2))
+        return max(run.seconds for run in runs)
+
+
 def compare_builds(photos: list[Path], peer_kernels: float, scratch: Path) -> None:
     single, some, many = (linked_source(photos, count, scratch) for count in (1, 200, 2000))
     cache = {"NUMBA_CACHE_DIR": str(scratch / "cache")}
-    cold, warm = (timed_build("imagenet", "--source", single, **cache) for _ in range(2))
-    one, two = (timed_build("imagenet", "--source", some, "--workers", count, **cache) for count in (1, 2))
+    cold = timed_build("imagenet", "--source", single, **cache)
+    builds = (single, 1), (some, 1), (some, 2)
+    turns = [
+        [timed_build("imagenet", "--source", source, "--workers", count, **cache) for source, count in builds]
+        for _ in range(REPEATS)
+    ]
+    warm, one, two = map(min, zip(*turns, strict=True))
+    together = min(side_by_side(some, cache) for _ in range(REPEATS))
     large = timed_build("imagenet", "--source", many, "--workers", 2, **cache)
     peer = peer_kernels + storage_seconds(photos[:12])
+    work_of_one, work_of_two = one.seconds - warm.seconds, two.seconds - warm.seconds
     print_table(
         ["whole build, 96 variants", "measured"],
         [
-            ["one worker, per image, over 200", f"{one.seconds / 200 * 1e3:.0f} ms"],
+            ["one worker, per image, after start-up", f"{work_of_one / 199 * 1e3:.0f} ms"],
             ["the peer, per image", f"{peer * 1e3:.0f} ms"],
-            ["ratio", f"{peer / (one.seconds / 200):.1f}×"],
-            ["two workers over one, 200 images", f"{one.seconds / two.seconds:.2f}×"],
-            ["a build of one image, kernels cached", f"{warm.seconds:.1f} s"],
+            ["ratio", f"{peer / (work_of_one / 199):.1f}×"],
+            ["ratio, with our start-up spread over 200 images", f"{peer / (one.seconds / 200):.1f}×"],
+            ["two workers over one, 200 images, after start-up", f"{work_of_one / work_of_two:.2f}×"],
+            ["the same for the whole command", f"{one.seconds / two.seconds:.2f}×"],
+            ["two separate builds at once over one", f"{2 * one.seconds / together:.2f}×"],
+            ["start-up: a build of one image, kernels cached", f"{warm.seconds:.1f} s"],
             ["compilation in the first run", f"{cold.seconds - warm.seconds:.0f} s"],
             ["memory per worker, 200 images", f"{two.worker_megabytes:.0f} MB"],
             ["memory per worker, 2,000 images", f"{large.worker_megabytes:.0f} MB"],
