@@ -7,12 +7,13 @@ import re
 import struct
 import zipfile
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from build_c.builders.sources.locations import TOO_LARGE, Found, Spool, Stored
+from build_c.builders.sources.locations import TOO_LARGE, File, Found, Span, Spool, Stored
 from build_c.builders.sources.splits import Preference, wanted_files
 from build_c.builders.sources.tree import Tree, base_name, check_size, reading
 from build_c.errors import BuildCError, UsageError, some_of
@@ -76,8 +77,15 @@ def spooled(images: Array, labels: Array | None, origin: str, spool: Spool, firs
     numbers = [None] * len(images) if labels is None else _class_numbers(labels, origin)
     if len(numbers) != len(images):
         raise UsageError(f"{origin} holds {len(images):,} images, but there are {len(numbers):,} labels.")
-    for index, (image, label) in enumerate(zip(images, numbers, strict=True), first):
-        yield Found(f"{index:05}.png", spool.add(image.tobytes(), f"image {index}", origin, image.shape), label)
+    shape, size = images.shape[1:], math.prod(images.shape[1:])
+    in_place = isinstance(images, np.memmap) and images.filename is not None and images.flags.c_contiguous
+    for row, label in enumerate(numbers):
+        name = f"image {first + row}"
+        if in_place:
+            span = Span(origin, images.offset + row * size, size, name, origin, shape)  # type: ignore[attr-defined]
+        else:
+            span = spool.add(images[row].tobytes(), name, origin, shape)
+        yield Found(f"{first + row:05}.png", span, label)
 
 
 def _npz_members(location: Stored) -> list[str]:
@@ -88,6 +96,10 @@ def _npz_members(location: Stored) -> list[str]:
 
 
 def _load(location: Stored, member: str | None) -> Array:
+    if isinstance(location, File) and location.path.lower().endswith(".npy"):
+        with suppress(Exception):  # whatever is wrong with it is named below
+            if (mapped := np.lib.format.open_memmap(location.path, "r")).dtype == np.uint8:
+                return mapped
     name, content = location.describe(), location.read()
     if member:
         with reading(name), zipfile.ZipFile(io.BytesIO(content)) as archive:
