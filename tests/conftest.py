@@ -33,5 +33,11 @@ def built(photos, tmp_path_factory):
 
 
 @pytest.fixture
+def cv2():
+    """It comes with the package that holds the frost photographs."""
+    return pytest.importorskip("cv2", reason="OpenCV needs the system's libGL", exc_type=ImportError)
+
+
+@pytest.fixture
 def copy(built, tmp_path):
     return shutil.copytree(built, tmp_path / "copy")

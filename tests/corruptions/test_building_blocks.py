@@ -3,7 +3,6 @@
 import io
 import math
 
-import cv2
 import numpy as np
 import pytest
 from PIL import Image
@@ -52,7 +51,7 @@ def test_the_elastic_field_moves_no_pixel_a_fiftieth_of_its_width_wrong(shape, s
 
 
 @pytest.mark.parametrize(("radius", "alias_sigma"), [(0.3, 0.4), (3, 0.1), (8, 0.5), (10, 0.5)])
-def test_disk(image, radius, alias_sigma):
+def test_disk(image, radius, alias_sigma, cv2):
     steps = np.arange(-max(8, radius), max(8, radius) + 1)
     inside = (np.hypot(*np.meshgrid(steps, steps)) <= radius).astype(float)
     weights = cv2.GaussianBlur(inside / inside.sum(), (3, 3) if radius <= 8 else (5, 5), alias_sigma)
@@ -125,20 +124,20 @@ def test_greyscale():
 
 
 @pytest.mark.parametrize("scale", [0.2, 0.3, 3])
-def test_rescaling_a_texture(scale):
+def test_rescaling_a_texture(scale, cv2):
     pixels = photo(61, 83)
     theirs = cv2.resize(pixels, None, fx=scale, fy=scale)
     assert_within(weather.rescaled_window(pixels, scale, 0, 0, *theirs.shape[:2]), theirs, 1)
 
 
-def test_canny_and_distances_are_opencvs(grey):
+def test_canny_and_distances_are_opencvs(grey, cv2):
     marks, theirs = edges.opencv_canny(grey[..., None].copy(), 50, 150), cv2.Canny(grey, 50, 150)
     assert np.array_equal(marks[1:-1, 1:-1] == edges.EDGE, theirs > 0)
     distances = np.minimum(cv2.distanceTransform(255 - theirs, cv2.DIST_L2, 5), 20)
     assert_within(edges.edge_distances(marks, 20) / edges.DISTANCE_UNIT, distances, 1e-3)
 
 
-def test_the_relief_of_water_is_opencvs(grey):
+def test_the_relief_of_water_is_opencvs(grey, cv2):
     distances = np.minimum(cv2.distanceTransform(255 - cv2.Canny(grey, 50, 150), cv2.DIST_L2, 5), 20)
     # The nudge undoes OpenCV's float error, which would drop a mean of exactly 1 to 0.
     levels = cv2.equalizeHist((cv2.blur(distances, (3, 3)) + 1e-4).astype(np.uint8))

@@ -87,9 +87,7 @@ def test_a_packed_set_comes_back_as_it_went_in(tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("ffmpeg"), reason="needs ffmpeg")
-def test_imagenet_p_is_video(tmp_path, monkeypatch):
-    import cv2
-
+def test_imagenet_p_is_video(tmp_path, monkeypatch, cv2):
     source = files_in(write_photos(tmp_path / "photos", 1))
     out = exported("imagenet-p", source, tmp_path, corruptions="brightness,gaussian_noise", severities=2)
     assert (out / "gaussian_noise_2/n01440764/ILSVRC2012_val_00000001.mp4").is_file()
