@@ -3,6 +3,7 @@
 import argparse
 import itertools
 import json
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -25,6 +26,7 @@ PEER = "imagecorruptions-imaug==1.1.5"
 # Width and height; then the images that both libraries get, and the rounds of ours, which is over sooner.
 SIZES = {(224, 224): (12, 10), (32, 32): (100, 5), (640, 480): (2, 5)}
 REPEATS = 3  # the sides take turns, and each keeps its best time
+SCALING_TURNS = 9  # a second core's worth varies from minute to minute on a shared machine
 
 
 def peer_python() -> Path:
@@ -96,20 +98,37 @@ def side_by_side(source: Path, cache: dict[str, str]) -> float:
         return max(run.seconds for run in runs)
 
 
+def compare_workers(single: Path, some: Path, cache: dict[str, str]) -> None:
+    ratios = []
+    for _ in range(SCALING_TURNS):
+        start_up, one, two = (
+            timed_build("imagenet", "--source", source, "--workers", count, **cache).seconds
+            for source, count in ((single, 1), (some, 1), (some, 2))
+        )
+        ratios.append(((one - start_up) / (two - start_up), one / two, 2 * one / side_by_side(some, cache)))
+    names = "two workers, after start-up", "two workers, the whole command", "two separate builds at once"
+    print_table(
+        ["over one worker, 200 images", "median", "lowest", "highest"],
+        [
+            [name, *(f"{summary(turns):.2f}×" for summary in (statistics.median, min, max))]
+            for name, turns in zip(names, zip(*ratios, strict=True), strict=True)
+        ],
+    )
+
+
 def compare_builds(photos: list[Path], peer_kernels: float, scratch: Path) -> None:
     single, some, many = (linked_source(photos, count, scratch) for count in (1, 200, 2000))
     cache = {"NUMBA_CACHE_DIR": str(scratch / "cache")}
     cold = timed_build("imagenet", "--source", single, **cache)
-    builds = (single, 1), (some, 1), (some, 2)
     turns = [
-        [timed_build("imagenet", "--source", source, "--workers", count, **cache) for source, count in builds]
+        [timed_build("imagenet", "--source", source, "--workers", 1, **cache) for source in (single, some)]
         for _ in range(REPEATS)
     ]
-    warm, one, two = map(min, zip(*turns, strict=True))
-    together = min(side_by_side(some, cache) for _ in range(REPEATS))
+    warm, one = map(min, zip(*turns, strict=True))
+    two = timed_build("imagenet", "--source", some, "--workers", 2, **cache)
     large = timed_build("imagenet", "--source", many, "--workers", 2, **cache)
     peer = peer_kernels + storage_seconds(photos[:12])
-    work_of_one, work_of_two = one.seconds - warm.seconds, two.seconds - warm.seconds
+    work_of_one = one.seconds - warm.seconds
     print_table(
         ["whole build, 96 variants", "measured"],
         [
@@ -117,9 +136,6 @@ def compare_builds(photos: list[Path], peer_kernels: float, scratch: Path) -> No
             ["the peer, per image", f"{peer * 1e3:.0f} ms"],
             ["ratio", f"{peer / (work_of_one / 199):.1f}×"],
             ["ratio, with our start-up spread over 200 images", f"{peer / (one.seconds / 200):.1f}×"],
-            ["two workers over one, 200 images, after start-up", f"{work_of_one / work_of_two:.2f}×"],
-            ["the same for the whole command", f"{one.seconds / two.seconds:.2f}×"],
-            ["two separate builds at once over one", f"{2 * one.seconds / together:.2f}×"],
             ["start-up: a build of one image, kernels cached", f"{warm.seconds:.1f} s"],
             ["compilation in the first run", f"{cold.seconds - warm.seconds:.0f} s"],
             ["memory per worker, 200 images", f"{two.worker_megabytes:.0f} MB"],
@@ -129,6 +145,7 @@ def compare_builds(photos: list[Path], peer_kernels: float, scratch: Path) -> No
             ["projected for 50,000, the peer on one core", f"{peer * 50_000 / 3600:.0f} h"],
         ],
     )
+    compare_workers(single, some, cache)
 
 
 def main() -> None:
