@@ -1,6 +1,8 @@
 """Running the tasks on a Dask cluster that shares a file system with this process."""
 
+import ctypes
 import os
+import platform
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +20,7 @@ from build_c.errors import BuildCError, UsageError, some_of
 from build_c.manifests import manifest
 
 _CONNECT_SECONDS = 15
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,19 @@ class Needs:
         # Workers may join after the start, as they do under SLURM.
         if lack := unmet(self):
             raise BuildCError(f"A worker that joined during the build {lack}.")
+        _keep_freed_memory()
         return run_task(task, number, scratch)
+
+
+def _keep_freed_memory() -> None:
+    """Dask has glibc hand back each freed image at once, which nearly doubles a build's time.
+
+    These are the thresholds up to which glibc would go by itself.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
+        mallopt(_M_TRIM_THRESHOLD, 64 * 2**20)
 
 
 @cache
