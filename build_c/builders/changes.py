@@ -8,6 +8,7 @@ from build_c.builders.encoding import ENCODERS
 from build_c.builders.prepare import prepare
 from build_c.builders.sources.images import UnreadableImage, original_bytes
 from build_c.builders.sources.listing import Sample
+from build_c.corruptions.render import Renderer
 from build_c.corruptions.variants import CLEAN
 from build_c.errors import BuildCError, some_of
 from build_c.manifests.manifest import Settings, Shard
@@ -49,8 +50,6 @@ def _clean_bytes(sample: Sample, settings: Settings) -> bytes | None:
         pixels = prepare(sample.location, settings)
     except UnreadableImage:
         return None
-    from build_c.corruptions.render import Renderer
-
     return ENCODERS[settings.format](next(Renderer(settings.recipe, [CLEAN], 0).render(pixels, "")))
 
 

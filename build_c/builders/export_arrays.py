@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Callable, Iterable
-from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +18,7 @@ Reader = Callable[[Variant], Iterable[StoredSample]]
 
 
 def write_cifar(dataset: Dataset, read: Reader, out: Path) -> None:
-    stacks = {name: list(group) for name, group in groupby(dataset.variants, lambda one: one.corruption)}
+    stacks = dataset.variants_by_corruption
     for name, variants in stacks.items():
         shape = (len(variants) * dataset.manifest.source.samples, 32, 32, 3)
         with (out / f"{name}.npy").open("xb") as file:

@@ -1,7 +1,6 @@
 """ImageNet-P's sequences as H.264 video, with the release's encoder settings."""
 
 import io
-import os
 import shutil
 import subprocess
 from collections.abc import Iterator
@@ -9,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
 
+import loky
 from PIL import Image
 
 from build_c.errors import BuildCError
@@ -44,7 +44,7 @@ def write_videos(videos: Iterator[tuple[Path, StoredSample]], frames: tuple[str,
             cause = done.stderr.decode(errors="replace").strip().partition("\n")[0]
             raise BuildCError(f"ffmpeg could not write {path.name}: {cause or 'it was stopped'}.")
 
-    cores = os.cpu_count() or 1
+    cores = loky.cpu_count()
     with ThreadPoolExecutor(cores) as pool:
         while batch := list(islice(videos, 4 * cores)):
             list(pool.map(write, batch))

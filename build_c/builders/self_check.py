@@ -47,7 +47,8 @@ def self_check(settings: Settings, variants: Sequence[Variant]) -> list[str]:
     with event.install_listener("numba:compile", _Announcer()):
         common, kernels = common_answers(), kernel_answers(settings.recipe, singles)
     del common["PNG encoding" if settings.format == "jpeg" else "JPEG encoding"]
-    expected = expected_answers()["common"] | expected_answers()[settings.recipe]
+    known = expected_answers()
+    expected = known["common"] | known[settings.recipe]
     differing = (part for part, answer in (common | kernels).items() if answer != expected[part])
     return list(dict.fromkeys(part.partition("/")[0] for part in differing))
 

@@ -20,6 +20,7 @@ from build_c.builders.prepare import prepare
 from build_c.builders.shard_writer import PixelDigest, ShardWriter
 from build_c.builders.sources.images import UnreadableImage, decode, original_bytes
 from build_c.builders.sources.listing import Sample
+from build_c.corruptions.render import Renderer
 from build_c.corruptions.variants import CLEAN, Variant
 from build_c.errors import BuildCError
 from build_c.manifests.differences import shard_difference
@@ -122,8 +123,6 @@ def _storer(task: Task) -> Callable[[Sample, Pixels], Iterator[tuple[Pixels, dic
     settings = task.settings
     if settings.recipe is None:
         return lambda _, content: iter([(content, {settings.image_members(CLEAN)[0]: content.tobytes()})])
-
-    from build_c.corruptions.render import Renderer
 
     renderer = Renderer(settings.recipe, task.variants, settings.seed, task.noise_matrix)
     encode = ENCODERS[settings.format]

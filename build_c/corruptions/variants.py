@@ -109,6 +109,13 @@ def parse_severities(severities: Severities) -> tuple[int, ...]:
     return tuple(sorted(found))
 
 
+def by_corruption(variants: Iterable[Variant]) -> dict[str, list[Variant]]:
+    grouped: dict[str, list[Variant]] = {}
+    for variant in variants:
+        grouped.setdefault(variant.corruption, []).append(variant)
+    return grouped
+
+
 def checked_seed(seed: int) -> int:
     if not isinstance(seed, Integral) or not 0 <= int(seed) < 2**63:
         raise UsageError(f"The seed must be a whole number from 0 to 2**63 - 1; got {seed!r}.")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from build_c.corruptions.variants import CLEAN, Variant, stored_name
+from build_c.corruptions.variants import CLEAN, Variant, by_corruption, stored_name
 from build_c.errors import BuildCError, UsageError, some_of, unknown_name
 from build_c.files import write_whole
 from build_c.manifests.manifest import MANIFEST_NAME, Manifest, Shard, read_manifest
@@ -47,10 +47,7 @@ class Dataset:
 
     @property
     def variants_by_corruption(self) -> dict[str, list[Variant]]:
-        grouped: dict[str, list[Variant]] = {}
-        for variant in self.variants:
-            grouped.setdefault(variant.corruption, []).append(variant)
-        return grouped
+        return by_corruption(self.variants)
 
     def size(self, variant: Variant) -> int:
         return sum(shard.size for shard in self.shards_by_variant[variant])

@@ -1,13 +1,12 @@
 """From a model's figures to its scores: mean error, mCE, mFR, mT5D (Hendrycks and Dietterich 2019)."""
 
 from dataclasses import dataclass, field
-from itertools import groupby
 from typing import Any
 
 import numpy as np
 
 from build_c.corruptions.catalogue import FAMILIES, SEQUENCE_RECIPE
-from build_c.corruptions.variants import CLEAN, Variant, in_order
+from build_c.corruptions.variants import CLEAN, Variant, by_corruption, in_order
 from build_c.errors import UsageError, some_of
 from build_c.scores.estimates import Estimate, estimate, mean_of
 from build_c.scores.results import PACKED, Results, Values
@@ -109,7 +108,7 @@ def score(results: Results, reference: Results | None) -> Score:
         """Plain means over the variants, and each ratio's mean over their corruptions."""
         found = {name: _mean(own[name], variants) for name in ("error", "flip_probability", "top5_distance")}
         for ratio in ratios if reference else ():
-            parts = [_ratio(RATIOS[ratio][0], own, theirs, each) for each in _by_corruption(variants).values()]
+            parts = [_ratio(RATIOS[ratio][0], own, theirs, each) for each in by_corruption(variants).values()]
             defined = [part for part in parts if part is not None]
             found[ratio] = mean_of(defined) if parts and len(defined) == len(parts) else None
         return {name: values for name, values in found.items() if values is not None}
@@ -121,7 +120,7 @@ def score(results: Results, reference: Results | None) -> Score:
             _estimates(together(shown(variants))),
             {variant.severity: _estimates(together([variant])) for variant in variants},
         )
-        for name, variants in _by_corruption(held).items()
+        for name, variants in by_corruption(held).items()
     }
     families = {
         family: Line(figures=_estimates(together(members)))
@@ -178,10 +177,6 @@ def _figures(results: Results) -> Figures:
     return figures
 
 
-def _by_corruption(variants: list[Variant]) -> dict[str, list[Variant]]:
-    return {name: list(group) for name, group in groupby(variants, lambda variant: variant.corruption)}
-
-
 def _mean(figure: dict[Variant, Values], variants: list[Variant]) -> Values | None:
     return mean_of(figure[v] for v in variants) if variants and figure.keys() >= set(variants) else None
 
@@ -197,7 +192,7 @@ def _why_undefined(figure: str, own: Figures, theirs: Figures, counted: list[Var
     for whose, figures in (("the results lack", own), ("the reference lacks", theirs)):
         if missing := [str(v) for v in needed if v not in figures[figure.removeprefix("added_")]]:
             return f"{whose} {some_of(missing)}"
-    groups = _by_corruption(counted).items()
+    groups = by_corruption(counted).items()
     at_zero = [name for name, variants in groups if _ratio(figure, own, theirs, variants) is None]
     return f"the reference's {figure.replace('_', ' ')} is not above 0 for {some_of(at_zero)}"
 

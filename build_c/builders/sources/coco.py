@@ -10,7 +10,7 @@ from build_c.builders.sources.json_files import canonical, read_json
 from build_c.builders.sources.keys import keys_for, normalised, without_extension
 from build_c.builders.sources.listing import Listing, Sample
 from build_c.builders.sources.locations import Annotated, File, Found
-from build_c.builders.sources.tree import base_name
+from build_c.builders.sources.tree import base_name, relative
 from build_c.console import say
 from build_c.errors import UsageError, some_of
 
@@ -48,7 +48,7 @@ def coco_listing(path: Path | None, images: list[Found]) -> Listing:
     for found in images:
         files[_stem(found.name)].append(found)
 
-    names = [_relative(image.file_name) for image in needed.images]
+    names = [relative(normalised(image.file_name).replace("\\", "/")) for image in needed.images]
     samples, missing = [], []
     for key, name, image, record in zip(keys_for(names), names, needed.images, header.pop("images"), strict=True):
         if file := _find(name, files[_stem(name)]):
@@ -61,10 +61,6 @@ def coco_listing(path: Path | None, images: list[Found]) -> Listing:
     if missing:
         say(f"Warning: leaving out images that {path} lists but the source lacks: {some_of(missing, 3)}.")
     return Listing(samples, annotation_header=header)
-
-
-def _relative(name: str) -> str:
-    return "/".join(part for part in normalised(name).replace("\\", "/").split("/") if part not in ("", ".", ".."))
 
 
 def _stem(name: str) -> str:

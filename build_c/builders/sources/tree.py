@@ -101,12 +101,12 @@ def unpack(path: str, spool: Spool) -> Tree:
     tree: Tree = {}
     with reading(path):
         for name, location in _zip_members(path) if path.lower().endswith(".zip") else _tar_members(path, spool):
-            if (name := _relative(name)) and not is_hidden(name):
+            if (name := relative(name)) and not is_hidden(name):
                 tree[name] = location
     return tree
 
 
-def _relative(name: str) -> str:
+def relative(name: str) -> str:
     return "/".join(part for part in name.split("/") if part not in ("", ".", ".."))
 
 

@@ -8,7 +8,7 @@ from build_c.builders.sources.arrays import array_images, holds_labels, is_array
 from build_c.builders.sources.keys import original_name, without_extension
 from build_c.builders.sources.locations import File, Found, Spool, Stored
 from build_c.builders.sources.splits import Preference, wanted_files
-from build_c.builders.sources.tree import ARCHIVES, Tree, is_image, unpack, walk, without_other_splits
+from build_c.builders.sources.tree import ARCHIVES, Tree, base_name, is_image, unpack, walk, without_other_splits
 from build_c.errors import UsageError
 from build_c.manifests.dataset import CHECKSUMS_NAME
 from build_c.manifests.manifest import MANIFEST_NAME
@@ -43,7 +43,7 @@ def needed_files(names: list[str], wanted: Preference) -> list[str]:
     """The files that hold the wanted split. Containers count unless loose images outnumber them."""
     names = without_other_splits(names, wanted)
     loose = sum(map(is_image, names))
-    if any(name.rpartition("/")[2] in _FIRST_BATCHES for name in names):
+    if any(base_name(name) in _FIRST_BATCHES for name in names):
         return names
     for holds_images in (_is_parquet, is_array_file, _is_archive):
         if (containers := list(filter(holds_images, names))) and len(containers) >= loose:
