@@ -18,9 +18,10 @@ from PIL import Image
 
 import build_c
 from build_c.builders.encoding import encode_jpeg
-from build_c.builders.prepare import resized
-from build_c.corruptions.catalogue import BENCHMARK, EXTRA
+from build_c.recipes.imagenet import IMAGENET
+from build_c.recipes.preparation import centre_of_256
 
+NAMES = [each.name for each in IMAGENET.corruptions if len(each.severities) == 5]
 HERE = Path(__file__).parent
 PEER = "imagecorruptions-imaug==1.1.5"
 # Width and height; then the images that both libraries get, and the rounds of ours, which is over sooner.
@@ -41,7 +42,7 @@ def peer_python() -> Path:
 def prepared(path: Path, size: tuple[int, int] = (224, 224)) -> np.ndarray:
     with Image.open(path) as image:
         colour = image.convert("RGB")
-    return np.asarray(resized(colour, "imagenet", path.name) if size == (224, 224) else colour.resize(size))
+    return np.asarray(centre_of_256(colour, 224) if size == (224, 224) else colour.resize(size))
 
 
 def kernel_seconds(python: Path | str, library: str, images: Path, rounds: int) -> dict[str, float]:
@@ -52,7 +53,7 @@ def kernel_seconds(python: Path | str, library: str, images: Path, rounds: int) 
 def compare_kernels(photos: list[Path], scratch: Path) -> float:
     """Returns the peer's seconds per image at 224×224."""
     peer, header = peer_python(), ["five severities, ms per image"]
-    rows: dict[str, list[object]] = {name: [name] for name in (*BENCHMARK, *EXTRA, "all 95 variants")}
+    rows: dict[str, list[object]] = {name: [name] for name in (*NAMES, "all 95 variants")}
     totals = {}
     for size, (count, rounds) in SIZES.items():
         np.save(images := scratch / "images.npy", [prepared(path, size) for path in photos[:count]])
@@ -74,7 +75,7 @@ def storage_seconds(photos: list[Path]) -> float:
     seconds = 0.0
     for path in photos:
         image = prepared(path)
-        variants = [build_c.corrupt(image, name, level) for name in BENCHMARK + EXTRA for level in range(1, 6)]
+        variants = [build_c.corrupt(image, name, level) for name in NAMES for level in range(1, 6)]
         started = time.perf_counter()
         for pixels in (prepared(path), *variants):
             encode_jpeg(pixels)

@@ -14,12 +14,12 @@ def main() -> None:
     from numba.extending import is_jitted
 
     from build_c.builders import self_check
-    from build_c.corruptions.catalogue import entries
-    from build_c.corruptions.variants import Variant
+    from build_c.recipes.catalogue import RECIPES
+    from build_c.variants import Variant
 
     self_check.common_answers()
-    for recipe in ("imagenet", "mnist", "imagenet-p"):
-        variants = [Variant(name, level) for name, entry in entries(recipe).items() for level in entry.severities]
+    for recipe in RECIPES:
+        variants = [Variant(name, level) for name, entry in recipe.by_name.items() for level in entry.severities]
         self_check.kernel_answers(recipe, variants)
     rows = []
     for module in [module for name, module in sys.modules.items() if name.startswith("build_c.")]:

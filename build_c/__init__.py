@@ -1,26 +1,34 @@
-"""Frozen corruption benchmarks for image models. These four functions are the whole public API."""
+"""Frozen corruption benchmarks for image models. These names and `build_c.imagecorruptions` are the public API."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from build_c.errors import BuildCError
+
 if TYPE_CHECKING:
+    from build_c.api.corrupting import corrupt
+    from build_c.api.generating import generate
+    from build_c.api.loading import load
     from build_c.builders.build import build
-    from build_c.corruptions.corrupt import corrupt
-    from build_c.hub.loading import load
     from build_c.manifests.verification import verify
 
-__all__ = ["build", "corrupt", "load", "verify"]
+    __version__: str
+
+__all__ = ["BuildCError", "build", "corrupt", "generate", "load", "verify"]
 
 _HOMES = {
     "build": "builders.build",
-    "corrupt": "corruptions.corrupt",
-    "load": "hub.loading",
+    "corrupt": "api.corrupting",
+    "generate": "api.generating",
+    "load": "api.loading",
     "verify": "manifests.verification",
 }
 
 
 def __getattr__(name: str) -> object:
     # On demand, so that reading a dataset never loads Numba.
+    if name == "__version__":
+        return import_module("importlib.metadata").version("build-c")
     if name not in _HOMES:
         raise AttributeError(f"module 'build_c' has no attribute {name!r}")
     globals()[name] = getattr(import_module(f"build_c.{_HOMES[name]}"), name)
@@ -28,4 +36,4 @@ def __getattr__(name: str) -> object:
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return [*__all__, "__version__"]

@@ -50,6 +50,10 @@ def stream_rows(path: Path, max_bytes: int = MAX_TABLE_BYTES) -> Iterator[Row]:
 
 
 def _open_text(path: Path, max_bytes: int) -> io.TextIOWrapper:
+    return io.TextIOWrapper(io.BytesIO(read_text(path, max_bytes).encode()), encoding="utf-8", newline="")
+
+
+def read_text(path: Path, max_bytes: int) -> str:
     from bs4 import UnicodeDammit  # slow to load, and most builds read no table
 
     if not path.exists() or path.is_dir():
@@ -61,7 +65,7 @@ def _open_text(path: Path, max_bytes: int) -> io.TextIOWrapper:
     text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup
     if text is None or "\0" in text:
         raise UsageError(f"{path} is not a text file; if it is a workbook, save it as CSV.")
-    return io.TextIOWrapper(io.BytesIO(text.encode()), encoding="utf-8", newline="")
+    return text
 
 
 def _separator(lines: list[str]) -> str:

@@ -8,7 +8,7 @@ import pytest
 import typer
 
 import build_c
-from build_c.cli import app
+from build_c.cli import application
 
 FUNCTIONS = {
     "corrupt": "(image, name, severity, *, recipe='imagenet', seed=0, key='')",
@@ -57,7 +57,7 @@ def test_the_functions():
 def test_the_commands():
     found = {
         name: {flag[2:] for parameter in command.params for flag in parameter.opts if flag.startswith("--")}
-        for name, command in typer.main.get_command(app).commands.items()
+        for name, command in typer.main.get_command(application()).commands.items()
     }
     assert found == {name: set(flags.split()) for name, flags in COMMANDS.items()}
 

@@ -4,15 +4,32 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from build_c.builders.encoding import ENCODERS
-from build_c.builders.prepare import prepare
-from build_c.builders.sources.images import UnreadableImage, original_bytes
-from build_c.builders.sources.listing import Sample
-from build_c.corruptions.render import Renderer
-from build_c.corruptions.variants import CLEAN
+from msgspec.structs import replace
+
+from build_c.builders.making import Maker
 from build_c.errors import BuildCError, some_of
-from build_c.manifests.manifest import Settings, Shard
+from build_c.manifests.dataset import Dataset
+from build_c.manifests.manifest import Manifest, Settings, Shard
 from build_c.manifests.shards import StoredSample, read_shard
+from build_c.sources.images import UnreadableImage
+from build_c.sources.listing import Sample
+from build_c.variants import CLEAN
+
+
+def grown_to(earlier: Settings, now: Settings) -> Settings:
+    """The earlier settings, with what more corruptions may add to them."""
+    added = all(plugin in now.plugins for plugin in earlier.plugins)
+    plugins = now.plugins if added else earlier.plugins
+    return replace(earlier, plugins=plugins, outside_files=now.outside_files, machine_dependent=now.machine_dependent)
+
+
+def is_rebuild(held: Dataset, target: Manifest) -> bool:
+    """Whether a dataset is the target, but for shards that are not the same on every machine."""
+    found, wanted = held.manifest, {shard.path: shard for shard in target.shards}
+    shards = (
+        each if found.settings.is_portable(each.variant) else wanted.get(each.path, each) for each in found.shards
+    )
+    return replace(found, shards=tuple(shards)).content_digest() == target.digest
 
 
 def listing_change(root: Path, stored: Iterable[Shard], count: int, samples: Sequence[Sample]) -> str:
@@ -30,27 +47,24 @@ def listing_change(root: Path, stored: Iterable[Shard], count: int, samples: Seq
     return "; ".join(changes) or "its names, labels or annotations differ"
 
 
-def pixel_change(root: Path, stored: Iterable[Shard], settings: Settings, samples: Sequence[Sample]) -> str:
+def pixel_change(root: Path, stored: Iterable[Shard], maker: Maker, samples: Sequence[Sample]) -> str:
     """Which images of one block differ from its stored clean shard, where that is at hand."""
-    earlier = {sample.key: sample.members[settings.extension] for sample in _clean_samples(root, stored)}
+    earlier = {sample.key: sample.members for sample in _clean_samples(root, stored)}
     changed = [
         sample.location.describe()
         for sample in samples
-        if earlier and earlier.get(sample.key) != _clean_bytes(sample, settings)
+        if earlier and earlier.get(sample.key) != _clean_members(sample, maker)
     ]
     if changed:
         return f"the pixels of {some_of(changed, 3)} differ"
     return f"the pixels differ in at least one of {some_of([sample.key for sample in samples], 3)}"
 
 
-def _clean_bytes(sample: Sample, settings: Settings) -> bytes | None:
+def _clean_members(sample: Sample, maker: Maker) -> dict[str, bytes] | None:
     try:
-        if settings.recipe is None:
-            return original_bytes(sample.location)
-        pixels = prepare(sample.location, settings)
+        return next(maker.making([CLEAN])(sample, maker.read(sample))).images | sample.carried()
     except UnreadableImage:
         return None
-    return ENCODERS[settings.format](next(Renderer(settings.recipe, [CLEAN], 0).render(pixels, "")))
 
 
 def _clean_samples(root: Path, stored: Iterable[Shard]) -> Iterable[StoredSample]:
@@ -60,10 +74,11 @@ def _clean_samples(root: Path, stored: Iterable[Shard]) -> Iterable[StoredSample
                 yield from read_shard(root, shard)
 
 
-def readable(samples: Iterable[Sample], settings: Settings) -> list[str]:
+def readable(samples: Iterable[Sample], maker: Maker) -> list[Sample]:
     found = []
     for sample in samples:
         with suppress(UnreadableImage):
-            prepare(sample.location, settings)
-            found.append(sample.location.describe())
+            maker.read(sample)
+            sample.carried()
+            found.append(sample)
     return found

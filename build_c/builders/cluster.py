@@ -1,68 +1,54 @@
 """Running the tasks on a Dask cluster that shares a file system with this process."""
 
-import ctypes
 import os
-import platform
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
+from importlib import metadata
 from pathlib import Path
 
-from build_c.builders.journal import Receipt
+from build_c.builders.making import Maker
+from build_c.builders.receipts import Receipt
 from build_c.builders.self_check import self_check
 from build_c.builders.task import Task, run_task
 from build_c.builders.workers import Workers
 from build_c.console import say
-from build_c.corruptions.variants import Variant
 from build_c.errors import BuildCError, UsageError, some_of
-from build_c.manifests import manifest
+from build_c.variants import Variant
 
 _CONNECT_SECONDS = 15
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 @dataclass(frozen=True)
-class Needs:
-    """What a worker must have. `probe` is a file just made in the output folder."""
+class WorkerRequirements:
+    """What a worker must have. `probe` is a file just made in the output folder, and so tells builds apart."""
 
-    data_version: int
-    settings: manifest.Settings
+    maker: Maker = field(compare=False)
     variants: tuple[Variant, ...]
     self_check: tuple[str, ...]
     source_files: tuple[str, ...]
     probe: Path
+    version: str = field(default_factory=lambda: metadata.version("build-c"))
 
     def run(self, task: Task, number: int, scratch: Path) -> Receipt:
         # Workers may join after the start, as they do under SLURM.
         if lack := unmet(self):
             raise BuildCError(f"A worker that joined during the build {lack}.")
-        _keep_freed_memory()
         return run_task(task, number, scratch)
 
 
-def _keep_freed_memory() -> None:
-    """Dask has glibc hand back each freed image at once, which nearly doubles a build's time.
-
-    These are the thresholds up to which glibc would go by itself.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
-        mallopt(_M_TRIM_THRESHOLD, 64 * 2**20)
-
-
 @cache
-def unmet(needs: Needs) -> str | None:
-    if needs.data_version != manifest.DATA_VERSION:
-        return f"has data_version {manifest.DATA_VERSION} instead of {needs.data_version}"
+def unmet(needs: WorkerRequirements) -> str | None:
+    if needs.version != (own := metadata.version("build-c")):  # the tasks name its kernels
+        return f"has build-c {own} instead of {needs.version}"
     for path in needs.source_files:
         if not os.access(path, os.R_OK):
             return f"cannot see the source ({path})"
     if not os.access(needs.probe, os.W_OK):
         return f"cannot see or write the output folder ({needs.probe.parent.parent})"
-    if differing := set(self_check(needs.settings, needs.variants)) ^ set(needs.self_check):
+    if differing := set(self_check(needs.maker, needs.variants)) ^ set(needs.self_check):
         return f"would give other bytes than this machine ({some_of(sorted(differing))})"
     return None
 
@@ -74,7 +60,7 @@ def new_probe(work: Path) -> Path:
 
 
 @contextmanager
-def cluster_workers(address: str, needs: Needs) -> Iterator[Workers]:
+def cluster_workers(address: str, needs: WorkerRequirements) -> Iterator[Workers]:
     try:
         from distributed import Client, KilledWorker
     except ImportError:

@@ -3,10 +3,12 @@
 import hashlib
 import itertools
 import math
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
-from build_c.builders.sources.listing import Sample
-from build_c.corruptions.variants import Variant
+from build_c.builders.spec import BuildSpec
+from build_c.errors import BuildCError, some_of
+from build_c.sources.listing import ReleasedFiles, Sample
+from build_c.variants import CLEAN, Variant
 
 Blocks = dict[int, list[Sample]]
 
@@ -21,9 +23,19 @@ def in_hash_order(samples: Iterable[Sample]) -> list[Sample]:
 
 def listing_digest(samples: Iterable[Sample]) -> str:
     digest = hashlib.sha256()
-    for key, label, _, annotation in samples:
-        digest.update(f"{key}\0{label}\0".encode() + (annotation or b"") + b"\0")
+    for sample in samples:
+        digest.update(f"{sample.key}\0{sample.label}\0".encode() + (sample.annotation or b"") + b"\0")
     return digest.hexdigest()
+
+
+def among_released(spec: BuildSpec, files: ReleasedFiles) -> list[Variant]:
+    """Those of the wanted variants that a download holds. To reproduce a manifest, it must hold them all."""
+    held = [variant for variant in spec.variants if variant in files.variants]
+    lacking = [str(variant) for variant in spec.variants if variant not in held]
+    if lacking and (spec.reproduces or not held):
+        advice = "; the clean images are given with --clean" * (CLEAN not in held and bool(spec.reproduces))
+        raise BuildCError(f"The source lacks {some_of(lacking)}{advice}.")
+    return held
 
 
 def default_shard_size(samples: int, largest: int) -> int:
@@ -51,7 +63,7 @@ def cut_evenly(samples: Sequence[Sample], size: int) -> Blocks:
 
 
 def share_out(
-    blocks: Blocks, missing: dict[int, list[Variant]], workers: int
+    blocks: Blocks, missing: Mapping[int, Sequence[Variant]], workers: int
 ) -> Iterator[tuple[int, tuple[Variant, ...]]]:
     """One task a block, so that an image is decoded once.
 

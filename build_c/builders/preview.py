@@ -1,43 +1,57 @@
 """One image under every corruption and severity, as a labelled sheet or an animation."""
 
 import io
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from build_c.builders.prepare import resized
-from build_c.builders.sources.demo import demo_images
-from build_c.builders.sources.images import decode_file
+from build_c import checks
 from build_c.cards.contact_sheet import contact_sheet, thumbnail
-from build_c.corruptions.catalogue import SEQUENCE_RECIPE
-from build_c.corruptions.render import Renderer
-from build_c.corruptions.variants import Names, Severities, checked_seed, choose
 from build_c.errors import UsageError
 from build_c.files import write_whole
+from build_c.recipes.choosing import choose
+from build_c.recipes.imagenet import IMAGENET
+from build_c.recipes.imagenet_p import IMAGENET_P
+from build_c.recipes.lookup import recipe_for
+from build_c.recipes.preparation import UnfitImage, prepared
+from build_c.recipes.render import Renderer
+from build_c.sources.demo import demo_images
+from build_c.sources.images import UnreadableImage, decode_file
+from build_c.variants import Names, Severities
 
 _FORMATS = {".png": "PNG", ".gif": "GIF", ".webp": "WEBP", ".jpg": "JPEG", ".jpeg": "JPEG"}
 _FRAME_MILLISECONDS = 80
 
 
 def draw_preview(
-    path: Path | None, out: Path, recipe: str | None, corruptions: Names, severities: Severities, seed: int
+    path: Path | None,
+    out: Path,
+    recipe_name: str | None,
+    plugins: Sequence[Path],
+    corruptions: Names,
+    severities: Severities,
+    seed: int,
 ) -> None:
     file_format = _FORMATS.get(out.suffix.lower())
     if file_format is None:
         raise UsageError(f"--out must end in one of {', '.join(_FORMATS)}; got {out}.")
-    recipe = recipe.lower() if recipe else SEQUENCE_RECIPE if file_format == "GIF" else "imagenet"
+    recipe = recipe_for(recipe_name or (IMAGENET_P if file_format == "GIF" else IMAGENET), plugins)
     variants = choose(recipe, corruptions, severities)
     path = path or Path(demo_images()[0].location.path)
     if not path.is_file():
         raise UsageError(f"There is no image file {path}.")
     if out.exists() and out.samefile(path):
         raise UsageError(f"--out {out} is the image itself; choose another name.")
-    image = resized(decode_file(path, upright=True), recipe, str(path))
-    pixels = np.asarray(image.convert("L") if recipe == "mnist" else image)
+    try:
+        image = prepared(decode_file(path, upright=True), recipe.preparation)
+    except (UnreadableImage, UnfitImage) as error:
+        raise UsageError(f"Cannot use {path}: {getattr(error, 'reason', error)}.") from None
+    pixels = np.asarray(image.convert("L") if recipe.grey else image)
 
-    results = Renderer(recipe, variants, checked_seed(seed)).render(pixels, path.stem)
-    crowded = recipe == SEQUENCE_RECIPE and len(variants) > 6
+    results = Renderer(recipe, variants, checks.whole_number("The seed", seed, 0)).render(pixels, path.stem)
+    crowded = bool(recipe.frames) and len(variants) > 6
     side = 112 if crowded or max(image.size) < 224 else 224
     runs = [
         [thumbnail(Image.fromarray(frame), side) for frame in (result if result.ndim == 4 else [result])]

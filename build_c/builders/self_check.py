@@ -8,21 +8,22 @@ import json
 from collections.abc import Iterable, Sequence
 from importlib.resources import files
 
-import numpy as np
 import xxhash
 from numba.core import event
 from PIL import Image
 
 from build_c.builders.encoding import ENCODERS
+from build_c.builders.making import Maker
 from build_c.console import say
-from build_c.corruptions.assets import MATRIX_SIDE
-from build_c.corruptions.catalogue import SEQUENCE_RECIPE
-from build_c.corruptions.jit import Bytes
-from build_c.corruptions.render import Renderer
 from build_c.corruptions.stream import Stream
-from build_c.corruptions.variants import Variant, steps
 from build_c.cropping import bilinear
-from build_c.manifests.manifest import Settings
+from build_c.errors import some_of
+from build_c.recipes.catalogue import known_recipe
+from build_c.recipes.choosing import steps
+from build_c.recipes.pattern import pattern
+from build_c.recipes.recipe import Recipe
+from build_c.recipes.render import Renderer
+from build_c.variants import Variant
 
 _REFERENCES = files("build_c.builders") / "self_check_references"
 
@@ -39,18 +40,34 @@ class _Announcer(event.Listener):  # type: ignore[misc]
         pass
 
 
-def self_check(settings: Settings, variants: Sequence[Variant]) -> list[str]:
-    """The codecs and corruptions that this build needs, and that come out otherwise here."""
-    if settings.recipe is None or not variants:
+def warn_of_deviations(maker: Maker, variants: Sequence[Variant]) -> list[str]:
+    if deviations := self_check(maker, variants):
+        say(f"Warning: this machine gives other bytes than the reference in: {some_of(deviations, 10)}.")
+    return deviations
+
+
+def self_check(maker: Maker, variants: Sequence[Variant]) -> list[str]:
+    """The codecs and corruptions that this build needs, and that come out otherwise here.
+
+    A user's strengths have no known answers, so the published ones try the same kernels.
+    """
+    if maker.recipe is None or not variants:
         return []
-    singles = dict.fromkeys(step for variant in variants for step in steps(settings.recipe, variant))
-    with event.install_listener("numba:compile", _Announcer()):
-        common, kernels = common_answers(), kernel_answers(settings.recipe, singles)
-    del common["PNG encoding" if settings.format == "jpeg" else "JPEG encoding"]
+    recipe = known_recipe(maker.recipe.name, maker.recipe.data_version)
     known = expected_answers()
-    expected = known["common"] | known[settings.recipe]
-    differing = (part for part, answer in (common | kernels).items() if answer != expected[part])
+    expected = known["common"] | (known.get(answers_name(recipe), {}) if recipe else {})
+    singles = dict.fromkeys(step for variant in variants for step in steps(maker.recipe, variant))
+    with event.install_listener("numba:compile", _Announcer()):
+        answers = common_answers()
+        if recipe and not maker.settings.released:
+            answers |= kernel_answers(recipe, [step for step in singles if str(step) in expected])
+    del answers["PNG encoding" if maker.settings.format == "jpeg" else "JPEG encoding"]
+    differing = (part for part, answer in answers.items() if answer != expected[part])
     return list(dict.fromkeys(part.partition("/")[0] for part in differing))
+
+
+def answers_name(recipe: Recipe) -> str:
+    return recipe.name if recipe.data_version == 1 else f"{recipe.name}@{recipe.data_version}"
 
 
 def expected_answers() -> dict[str, dict[str, str]]:
@@ -58,29 +75,23 @@ def expected_answers() -> dict[str, dict[str, str]]:
 
 
 def common_answers() -> dict[str, str]:
-    pattern = _pattern(41, 50)
+    image = pattern(41, 50)
     results = {
         "JPEG decoding": Image.open(io.BytesIO((_REFERENCES / "pattern.jpg").read_bytes())).tobytes(),
-        "resizing": b"".join(bilinear(Image.fromarray(pattern), side, side).tobytes() for side in (17, 64)),
-        "JPEG encoding": ENCODERS["jpeg"](pattern),
-        "PNG encoding": ENCODERS["png"](pattern),
+        "resizing": b"".join(bilinear(Image.fromarray(image), side, side).tobytes() for side in (17, 64)),
+        "JPEG encoding": ENCODERS["jpeg"](image),
+        "PNG encoding": ENCODERS["png"](image),
         "the random stream": Stream(0, "", 0, "").normal((20_000,)).tobytes(),
     }
     return {part: xxhash.xxh32_hexdigest(result) for part, result in results.items()}
 
 
-def kernel_answers(recipe: str, variants: Iterable[Variant]) -> dict[str, str]:
+def kernel_answers(recipe: Recipe, variants: Iterable[Variant]) -> dict[str, str]:
     variants = list(variants)
-    image = _pattern(256, 261) if recipe == SEQUENCE_RECIPE else _pattern(41, 50)
-    matrix = np.resize(_pattern(41, 50), MATRIX_SIDE**2).astype("<f4").tobytes()
-    results = Renderer(recipe, variants, 0, matrix).render(image[..., 0] if recipe == "mnist" else image, "")
+    image = pattern(256, 261) if recipe.frames else pattern(41, 50)
+    outside = {file.option: file.stand_in() for file in recipe.outside_files if file.stand_in}
+    results = Renderer(recipe, variants, 0, outside).render(image[..., 0] if recipe.grey else image, "")
     return {
         str(variant): xxhash.xxh32_hexdigest(result.tobytes())
         for variant, result in zip(variants, results, strict=True)
     }
-
-
-def _pattern(height: int, width: int) -> Bytes:
-    """Slopes, edges and fine detail."""
-    row, column, channel = np.ogrid[:height, :width, :3]
-    return np.asarray((row * (3 + channel) + column * column // 5 + row * column % 11 + 70 * channel) % 256, np.uint8)

@@ -1,9 +1,10 @@
-"""Appending samples to one shard."""
+"""The bytes of one shard, and their digests."""
 
 import hashlib
+import struct
 import tarfile
+from collections.abc import Callable, Mapping
 from functools import lru_cache
-from pathlib import Path
 
 import numpy as np
 import xxhash
@@ -12,6 +13,8 @@ from numpy.typing import NDArray
 from build_c.manifests.manifest import Shard
 
 _FLUSH_BYTES = 256 * 1024
+# A ustar header: name, mode and owners; size; time; checksum; the rest.
+_HEADER = struct.Struct("124s 12s 12s 8s 356s")
 
 
 class PixelDigest:
@@ -29,49 +32,56 @@ class PixelDigest:
 
 
 @lru_cache(maxsize=64)  # a sample's names are the same in every variant
-def _header_of_empty(name: str) -> tuple[bytes, bytes, int, bytes]:
-    """What comes before its size, what lies between that and the checksum, the checksum, and the rest."""
-    header = tarfile.TarInfo(name).tobuf(tarfile.PAX_FORMAT, "utf-8")  # no time, owner or host
-    return header[:-388], header[-377:-364], int(header[-364:-358], 8), header[-358:]
+def _header_maker(name: str) -> Callable[[int], bytes]:
+    """Gives `tarfile`'s header for any size. `tarfile` itself takes longer over one than some corruptions take."""
+    empty = tarfile.TarInfo(name).tobuf(tarfile.PAX_FORMAT, "utf-8")  # no time, owner or host
+    long_name, own = empty[: -tarfile.BLOCKSIZE], empty[-tarfile.BLOCKSIZE :]
+    start, _, time, _, rest = _HEADER.unpack(own)
+    sum_without_size = sum(start + time + b" " * 8 + rest)  # the checksum counts itself as spaces
+
+    def header(size: int) -> bytes:
+        digits = b"%011o\0" % size
+        return long_name + _HEADER.pack(start, digits, time, b"%06o\0 " % (sum_without_size + sum(digits)), rest)
+
+    return header
 
 
-def _header(name: str, size: int) -> bytes:
-    """The header that `tarfile` gives, which would take longer over it than some corruptions take."""
-    start, middle, checksum, end = _header_of_empty(name)
-    digits = b"%011o" % size
-    return b"%s%s%s%06o%s" % (start, digits, middle, checksum + sum(digits) - 11 * ord("0"), end)
+def tar_entries(key: str, members: Mapping[str, bytes]) -> bytes:
+    parts: list[bytes] = []
+    for kind, content in members.items():
+        parts += _header_maker(f"{key}.{kind}")(len(content)), content, bytes(-len(content) % tarfile.BLOCKSIZE)
+    return b"".join(parts)
 
 
 class ShardWriter:
-    """Holds its file open only while flushing: a task writes some hundred shards, whatever the file limit."""
+    """Hashes a shard as it grows, and hands its bytes to `write` in large pieces."""
 
-    def __init__(self, file: Path, path: str) -> None:
-        self.file = file
-        self._path = path
-        self._pending = bytearray()
+    def __init__(self, path: str, write: Callable[[bytes], None]) -> None:
+        self._path, self._write = path, write
+        self._pending: list[bytes] = []
         self._sha256 = hashlib.sha256()
         self._pixels = PixelDigest()
-        self._samples = 0
-        self._size = 0
+        self._samples = self._size = self._written = 0
 
-    def add(self, key: str, pixels: NDArray[np.uint8], members: dict[str, bytes]) -> None:
+    def add(self, pixels: NDArray[np.uint8], *entries: bytes) -> None:
+        """Append one sample, as `tar_entries` gives its members."""
         self._samples += 1
         self._pixels.add(pixels)
-        for kind, content in members.items():
-            self._pending += _header(f"{key}.{kind}", len(content))
-            self._pending += content
-            self._pending += bytes(-len(content) % tarfile.BLOCKSIZE)
-        if len(self._pending) >= _FLUSH_BYTES:
+        for entry in entries:
+            self._append(entry)
+        if self._size - self._written >= _FLUSH_BYTES:
             self._flush()
 
     def finish(self) -> Shard:
-        self._pending += bytes(2 * tarfile.BLOCKSIZE)
+        self._append(bytes(2 * tarfile.BLOCKSIZE))
         self._flush()
         return Shard(self._path, self._samples, self._size, self._sha256.hexdigest(), self._pixels.hexdigest())
 
+    def _append(self, content: bytes) -> None:
+        self._sha256.update(content)
+        self._pending.append(content)
+        self._size += len(content)
+
     def _flush(self) -> None:
-        with self.file.open("ab") as file:
-            file.write(self._pending)
-        self._sha256.update(self._pending)
-        self._size += len(self._pending)
-        self._pending = bytearray()
+        self._write(b"".join(self._pending))
+        self._pending, self._written = [], self._size

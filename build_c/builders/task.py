@@ -1,46 +1,46 @@
-"""The unit of work: one block of samples, decoded once and stored in some variants.
+"""The unit of work: one block of samples, each decoded once and made into some variants for a sink.
 
-A task is safe to run twice, even at once: it writes in a folder of its own and renames whole files.
+A task is safe to run twice, even at once: it works in a folder of its own.
 """
 
 import os
 import shutil
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
-from build_c.builders.encoding import ENCODERS
-from build_c.builders.journal import Journal, Receipt
-from build_c.builders.prepare import prepare
-from build_c.builders.shard_writer import PixelDigest, ShardWriter
-from build_c.builders.sources.images import UnreadableImage, decode, original_bytes
-from build_c.builders.sources.listing import Sample
-from build_c.corruptions.render import Renderer
-from build_c.corruptions.variants import CLEAN, Variant
+from build_c.builders.making import Maker
+from build_c.builders.receipts import Receipt, ReceiptFolder
+from build_c.builders.shard_writer import PixelDigest, ShardWriter, tar_entries
+from build_c.builders.sinks import Sink
 from build_c.errors import BuildCError
 from build_c.manifests.differences import shard_difference
-from build_c.manifests.manifest import Settings, Shard, Skipped, shard_path
-
-Pixels = NDArray[np.uint8]
+from build_c.manifests.manifest import Shard, Skipped, shard_path
+from build_c.sources.images import UnreadableImage
+from build_c.sources.listing import Sample
+from build_c.variants import Variant
 
 
 @dataclass(frozen=True)
 class Task:
-    """With no `variants` it only reads its block. `expected` are shards whose bytes are known beforehand."""
+    """With no `variants` it only reads its block. `expected` are shards whose bytes are known beforehand.
 
-    root: Path
-    settings: Settings
+    `sink` is called with the running task's folder.
+    """
+
+    maker: Maker
     block: int
     samples: list[Sample]
     variants: tuple[Variant, ...] = ()
+    sink: Callable[[Path], Sink] = Sink
     expected: tuple[Shard, ...] = ()
     skip_bad: bool = False
-    noise_matrix: bytes | None = None
+    receipts: ReceiptFolder | None = None
 
     @property
     def steps(self) -> int:
@@ -68,81 +68,68 @@ def run_task(task: Task, number: int, scratch: Path) -> Receipt:
     folder = scratch / f"{number}-{uuid.uuid4().hex}"
     folder.mkdir()
     try:
-        return _run(task, folder)
+        return _Run(task, folder).to_the_end()
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _run(task: Task, folder: Path) -> Receipt:
-    heartbeat = _Heartbeat(folder / "progress")
-    writers = [
-        ShardWriter(folder / f"{index}.part", shard_path(variant, task.block))
-        for index, variant in enumerate(task.variants)
-    ]
-    store = _storer(task) if writers else None
-    source, skipped = PixelDigest(), []
-    for sample in task.samples:
+class _Run:
+    def __init__(self, task: Task, folder: Path) -> None:
+        self._task, self._sink = task, task.sink(folder)
+        self._heartbeat = _Heartbeat(folder / "progress")
+        paths = [shard_path(variant, task.block) for variant in task.variants]
+        self._writers = [ShardWriter(path, partial(self._sink.take_bytes, path)) for path in paths]
+        self._make = task.maker.making(task.variants) if task.variants else None
+        self._source = PixelDigest()
+        self._skipped: list[Skipped] = []
+
+    def to_the_end(self) -> Receipt:
+        task = self._task
+        for sample in task.samples:
+            try:
+                self._add(sample)
+            except MemoryError:
+                raise BuildCError(
+                    f"There is not enough memory for {sample.location.describe()}. Run the same command again with "
+                    "fewer --workers to resume; if one is too many, make the image smaller or leave it out."
+                ) from None
+        kept = len(task.samples) - len(self._skipped)
+        shards = self._checked_shards() if kept else ()
+        self._sink.finish(shards)
+        receipt = Receipt(task.block, kept, self._source.hexdigest(), tuple(self._skipped), shards)
+        if task.receipts:
+            task.receipts.record(receipt)
+        return receipt
+
+    def _add(self, sample: Sample) -> None:
+        task, key = self._task, sample.key
         try:
-            pixels = _read(sample, task.settings)
+            source, carried = task.maker.read(sample), sample.carried()
         except UnreadableImage as error:
             if not task.skip_bad:
                 raise BuildCError(
-                    f"Cannot use {sample.location.describe()}: {error.reason}. Replace it, or add --skip-bad "
+                    f"Cannot use {error.name}: {error.reason}. Replace it, or add --skip-bad "
                     "to leave it out of every variant; finished shards are kept either way."
                 ) from None
-            skipped.append(Skipped(sample.key, error.reason))
-            continue
-        source.add(pixels)
-        if store is None:
-            heartbeat.step()
-            continue
-        shared = {} if sample.label is None else {"cls": str(sample.label).encode()}
-        if sample.annotation is not None:
-            shared["json"] = sample.annotation
-        for writer, (corrupted, images) in zip(writers, store(sample, pixels), strict=True):
-            writer.add(sample.key, corrupted, images | shared)
-            heartbeat.step()
-    kept = len(task.samples) - len(skipped)
-    shards = _publish(task, writers) if kept else ()
-    receipt = Receipt(task.block, kept, source.hexdigest(), tuple(skipped), shards)
-    if writers:
-        Journal(task.root).record(receipt)
-    return receipt
+            self._skipped.append(Skipped(key, error.reason))
+            return
+        self._source.add(source)
+        for kind, _ in sample.extras:
+            self._source.add(np.frombuffer(carried[kind], np.uint8))
+        if self._make is None:
+            self._heartbeat.step()
+            return
+        carried_entries = tar_entries(key, carried)
+        for variant, writer, made in zip(task.variants, self._writers, self._make(sample, source), strict=True):
+            writer.add(made.pixels, tar_entries(key, made.images), carried_entries)
+            self._sink.take_sample(variant, key, made.images, carried)
+            self._heartbeat.step()
 
-
-def _read(sample: Sample, settings: Settings) -> Pixels:
-    if settings.recipe is not None:
-        return prepare(sample.location, settings)
-    # A packed image is decoded only to prove it readable. Its bytes stand in for its pixels.
-    decode(sample.location, grey=False, upright=False)
-    return np.frombuffer(original_bytes(sample.location), np.uint8)
-
-
-def _storer(task: Task) -> Callable[[Sample, Pixels], Iterator[tuple[Pixels, dict[str, bytes]]]]:
-    """A function that gives, for each variant of a sample, its pixels and its encoded members."""
-    settings = task.settings
-    if settings.recipe is None:
-        return lambda _, content: iter([(content, {settings.image_members(CLEAN)[0]: content.tobytes()})])
-
-    renderer = Renderer(settings.recipe, task.variants, settings.seed, task.noise_matrix)
-    encode = ENCODERS[settings.format]
-    members = [settings.image_members(variant) for variant in task.variants]
-
-    def store(sample: Sample, prepared: Pixels) -> Iterator[tuple[Pixels, dict[str, bytes]]]:
-        for names, pixels in zip(members, renderer.render(prepared, sample.key), strict=True):
-            frames = pixels if len(names) > 1 else [pixels]
-            yield pixels, {name: encode(frame) for name, frame in zip(names, frames, strict=True)}
-
-    return store
-
-
-def _publish(task: Task, writers: list[ShardWriter]) -> tuple[Shard, ...]:
-    shards = {writer: writer.finish() for writer in writers}
-    expected = {shard.path: shard for shard in task.expected}
-    for shard in shards.values():
-        if difference := shard_difference(expected.get(shard.path, shard), shard):
-            raise BuildCError(f"{shard.path} does not come out as the manifest has it: {difference}.")
-    for writer, shard in shards.items():
-        (task.root / shard.path).parent.mkdir(parents=True, exist_ok=True)
-        writer.file.replace(task.root / shard.path)
-    return tuple(shards.values())
+    def _checked_shards(self) -> tuple[Shard, ...]:
+        shards = tuple(writer.finish() for writer in self._writers)
+        expected = {shard.path: shard for shard in self._task.expected}
+        for shard in shards:
+            difference = shard_difference(expected.get(shard.path, shard), shard)
+            if difference and self._task.maker.settings.is_portable(shard.variant):
+                raise BuildCError(f"{shard.path} does not come out as the manifest has it: {difference}.")
+        return shards

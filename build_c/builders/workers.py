@@ -8,18 +8,22 @@ import threading
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import (
-    FIRST_EXCEPTION,
+    FIRST_COMPLETED,
     BrokenExecutor,
     Executor,
+    Future,
     ProcessPoolExecutor,
     ThreadPoolExecutor,
     wait,
 )
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from multiprocessing.connection import Connection
 from pathlib import Path
 
-from build_c.builders.journal import Receipt
+import loky
+
+from build_c.builders.receipts import Receipt
 from build_c.builders.task import Task, run_task
 from build_c.console import progress_bar
 from build_c.errors import BuildCError
@@ -32,29 +36,56 @@ class Workers:
     runner: Callable[[Task, int, Path], Receipt] = run_task
 
     def run(self, description: str, tasks: Sequence[Task], work: Path) -> list[Receipt]:
-        """Run all the tasks. The first failure, or an interruption, stops the others."""
-        scratch = work / "scratch" / uuid.uuid4().hex
+        """Run all the tasks, with a progress bar."""
+        receipts, total = list[Receipt](), sum(task.steps for task in tasks)
+        with (
+            self.started(tasks, work) as running,
+            progress_bar(description, total, "img", delay=0 if tasks and tasks[0].receipts else 2) as bar,
+        ):
+            while running.futures:
+                receipts += (receipt for _, receipt in running.finished(timeout=0.25))
+                bar.update(max(0, running.steps() - bar.n))
+        return receipts
+
+    @contextmanager
+    def started(self, tasks: Sequence[Task], work: Path) -> Iterator["Running"]:
+        """Leaving stops whichever tasks are still running."""
+        running = Running(tasks, work / "scratch" / uuid.uuid4().hex)
+        scratch = running.scratch
         scratch.mkdir(parents=True)
-        futures = {}
         try:
             for number, task in enumerate(tasks):
-                futures[self.executor.submit(self.runner, task, number, scratch)] = number
-            receipts, finished_steps = [], 0
-            total = sum(task.steps for task in tasks)
-            with progress_bar(description, total, "img", delay=0 if tasks and tasks[0].variants else 2) as bar:
-                while futures:
-                    for future in wait(futures, timeout=0.25, return_when=FIRST_EXCEPTION).done:
-                        receipts.append(future.result())
-                        finished_steps += tasks[futures.pop(future)].steps
-                    bar.update(max(0, finished_steps + _running_steps(scratch, set(futures.values())) - bar.n))
-            return receipts
+                running.futures[self.executor.submit(self.runner, task, number, scratch)] = number
+            yield running
         finally:
-            for future in futures:
+            for future in running.futures:
                 future.cancel()
             # Renamed first, so that all running tasks lose their folder in one step and stop.
             with suppress(OSError):
                 scratch = scratch.rename(scratch.with_suffix(".stopped"))
             shutil.rmtree(scratch, ignore_errors=True)
+
+
+@dataclass
+class Running:
+    """`futures` are the unfinished tasks', with their numbers. Each has a folder in `scratch` while it runs."""
+
+    tasks: Sequence[Task]
+    scratch: Path
+    futures: dict[Future[Receipt], int] = field(default_factory=dict)
+    finished_steps: int = 0
+
+    def finished(self, timeout: float) -> list[tuple[Task, Receipt]]:
+        """The tasks that have ended since the last call, with their receipts. A task's failure is raised."""
+        receipts = []
+        for future in wait(self.futures, timeout=timeout, return_when=FIRST_COMPLETED).done:
+            task = self.tasks[self.futures.pop(future)]
+            receipts.append((task, future.result()))
+            self.finished_steps += task.steps
+        return receipts
+
+    def steps(self) -> int:
+        return self.finished_steps + _running_steps(self.scratch, set(self.futures.values()))
 
 
 def _running_steps(scratch: Path, unfinished: set[int]) -> int:
@@ -68,7 +99,14 @@ def _running_steps(scratch: Path, unfinished: set[int]) -> int:
 
 @contextmanager
 def local_workers(count: int) -> Iterator[Workers]:
-    executor = ProcessPoolExecutor(count, initializer=_follow_parent) if count > 1 else ThreadPoolExecutor(1)
+    lifeline, parents_end = multiprocessing.Pipe(duplex=False)
+    executor: Executor
+    if count == 1:
+        executor = ThreadPoolExecutor(1)
+    elif (multiprocessing.get_start_method(allow_none=True) or multiprocessing.get_all_start_methods()[0]) == "fork":
+        executor = ProcessPoolExecutor(count, initializer=_follow_parent, initargs=(lifeline, parents_end))
+    else:  # unlike the standard library's, loky's workers do not run the caller's script again
+        executor = loky.ProcessPoolExecutor(count, initializer=_follow_parent, initargs=(lifeline, None))
     try:
         yield Workers(executor, count)
     except BrokenExecutor:
@@ -77,17 +115,21 @@ def local_workers(count: int) -> Iterator[Workers]:
             "Run the same command again to resume, with fewer --workers if it recurs."
         ) from None
     finally:
-        executor.shutdown(cancel_futures=True)
+        executor.shutdown()
+        parents_end.close()
+        lifeline.close()
 
 
-def _follow_parent() -> None:
+def _follow_parent(lifeline: Connection, inherited_end: Connection | None) -> None:
     """Leave Ctrl-C to the parent, and do not outlive it however it dies."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    if inherited_end:
+        inherited_end.close()
 
     def exit_with_parent() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
+        with suppress(EOFError, OSError):
+            lifeline.recv()
+        os._exit(1)
 
     threading.Thread(target=exit_with_parent, daemon=True).start()

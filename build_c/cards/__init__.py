@@ -1,22 +1,56 @@
 """The dataset card and its pictures, made from a manifest."""
 
+import itertools
 import json
+from pathlib import Path
+
+import yaml
 
 from build_c.cards.card import render_card
 from build_c.cards.contact_sheet import PREVIEW_NAME, dataset_sheet
 from build_c.cards.front_matter import timm_info
+from build_c.console import say
 from build_c.files import write_whole
 from build_c.manifests.dataset import Dataset
 
 CARD_FILES = ("README.md", "_info.json", PREVIEW_NAME)
+_CARD_NAME, _INFO_NAME, _ = CARD_FILES
 
 
-def write_card(dataset: Dataset) -> None:
-    """Describe the variants that this copy holds."""
-    contents = (
-        render_card(dataset).encode(),
-        json.dumps(timm_info(dataset)).encode(),
-        dataset_sheet(dataset),
-    )
-    for name, content in zip(CARD_FILES, contents, strict=True):
-        write_whole(dataset.root / name, content)
+def refresh_card(dataset: Dataset, earlier: Dataset | None) -> None:
+    """Describe the variants that this copy holds, writing only what is missing, damaged or out of date.
+
+    `earlier` is what the folder held before. A card that someone edited stays, or is set aside if it no longer fits.
+    """
+    root, card = dataset.root, render_card(dataset).encode()
+    contents = {_CARD_NAME: card}
+    if not dataset.is_manifest_only:
+        contents |= {_INFO_NAME: json.dumps(timm_info(dataset)).encode(), PREVIEW_NAME: dataset_sheet(dataset)}
+    if earlier and _is_edited(root / _CARD_NAME, before := render_card(earlier).encode()):
+        if before == card:
+            del contents[_CARD_NAME]
+        elif (root / _CARD_NAME).read_bytes() != card:
+            names = (f"README.edited{number or ''}.md" for number in itertools.count())
+            kept = (root / _CARD_NAME).rename(next(root / name for name in names if not (root / name).exists()))
+            say(f"The card is written anew for the changed dataset; the earlier one is kept as {kept}.")
+    for name, content in contents.items():
+        if not (root / name).is_file() or (root / name).read_bytes() != content:
+            if (root / name).exists() and dataset == earlier:
+                say(f"Repairing {name}.")
+            write_whole(root / name, content)
+
+
+def _is_edited(path: Path, ours: bytes) -> bool:
+    """A person's version is still a card: text, with its metadata whole. One that is ours but cut short is not."""
+    content = path.read_bytes().replace(b"\r\n", b"\n") if path.is_file() else b""
+    if content == ours or b"\0" in content or (ours.startswith(content) and not content.endswith(b"\n\n")):
+        return False
+    try:
+        text = content.decode("utf-8-sig")
+        _, mark, rest = text.partition("---\n")
+        if text.startswith("---\n"):
+            metadata, mark, _ = rest.partition("\n---")
+            return bool(mark) and isinstance(yaml.safe_load(metadata), dict)
+    except (UnicodeDecodeError, yaml.YAMLError):
+        return False
+    return text.lstrip().startswith("#")

@@ -2,29 +2,44 @@
 
 import shlex
 
-from build_c.corruptions.catalogue import SEVERITIES
-from build_c.corruptions.variants import CLEAN, choose
+from build_c import checks
 from build_c.manifests.dataset import Dataset
 from build_c.manifests.manifest import Manifest
-
-_RESOLUTIONS = {"inception": "299", "tiny": "64"}
+from build_c.recipes.catalogue import known_recipe
+from build_c.recipes.choosing import choose
+from build_c.recipes.recipe import Recipe
+from build_c.suites.catalogue import SUITES
+from build_c.suites.suite import Suite
+from build_c.variants import CLEAN, SEVERITIES, Variant, by_corruption
 
 
 def reproduce_command(manifest: Manifest, repo: str | None) -> str:
-    return shlex.join(["build-c", "reproduce", repo or "manifest.json", *_source_options(manifest), "--out", "rebuilt"])
+    return shlex.join(["build-c", "reproduce", repo or "manifest.json", *_inputs(manifest), "--out", "rebuilt"])
+
+
+def needs_source(manifest: Manifest) -> bool:
+    suite = SUITES.get(manifest.settings.suite)
+    return not (suite and suite.source.bundled)
 
 
 def build_commands(dataset: Dataset) -> list[str]:
-    """One command, unless corruptions differ in their severities: then each adds to the same folder."""
+    """One command, unless corruptions differ in their severities: then each adds to the same folder.
+
+    None where only the manifest can say it: for altered strengths, or a suite or recipe that is not today's.
+    """
     manifest, settings = dataset.manifest, dataset.manifest.settings
-    words = ["build-c", settings.suite] if settings.recipe else ["build-c", "pack", "--as", settings.suite]
-    if settings.suite == "imagenet" and settings.recipe in _RESOLUTIONS:
-        words += "--resolution", _RESOLUTIONS[settings.recipe]
-    if settings.suite == "folder" and settings.resize:
-        words += "--recipe", settings.resize
+    suite, recipe = SUITES.get(settings.suite), known_recipe(settings.recipe)
+    if (
+        not suite
+        or settings.strengths
+        or (settings.recipe and (not recipe or recipe.data_version != manifest.data_version))
+    ):
+        return []
+    words = ["build-c", "pack", "--as", suite.name] if suite.is_packed else ["build-c", suite.name]
+    words += _recipe_options(suite, manifest)
     if settings.split:
         words += "--split", settings.split
-    options = ["--seed", str(settings.seed), "--format", settings.format] if settings.recipe else []
+    options = [] if suite.is_packed else ["--seed", str(settings.seed), "--format", settings.format]
     options += "--shard-size", str(settings.shard_size)
     if settings.limit:
         options += "--limit", str(settings.limit)
@@ -32,29 +47,51 @@ def build_commands(dataset: Dataset) -> list[str]:
         options += "--subset", "SUBSET_FILE"
     if manifest.source.skipped:
         options.append("--skip-bad")
-    options += [*_source_options(manifest), "--out", "rebuilt"]
-    return [shlex.join([*words, *selection, *options]) for selection in _selections(dataset)]
+    for option, answer in settings.reading.items():
+        options += checks.flag(option), answer
+    options += [*_inputs(manifest), "--out", "rebuilt"]
+    variants = dataset.variants or manifest.variants
+    selections = _selections(recipe, variants, by_name=bool(settings.plugins)) if recipe else [[]]
+    return [shlex.join([*words, *selection, *options]) for selection in selections]
 
 
-def _source_options(manifest: Manifest) -> list[str]:
-    if manifest.settings.suite == "demo":
+def _recipe_options(suite: Suite, manifest: Manifest) -> list[str]:
+    name, resize = manifest.settings.recipe, manifest.settings.resize
+    if not suite.recipe or (name, resize) == (suite.recipe.name, suite.preparation and suite.preparation.name):
         return []
-    annotations = ["--annotations", "ANNOTATIONS_FILE"] if manifest.settings.suite == "coco" else []
-    return ["--source", "SOURCE", *annotations]
+    sizes = [size for size, (recipe, _) in suite.resolutions.items() if recipe.name == name]
+    return ["--resolution", str(sizes[0])] if sizes else ["--recipe", str(name)]
 
 
-def _selections(dataset: Dataset) -> list[list[str]]:
-    recipe = dataset.manifest.settings.recipe
-    if recipe is None:
-        return [[]]
+def _inputs(manifest: Manifest) -> list[str]:
+    """The files that someone else must bring, as placeholders."""
+    settings, source = manifest.settings, manifest.source
+    words = ["--source", "SOURCE"] if needs_source(manifest) else []
+    suite, recipe = SUITES.get(settings.suite), known_recipe(settings.recipe, manifest.data_version)
+    taken = suite.options if suite else ()
+    if "annotations" in taken:
+        words += "--annotations", "ANNOTATIONS_FILE"
+    if "masks" in taken and any(kind.startswith("mask.") for kind in source.extras):
+        words += "--masks", "MASKS_FOLDER"
+    if "clean" in taken and CLEAN in manifest.variants:
+        words += "--clean", "CLEAN_SOURCE"
+    for name in settings.machine_dependent:
+        for file in recipe.by_name[name].needs if recipe and name in recipe.by_name else ():
+            words += checks.flag(file.option), file.option.upper()
+    for plugin in settings.plugins:
+        words += "--plugin", plugin.name
+    return words
+
+
+def _selections(recipe: Recipe, held: tuple[Variant, ...], *, by_name: bool) -> list[list[str]]:
     names_by_severities: dict[tuple[int, ...], list[str]] = {}
-    for name, variants in dataset.variants_by_corruption.items():
+    for name, variants in by_corruption(held).items():
         if variants != [CLEAN]:
             names_by_severities.setdefault(tuple(variant.severity for variant in variants), []).append(name)
-    for severities in (SEVERITIES, *names_by_severities):
-        if dataset.variants == choose(recipe, None, severities):
+    for severities in () if by_name or recipe.frames else (SEVERITIES, *names_by_severities):
+        if held == choose(recipe, None, severities):
             return [["--severities", _span(severities)]]
-    if dataset.variants == choose(recipe, None, None):
+    if not by_name and held == choose(recipe, None, None):
         return [[]]
     return [
         ["--corruptions", ",".join(names), "--severities", _span(severities)]

@@ -7,9 +7,11 @@ from collections.abc import Mapping
 
 from PIL import Image, ImageDraw, ImageFont
 
-from build_c.corruptions.variants import Variant
+from build_c.errors import BuildCError
 from build_c.manifests.dataset import Dataset
+from build_c.manifests.pixels import raster_formats
 from build_c.manifests.shards import first_member
+from build_c.variants import Variant
 
 PREVIEW_NAME = "preview.jpg"
 _STORED_TILE = 112
@@ -64,11 +66,13 @@ def dataset_sheet(dataset: Dataset) -> bytes:
     tiles = {}
     for variant in dataset.variants:
         member = dataset.manifest.settings.image_members(variant)[-1]
-        with Image.open(
-            io.BytesIO(first_member(dataset.root / dataset.shards_by_variant[variant][0].path, member))
-        ) as image:
-            image.draft(None, (_STORED_TILE, _STORED_TILE))
-            tiles[variant] = thumbnail(image, _STORED_TILE)
+        path = dataset.root / dataset.shards_by_variant[variant][0].path
+        try:
+            with Image.open(io.BytesIO(first_member(path, member)), formats=raster_formats()) as image:
+                image.draft(None, (_STORED_TILE, _STORED_TILE))
+                tiles[variant] = thumbnail(image, _STORED_TILE)
+        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+            raise BuildCError(f"The first image of {path} cannot be decoded: {error}.") from error
     file = io.BytesIO()
     contact_sheet(tiles).save(file, "JPEG", quality=90, subsampling=0)
     return file.getvalue()

@@ -4,8 +4,10 @@ from typing import Any
 
 import yaml
 
-from build_c.corruptions.variants import CLEAN, Variant
+from build_c.cards.about import license_metadata
 from build_c.manifests.dataset import Dataset
+from build_c.manifests.pixels import is_picture
+from build_c.variants import CLEAN, Variant
 
 
 class _Text(str):
@@ -31,7 +33,7 @@ def front_matter(dataset: Dataset, *, with_configs: bool) -> str:
     manifest = dataset.manifest
     metadata: dict[str, Any] = {
         "pretty_name": _Text(manifest.about.title),
-        "license": "other",
+        **{name: _Text(value) for name, value in license_metadata(manifest.about.license).items()},
         "tags": ["robustness", "webdataset", "build-c"],
     }
     if manifest.classes:
@@ -54,6 +56,7 @@ def _configs(dataset: Dataset) -> dict[str, Any]:
             features.append({"name": "cls", "dtype": {"class_label": {"names": class_names}}})
         if manifest.source.annotated:
             features.append({"name": "json", "dtype": "json"})
+        features += [{"name": _Text(kind), "dtype": _dtype(kind)} for kind in manifest.source.extras]
         features.append({"name": "__key__", "dtype": "string"})
         configs.append(
             {
@@ -74,6 +77,12 @@ def _configs(dataset: Dataset) -> dict[str, Any]:
         ]
         infos.append({"config_name": name, "features": features, "splits": splits})
     return {"configs": configs, "dataset_info": infos}
+
+
+def _dtype(kind: str) -> str:
+    """What `datasets` makes of a member, which it tells by the extension."""
+    extension = kind.rpartition(".")[2].lower()
+    return "image" if is_picture(kind) else {"json": "json", "txt": "string", "text": "string"}.get(extension, "binary")
 
 
 def timm_info(dataset: Dataset) -> dict[str, Any]:

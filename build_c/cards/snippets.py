@@ -1,9 +1,8 @@
 """The card's examples of reading the dataset."""
 
 from build_c.cards.front_matter import split_name, timm_split_name
-from build_c.corruptions.catalogue import SEQUENCE_RECIPE
-from build_c.corruptions.variants import Variant
 from build_c.manifests.dataset import Dataset
+from build_c.variants import Variant
 
 
 def usage(dataset: Dataset, repo: str | None) -> str:
@@ -55,7 +54,7 @@ key, image, label = next(iter(dataset))
 ```
 """,
     ]
-    if manifest.classes and settings.recipe != SEQUENCE_RECIPE:
+    if manifest.classes and not settings.has_sequences:
         advice = (
             "\nThe images are cropped already, so give timm's `validate.py` `--crop-pct 1.0`: "
             f"`--dataset wds/ --data-dir . --split {timm_split_name(variant)} --crop-pct 1.0`.\n"

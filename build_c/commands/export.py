@@ -16,7 +16,7 @@ def export(
     out: Annotated[Path, typer.Option(metavar="DIR", help="An empty or new folder.")],
 ) -> None:
     """Write a dataset in the layout of its original release, for existing evaluation code."""
-    from build_c.builders import export as exporting
+    from build_c.exports import export as exporting
 
     dataset = exporting.export(folder, out)
     samples = dataset.manifest.source.samples

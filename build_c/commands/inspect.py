@@ -1,32 +1,38 @@
 """The commands that show things: `list`, `preview`, `info` and `verify`."""
 
+import json
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from build_c.commands.options import Corruptions, Json, Severities, find_manifest, print_json
+from build_c.api.finding import find_manifest
+from build_c.commands.options import Corruptions, Json, Plugin, Recipe, Seed, Severities, print_json
+from build_c.recipes.imagenet import IMAGENET
+from build_c.recipes.lookup import recipe_for
 
 app = typer.Typer()
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A dataset's folder.")]
-Recipe = Annotated[str, typer.Option(metavar="NAME", help="imagenet, inception, tiny, cifar, mnist or imagenet-p.")]
 
 
 @app.command("list", rich_help_panel="Inspect")
-def list_corruptions(recipe: Recipe = "imagenet", as_json: Json = False) -> None:
-    """List a recipe's corruptions and their severities."""
-    from build_c.corruptions.catalogue import entries
-
-    offered = entries(recipe.lower())
+def list_corruptions(recipe: Recipe = None, plugin: Plugin = None, as_json: Json = False) -> None:
+    """List a recipe's corruptions, their severities and their strengths. Default: imagenet's."""
+    offered = recipe_for(recipe or IMAGENET, plugin or ()).corruptions
     if as_json:
-        print_json([{"name": name, **asdict(entry)} for name, entry in offered.items()])
+        fields = ("name", "group", "family", "severities", "default_severities", "strengths")
+        print_json([{field: getattr(each, field) for field in fields} for each in offered])
         return
-    typer.echo(f"{'corruption':19}{'group':12}{'family':9}{'severities':12}by default")
-    for name, entry in offered.items():
-        levels, default = (",".join(map(str, some)) for some in (entry.severities, entry.default_severities))
-        typer.echo(f"{name:19}{entry.group:12}{entry.family or '':9}{levels:12}{default}")
+    width = max(len(each.name) for each in offered) + 2
+    typer.echo(f"{'corruption':{width}}{'group':12}{'family':9}{'severities':12}{'by default':12}strengths")
+    for each in offered:
+        levels, default = (",".join(map(str, some)) for some in (each.severities, each.default_severities))
+        strengths = f"\n{'':{width + 45}}".join(f"{name} = {json.dumps(v)}" for name, v in each.strengths.items())
+        typer.echo(
+            f"{each.name:{width}}{each.group:12}{each.family or '':9}{levels:12}{default:12}{strengths}".rstrip()
+        )
 
 
 @app.command(rich_help_panel="Inspect")
@@ -37,16 +43,17 @@ def preview(
     ] = Path("preview.png"),
     recipe: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="As for `list`. Default: imagenet, or imagenet-p for a .gif."),
+        typer.Option(metavar="NAME|F.toml", help="As for `list`. Default: imagenet, or imagenet-p for a .gif."),
     ] = None,
+    plugin: Plugin = None,
     corruptions: Corruptions = None,
     severities: Severities = None,
-    seed: Annotated[int, typer.Option(metavar="N", help="Decides every random draw.")] = 0,
+    seed: Seed = 0,
 ) -> None:
     """Draw one image under every corruption and severity."""
     from build_c.builders.preview import draw_preview
 
-    draw_preview(image, out, recipe, corruptions, severities, seed)
+    draw_preview(image, out, recipe, plugin or (), corruptions, severities, seed)
     typer.echo(f"Wrote {out}")
 
 
@@ -80,6 +87,8 @@ def verify(
         result = verification.compared(result, folder, find_manifest(against))
     if as_json:
         print_json({"ok": result.ok, **asdict(result)})
+    elif result.ok and not result.shards:
+        typer.echo(f"OK: a manifest with no shard, digest {result.digest}")
     elif result.ok:
         typer.echo(f"OK: {result.shards:,} shards match the manifest, digest {result.digest}")
     else:

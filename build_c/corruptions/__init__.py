@@ -1,1 +1,1 @@
-"""Pixels in, pixels out. Importing this package, `catalogue` or `variants` does not load Numba."""
+"""Pixels in, pixels out, and the random stream."""

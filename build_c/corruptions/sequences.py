@@ -7,7 +7,6 @@ import numpy as np
 from numpy import float32
 
 from build_c.corruptions import noise, portable, tones
-from build_c.corruptions.catalogue import frame_count
 from build_c.corruptions.filters import gauss, streak
 from build_c.corruptions.jit import Bytes, Floats, kernel, to_bytes
 from build_c.corruptions.resampling import affine_positions, sample, sample_among_zeros
@@ -112,7 +111,7 @@ _PERTURBATIONS: dict[str, Callable[[Bytes, Draws], Iterable[Bytes]]] = {
     "brightness": lambda big, draws: (
         tones.brightness(crop(big), draws, False, shift=0.02 * (i - 15)) for i in _FRAMES
     ),
-    "translate": lambda big, _: (affine(big, shift=i - 20) for i in range(frame_count("translate"))),
+    "translate": lambda big, _: (affine(big, shift=i - 20) for i in range(41)),
     "rotate": lambda big, _: (affine(big, angle=i - 15) for i in _FRAMES),
     "tilt": lambda big, _: (_tilt(big, i - 15) for i in _FRAMES),
     "scale": lambda big, _: (affine(big, scale=0.4 + 0.025 * i) for i in _FRAMES),
@@ -129,3 +128,7 @@ def frames(big: Bytes, name: str, difficulty: int, draws: Draws) -> Iterator[Byt
         yield from (add_noise(image, draws, False, **{parameter: values[difficulty - 1]}) for _ in _FRAMES[1:])
     else:
         yield from _PERTURBATIONS[name](big, draws)
+
+
+def sequence(big: Bytes, draws: Draws, nearest: bool, *, name: str, difficulty: int = 1) -> Bytes:
+    return np.stack(list(frames(big, name, difficulty, draws)))

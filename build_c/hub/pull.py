@@ -8,9 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from build_c.cards import CARD_FILES, write_card
+from build_c.cards import refresh_card
 from build_c.console import say
-from build_c.corruptions.variants import Names, Severities, Variant, choose_among, parse_severities
 from build_c.errors import BuildCError, UsageError
 from build_c.files import write_whole
 from build_c.hub.download import download_shards, require_shards
@@ -19,6 +18,9 @@ from build_c.manifests.dataset import CHECKSUMS_NAME, UNFINISHED_MARKER, Dataset
 from build_c.manifests.lock import claimed
 from build_c.manifests.manifest import MANIFEST_NAME, Manifest
 from build_c.manifests.verification import damaged_shards
+from build_c.recipes.catalogue import known_recipe
+from build_c.recipes.choosing import choose_among
+from build_c.variants import Names, Severities, Variant, parse_severities
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,9 @@ def pull(
             f"{snapshot.repo} has the digest {manifest.digest} at this revision, not {pinned}; "
             "an earlier build is at --revision digest-<its whole digest>."
         )
-    wanted = choose_among(manifest.settings.recipe, manifest.variants, corruptions, severities)
+    wanted = choose_among(
+        known_recipe(manifest.settings.recipe, manifest.data_version), manifest.variants, corruptions, severities
+    )
     whole = Dataset(root, manifest, manifest.variants)
     with claimed(root) as work:
         resuming = _is_resuming(root, manifest)
@@ -71,8 +75,7 @@ def pull(
         download_shards(snapshot, needed, root, work)
         if resuming:
             _drop_unfinished_variants(dataset)
-        if resuming or dataset.variants != held or not all((root / name).exists() for name in CARD_FILES):
-            write_card(dataset)
+        refresh_card(dataset, Dataset(root, manifest, held) if held else None)
         dataset.write_manifest()
         (root / UNFINISHED_MARKER).unlink()
     variants, size = list(map(str, dataset.variants)), sum(shard.size for shard in needed)

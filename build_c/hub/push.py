@@ -17,11 +17,11 @@ from build_c.hub.repository import Snapshot, holds, parse_repository, resolve
 from build_c.manifests.dataset import open_dataset
 from build_c.manifests.manifest import MANIFEST_NAME, Manifest, Shard
 from build_c.manifests.verification import verify
+from build_c.suites.catalogue import SUITES
 
 SHARDS_PER_COMMIT = 90  # the Hub advises at most about 100 files
 _SHARDS_PER_STEP = 10  # of the progress bar
 _SHARD_PATH = re.compile(r"data/[^/]+/[0-5]/[0-9]{5,9}\.tar")
-_NOT_FROM_IMAGENET = {"folder", "coco", "demo", "mnist", "cifar10", "cifar100", "objectnet", "ytbb-robust"}
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,8 @@ def push(
 
 def _is_from_imagenet(manifest: Manifest) -> bool:
     # `about` lies outside the digest, so the suite is asked too.
-    return manifest.about.from_imagenet or manifest.settings.suite not in _NOT_FROM_IMAGENET
+    suite = SUITES.get(manifest.settings.suite)
+    return manifest.about.from_imagenet or not suite or suite.from_imagenet
 
 
 def _find(repo: str, revision: str | None = None) -> Snapshot | None:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
@@ -10,10 +11,11 @@ from pathlib import Path
 
 import msgspec
 
-from build_c.corruptions.variants import CLEAN, Variant, by_corruption, stored_name
+from build_c import checks
 from build_c.errors import BuildCError, UsageError, some_of, unknown_name
 from build_c.files import write_whole
 from build_c.manifests.manifest import MANIFEST_NAME, Manifest, Shard, read_manifest
+from build_c.variants import CLEAN, Variant, by_corruption, stored_name
 
 CHECKSUMS_NAME = "SHA256SUMS"
 SELECTION_NAME = "selection.json"  # only in a partial copy
@@ -23,7 +25,7 @@ UNFINISHED_MARKER = f"{WORK_FOLDER}/job.json"
 
 @dataclass(frozen=True)
 class Dataset:
-    """A partial copy keeps the whole manifest, and with it the digest, but has fewer `variants`."""
+    """A partial copy keeps the whole manifest, and with it the digest, but has fewer `variants`, or none."""
 
     root: Path
     manifest: Manifest
@@ -32,6 +34,17 @@ class Dataset:
     @property
     def is_partial_copy(self) -> bool:
         return len(self.variants) < len(self.shards_by_variant)
+
+    @property
+    def is_manifest_only(self) -> bool:
+        return not self.variants
+
+    def require_shards(self) -> None:
+        if self.is_manifest_only:
+            raise UsageError(
+                f"{self.root} holds a manifest but no images; "
+                f"rebuild them with `build-c reproduce {self.root} --source SOURCE --out DIR`."
+            )
 
     @cached_property
     def shards_by_variant(self) -> dict[Variant, list[Shard]]:
@@ -52,20 +65,6 @@ class Dataset:
     def size(self, variant: Variant) -> int:
         return sum(shard.size for shard in self.shards_by_variant[variant])
 
-    def find(self, corruption: str, severity: int | None) -> Variant:
-        """The variant a user means; the severity may be left out where there is only one."""
-        name = stored_name(corruption)
-        named = self.variants_by_corruption.get(name)
-        if not named:
-            raise unknown_name("corruption in this dataset,", corruption, self.variants_by_corruption)
-        if name == CLEAN.corruption or (severity is None and len(named) == 1):
-            return named[0]
-        for variant in named:
-            if variant.severity == severity:
-                return variant
-        held = some_of([str(variant.severity) for variant in named])
-        raise UsageError(f"This dataset holds {name} at severity {held}, not {severity!r}.")
-
     def checksums(self, manifest_bytes: bytes) -> bytes:
         """The text of SHA256SUMS."""
         lines = [f"{shard.sha256}  {shard.path}\n" for shard in self.shards]
@@ -83,8 +82,25 @@ class Dataset:
         write_whole(self.root / MANIFEST_NAME, content)
 
 
+def find_variant(held: Iterable[Variant], corruption: str, severity: int | None) -> Variant:
+    """The variant a user means; the severity may be left out where there is only one."""
+    name, grouped = stored_name(corruption), by_corruption(held)
+    named = grouped.get(name)
+    if not named and name == CLEAN.corruption:
+        raise UsageError("This release has no clean images; --clean adds them from the original source.")
+    if not named:
+        raise unknown_name("corruption in this dataset,", corruption, grouped)
+    if name == CLEAN.corruption or (severity is None and len(named) == 1):
+        return named[0]
+    for variant in named:
+        if variant.severity == severity:
+            return variant
+    levels = some_of([str(variant.severity) for variant in named])
+    raise UsageError(f"This dataset holds {name} at severity {levels}, not {severity!r}.")
+
+
 def open_dataset(folder: str | PathLike[str], *, check_digest: bool = True) -> Dataset:
-    root = Path(folder).expanduser()
+    root = Path(checks.path_text("The dataset", folder)).expanduser()
     if root.name == MANIFEST_NAME and root.is_file():
         root = root.parent
     if not root.is_dir():
@@ -105,6 +121,6 @@ def _held_variants(selection: Path, manifest: Manifest) -> tuple[Variant, ...]:
     except msgspec.DecodeError as error:
         raise BuildCError(f"{selection} is damaged: {error}.") from error
     held = tuple(variant for variant in manifest.variants if str(variant) in names)
-    if len(held) != len(names) or CLEAN not in held:
+    if len(held) != len(names) or (held and CLEAN in manifest.variants and CLEAN not in held):
         raise BuildCError(f"{selection} does not belong to the manifest beside it.")
     return held

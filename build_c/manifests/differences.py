@@ -5,18 +5,24 @@ from collections import defaultdict
 import msgspec
 
 from build_c.errors import some_of
-from build_c.manifests.manifest import Manifest, Settings, Shard
+from build_c.manifests.manifest import Manifest, Plugin, Settings, Shard
 
 
 def settings_differences(earlier: Settings, now: Settings) -> list[str]:
     def shown(value: object) -> object:
+        if isinstance(value, dict):
+            return some_of([f"{key}={each}" for key, each in value.items()], 3) or "none"
+        if isinstance(value, tuple) and all(isinstance(each, Plugin) for each in value):
+            return some_of([f"{each.name} ({each.sha256[:12]})" for each in value]) or "none"
         return f"of {len(value):,} names" if isinstance(value, tuple) else "none" if value is None else value
 
-    return [
-        f"{name.replace('_', ' ')} {shown(old)} instead of {shown(new)}"
-        for name, old in msgspec.structs.asdict(earlier).items()
-        if old != (new := getattr(now, name))
-    ]
+    found = []
+    for name, old in msgspec.structs.asdict(earlier).items():
+        if old != (new := getattr(now, name)):
+            if isinstance(old, dict) and old and new:  # only the entries that differ
+                old, new = ({k: v for k, v in a.items() if b.get(k) != v} for a, b in ((old, new), (new, old)))
+            found.append(f"{name.replace('_', ' ')} {shown(old)} instead of {shown(new)}")
+    return found
 
 
 def shard_difference(expected: Shard, found: Shard) -> str | None:
@@ -40,6 +46,7 @@ def differences(first: Manifest, second: Manifest) -> list[str]:
     variants_by_cause: dict[str, dict[str, None]] = defaultdict(dict)
     for shard in first.shards if same_cut else ():
         if cause := shard_difference(others.get(shard.path, shard), shard):
+            cause += "" if first.settings.is_portable(shard.variant) else ", as they may between machines"
             variants_by_cause[cause][str(shard.variant)] = None
     found += [f"{some_of(list(variants))}: {cause}" for cause, variants in variants_by_cause.items()]
     if only_one := set(first.variants) ^ set(second.variants):

@@ -8,10 +8,9 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from build_c.errors import BuildCError, UsageError
+from build_c.files import SYSTEM_FILES
 from build_c.manifests.dataset import UNFINISHED_MARKER, WORK_FOLDER
 from build_c.manifests.manifest import MANIFEST_NAME
-
-_NOT_CONTENT = {".DS_Store", "Thumbs.db", "lost+found"}
 
 
 @contextmanager
@@ -48,6 +47,6 @@ def claimed(root: Path) -> Iterator[Path]:
 def _refuse_foreign(root: Path) -> None:
     if root.exists() and not root.is_dir():
         raise UsageError(f"--out {root} is a file, not a folder.")
-    names = {path.name for path in root.iterdir()} - _NOT_CONTENT if root.exists() else set()
+    names = {path.name for path in root.iterdir()} - SYSTEM_FILES if root.exists() else set()
     if names - {WORK_FOLDER} and MANIFEST_NAME not in names and not (root / UNFINISHED_MARKER).exists():
         raise UsageError(f"{root} already holds something else; choose an empty or new folder for --out.")

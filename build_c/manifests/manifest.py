@@ -1,4 +1,8 @@
-"""The manifest: what a dataset holds and how to build it again."""
+"""The manifest: what a dataset holds and how to build it again.
+
+It grows by fields that have a default and are left out while they have it. So a manifest that uses none of them is
+what the first release wrote, with the same digest, and one that uses any has `format_version` 2.
+"""
 
 import hashlib
 import json
@@ -8,12 +12,10 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from build_c.corruptions.catalogue import SEQUENCE_RECIPE, frame_count
-from build_c.corruptions.variants import CLEAN, Variant
 from build_c.errors import BuildCError
+from build_c.variants import CLEAN, Variant
 
-FORMAT_VERSION = 1
-DATA_VERSION = 1  # changes only when output bytes change; the older one must stay buildable
+FORMAT_VERSION = 2  # the newest that this release reads
 MANIFEST_NAME = "manifest.json"
 MAX_MANIFEST_BYTES = 256_000_000  # about a million shards
 
@@ -22,17 +24,45 @@ Positive = Annotated[int, Meta(ge=1)]
 Name = Annotated[str, Meta(pattern=r"\A[a-z0-9][a-z0-9_+-]{0,200}\Z")]
 Sha256 = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
 PixelDigest = Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")]  # XXH3-128
+Member = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*\Z", max_length=100)]  # after `<key>.`
+Format = Literal["jpeg", "png"]
+Strength = int | float | str | bool
+Strengths = dict[str, Strength | tuple[Strength, ...]]  # by parameter: one value for all severities, or one for each
+
+# Format 1 had no field for the length of a sequence, and one recipe of them: these, or else 31.
+_FORMAT_1_FRAMES = {"imagenet-p": {"translate": 41}}
 
 
 class Frozen(Struct, frozen=True, forbid_unknown_fields=True):
     """The base of every stored record."""
 
 
-class Settings(Frozen, frozen=True):
+class Growing(Frozen, frozen=True, omit_defaults=True):
+    """A record whose fields with defaults came with format 2."""
+
+    @property
+    def has_grown(self) -> bool:
+        return any(not field.required and getattr(self, field.name) for field in msgspec.structs.fields(self))
+
+
+class Plugin(Frozen, frozen=True):
+    """A user's file of corruptions, with their strengths. Reading a manifest never opens it."""
+
+    name: str
+    sha256: Sha256
+    corruptions: dict[Name, Strengths]
+
+
+class Settings(Growing, frozen=True):
     """All that decides a shard's bytes, besides the source and the variant.
 
     `recipe` is None in a packed set, whose images are stored as they came, under the name `format` gives.
     `resize` names how a source image is prepared. `subset` holds the keys that `--subset` chose.
+
+    `released` images are a benchmark's published files, and `recipe` only says what they are files of.
+    `strengths` is the whole of a recipe that a user altered. `outside_files` holds the hashes of weights and the like.
+    The corruptions in `machine_dependent` may give other bytes elsewhere. `frames` gives each sequence's length.
+    `reading` holds the user's answers where the source could be read in two ways, by option.
     """
 
     suite: Name
@@ -40,20 +70,36 @@ class Settings(Frozen, frozen=True):
     resize: Name | None
     split: Literal["test", "train"] | None
     seed: int
-    format: Literal["jpeg", "png"]
+    format: Format
     shard_size: Positive
-    limit: Positive | None = None
-    subset: tuple[str, ...] | None = None
+    limit: Positive | None
+    subset: tuple[str, ...] | None
+    released: bool = False
+    strengths: dict[Name, Strengths] = {}
+    plugins: tuple[Plugin, ...] = ()
+    outside_files: dict[str, Sha256] = {}
+    machine_dependent: tuple[Name, ...] = ()
+    frames: dict[Name, Annotated[int, Meta(ge=2, le=100)]] = {}
+    reading: dict[Name, str] = {}
 
     @property
     def extension(self) -> str:
         return "jpg" if self.format == "jpeg" else "png"
 
+    @property
+    def has_sequences(self) -> bool:
+        return bool(self.frames) or self.recipe in _FORMAT_1_FRAMES
+
     def image_members(self, variant: Variant) -> tuple[str, ...]:
         """What follows `<key>.` in the names of a sample's images: one, or one per frame."""
-        if self.recipe != SEQUENCE_RECIPE or variant == CLEAN:
+        if not self.has_sequences or variant == CLEAN:
             return (self.extension,)
-        return tuple(f"{frame:02}.{self.extension}" for frame in range(frame_count(variant.corruption)))
+        count = (self.frames or _FORMAT_1_FRAMES[str(self.recipe)]).get(variant.corruption, 31)
+        return tuple(f"{frame:02}.{self.extension}" for frame in range(count))
+
+    def is_portable(self, variant: Variant) -> bool:
+        """Whether every machine gives this variant's bytes."""
+        return not any(part.partition("-")[0] in self.machine_dependent for part in variant.corruption.split("+"))
 
 
 class Skipped(Frozen, frozen=True):
@@ -69,11 +115,13 @@ class Block(Frozen, frozen=True):
     pixels: PixelDigest
 
 
-class Source(Frozen, frozen=True):
+class Source(Growing, frozen=True):
     """The images that went in.
 
     `listing` is a digest of their keys, labels and annotations, and `pixels` one of their prepared pixels.
     `partial` says that they are not the suite's whole standard set. `annotated` samples have a `json` member.
+    `extras` are the other members that every variant carries, such as `mask.png`. `edition` names which of a
+    set's several versions this is.
     """
 
     samples: Positive
@@ -82,7 +130,9 @@ class Source(Frozen, frozen=True):
     partial: bool
     annotated: bool
     blocks: tuple[Block, ...]
-    skipped: tuple[Skipped, ...] = ()
+    skipped: tuple[Skipped, ...]
+    extras: tuple[Member, ...] = ()
+    edition: str = ""
 
 
 class Shard(Frozen, frozen=True):
@@ -102,13 +152,16 @@ class Shard(Frozen, frozen=True):
         return int(self.path.rpartition("/")[2].removesuffix(".tar"))
 
 
-class About(Frozen, frozen=True):
+class About(Growing, frozen=True):
     """Words for the card. They are outside the digest, so that better wording makes no new dataset."""
 
     title: str
     terms: str
     citations: tuple[str, ...]
-    from_imagenet: bool = False
+    from_imagenet: bool
+    license: str = ""
+    authors: tuple[str, ...] = ()
+    description: str = ""
 
 
 class Manifest(Frozen, frozen=True, kw_only=True):
@@ -117,8 +170,8 @@ class Manifest(Frozen, frozen=True, kw_only=True):
     `annotation_header` is what a COCO file holds besides images and annotations.
     """
 
-    format_version: int = FORMAT_VERSION
-    data_version: Positive = DATA_VERSION
+    format_version: int = 1
+    data_version: Positive = 1  # the recipe's
     digest: str = ""
     settings: Settings
     about: About
@@ -137,17 +190,27 @@ class Manifest(Frozen, frozen=True, kw_only=True):
         content = msgspec.to_builtins(self)
         for field in ("digest", "about", "libraries"):
             del content[field]
+        content["format_version"] = _format_for(self.settings, self.source)  # so that `about` has no say in it
         return hashlib.sha256(json.dumps(content, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
 
     def sealed(self) -> "Manifest":
-        return msgspec.structs.replace(self, digest=self.content_digest())
+        version = _format_for(self.settings, self.source, self.about)
+        return msgspec.structs.replace(self, format_version=version, digest=self.content_digest())
 
     def encode(self) -> bytes:
         return msgspec.json.format(msgspec.json.encode(self), indent=1) + b"\n"
 
 
+def _format_for(*records: Growing) -> int:
+    return 2 if any(record.has_grown for record in records) else 1
+
+
 def shard_path(variant: Variant, block: int) -> str:
     return f"data/{variant.corruption}/{variant.severity}/{block:05}.tar"
+
+
+class DamagedManifest(BuildCError):
+    """As opposed to one that is only newer than this release."""
 
 
 class _Versioned(Struct):
@@ -163,16 +226,16 @@ def read_manifest(path: Path, *, check_digest: bool = True) -> Manifest:
         raise BuildCError(f"{path} is over the limit of {MAX_MANIFEST_BYTES // 10**6} MB for a manifest.")
     try:
         version = msgspec.json.decode(content, type=_Versioned).format_version
-        if version != FORMAT_VERSION:
+        if not 1 <= version <= FORMAT_VERSION:
             raise BuildCError(
-                f"{path} has format_version {version}, but this build-c reads {FORMAT_VERSION}; "
-                "upgrade build-c to open a newer one."
+                f"{path} has format_version {version}, but this build-c reads up to {FORMAT_VERSION}; "
+                "it needs a newer build-c, so upgrade build-c to open it."
             )
         manifest = msgspec.json.decode(content, type=Manifest)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise BuildCError(f"{path} is damaged or not a build-c manifest: {error}.") from error
+        raise DamagedManifest(f"{path} is damaged or not a build-c manifest: {error}.") from error
     if check_digest and manifest.digest != manifest.content_digest():
-        raise BuildCError(f"{path} was edited: its content does not match its digest.")
+        raise DamagedManifest(f"{path} was edited: its content does not match its digest.")
     _check_complete(manifest, path)
     return manifest
 
@@ -181,10 +244,11 @@ def _check_complete(manifest: Manifest, path: Path) -> None:
     blocks, variants = manifest.source.blocks, manifest.variants
     expected = ((shard_path(variant, block.index), block.samples) for variant in variants for block in blocks)
     if (
-        variants[:1] != (CLEAN,)
+        not variants
+        or (variants[0] != CLEAN and (CLEAN in variants or not manifest.settings.released))
         or sum(block.samples for block in blocks) != manifest.source.samples
         or len({shard.path for shard in manifest.shards}) != len(manifest.shards)
         or len(manifest.shards) != len(variants) * len(blocks)
         or any((shard.path, shard.samples) != pair for shard, pair in zip(manifest.shards, expected, strict=True))
     ):
-        raise BuildCError(f"{path} was edited: its shards do not hold every sample once in every variant.")
+        raise DamagedManifest(f"{path} was edited: its shards do not hold every sample once in every variant.")

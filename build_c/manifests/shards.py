@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import re
 import tarfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,6 +12,7 @@ from build_c.errors import BuildCError
 from build_c.manifests.manifest import Shard
 
 MAX_MEMBER_BYTES = 1_000_000_000
+_MEMBER_KIND = re.compile(r"[\w-]+(\.[\w-]+)*")
 
 
 class Span(NamedTuple):
@@ -90,7 +92,7 @@ def first_member(path: Path, kind: str) -> bytes:
 def _checked(member: tarfile.TarInfo, path: Path) -> tuple[str, str, Span]:
     # A key ends at the first dot, so it can hold no `..`; the rest rules out absolute and Windows paths.
     key, _, kind = member.name.partition(".")
-    plain = all(key.split("/")) and kind.replace(".", "", 1).isalnum() and not set(key) & {"\\", ":"}
+    plain = all(key.split("/")) and _MEMBER_KIND.fullmatch(kind) and not set(key) & {"\\", ":"}
     if not (member.isfile() and plain):
         raise BuildCError(f"{path} holds the unsafe member {member.name!r}.")
     if member.size > MAX_MEMBER_BYTES:

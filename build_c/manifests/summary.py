@@ -5,6 +5,7 @@ from typing import Any
 from build_c.console import format_size
 from build_c.errors import some_of
 from build_c.manifests.dataset import Dataset
+from build_c.variants import by_corruption
 
 
 def summary(dataset: Dataset) -> dict[str, Any]:
@@ -19,10 +20,18 @@ def summary(dataset: Dataset) -> dict[str, Any]:
         "classes": len(manifest.classes),
         "partial_source": manifest.source.partial,
         "partial_copy": dataset.is_partial_copy,
+        "manifest_only": dataset.is_manifest_only,
+        "released": settings.released,
+        "edition": manifest.source.edition or None,
+        "altered_recipe": bool(settings.strengths),
+        "plugins": {plugin.name: plugin.sha256 for plugin in settings.plugins},
+        "extras": list(manifest.source.extras),
+        "license": manifest.about.license or None,
+        "authors": list(manifest.about.authors),
         "skipped": [skip.key for skip in manifest.source.skipped],
         "variants": {
             name: [variant.severity for variant in variants]
-            for name, variants in dataset.variants_by_corruption.items()
+            for name, variants in by_corruption(dataset.variants or manifest.variants).items()
         },
         "shards": len(dataset.shards),
         "bytes": sum(shard.size for shard in dataset.shards),
@@ -32,12 +41,18 @@ def summary(dataset: Dataset) -> dict[str, Any]:
 
 def headline(dataset: Dataset) -> str:
     facts = summary(dataset)
-    copy = f" of {len(dataset.manifest.variants)}" if dataset.is_partial_copy else ""
-    lines = [
-        f"{facts['title']}: {facts['samples']:,} images × {len(dataset.variants)}{copy} variants, "
-        f"{facts['shards']:,} shards, {format_size(facts['bytes'])}",
-        f"digest    {facts['digest']}",
-    ]
+    whole, settings = len(dataset.manifest.variants), dataset.manifest.settings
+    copy = f" of {whole}" if dataset.is_partial_copy else ""
+    held = f"{len(dataset.variants)}{copy} variants, {facts['shards']:,} shards, {format_size(facts['bytes'])}"
+    held = f"{whole} variants, as a manifest with no shard" if dataset.is_manifest_only else held
+    lines = [f"{facts['title']}: {facts['samples']:,} images × {held}", f"digest    {facts['digest']}"]
+    if settings.released:
+        lines.append("origin    the released files; their layout, counts and labels were checked, not their content")
+    elif settings.recipe:
+        made = "build with altered strengths" if settings.strengths else "rebuild"
+        lines.append(f"origin    a seeded {made}, not released files")
+    if facts["edition"]:
+        lines.append(f"version   {facts['edition']}")
     if facts["partial_source"]:
         lines.append("source    partial: not the whole standard set")
     if facts["skipped"]:
@@ -53,6 +68,8 @@ def details(dataset: Dataset) -> str:
         [
             headline(dataset),
             "settings  " + ", ".join(f"{name} {facts[name]}" for name in names if facts[name] is not None),
+            *(f"plugin    {name} (SHA-256 {sha256})" for name, sha256 in facts["plugins"].items()),
+            *([f"extras    {', '.join(facts['extras'])}"] if facts["extras"] else []),
             "built by  " + ", ".join(f"{name} {version}" for name, version in facts["libraries"].items()),
             *(f"  {name:{width}}  {' '.join(map(str, levels))}" for name, levels in facts["variants"].items()),
         ]

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from build_c.console import progress_bar
 from build_c.errors import BuildCError, UsageError
+from build_c.files import SYSTEM_FILES
 from build_c.manifests.dataset import CHECKSUMS_NAME, UNFINISHED_MARKER, Dataset, open_dataset
 from build_c.manifests.differences import differences
 from build_c.manifests.manifest import MANIFEST_NAME, Manifest, Shard
@@ -78,7 +79,7 @@ def stray_files(dataset: Dataset) -> list[str]:
     found = (
         path.relative_to(dataset.root).as_posix()
         for path in candidates
-        if not path.is_dir() and path.name not in (".DS_Store", "Thumbs.db")
+        if not path.is_dir() and path.name not in SYSTEM_FILES
     )
     return sorted(path for path in found if path not in known)
 

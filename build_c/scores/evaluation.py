@@ -13,16 +13,16 @@ import pyarrow as pa
 from filelock import FileLock, Timeout
 
 from build_c.console import progress_bar, say
-from build_c.corruptions.catalogue import SEQUENCE_RECIPE
-from build_c.corruptions.variants import Variant, choose_among
 from build_c.errors import BuildCError, UsageError
 from build_c.manifests.dataset import Dataset, open_dataset
 from build_c.manifests.manifest import Shard
 from build_c.scores.inference import Inference
 from build_c.scores.models import load_model
 from build_c.scores.predictions import PredictionStore, Stamp, measure
+from build_c.scores.recipes import SEQUENCE_RECIPE, choose_among
 from build_c.scores.results import ALL_CLASSES, Origin, Results, open_results, read_figures, write_results
 from build_c.tables import read_rows
+from build_c.variants import Variant
 
 _CHECKPOINT_SECONDS = 10
 

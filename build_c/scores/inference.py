@@ -10,7 +10,6 @@ import numpy as np
 import pyarrow as pa
 from PIL import Image
 
-from build_c.corruptions.variants import Variant
 from build_c.cropping import MAX_ASPECT, central, short_side_256
 from build_c.errors import BuildCError, UsageError
 from build_c.manifests.dataset import Dataset
@@ -19,6 +18,7 @@ from build_c.manifests.pixels import sample_pixels
 from build_c.manifests.shards import StoredSample, read_shard
 from build_c.scores.models import Batch, Model
 from build_c.scores.predictions import TOP, Ranking, Truth, predictions_table, truth_of
+from build_c.variants import Variant
 
 _OBJECTNET_BORDER = 2
 _MOST_BATCH_BYTES = 128_000_000  # keeps a batch of full-size photographs in memory

@@ -9,12 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
-from build_c.corruptions.variants import CLEAN, Variant, in_order
 from build_c.errors import UsageError, some_of, unknown_name
+from build_c.scores.recipes import in_order
 from build_c.scores.results import ALL_CLASSES, PACKED, Results, Values, is_results_header, read_figures
 from build_c.scores.robustness import Comparison, Mask, compare
 from build_c.scores.sheets import Sheet, number, open_sheet, plain, without_unit, write_sheet
 from build_c.scores.standards import class_list_name, counted_variants, departures, family_of
+from build_c.variants import CLEAN, Variant
 
 MAX_MODELS = 20_000
 _MODEL = ("model", "model_name", "name")

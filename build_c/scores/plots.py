@@ -14,9 +14,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator, NullLocator
 
-from build_c.corruptions.catalogue import SEQUENCE_RECIPE
 from build_c.errors import UsageError
 from build_c.files import write_whole
+from build_c.scores.recipes import SEQUENCE_RECIPE
 from build_c.scores.results import Values
 from build_c.scores.robustness import Comparison, logistic, logit
 from build_c.scores.scoring import Line, Score

@@ -11,11 +11,11 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from build_c.corruptions.variants import Variant
 from build_c.errors import BuildCError, UsageError
 from build_c.files import write_whole
 from build_c.manifests.shards import StoredSample
 from build_c.scores.results import DEFAULT_PM_K, Measures, Results, Values
+from build_c.variants import Variant
 
 TOP = 5
 _ROUNDING = 5.1e-5  # a spreadsheet saves what it shows, such as 76.13%

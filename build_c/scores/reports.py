@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from itertools import zip_longest
 from typing import Any
 
-from build_c.corruptions.catalogue import SEQUENCE_RECIPE
 from build_c.scores.estimates import Estimate
+from build_c.scores.recipes import SEQUENCE_RECIPE
 from build_c.scores.scoring import Line, Score
 
 _COLUMNS = {

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from build_c.corruptions.catalogue import IMAGE_RECIPES, SEQUENCE_RECIPE, entries
-from build_c.corruptions.variants import CLEAN, Variant, steps, stored_name
 from build_c.errors import UsageError, some_of, unknown_name
 from build_c.manifests.dataset import Dataset
+from build_c.scores.recipes import IMAGE_RECIPES, SEQUENCE_RECIPE, entries, steps
 from build_c.scores.sheets import Sheet, number, open_sheet, plain, write_sheet
 from build_c.tables import Row
+from build_c.variants import CLEAN, Variant, stored_name
 
 RESULTS_VERSION = 1
 MAX_RESULTS_BYTES = 1_000_000_000  # ImageNet-C's 4.8 million predictions take about 300 MB

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from build_c.corruptions.catalogue import FAMILIES, SEQUENCE_RECIPE
-from build_c.corruptions.variants import CLEAN, Variant, by_corruption, in_order
 from build_c.errors import UsageError, some_of
 from build_c.scores.estimates import Estimate, estimate, mean_of
+from build_c.scores.recipes import FAMILIES, SEQUENCE_RECIPE, in_order
 from build_c.scores.results import PACKED, Results, Values
 from build_c.scores.standards import counted_variants, departures, family_of, group_of, reference_departures
+from build_c.variants import CLEAN, Variant, by_corruption
 
 # Each ratio to the reference: the figure that is divided, and the name of its mean over the benchmark.
 RATIOS = {

@@ -1,9 +1,9 @@
 """Which variants a benchmark's score counts, and why some results are not the published benchmark."""
 
-from build_c.corruptions.catalogue import SEQUENCE_RECIPE, entries
-from build_c.corruptions.variants import Variant
 from build_c.errors import some_of
+from build_c.scores.recipes import SEQUENCE_RECIPE, entries
 from build_c.scores.results import ALL_CLASSES, PACKED, PART, Results
+from build_c.variants import Variant
 
 _PUBLISHED_AS_JPEG = ("imagenet", "inception", "tiny")
 _PUBLISHED_LOSSLESS = ("cifar", "mnist")

@@ -8,15 +8,15 @@ from urllib.parse import unquote
 import numpy as np
 from numpy.typing import NDArray
 
-from build_c.corruptions.catalogue import SEQUENCE_RECIPE
-from build_c.corruptions.variants import CLEAN, Variant, in_order
 from build_c.errors import UsageError
 from build_c.manifests.dataset import Dataset
 from build_c.manifests.shards import read_shard
 from build_c.scores.predictions import measure, predictions_table, truth_of
+from build_c.scores.recipes import SEQUENCE_RECIPE, in_order
 from build_c.scores.results import CORRUPTION, PART, PREDICTION, SEVERITY, Origin, Results, read_variant
 from build_c.scores.sheets import Sheet, number
 from build_c.tables import Row
+from build_c.variants import CLEAN, Variant
 
 _NONE_YET = -1
 

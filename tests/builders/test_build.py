@@ -16,7 +16,8 @@ import build_c
 from build_c.builders import plan, task
 from build_c.builders.encoding import encode_png
 from build_c.builders.shard_writer import ShardWriter
-from build_c.corruptions.variants import choose
+from build_c.recipes.catalogue import find_recipe
+from build_c.recipes.choosing import choose
 from tests.support import WORDNET_IDS, photo, run_cli, samples_in, shard_bytes
 
 
@@ -174,7 +175,7 @@ def test_a_png_holds_its_pixels(pixels):
 @pytest.mark.parametrize(("images", "workers"), [(50_000, 64), (200, 2), (50_000, 48), (200, 16)])
 def test_the_work_is_cut_to_keep_the_workers_busy(images, workers):
     blocks = plan.cut_evenly(range(images), plan.default_shard_size(images, 1000))
-    variants = list(choose("imagenet", None, None))
+    variants = list(choose(find_recipe("imagenet"), None, None))
     tasks = list(plan.share_out(blocks, dict.fromkeys(blocks, variants), workers))
     assert sorted((block, each) for block, some in tasks for each in some) == sorted(
         (block, each) for block in blocks for each in variants

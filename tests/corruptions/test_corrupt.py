@@ -3,9 +3,9 @@ import pytest
 from PIL import Image
 
 import build_c
-from build_c.corruptions import assets
-from build_c.corruptions.catalogue import IMAGE_RECIPES, entries
 from build_c.errors import BuildCError, UsageError
+from build_c.recipes import noise_matrix
+from tests.catalogue import IMAGE_RECIPES, entries
 from tests.support import photo
 
 SHAPES = [(1, 1, 3), (1, 1), (1, 9, 3), (9, 1, 1), (2, 2, 3), (3, 5), (8, 8, 3), (17, 33, 3), (70, 21), (2, 700, 3)]
@@ -82,7 +82,7 @@ def test_a_wrong_call_says_what_to_do(change, message):
 def test_a_noise_matrix_with_another_hash_is_refused_unread(tmp_path):
     (tmp_path / "matrix").write_bytes(b"cos\nmkdir\n(V" + bytes(tmp_path / "unpickled") + b"\ntR.")
     with pytest.raises(UsageError, match="SHA-256"):
-        assets.noise_matrix(tmp_path / "matrix")
+        noise_matrix.read_matrix(tmp_path / "matrix")
     assert not (tmp_path / "unpickled").exists()
 
 
@@ -90,12 +90,12 @@ def test_the_noise_matrix_is_downloaded_checked_and_kept(tmp_path, monkeypatch, 
     content = bytes(153) + np.arange(196 * 196, dtype="<f4").tobytes() + b"rest of the pickle"
     monkeypatch.delenv("BUILD_C_NOISE_MATRIX", raising=False)
     monkeypatch.setattr("pooch.os_cache", lambda _: tmp_path / "cache")
-    monkeypatch.setattr(assets, "MATRIX_URL", f"{served.address}/matrix")
-    monkeypatch.setattr(assets, "MATRIX_SHA256", assets.hashlib.sha256(content).hexdigest())
+    monkeypatch.setattr(noise_matrix, "URL", f"{served.address}/matrix")
+    monkeypatch.setattr(noise_matrix, "SHA256", noise_matrix.hashlib.sha256(content).hexdigest())
     (served.folder / "matrix").write_bytes(content[:-1])
     with pytest.raises(BuildCError, match="--noise-matrix"):
-        assets.noise_matrix()
+        noise_matrix.read_matrix()
     (served.folder / "matrix").write_bytes(content)
-    assert np.frombuffer(assets.noise_matrix(), "<f4").tolist() == list(range(196 * 196))
+    assert np.frombuffer(noise_matrix.read_matrix().value, "<f4").tolist() == list(range(196 * 196))
     (served.folder / "matrix").unlink()
-    assert assets.noise_matrix() == content[153:-18]
+    assert noise_matrix.read_matrix().value == content[153:-18]

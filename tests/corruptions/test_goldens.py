@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 import build_c
-from build_c.corruptions.catalogue import IMAGE_RECIPES, entries
-from build_c.corruptions.render import corruption
-from build_c.corruptions.variants import Variant
+from build_c.recipes.catalogue import find_recipe
+from build_c.recipes.render import corruption
+from build_c.variants import Variant
+from tests.catalogue import IMAGE_RECIPES, entries
 from tests.corruptions.published import GOLDENS, PublishedDraws, golden, skip_without_matrix
 
 # The share of values off by more than 1, the mean absolute difference, and the mean signed difference.
@@ -36,7 +37,7 @@ def assert_close(name, ours, theirs):
 @pytest.mark.parametrize(("recipe", "name", "severity"), PIXEL_CASES)
 def test_pixels(recipe, name, severity):
     skip_without_matrix(name)
-    arrays, apply = golden(recipe), corruption(recipe, Variant(name, severity))
+    arrays, apply = golden(recipe), corruption(find_recipe(recipe), Variant(name, severity))
     probe = np.ix_(arrays["probe"], arrays["probe"])
     ours = [
         apply(np.atleast_3d(image).copy(), PublishedDraws(100 * number + severity)).reshape(image.shape)[probe]
@@ -48,7 +49,7 @@ def test_pixels(recipe, name, severity):
 @pytest.mark.parametrize("name", [name for name in entries("imagenet-p") if not name.endswith("_noise")])
 def test_sequences(name):
     arrays = golden("imagenet-p")
-    frames = corruption("imagenet-p", Variant(name, 1))(arrays["input"].copy(), PublishedDraws(1))
+    frames = corruption(find_recipe("imagenet-p"), Variant(name, 1))(arrays["input"].copy(), PublishedDraws(1))
     for ours, theirs in zip(frames[::5], arrays[name], strict=True):
         assert_close(name, ours[np.ix_(arrays["probe"], arrays["probe"])], theirs)
 

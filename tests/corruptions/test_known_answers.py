@@ -11,9 +11,10 @@ import numpy as np
 import pytest
 
 from build_c.builders import self_check
-from build_c.corruptions.catalogue import IMAGE_RECIPES, SEQUENCE_RECIPE, entries
-from build_c.corruptions.render import Renderer
-from build_c.corruptions.variants import Variant
+from build_c.recipes.catalogue import find_recipe
+from build_c.recipes.render import Renderer
+from build_c.variants import Variant
+from tests.catalogue import IMAGE_RECIPES, SEQUENCE_RECIPE, entries
 from tests.corruptions.published import golden
 
 RECIPES = (*IMAGE_RECIPES, SEQUENCE_RECIPE)
@@ -38,7 +39,9 @@ def digests(recipe):
     variants = every_variant(recipe)
     hashes = {str(variant): hashlib.sha256() for variant in variants}
     for number, image in enumerate(inputs(recipe)):
-        results = Renderer(recipe, variants, number, MATRIX).render(image, f"clé/{number}")
+        results = Renderer(find_recipe(recipe), variants, number, {"noise_matrix": MATRIX}).render(
+            image, f"clé/{number}"
+        )
         for digest, result in zip(hashes.values(), results, strict=True):
             digest.update(result.tobytes())
     return {name: digest.hexdigest()[:16] for name, digest in hashes.items()}
@@ -50,5 +53,5 @@ def test_data_version_1(recipe):
 
 
 def test_the_self_check_knows_every_variant():
-    found = {recipe: self_check.kernel_answers(recipe, every_variant(recipe)) for recipe in RECIPES}
+    found = {recipe: self_check.kernel_answers(find_recipe(recipe), every_variant(recipe)) for recipe in RECIPES}
     assert {"common": self_check.common_answers(), **found} == self_check.expected_answers()

@@ -5,8 +5,8 @@ import pytest
 from scipy import stats
 
 import build_c
-from build_c.corruptions.catalogue import parameters
 from build_c.corruptions.stream import Stream
+from tests.catalogue import entries
 
 NOISES = ["gaussian_noise", "shot_noise", "impulse_noise", "speckle_noise"]
 GREY = np.full((300, 400, 3), 128, np.uint8)
@@ -31,7 +31,7 @@ def test_normal_draws_keep_their_tails():
 @pytest.mark.parametrize(("recipe", "severity"), [("imagenet", 1), ("imagenet", 5), ("cifar", 1), ("mnist", 3)])
 @pytest.mark.parametrize("level", [0, 3, 128, 255])
 def test_shot_noise_is_poisson(recipe, severity, level):
-    photons = parameters(recipe, "shot_noise", severity)["photons"]
+    photons = entries(recipe)["shot_noise"].at(severity)["photons"]
     out = build_c.corrupt(np.full((1000, 1000), level, np.uint8), "shot_noise", severity, recipe=recipe)
     counts = np.arange(2 * photons + 50)
     levels = np.minimum(counts / photons, 1) * 255

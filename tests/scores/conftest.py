@@ -5,7 +5,7 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from build_c.commands import scoring
+from build_c.commands import evaluation, scoring
 
 
 class Cli:
@@ -13,6 +13,7 @@ class Cli:
 
     def __call__(self, *args):
         app = typer.Typer()
+        app.add_typer(evaluation.app)
         app.add_typer(scoring.app)
         result = CliRunner().invoke(app, list(map(str, args)), catch_exceptions=False)
         assert result.exit_code == 0, result.output

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from build_c.corruptions.variants import CLEAN, Variant
 from build_c.manifests.dataset import Dataset
 from build_c.manifests.manifest import About, Block, Manifest, Settings, Shard, Source, shard_path
+from build_c.variants import CLEAN, Variant
 
 CLASSES = 10
 MODEL = f"{__name__}:nearest"
@@ -33,7 +33,7 @@ def paint(folder, labels, answers, *, shard_size=2, partial=False, subset=None, 
     """`answers` maps `clean/0` or `fog/3` to, per sample, a grey value, an image, or a list of frames."""
     root, count = Path(folder), len(answers["clean/0"])
     defaults = {"suite": "imagenet", "recipe": "imagenet", "resize": None, "format": "jpeg"}
-    settings = Settings(**defaults | settings, split=None, seed=0, shard_size=shard_size)
+    settings = Settings(**defaults | settings, split=None, seed=0, shard_size=shard_size, limit=None, subset=None)
     blocks = [range(start, min(start + shard_size, count)) for start in range(0, count, shard_size)]
     shards = []
     for name, images in answers.items():
@@ -52,8 +52,8 @@ def paint(folder, labels, answers, *, shard_size=2, partial=False, subset=None, 
     listed = tuple(Block(number, len(block), "0" * 32) for number, block in enumerate(blocks))
     manifest = Manifest(
         settings=settings,
-        about=About("Painted", "", ()),
-        source=Source(count, "0" * 64, "0" * 32, partial, bool(extras), listed),
+        about=About("Painted", "", (), False),
+        source=Source(count, "0" * 64, "0" * 32, partial, bool(extras), listed, ()),
         classes=tuple(f"class{index}" for index in range(CLASSES)) if labels else (),
         class_subset=subset,
         shards=tuple(shards),

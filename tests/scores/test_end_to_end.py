@@ -17,8 +17,8 @@ def first(batch):
 """
 SCORE_AND_LIST_MODULES = """\
 import sys
-from build_c.cli import app
-app(["score", "results.csv", "--json"], standalone_mode=False)
+from build_c.cli import application
+application()(["score", "results.csv", "--json"], standalone_mode=False)
 print(*sys.modules, file=sys.stderr)
 """
 

@@ -8,9 +8,9 @@ import pyarrow.parquet as pq
 import pytest
 from scipy import stats
 
-from build_c.corruptions.catalogue import BENCHMARK
 from build_c.errors import BuildCError, UsageError
 from build_c.manifests.dataset import open_dataset
+from tests.catalogue import BENCHMARK
 from tests.scores import painted
 from tests.scores.painted import MODEL, paint
 

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from build_c.corruptions.catalogue import entries, frame_count
-from build_c.corruptions.variants import Variant
 from build_c.errors import UsageError
 from build_c.scores.predictions import Truth, measure, predictions_table
+from build_c.variants import Variant
+from tests.catalogue import entries
 from tests.scores import painted
 from tests.scores.painted import MODEL, paint
 
@@ -50,7 +50,7 @@ def test_top5_distance_follows_its_definition_on_full_rankings():
 
 def test_mfr_and_mt5d_count_the_ten_benchmark_sequences(cli):
     names = [name for name, entry in entries("imagenet-p").items() if entry.group == "benchmark"]
-    answers = {f"{name}/1": [[0] * (frame_count(name) - 1) + [1]] for name in names}
+    answers = {f"{name}/1": [[0] * (entries("imagenet-p")[name].frames - 1) + [1]] for name in names}
     paint("p", [0], {"clean/0": [0], **answers, "shear/1": [[0, 9] * 15 + [0]]}, **SEQUENCES)
     cli("eval", "p", "--model", MODEL)
     rows = "".join(f"{name},1,0.1,0.5\n" for name in names)

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from build_c.corruptions.catalogue import BENCHMARK
 from build_c.errors import UsageError
+from tests.catalogue import BENCHMARK
 
 HEADER = "corruption,severity,error\n"
 

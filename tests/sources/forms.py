@@ -12,8 +12,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image
 
-from build_c.builders.sources.listing import SourceRequest
-from build_c.builders.sources.reader import read_source
+from build_c.sources.listing import SourceRequest
+from build_c.sources.reader import read_source
+from build_c.suites.catalogue import SUITES
 
 
 def encoded(pixels, kind="PNG", **options):
@@ -70,7 +71,7 @@ def npy(array):
 def listed(suite, source, **options):
     scratch = source.parent / ".scratch"
     scratch.mkdir(exist_ok=True)
-    return read_source(SourceRequest(suite, str(source), **options), scratch)
+    return read_source(SUITES[suite].source, SourceRequest(suite, str(source), **options), scratch)
 
 
 def labels_of(listing):

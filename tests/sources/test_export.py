@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import build_c
-from build_c.builders.export import export
 from build_c.errors import BuildCError, UsageError
+from build_c.exports.export import export
 from build_c.manifests.dataset import open_dataset
 from build_c.manifests.shards import read_shard
 from tests.sources.forms import DOT, encoded, npy, write

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageFile
 
-from build_c.builders.sources.images import UnreadableImage, decode_file
+from build_c.sources.images import UnreadableImage, decode_file
 from tests.sources.forms import DOT, encoded, write
 from tests.support import photo
 
@@ -81,7 +81,7 @@ def tar_claiming(size, kind):
 
 CAPPED = """
 import resource, sys, pathlib, psutil
-from build_c.builders.sources import images, listing, reader
+from build_c.sources import images, listing, reader
 from build_c.errors import BuildCError
 cap = psutil.Process().memory_info().vms + 100_000_000
 resource.setrlimit(resource.RLIMIT_AS, (cap, cap))

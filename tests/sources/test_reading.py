@@ -5,9 +5,9 @@ import pickle
 import numpy as np
 import pytest
 
-from build_c.builders.sources.images import UnreadableImage, decode
-from build_c.builders.sources.subset import read_subset
 from build_c.errors import BuildCError, UsageError
+from build_c.sources.images import UnreadableImage, decode
+from build_c.sources.subset import read_subset
 from tests.sources.forms import DOT, idx, labels_of, listed, npy, write
 
 

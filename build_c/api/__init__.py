@@ -1,0 +1,1 @@
+"""The public functions that check their arguments and join the folders below."""

@@ -1,0 +1,50 @@
+"""Checks of the values that a Python caller passes. Each wrong one is a `ValueError` that names the argument."""
+
+import operator
+import os
+from pathlib import Path
+
+from build_c.errors import UsageError
+
+AnyPath = str | os.PathLike[str]
+
+
+def whole_number(name: str, value: object, least: int = 1) -> int:
+    """Python's or NumPy's integer, as Python's."""
+    try:
+        number = operator.index(value)  # type: ignore[arg-type]
+    except TypeError:
+        number = None
+    if number is None or not least <= number < 2**63:
+        raise UsageError(f"{name} must be a whole number from {least} to 2**63 - 1; got {value!r}.")
+    return number
+
+
+def count(name: str, value: object) -> int | None:
+    """A number of things, if one is given."""
+    if isinstance(value, bool):
+        raise UsageError(f"{name} must be a whole number; got {value!r}.")
+    return None if value is None else whole_number(name, value)
+
+
+def text(name: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise UsageError(f"{name} must be text; got {value!r}.")
+    return value
+
+
+def path_text(name: str, value: object) -> str:
+    """A path or an address, as it was typed."""
+    typed = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if not isinstance(typed, str) or "\0" in typed:
+        raise UsageError(f"{name} must be a path; got {value!r}.")
+    return typed
+
+
+def path(name: str, value: object) -> Path | None:
+    return None if value is None else Path(path_text(name, value)).expanduser()
+
+
+def flag(argument: str) -> str:
+    """A Python argument's name on the command line."""
+    return f"--{argument.replace('_', '-')}"

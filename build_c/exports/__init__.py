@@ -1,0 +1,1 @@
+"""Writing a dataset as its original release was laid out."""

@@ -1,0 +1,69 @@
+"""MNIST-C's recipe (Mu and Gilmer 2019), which publishes each corruption at one severity."""
+
+from dataclasses import replace
+from typing import Any
+
+from build_c.recipes import citations
+from build_c.recipes.imagenet import IMAGENET
+from build_c.recipes.noise_matrix import NOISE_MATRIX
+from build_c.recipes.preparation import Preparation, squeezed
+from build_c.recipes.recipe import BENCHMARK, EXTRA, Corruption, Recipe
+
+
+def _from_imagenet(name: str, group: str, published_at: int, **changes: Any) -> Corruption:
+    return replace(IMAGENET.by_name[name], group=group, published_at=published_at, **changes)
+
+
+_CORRUPTIONS = (
+    _from_imagenet("shot_noise", BENCHMARK, 5),
+    _from_imagenet("impulse_noise", BENCHMARK, 4),
+    _from_imagenet("glass_blur", BENCHMARK, 1, fixed={"as_mnist": True}),
+    _from_imagenet("motion_blur", BENCHMARK, 1),
+    Corruption("shear", "digits:shear", {"angle": (0.2, 0.4, 0.6, 0.8, 1)}, published_at=2, moves_pixels=True),
+    Corruption("scale", "digits:scale", {"factor": (0.9, 0.8, 0.7, 0.6, 0.5)}, published_at=3, moves_pixels=True),
+    Corruption("rotate", "digits:rotate", {"angle": (0.2, 0.4, 0.6, 0.8, 1)}, published_at=2, moves_pixels=True),
+    _from_imagenet("brightness", BENCHMARK, 5),
+    Corruption("translate", "digits:translate", {"pixels": (1, 2, 3, 4, 5)}, published_at=3, moves_pixels=True),
+    Corruption("stripe", "digits:stripe", severities=(1,)),
+    _from_imagenet("fog", BENCHMARK, 5),
+    _from_imagenet("spatter", BENCHMARK, 4).with_strengths({"kind": "mud"}),
+    Corruption("dotted_line", "digits:dotted_line", severities=(1,)),
+    Corruption("zigzag", "digits:zigzag", severities=(1,)),
+    Corruption("canny_edges", "digits:canny_edges", severities=(1,)),
+    _from_imagenet("gaussian_noise", EXTRA, 5),
+    _from_imagenet("speckle_noise", EXTRA, 5),
+    Corruption(
+        "pessimal_noise",
+        "digits:pessimal_noise",
+        {"norm": 2.6575},
+        group=EXTRA,
+        severities=(1,),
+        needs=(NOISE_MATRIX,),
+        grainy=True,
+    ),
+    _from_imagenet("gaussian_blur", EXTRA, 2, kernel="digits:gaussian_blur"),
+    _from_imagenet("defocus_blur", EXTRA, 1),
+    _from_imagenet("zoom_blur", EXTRA, 5),
+    _from_imagenet("frost", EXTRA, 5),
+    _from_imagenet("snow", EXTRA, 5),
+    _from_imagenet("contrast", EXTRA, 4),
+    _from_imagenet("saturate", EXTRA, 5, kernel="digits:saturate"),
+    _from_imagenet("jpeg_compression", EXTRA, 5),
+    _from_imagenet("pixelate", EXTRA, 3),
+    _from_imagenet("elastic_transform", EXTRA, 1, fixed={"as_mnist": True}).with_strengths({"unit": 28}),
+    Corruption("quantize", "digits:quantize", {"bits": (5, 4, 3, 2, 1)}, group=EXTRA, published_at=5),
+    Corruption("line", "digits:line", group=EXTRA, severities=(1,)),
+    Corruption("inverse", "digits:inverse", group=EXTRA, severities=(1,)),
+)
+
+MNIST = Recipe(
+    "mnist",
+    _CORRUPTIONS,
+    Preparation("mnist", 28, squeezed),
+    "png",
+    citations.MNIST_C,
+    default=BENCHMARK,
+    grey=True,
+    nearest=True,
+    in_families=False,
+)

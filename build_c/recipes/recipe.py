@@ -1,0 +1,121 @@
+"""What a corruption and a recipe declare."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from build_c.manifests.manifest import Format, Plugin, Strengths
+from build_c.recipes.preparation import Preparation
+from build_c.variants import SEVERITIES
+
+BENCHMARK, EXTRA, ON_REQUEST = "benchmark", "extra", "on request"  # the last is outside `all`
+
+# A function of (image, draws, nearest, **strengths), or its "module:function" in `build_c.corruptions`.
+# By name, so that reading a recipe does not load Numba.
+Kernel = str | Callable[..., Any]
+
+
+class Loaded(NamedTuple):
+    """`value` is what the kernel gets, and is pickled for the workers. A manifest records `hashes`."""
+
+    value: Any
+    hashes: Mapping[str, str] = {}
+
+
+@dataclass(frozen=True)
+class OutsideFile:
+    """An input that build-c does not carry. A build takes it as `option`, and the kernel as `argument`.
+
+    `load` checks it by hash. `stand_in` gives a value for the self-check, if there is one to be made.
+    """
+
+    option: str
+    argument: str
+    load: Callable[[Path | None], Loaded]
+    stand_in: Callable[[], Any] | None = None
+
+
+@dataclass(frozen=True)
+class Corruption:
+    """A strength is a tuple with a value per severity, or one value for all. `fixed` arguments are no strengths.
+
+    `published_at` is the one severity that is built by default. A sequence has more than one of `frames`.
+    `grainy` results take more room as JPEG. Only `portable` ones have the same bytes on every machine.
+    """
+
+    name: str
+    kernel: Kernel
+    strengths: Strengths = field(default_factory=dict)
+    group: str = BENCHMARK
+    family: str | None = None
+    severities: tuple[int, ...] = SEVERITIES
+    published_at: int | None = None
+    fixed: Mapping[str, Any] = field(default_factory=dict)
+    needs: tuple[OutsideFile, ...] = ()
+    frames: int = 1
+    grainy: bool = False
+    moves_pixels: bool = False
+    portable: bool = True
+
+    @property
+    def default_severities(self) -> tuple[int, ...]:
+        return (self.published_at,) if self.published_at else self.severities
+
+    def at(self, severity: int) -> dict[str, Any]:
+        """The kernel's keyword arguments, outside files aside."""
+        strengths = self.strengths.items()
+        return {name: v[severity - 1] if isinstance(v, tuple) else v for name, v in strengths} | dict(self.fixed)
+
+    def with_strengths(self, strengths: Strengths) -> Self:
+        return replace(self, strengths={**self.strengths, **strengths})
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """Its output never changes: other bytes are another `data_version`, declared beside this one.
+
+    `corruptions` are in the order of the published tables. `storage` is how the benchmark was stored.
+    `default` is the group built when none is named. Results are cut down to whole levels unless `nearest`.
+    `clean` is the kernel that gives the clean image, where that is not the prepared one itself.
+    `in_families` says that its scores are published by family. `note` is for its cards.
+    An `altered` recipe has a user's strengths.
+    """
+
+    name: str
+    corruptions: tuple[Corruption, ...]
+    preparation: Preparation | None
+    storage: Format
+    citation: str
+    data_version: int = 1
+    default: str = "all"
+    grey: bool = False
+    nearest: bool = False
+    clean: Kernel | None = None
+    in_families: bool = True
+    note: str = ""
+    altered: bool = False
+    plugins: tuple[Plugin, ...] = ()
+
+    @cached_property
+    def by_name(self) -> dict[str, Corruption]:
+        return {corruption.name: corruption for corruption in self.corruptions}
+
+    @property
+    def families(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(each.family for each in self.corruptions if each.family))
+
+    @cached_property
+    def frames(self) -> dict[str, int]:
+        """The length of each sequence; empty in a recipe of still images."""
+        return {each.name: each.frames for each in self.corruptions if each.frames > 1}
+
+    @property
+    def outside_files(self) -> tuple[OutsideFile, ...]:
+        return tuple(dict.fromkeys(file for corruption in self.corruptions for file in corruption.needs))
+
+    def with_strengths(self, strengths: Mapping[str, Strengths], **changes: Any) -> Self:
+        """This recipe with other strengths, by corruption, and other fields."""
+        corruptions = tuple(each.with_strengths(strengths.get(each.name, {})) for each in self.corruptions)
+        return replace(self, corruptions=corruptions, **changes)

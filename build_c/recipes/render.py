@@ -1,0 +1,53 @@
+"""Finding a variant's kernels and running them on an image."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from build_c.corruptions.allocator import keep_freed_memory
+from build_c.corruptions.jit import Bytes
+from build_c.corruptions.stream import Draws, Stream
+from build_c.recipes.choosing import steps
+from build_c.recipes.recipe import Kernel, Recipe
+from build_c.variants import Variant
+
+Outside = Mapping[str, Any]  # the values of outside files, by option
+
+
+def _function(kernel: Kernel) -> Callable[..., Bytes]:
+    if not isinstance(kernel, str):
+        return kernel
+    module, _, name = kernel.partition(":")
+    function: Callable[..., Bytes] = getattr(import_module(f"build_c.corruptions.{module}"), name)
+    return function
+
+
+def corruption(recipe: Recipe, step: Variant, outside: Outside | None = None) -> Callable[[Bytes, Draws], Bytes]:
+    """One corruption at one severity, as a pure function of image and draws."""
+    declared, outside = recipe.by_name[step.corruption], outside or {}
+    arguments = declared.at(step.severity)
+    for file in declared.needs:
+        arguments[file.argument] = outside[file.option] if file.option in outside else file.load(None).value
+    return partial(_function(declared.kernel), nearest=recipe.nearest, **arguments)
+
+
+class Renderer:
+    def __init__(self, recipe: Recipe, variants: Sequence[Variant], seed: int, outside: Outside | None = None) -> None:
+        keep_freed_memory()
+        self._seed, self._clean = seed, _function(recipe.clean) if recipe.clean else None
+        self._chains = [
+            [(step, corruption(recipe, step, outside)) for step in steps(recipe, variant)] for variant in variants
+        ]
+
+    def render(self, image: Bytes, key: str) -> Iterator[Bytes]:
+        """Each variant of an image, which may lack its channel axis. A sequence has its frames first."""
+        # Writable and contiguous, because Numba would compile every kernel again for any other kind of array.
+        prepared = np.array(image if image.ndim == 3 else image[..., None], order="C")
+        for chain in self._chains:
+            result = self._clean(prepared) if self._clean and not chain else prepared
+            for step, apply in chain:
+                result = apply(result, Stream(self._seed, *step, key))
+            yield result if image.ndim == 3 else result[..., 0]

@@ -1,0 +1,41 @@
+"""What a suite declares about its source."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from build_c.sources.listing import Listing, SourceRequest
+from build_c.sources.locations import Found, Spool
+from build_c.sources.splits import Preference
+from build_c.sources.tree import Tree
+from build_c.sources.unpacking import Contents
+
+
+class OpenedSource(NamedTuple):
+    request: SourceRequest
+    contents: Contents
+    tree: Tree
+    scratch: Path
+
+
+@dataclass(frozen=True)
+class SourceRules:
+    """`labelling` gives the images their keys and labels. `options` are the build's options that it reads.
+    Further ones, the `choices`, decide between two readings, and a manifest records them.
+
+    `default` is where the images are without `--source`, and `download` what to ask for if nowhere.
+    `own_form` finds images in a form that only this set has. `bundled` images need no source.
+    `files_only` refuses arrays. Only `upright` images are turned by EXIF, which the published generators ignore.
+    """
+
+    labelling: Callable[[OpenedSource], Listing]
+    splits: Preference = ("test", "val", "train")
+    options: tuple[str, ...] = ()
+    choices: tuple[str, ...] = ()
+    default: str | None = None
+    download: str = "an archive of the images"
+    own_form: Callable[[Tree, SourceRequest, Spool], list[Found]] | None = None
+    bundled: Callable[[], list[Found]] | None = None
+    files_only: bool = False
+    upright: bool = False

@@ -1,0 +1,47 @@
+"""Choosing one split among folders or files that are named after theirs."""
+
+import re
+from collections.abc import Collection, Iterable
+
+from build_c.errors import UsageError, some_of
+
+Preference = tuple[str, ...]  # the splits that will do, the best first
+
+_SPLITS = {
+    "train": "train", "training": "train",
+    "test": "test", "testing": "test", "t10k": "test",
+    "val": "val", "valid": "val", "validation": "val",
+}  # fmt: skip
+
+
+def names_a_split(folder: str) -> bool:
+    return folder.lower() in _SPLITS
+
+
+def unwanted_folders(siblings: Collection[str], wanted: Preference) -> set[str]:
+    """The folders of other splits. A lone `train` among class folders is the vehicle."""
+    splits = {name: _SPLITS[name.lower()] for name in siblings if names_a_split(name)}
+    if not wanted or (len(set(splits.values())) < 2 and len(splits) < len(siblings)):
+        return set()
+    best = next((split for split in wanted if split in splits.values()), None)
+    return {name for name, split in splits.items() if split != best}
+
+
+def wanted_files(names: Iterable[str], wanted: Preference) -> list[str]:
+    """The files of the wanted split, or all if none names a split, in the order of their numbers."""
+    splits = {name: _split_in(name) for name in sorted(names, key=_by_numbers)}
+    if not wanted or not any(splits.values()):
+        return list(splits)
+    for best in (*wanted, None):
+        if chosen := [name for name, split in splits.items() if split == best]:
+            return chosen
+    raise UsageError(f"The source has no {wanted[0]} split, only {some_of(list(splits), 3)}.")
+
+
+def _split_in(name: str) -> str | None:
+    words = re.findall(r"t10k|[a-z]+", name.lower())
+    return next((_SPLITS[word] for word in reversed(words) if word in _SPLITS), None)
+
+
+def _by_numbers(name: str) -> str:
+    return re.sub(r"[0-9]+", lambda number: number[0].zfill(20), name)

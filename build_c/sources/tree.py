@@ -1,0 +1,180 @@
+"""A folder, a zip or a tar as one thing: relative file names, and where each file's bytes lie."""
+
+import gzip
+import lzma
+import os
+import tarfile
+import zipfile
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from build_c.console import progress_bar
+from build_c.errors import BuildCError, UsageError
+from build_c.manifests.dataset import CHECKSUMS_NAME, WORK_FOLDER
+from build_c.manifests.manifest import MANIFEST_NAME
+from build_c.manifests.shards import MAX_MEMBER_BYTES
+from build_c.sources.locations import TOO_LARGE, File, Span, Spool, Stored, Zipped
+from build_c.sources.splits import Preference, unwanted_folders
+
+Tree = dict[str, Stored]
+
+ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+_IMAGES = (
+    ".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff",
+    ".ppm", ".pgm", ".pbm", ".pnm", ".avif", ".jp2", ".heic", ".heif",
+)  # fmt: skip
+_SYSTEM_NAMES = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "lost+found"}
+_MAX_TAR_HEADER_BYTES = 1_000_000
+_DAMAGE = (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, lzma.LZMAError, EOFError)
+
+
+def is_image(name: str) -> bool:
+    return name.lower().endswith(_IMAGES)
+
+
+def base_name(name: str) -> str:
+    return name.rpartition("/")[2]
+
+
+def named(tree: Tree, file_name: str) -> Stored | None:
+    """The file of this name that lies nearest the top."""
+    names = [name for name in tree if name == file_name or name.endswith(f"/{file_name}")]
+    return tree[min(names, key=len)] if names else None
+
+
+def is_hidden(name: str) -> bool:
+    return any(part.startswith(".") or part.lower() in _SYSTEM_NAMES for part in name.split("/"))
+
+
+def walk(root: Path, wanted: Preference) -> Tree:
+    """Follows links, except in circles. It never enters another split's folder, or what build-c wrote."""
+    tree: Tree = {}
+    pending: list[tuple[str, str, tuple[str, ...]]] = [(str(root), "", ())]
+    while pending:
+        folder, prefix, ancestors = pending.pop()
+        if (real := os.path.realpath(folder)) in ancestors:
+            continue
+        with os.scandir(folder) as scan:
+            entries = {os.fsencode(entry.name).decode(errors="surrogateescape"): entry for entry in scan}  # any locale
+        if prefix and (WORK_FOLDER in entries or {MANIFEST_NAME, CHECKSUMS_NAME} <= entries.keys()):
+            continue
+        folders = set()
+        for name in sorted(name for name in entries if not is_hidden(name)):
+            entry = entries[name]
+            if entry.is_dir():
+                folders.add(name)
+            elif entry.is_file() or entry.is_symlink():  # a broken link is reported when it is read
+                tree[prefix + name] = File(entry.path)
+        for name in sorted(folders - unwanted_folders(folders, wanted), reverse=True):
+            pending.append((entries[name].path, f"{prefix}{name}/", (*ancestors, real)))
+    return tree
+
+
+def without_other_splits(names: list[str], wanted: Preference) -> list[str]:
+    """What `walk` would have kept of these names."""
+    folders = {name.rpartition("/")[0] for name in names}
+    children = defaultdict(set)
+    for folder in folders:
+        parent = ""
+        for part in folder.split("/") if folder else ():
+            children[parent].add(part)
+            parent += f"{part}/"
+    unwanted = tuple(f"{parent}{name}/" for parent, some in children.items() for name in unwanted_folders(some, wanted))
+    return [name for name in names if not name.startswith(unwanted)]
+
+
+@contextmanager
+def reading(name: object) -> Iterator[None]:
+    try:
+        yield
+    except (*_DAMAGE, NotImplementedError, UnicodeError) as error:
+        cause = str(error).partition("\n")[0].rstrip(":") or "it ends early"
+        raise BuildCError(f"{name} is cut or damaged ({cause}).") from error
+
+
+def unpack(path: str, spool: Spool) -> Tree:
+    """List an archive. Only what cannot be read in place is copied to the spool."""
+    tree: Tree = {}
+    with reading(path):
+        for name, location in _zip_members(path) if path.lower().endswith(".zip") else _tar_members(path, spool):
+            if (name := relative(name)) and not is_hidden(name):
+                tree[name] = location
+    return tree
+
+
+def relative(name: str) -> str:
+    return "/".join(part for part in name.split("/") if part not in ("", ".", ".."))
+
+
+def check_size(name: str, size: int, archive: str) -> None:
+    if size > MAX_MEMBER_BYTES:
+        raise BuildCError(f"{name} in {archive} is {TOO_LARGE}.")
+
+
+def _zip_members(path: str) -> Iterator[tuple[str, Stored]]:
+    with zipfile.ZipFile(path) as archive:
+        for member in archive.infolist():
+            name = _zip_name(member)
+            if name.endswith("/"):
+                continue
+            check_size(name, max(member.file_size, member.compress_size), path)
+            if member.flag_bits & 1:
+                raise UsageError(f"{path} has a password; unzip it and pass the folder.")
+            if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                raise UsageError(f"{path} uses a rare compression method; unzip it and pass the folder.")
+            sizes = member.compress_size, member.file_size
+            deflated = member.compress_type == zipfile.ZIP_DEFLATED
+            yield name, Zipped(path, member.header_offset, *sizes, deflated, member.CRC, name)
+
+
+def _zip_name(member: zipfile.ZipInfo) -> str:
+    """macOS and Info-ZIP write UTF-8 without setting the flag that says so."""
+    name = member.filename.replace("\\", "/") if member.create_system == 0 else member.filename
+    try:
+        return name if member.flag_bits & 0x800 else name.encode("cp437").decode()
+    except UnicodeError:
+        return name
+
+
+class _BoundedHeader(tarfile.TarInfo):
+    """`tarfile` reads a long-name or PAX header whole, however large it claims to be."""
+
+    def _proc_member(self, archive: tarfile.TarFile) -> tarfile.TarInfo:
+        if self.type in b"LKxgX" and self.size > _MAX_TAR_HEADER_BYTES:
+            raise BuildCError(f"{archive.name!s} has a header that is over 1 MB.")
+        return super()._proc_member(archive)  # type: ignore[misc, no-any-return]
+
+
+def _tar_members(path: str, spool: Spool) -> Iterator[tuple[str, Stored]]:
+    held: dict[str, Stored] = {}
+    with (
+        Path(path).open("rb") as file,
+        tarfile.open(path, fileobj=file, encoding="utf-8", tarinfo=_BoundedHeader) as archive,
+        progress_bar(f"Reading {Path(path).name}", Path(path).stat().st_size, "B", delay=2) as bar,
+    ):
+        stream: IO[bytes] = archive.fileobj  # type: ignore[assignment]
+        while member := archive.next():
+            archive.members.clear()  # type: ignore[attr-defined]
+            bar.update(max(0, file.tell() - bar.n))
+            name = member.name
+            check_size(name, member.size, path)
+            if member.islnk() and member.linkname in held:
+                held[name] = held[member.linkname]
+            elif member.issym() and is_image(name):
+                raise UsageError(f"{name} in {path} is only a link; make the archive with `tar -h`.")
+            elif member.isfile() and stream is file and not member.issparse():
+                held[name] = Span(path, member.offset_data, member.size, name, path)
+            elif member.isfile() and (content := archive.extractfile(member)):
+                held[name] = spool.add(content.read(), name, path)
+        # `tarfile` takes a cut or garbled header for the end, which would lose the rest without a word.
+        if stream is file:
+            file.seek(archive.offset)
+        if stream.read(512) != bytes(512):
+            raise tarfile.ReadError("it has no end mark")
+        while stream is not file and stream.read(1 << 20):  # the checksum comes last
+            pass
+    yield from held.items()

@@ -1,0 +1,1 @@
+"""One declaration per suite: source rules, recipe, storage, export layout, metric and terms."""

@@ -1,0 +1,15 @@
+"""The suites that this installation knows."""
+
+from build_c import checks
+from build_c.errors import unknown_name
+from build_c.suites.corrupted import CORRUPTED
+from build_c.suites.packed import PACKED
+from build_c.suites.suite import Suite
+
+SUITES = {suite.name: suite for suite in (*CORRUPTED, *PACKED)}
+
+
+def find_suite(name: str) -> Suite:
+    if checks.text("The suite", name).lower() not in SUITES:
+        raise unknown_name("suite", name, SUITES)
+    return SUITES[name.lower()]

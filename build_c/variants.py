@@ -1,0 +1,76 @@
+"""Variants (a corruption at a severity), and how their names are typed and stored. This knows no recipe."""
+
+import re
+from collections.abc import Iterable
+from numbers import Integral
+from typing import NamedTuple
+
+from build_c.errors import UsageError
+
+Names = str | Iterable[str] | None
+Severities = str | int | Iterable[int] | None
+
+SEVERITIES = (1, 2, 3, 4, 5)
+_SEPARATOR = r"[,;\s]+"
+
+
+class Variant(NamedTuple):
+    corruption: str
+    severity: int
+
+    def __str__(self) -> str:
+        return f"{self.corruption}/{self.severity}"
+
+
+CLEAN = Variant("clean", 0)
+
+
+def stored_name(name: str) -> str:
+    """A name as folders and configs spell it: `Fog:2+motion-blur` is `fog-2+motion_blur`.
+
+    Neither Windows nor `datasets` allows a colon.
+    """
+    if not isinstance(name, str):
+        raise UsageError(f"A corruption is given by its name, such as 'fog'; got {name!r}.")
+    name = re.sub(r"-(?=[a-z])", "_", name.strip().lower()).replace(":", "-")
+    return "clean" if name == "identity" else name
+
+
+def parse_names(corruptions: Names) -> list[str]:
+    """The stored spelling of each name or group, in the order given; None gives an empty list."""
+    if corruptions is None:
+        return []
+    given = [corruptions] if isinstance(corruptions, str) or not isinstance(corruptions, Iterable) else corruptions
+    joined = re.sub(r"\s*([+:])\s*", r"\1", ",".join(map(_typed_name, given)))
+    words = [stored_name(word) for word in re.split(_SEPARATOR, joined) if word]
+    if not words:
+        raise UsageError("No corruption is named; give names, a family, benchmark, extra or all.")
+    return words
+
+
+def _typed_name(name: object) -> str:
+    if not isinstance(name, str):
+        raise UsageError(f"Corruptions are given by name, such as 'fog' or ['fog', 'snow']; got {name!r}.")
+    return name
+
+
+def parse_severities(severities: Severities) -> tuple[int, ...]:
+    """Read `1-5`, `1,3,5` or numbers; None gives an empty tuple."""
+    if severities is None:
+        return ()
+    single = isinstance(severities, str | bytes | Integral) or getattr(severities, "ndim", 1) == 0
+    text = ",".join(map(str, severities)) if isinstance(severities, Iterable) and not single else str(severities)
+    found: set[int] = set()
+    for piece in re.split(_SEPARATOR, re.sub(r"\s*(-|–|\.\.)\s*", "-", text).strip(" ,;")):
+        match = re.fullmatch(r"([1-5])(?:-([1-5]))?", "1-5" if piece.lower() == "all" else piece)
+        if not match or match[1] > (match[2] or match[1]):
+            raise UsageError(f"Severities run from 1 to 5, written like 3, 1-5 or 1,3,5; got {text!r}.")
+        found.update(range(int(match[1]), int(match[2] or match[1]) + 1))
+    return tuple(sorted(found))
+
+
+def by_corruption(variants: Iterable[Variant]) -> dict[str, list[Variant]]:
+    grouped: dict[str, list[Variant]] = {}
+    for variant in variants:
+        grouped.setdefault(variant.corruption, []).append(variant)
+    return grouped

@@ -1,0 +1,12 @@
+"""The recipes' declarations, by name."""
+
+from build_c.recipes.catalogue import find_recipe, recipe_names
+
+IMAGE_RECIPES, SEQUENCE_RECIPE = recipe_names(stills_only=True), "imagenet-p"
+
+
+def entries(recipe):
+    return find_recipe(recipe).by_name
+
+
+BENCHMARK = tuple(name for name, each in entries("imagenet").items() if each.group == "benchmark")
