@@ -7,6 +7,13 @@ from pathlib import Path
 from build_c.errors import UsageError
 from build_c.manifests.dataset import Dataset
 from build_c.scores.results import DEFAULT_PM_K, PREDICTION, Origin, Results, open_results, read_figures
+from build_c.scores.scoring import Score, score
+
+
+def score_file(path: Path) -> Score:
+    """`as_json` of this is what `score --json` prints."""
+    results = load_results(path)
+    return score(results, load_reference(None, results))
 
 
 def load_results(

@@ -1,101 +1,104 @@
 """One model's figures on one dataset, and the results file that holds them."""
 
 import re
-from dataclasses import astuple, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from build_c.errors import UsageError, some_of, unknown_name
-from build_c.manifests.dataset import Dataset
-from build_c.scores.recipes import IMAGE_RECIPES, SEQUENCE_RECIPE, entries, steps
+from build_c.recipes.choosing import steps
+from build_c.recipes.recipe import Recipe
+from build_c.scores.assuming import assumed_origin
+from build_c.scores.metrics import ACCURACY, ATTACKS, Measure, Metric, all_measures, metrics_of
+from build_c.scores.origin import ALL_CLASSES, PACKED, PART, Origin
 from build_c.scores.sheets import Sheet, number, open_sheet, plain, write_sheet
 from build_c.tables import Row
 from build_c.variants import CLEAN, Variant, stored_name
 
-RESULTS_VERSION = 1
+__all__ = ["ALL_CLASSES", "ATTACKS", "PACKED", "PART", "Origin"]
+
+RESULTS_VERSION = 2  # the newest that this release reads
 MAX_RESULTS_BYTES = 1_000_000_000  # ImageNet-C's 4.8 million predictions take about 300 MB
-PACKED = "packed"  # stands for the recipe of a packed set
-WHOLE, PART, ALL_CLASSES = "whole", "part", "all"
 DEFAULT_PM_K = 10
 
 # One value per sample, or a single one where only the mean is known. Scores are sums of these arrays, so
 # the same arithmetic serves both, and an interval follows from the spread of the result.
 Values = NDArray[np.float64]
-# Keyed by accuracy, flip_probability, top5_distance or pm_k_accuracy.
-Measures = dict[str, Values]
+Measures = dict[str, Values]  # by the name of a `Measure`
 
 CORRUPTION = ("corruption", "perturbation", "distortion", "corruption_type", "corruption_name")
 SEVERITY = ("severity", "level", "difficulty")
 PREDICTION = ("prediction", "predicted", "pred")
-_ACCURACY = ("accuracy", "acc", "top1_accuracy", "top_1_accuracy", "top1_acc", "top_1_acc", "top1", "top_1")
-_ERROR = ("error", "err", "error_rate", "top1_error", "top_1_error", "top1_err", "top_1_err")
-_MEASURES = ("accuracy", "flip_probability", "top5_distance", "pm_k_accuracy")
-_FIGURES = {*_ACCURACY, *_ERROR, *_MEASURES}
-_PUBLISHED_SUITES = {"inception": "imagenet", "tiny": "tiny-imagenet", "cifar": "cifar10"}
-
-
-@dataclass(frozen=True)
-class Origin:
-    """Where figures come from. Each field is a column of the results file; an empty one is unknown."""
-
-    model: str = ""
-    dataset: str = ""
-    suite: str = ""
-    recipe: str = ""
-    storage: str = ""
-    source: str = ""
-    classes: str = ""
-    digest: str = ""
-
-    @classmethod
-    def of(cls, dataset: Dataset, model: str, classes: str = ALL_CLASSES) -> "Origin":
-        settings, source = dataset.manifest.settings, dataset.manifest.source
-        partial = source.partial or source.skipped or settings.split == "train"
-        return cls(
-            model=model,
-            dataset=dataset.root.resolve().name,
-            suite=settings.suite,
-            recipe=settings.recipe or PACKED,
-            storage=settings.format,
-            source=PART if partial else WHOLE,
-            classes=classes,
-            digest=f"sha256:{dataset.manifest.digest}",
-        )
+_VERSION_1_ORIGIN = ("model", "dataset", "suite", "recipe", "storage", "source", "classes", "digest")
+_VERSION_1_MEASURES = ("accuracy", "flip_probability", "top5_distance", "pm_k_accuracy")
 
 
 @dataclass
 class Results:
+    """`assumed` names the fields of `origin` that the file does not record."""
+
     origin: Origin
     measures: dict[Variant, Measures]
     samples: int | None = None
     pm_k: int = DEFAULT_PM_K
     difficulty: int = 1
     notes: list[str] = field(default_factory=list)
+    assumed: tuple[str, ...] = ()
 
     def of(self, measure: str) -> dict[Variant, Values]:
         return {variant: held[measure] for variant, held in self.measures.items() if measure in held}
 
+    @property
+    def corrupted(self) -> list[Variant]:
+        return [variant for variant in self.measures if variant not in (CLEAN, *ATTACKS)]
+
+    @property
+    def metric(self) -> Metric:
+        return metrics_of({name for held in self.measures.values() for name in held})[0]
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.origin.recipe_for(self.corrupted)
+
 
 def write_results(path: Path, results: Results) -> None:
-    held = [name for name in _MEASURES if results.of(name)] or ["accuracy"]
+    """A file that needs nothing of version 2 is of version 1, which the first release reads too."""
+    held = [name for name in dict.fromkeys((*_VERSION_1_MEASURES, *all_measures())) if results.of(name)]
+    origin = asdict(results.origin)
+    first = {name: origin[name] for name in _VERSION_1_ORIGIN}
+    has_grown = (
+        results.origin != Origin(**first)
+        or results.origin.is_unfinished
+        or any(name not in _VERSION_1_MEASURES for name in held)
+        or any(attack in results.measures for attack in ATTACKS)
+    )
+    columns = {name: _cell(value) for name, value in origin.items()} if has_grown else first
     rows: list[list[str | float | None]] = [
-        ["corruption", "severity", *held, "samples", *(f.name for f in fields(Origin)), "results_version"]
+        ["corruption", "severity", *(held or ["accuracy"]), "samples", *columns, "results_version"]
     ]
     for variant, measures in results.measures.items():
         means = [float(measures[name].mean()) if name in measures else None for name in held]
-        rows.append([*variant, *means, results.samples, *astuple(results.origin), RESULTS_VERSION])
+        rows.append([*variant, *means, results.samples, *columns.values(), 2 if has_grown else 1])
     write_sheet(path, rows)
+
+
+def _cell(value: str | int | tuple[str, ...]) -> str | int:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return " ".join(value) if isinstance(value, tuple) else value
 
 
 def is_results_header(header: list[str]) -> bool:
     names = set(map(plain, header))
-    return bool((names & {*CORRUPTION} and names & _FIGURES) or ("key" in names and names & {*PREDICTION}))
+    figures = {name for each in all_measures().values() for name in (each.name, *each.headings, *each.complements)}
+    return bool((names & {*CORRUPTION} and names & figures) or ("key" in names and names & {*PREDICTION}))
 
 
 def open_results(path: Path) -> Sheet:
-    wanted = "corruption, severity and accuracy or error (or, for predictions, key and prediction)"
+    wanted = "corruption, severity and accuracy, error, ap or miou (or, for predictions, key and prediction)"
     return open_sheet(path, is_results_header, wanted, MAX_RESULTS_BYTES)
 
 
@@ -104,6 +107,12 @@ def read_variant(sheet: Sheet, row: Row, corruption: str, severity: str) -> Vari
     level = number(severity) if severity else None
     if name == CLEAN.corruption and not level:
         return CLEAN
+    if name.startswith("pgd."):
+        if Variant(name, 1) not in ATTACKS:
+            raise sheet.error(row, unknown_name("attack", name, (each.corruption for each in ATTACKS)))
+        if level in (None, 0, 1):
+            return Variant(name, 1)
+        raise sheet.error(row, f"{name} has no severity {severity!r}; an attack has only one.")
     if not name:
         raise sheet.error(row, "the corruption is missing.")
     if not severity:
@@ -113,8 +122,13 @@ def read_variant(sheet: Sheet, row: Row, corruption: str, severity: str) -> Vari
     return Variant(name, int(level))
 
 
-def read_figures(sheet: Sheet, given: Origin | None = None, recipe: str | None = None) -> Results:
-    """Read a row per variant, from `eval` or from anyone; `given` or `recipe` describe the latter."""
+def read_figures(
+    sheet: Sheet, given: Origin | None = None, recipe: str | None = None, like: Origin | None = None
+) -> Results:
+    """Read a row per variant, from `eval` or from anyone.
+
+    The latter were measured on the dataset `given`, or with `recipe`, or with the recipe of the results `like`.
+    """
     rows = list(sheet.rows)
     corruption, severity = sheet.column(*CORRUPTION), sheet.column(*SEVERITY)
     if corruption is None or severity is None:
@@ -123,35 +137,43 @@ def read_figures(sheet: Sheet, given: Origin | None = None, recipe: str | None =
         raise UsageError(f"{sheet.path} has a header but no results.")
     origin, samples = _read_origin(sheet, rows)
     variants = [read_variant(sheet, row, row.cells[corruption], row.cells[severity]) for row in rows]
-    columns = _read_measures(sheet, rows)
-    notes = []
+    corrupted = [variant for variant in variants if variant not in (CLEAN, *ATTACKS)]
+    columns = {name: values for name, each in all_measures().items() if (values := _read_measure(sheet, rows, each))}
+    metric, *others = metrics_of(columns)
+    if others:
+        raise UsageError(f"{sheet.path} has both {metric.name} and {others[0].name}; keep one of them in a file.")
+    results = Results(origin, {}, samples)
     if origin.digest:
         if given and given.digest != origin.digest:
             raise UsageError(f"{sheet.path} was measured on another dataset than {given.dataset}.")
     elif given:
-        origin = Origin(origin.model, *astuple(given)[1:])
+        results.origin, results.assumed = replace(given, model=origin.model), ("dataset",)
     else:
-        assumed = recipe or _likely_recipe(variants, columns)
-        origin = Origin(origin.model, suite=_PUBLISHED_SUITES.get(assumed, assumed), recipe=assumed)
-        if assumed == "imagenet" and not recipe:
-            notes.append("The file names no dataset, so it is taken as ImageNet-C at 224; if not, give --recipe.")
-    if recipe and recipe != origin.recipe:
-        raise UsageError(f"{sheet.path} was measured with the recipe {origin.recipe}, not {recipe}.")
-    measures: dict[Variant, Measures] = {}
-    lines: dict[Variant, int] = {}
+        results.assumed = ("dataset", "recipe", "storage", "source", "classes")
+        if like:
+            kept = {name: getattr(like, name) for name in ("suite", "recipe", "plugins", "data_version")}
+            results.origin = replace(origin, **kept)
+        else:
+            results.origin, results.notes = assumed_origin(origin.model, metric, corrupted, recipe)
+    if (wanted := like.recipe if like else recipe) and wanted.lower() != results.origin.recipe:
+        raise UsageError(f"{sheet.path} was measured with the recipe {results.origin.recipe}, not {wanted}.")
+    declared, lines = results.origin.recipe_for(corrupted), dict[Variant, int]()
     for index, (row, variant) in enumerate(zip(rows, variants, strict=True)):
-        _check_variant(sheet, row, origin.recipe, variant)
+        if variant in ATTACKS and metric.measures[0].name not in _VERSION_1_MEASURES:
+            raise sheet.error(row, f"an attack is measured in {ACCURACY.name}, not in {metric.name}.")
+        if variant not in ATTACKS:
+            _check_variant(sheet, row, declared, variant)
         if variant in lines:
             raise sheet.error(row, f"{variant} is a duplicate of line {lines[variant]}; keep one row.")
         lines[variant] = row.line
         held = {name: np.array([values[index]]) for name, values in columns.items() if values[index] is not None}
         if held:
-            measures[variant] = held
+            results.measures[variant] = held
         else:
-            notes.append(f"Line {row.line} ({variant}) has no figure and is left out.")
-    if not measures:
+            results.notes.append(f"Line {row.line} ({variant}) has no figure and is left out.")
+    if not results.measures:
         raise UsageError(f"{sheet.path} has no figure in any row.")
-    return Results(origin, measures, samples, notes=notes)
+    return results
 
 
 def _read_origin(sheet: Sheet, rows: list[Row]) -> tuple[Origin, int | None]:
@@ -162,48 +184,59 @@ def _read_origin(sheet: Sheet, rows: list[Row]) -> tuple[Origin, int | None]:
             raise UsageError(f"{sheet.path} mixes rows of more than one {name}: {some_of(values)}.")
         return values[0] if values else ""
 
+    def count(name: str) -> int | None:
+        """A count may come back from a spreadsheet as 50,000 or 50000.00."""
+        digits = re.sub(r"[.,]\d{1,2}$|\D", "", same_in_all_rows(name))
+        return int(digits) if digits else None
+
+    def value(name: str, default: object) -> object:
+        cell = same_in_all_rows(name)
+        if sheet.column(name) is None or (not cell and (name in _VERSION_1_ORIGIN or isinstance(default, int))):
+            raise UsageError(f"{sheet.path} has lost its {name} column, which says what was measured.")
+        if isinstance(default, bool):
+            if cell.lower() not in ("yes", "no"):
+                raise UsageError(f"In {sheet.path}, {name} is {cell!r}, where eval writes yes or no.")
+            return cell.lower() == "yes"
+        if isinstance(default, int):
+            return count(name) or default
+        return tuple(cell.split()) if isinstance(default, tuple) else cell
+
     version = same_in_all_rows("results_version")
     if not version:
+        if all(sheet.column(name) is not None for name in _VERSION_1_ORIGIN):
+            raise UsageError(f"{sheet.path} has lost its results_version column, which says what was measured.")
         return Origin(same_in_all_rows("model")), None
-    if number(version) != RESULTS_VERSION:
+    if number(version) not in range(1, RESULTS_VERSION + 1):
         raise UsageError(f"{sheet.path} has results_version {version}; upgrade build-c to open it.")
-    cells = {f.name: same_in_all_rows(f.name) for f in fields(Origin)}
-    if missing := [name for name, cell in cells.items() if not cell]:
-        raise UsageError(f"{sheet.path} has lost its {missing[0]} column, which says what was measured.")
-    # A count may come back from a spreadsheet as 50,000 or 50000.00.
-    count = re.sub(r"[.,]\d{1,2}$|\D", "", same_in_all_rows("samples"))
-    return Origin(**cells), int(count) if count else None
+    recorded = [each for each in fields(Origin) if each.name in _VERSION_1_ORIGIN or number(version) != 1]
+    values: dict[str, Any] = {each.name: value(each.name, each.default) for each in recorded}
+    return Origin(**values), count("samples")
 
 
-def _read_measures(sheet: Sheet, rows: list[Row]) -> dict[str, list[float | None]]:
-    columns = {}
-    for name, headings in (("error", _ERROR), ("accuracy", _ACCURACY), *((n, (n,)) for n in _MEASURES[1:])):
-        if (column := sheet.column(*headings)) is not None:
-            is_share = name != "top5_distance"
-            sheet.check_unit(rows, [column] if is_share else [])
-            columns[name] = sheet.shares(rows, column) if is_share else [sheet.figure(r, column) for r in rows]
-    if "error" in columns:
-        from_error = [None if error is None else 1 - error for error in columns.pop("error")]
-        stated = columns.setdefault("accuracy", from_error)
-        for index, (row, accuracy) in enumerate(zip(rows, from_error, strict=True)):
-            if (other := stated[index]) is None:
-                stated[index] = accuracy
-            elif accuracy is not None and abs(accuracy - other) > 0.0101:  # both may be rounded to a point
-                raise sheet.error(row, "accuracy and error do not add up to 100%.")
-    return columns
+def _read_measure(sheet: Sheet, rows: list[Row], measure: Measure) -> list[float | None]:
+    """A value per row, or none at all if the sheet lacks the measure."""
+
+    def read(*headings: str) -> list[float | None]:
+        column = sheet.column(*headings)
+        if column is None:
+            return []
+        if not measure.is_share:
+            return [sheet.figure(row, column) for row in rows]
+        sheet.check_unit(rows, [column])
+        return sheet.shares(rows, column)
+
+    implied = [None if value is None else 1 - value for value in read(*measure.complements)]
+    stated = read(measure.name, *measure.headings)
+    if not stated or not implied:
+        return stated or implied
+    for row, first, second in zip(rows, stated, implied, strict=True):
+        if first is not None and second is not None and abs(first - second) > 0.0101:  # both may be rounded to a point
+            raise sheet.error(row, f"{measure.name} and {measure.complements[0]} do not add up to 100%.")
+    return [second if first is None else first for first, second in zip(stated, implied, strict=True)]
 
 
-def _likely_recipe(variants: list[Variant], columns: dict[str, list[float | None]]) -> str:
-    if "flip_probability" in columns or "top5_distance" in columns:
-        return SEQUENCE_RECIPE
-    only_in_mnist = entries("mnist").keys() - entries("imagenet").keys()
-    return "mnist" if any(variant.corruption in only_in_mnist for variant in variants) else "imagenet"
-
-
-def _check_variant(sheet: Sheet, row: Row, recipe: str, variant: Variant) -> None:
-    if recipe not in (*IMAGE_RECIPES, SEQUENCE_RECIPE, PACKED):
-        raise unknown_name("recipe", recipe, (*IMAGE_RECIPES, SEQUENCE_RECIPE))
-    if recipe == PACKED and variant != CLEAN:
+def _check_variant(sheet: Sheet, row: Row, recipe: Recipe, variant: Variant) -> None:
+    if recipe.name == PACKED and variant != CLEAN:
         raise sheet.error(row, f"a packed set has no {variant}, only {CLEAN}.")
     try:
         steps(recipe, variant)

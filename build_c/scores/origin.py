@@ -1,0 +1,101 @@
+"""Where a model's figures come from, and what this installation declares about that."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Self
+
+from build_c.manifests.dataset import Dataset
+from build_c.manifests.manifest import Manifest, Settings
+from build_c.recipes.catalogue import known_recipe
+from build_c.recipes.recipe import Corruption, Recipe
+from build_c.suites.catalogue import SUITES
+from build_c.suites.suite import Suite
+from build_c.variants import Variant
+
+PACKED = "packed"  # stands for the recipe of a packed set
+WHOLE, PART, ALL_CLASSES = "whole", "part", "all"
+PLUGIN, UNKNOWN = "plugin", "unknown"  # groups of corruptions that no recipe here declares
+_UNFINISHED = "unfinished:"
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Each field is a column of the results file; an empty one is unknown. Those after `digest` came with version 2.
+
+    `precision` is named only if it is not the model's own. `per_class` is 0 if every sample was evaluated.
+    `released` images are a benchmark's published files. `plugins` are the names of a plugin's corruptions.
+    """
+
+    model: str = ""
+    dataset: str = ""
+    suite: str = ""
+    recipe: str = ""
+    storage: str = ""
+    source: str = ""
+    classes: str = ""
+    digest: str = ""
+    precision: str = ""
+    per_class: int = 0
+    released: bool = False
+    altered: bool = False
+    plugins: tuple[str, ...] = ()
+    edition: str = ""
+    data_version: int = 1
+
+    @classmethod
+    def of(cls, dataset: Dataset, model: str, classes: str = ALL_CLASSES) -> Self:
+        return cls.of_manifest(dataset.manifest, dataset.root.resolve().name, model, classes)
+
+    @classmethod
+    def of_manifest(cls, manifest: Manifest, name: str, model: str, classes: str = ALL_CLASSES) -> Self:
+        source = manifest.source
+        begun = cls.unfinished(manifest.settings, name, model, classes, partial=source.partial or bool(source.skipped))
+        digest = f"sha256:{manifest.digest}"
+        return replace(begun, digest=digest, edition=source.edition, data_version=manifest.data_version)
+
+    @classmethod
+    def unfinished(
+        cls, settings: Settings, name: str, model: str, classes: str = ALL_CLASSES, *, partial: bool, plan: str = ""
+    ) -> Self:
+        """Of a run that computes its images, and so has no digest until it ends. `plan` tells such runs apart."""
+        return cls(
+            model=model,
+            dataset=name,
+            suite=settings.suite,
+            recipe=settings.recipe or PACKED,
+            storage=settings.format,
+            source=PART if partial or settings.split == "train" else WHOLE,
+            classes=classes,
+            digest=_UNFINISHED + plan,
+            released=settings.released,
+            altered=bool(settings.strengths),
+            plugins=tuple(name for plugin in settings.plugins for name in plugin.corruptions),
+        )
+
+    @property
+    def is_unfinished(self) -> bool:
+        return self.digest.startswith(_UNFINISHED)
+
+    @property
+    def is_packed(self) -> bool:
+        """Whether this is a test set with no corruptions."""
+        return self.recipe == PACKED
+
+    @property
+    def known_suite(self) -> Suite | None:
+        return SUITES.get(self.suite)
+
+    @property
+    def known_recipe(self) -> Recipe | None:
+        return known_recipe(self.recipe, self.data_version)
+
+    def recipe_for(self, variants: Iterable[Variant]) -> Recipe:
+        """The recipe with its plugins; if it is unknown here, one that has just the corruptions of `variants`."""
+        recipe, groups = self.known_recipe, {}
+        if recipe is None:
+            recipe = Recipe(self.recipe, (), None, "png", "")
+            parts = (part for variant in variants for part in variant.corruption.split("+"))
+            groups = dict.fromkeys((part.partition("-")[0] for part in parts), UNKNOWN)
+        groups |= dict.fromkeys(self.plugins, PLUGIN)
+        added = (Corruption(name, "", group=group) for name, group in groups.items())
+        return replace(recipe, corruptions=(*recipe.corruptions, *added))
