@@ -7,6 +7,7 @@ from build_c.recipes.recipe import ON_REQUEST, Corruption, Recipe
 from build_c.variants import CLEAN, SEVERITIES, Names, Severities, Variant, parse_names, parse_severities, stored_name
 
 MAX_PARTS = 8  # keeps a composite's folder name within every file system's limit
+MAX_NAME = 200  # the same, where plugins have long names
 
 
 def steps(recipe: Recipe, variant: Variant) -> tuple[Variant, ...]:
@@ -99,6 +100,8 @@ def _parts(recipe: Recipe, name: str) -> list[tuple[str, int | None]]:
     pieces = name.split("+")
     if len(pieces) > MAX_PARTS:
         raise UsageError(f"A composite has at most {MAX_PARTS} parts; {name!r} has {len(pieces)}.")
+    if len(name) > MAX_NAME:
+        raise UsageError(f"A composite's name has at most {MAX_NAME} characters; {name[:40]!r}... has {len(name):,}.")
     if len(pieces) > 1 and recipe.frames:
         raise UsageError(f"Sequences cannot be combined, as in {name!r}.")
     parts: list[tuple[str, int | None]] = []

@@ -10,7 +10,7 @@ from build_c.recipes.recipe import BENCHMARK, EXTRA, Corruption, Recipe
 
 def _motion(name: str, group: str = BENCHMARK, frames: int = 31) -> Corruption:
     family = IMAGENET.by_name[name].family if name in IMAGENET.by_name else None
-    return Corruption(name, "sequences:sequence", {}, group, family, (1,), fixed={"name": name}, frames=frames)
+    return Corruption(name, "sequences:sequence", {}, {}, group, family, (1,), fixed={"name": name}, frames=frames)
 
 
 def _noise(name: str, group: str = BENCHMARK) -> Corruption:

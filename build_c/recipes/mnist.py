@@ -5,6 +5,7 @@ from typing import Any
 
 from build_c.recipes import citations
 from build_c.recipes.imagenet import IMAGENET
+from build_c.recipes.limits import Between, Whole
 from build_c.recipes.noise_matrix import NOISE_MATRIX
 from build_c.recipes.preparation import Preparation, squeezed
 from build_c.recipes.recipe import BENCHMARK, EXTRA, Corruption, Recipe
@@ -19,11 +20,39 @@ _CORRUPTIONS = (
     _from_imagenet("impulse_noise", BENCHMARK, 4),
     _from_imagenet("glass_blur", BENCHMARK, 1, fixed={"as_mnist": True}),
     _from_imagenet("motion_blur", BENCHMARK, 1),
-    Corruption("shear", "digits:shear", {"angle": (0.2, 0.4, 0.6, 0.8, 1)}, published_at=2, moves_pixels=True),
-    Corruption("scale", "digits:scale", {"factor": (0.9, 0.8, 0.7, 0.6, 0.5)}, published_at=3, moves_pixels=True),
-    Corruption("rotate", "digits:rotate", {"angle": (0.2, 0.4, 0.6, 0.8, 1)}, published_at=2, moves_pixels=True),
+    Corruption(
+        "shear",
+        "digits:shear",
+        {"angle": (0.2, 0.4, 0.6, 0.8, 1)},
+        {"angle": Between(0, 3.15)},
+        published_at=2,
+        moves_pixels=True,
+    ),
+    Corruption(
+        "scale",
+        "digits:scale",
+        {"factor": (0.9, 0.8, 0.7, 0.6, 0.5)},
+        {"factor": Between(0.05, 20)},
+        published_at=3,
+        moves_pixels=True,
+    ),
+    Corruption(
+        "rotate",
+        "digits:rotate",
+        {"angle": (0.2, 0.4, 0.6, 0.8, 1)},
+        {"angle": Between(0, 3.15)},
+        published_at=2,
+        moves_pixels=True,
+    ),
     _from_imagenet("brightness", BENCHMARK, 5),
-    Corruption("translate", "digits:translate", {"pixels": (1, 2, 3, 4, 5)}, published_at=3, moves_pixels=True),
+    Corruption(
+        "translate",
+        "digits:translate",
+        {"pixels": (1, 2, 3, 4, 5)},
+        {"pixels": Whole(0, 28)},
+        published_at=3,
+        moves_pixels=True,
+    ),
     Corruption("stripe", "digits:stripe", severities=(1,)),
     _from_imagenet("fog", BENCHMARK, 5),
     _from_imagenet("spatter", BENCHMARK, 4).with_strengths({"kind": "mud"}),
@@ -36,6 +65,7 @@ _CORRUPTIONS = (
         "pessimal_noise",
         "digits:pessimal_noise",
         {"norm": 2.6575},
+        {"norm": Between(0, 100)},
         group=EXTRA,
         severities=(1,),
         needs=(NOISE_MATRIX,),
@@ -51,7 +81,9 @@ _CORRUPTIONS = (
     _from_imagenet("jpeg_compression", EXTRA, 5),
     _from_imagenet("pixelate", EXTRA, 3),
     _from_imagenet("elastic_transform", EXTRA, 1, fixed={"as_mnist": True}).with_strengths({"unit": 28}),
-    Corruption("quantize", "digits:quantize", {"bits": (5, 4, 3, 2, 1)}, group=EXTRA, published_at=5),
+    Corruption(
+        "quantize", "digits:quantize", {"bits": (5, 4, 3, 2, 1)}, {"bits": Whole(1, 8)}, group=EXTRA, published_at=5
+    ),
     Corruption("line", "digits:line", group=EXTRA, severities=(1,)),
     Corruption("inverse", "digits:inverse", group=EXTRA, severities=(1,)),
 )

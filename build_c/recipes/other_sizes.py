@@ -1,9 +1,9 @@
 """ImageNet-C's corruptions at the strengths published for 299, 64 and 32 pixels, where those differ."""
 
-from build_c.recipes.imagenet import IMAGENET
+from build_c.recipes.imagenet import COMMON
 from build_c.recipes.preparation import Preparation, squeezed, squeezed_centre
 
-INCEPTION = IMAGENET.with_strengths(
+INCEPTION = COMMON.with_strengths(
     {
         "gaussian_noise": {"sigma": (0.09, 0.13, 0.19, 0.27, 0.4)},
         "shot_noise": {"photons": (50, 20, 10, 5, 3)},
@@ -22,7 +22,7 @@ INCEPTION = IMAGENET.with_strengths(
     name="inception",
     preparation=Preparation("inception", 299, squeezed_centre),
 )
-TINY = IMAGENET.with_strengths(
+TINY = COMMON.with_strengths(
     {
         "gaussian_noise": {"sigma": (0.04, 0.08, 0.12, 0.15, 0.18)},
         "shot_noise": {"photons": (250, 100, 50, 30, 15)},
@@ -68,7 +68,7 @@ TINY = IMAGENET.with_strengths(
     name="tiny",
     preparation=Preparation("tiny", 64, squeezed),
 )
-CIFAR = IMAGENET.with_strengths(
+CIFAR = COMMON.with_strengths(
     {
         "gaussian_noise": {"sigma": (0.04, 0.06, 0.08, 0.09, 0.1)},
         "shot_noise": {"photons": (500, 250, 100, 75, 50)},

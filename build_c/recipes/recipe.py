@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from build_c.manifests.manifest import Format, Plugin, Strengths
+from build_c.recipes.limits import Limit
 from build_c.recipes.preparation import Preparation
 from build_c.variants import SEVERITIES
 
-BENCHMARK, EXTRA, ON_REQUEST = "benchmark", "extra", "on request"  # the last is outside `all`
+BENCHMARK, EXTRA, PLUGIN, ON_REQUEST = "benchmark", "extra", "plugin", "on request"  # the last is outside `all`
 
 # A function of (image, draws, nearest, **strengths), or its "module:function" in `build_c.corruptions`.
 # By name, so that reading a recipe does not load Numba.
@@ -41,6 +42,7 @@ class OutsideFile:
 class Corruption:
     """A strength is a tuple with a value per severity, or one value for all. `fixed` arguments are no strengths.
 
+    `limits` says what a user may make of each strength: no kernel checks its arguments.
     `published_at` is the one severity that is built by default. A sequence has more than one of `frames`.
     `grainy` results take more room as JPEG. Only `portable` ones have the same bytes on every machine.
     """
@@ -48,6 +50,7 @@ class Corruption:
     name: str
     kernel: Kernel
     strengths: Strengths = field(default_factory=dict)
+    limits: Mapping[str, Limit] = field(default_factory=dict)
     group: str = BENCHMARK
     family: str | None = None
     severities: tuple[int, ...] = SEVERITIES
@@ -80,7 +83,7 @@ class Recipe:
     `default` is the group built when none is named. Results are cut down to whole levels unless `nearest`.
     `clean` is the kernel that gives the clean image, where that is not the prepared one itself.
     `in_families` says that its scores are published by family. `note` is for its cards.
-    An `altered` recipe has a user's strengths.
+    A `colour` recipe first repeats a grey image into three channels. An `altered` one has a user's strengths.
     """
 
     name: str
@@ -91,6 +94,7 @@ class Recipe:
     data_version: int = 1
     default: str = "all"
     grey: bool = False
+    colour: bool = False
     nearest: bool = False
     clean: Kernel | None = None
     in_families: bool = True

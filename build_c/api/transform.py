@@ -1,0 +1,70 @@
+"""`build_c.Corrupt`: a random corruption as a step of an input pipeline."""
+
+import itertools
+import multiprocessing
+import sys
+from typing import Any, overload
+
+from PIL import Image
+
+from build_c import checks
+from build_c.api.corrupting import corrupt
+from build_c.corruptions.jit import Bytes
+from build_c.corruptions.stream import Stream
+from build_c.errors import UsageError
+from build_c.recipes.catalogue import find_recipe
+from build_c.recipes.choosing import choose, corruptions_in
+from build_c.variants import CLEAN, Names, Severities, by_corruption, parse_names
+
+
+class Corrupt:
+    """A transform for torchvision pipelines: each call draws one of `names`, then one of its `severities`.
+
+    Both are written as for a build: names, composites, families or groups, with `clean` for no corruption; and
+    `3`, `"1-5"` or `[1, 3]`. It takes what `build_c.corrupt` takes, and returns a new image of the same kind.
+
+    The draws depend on `seed` and on the number of calls so far. In a `DataLoader` worker they depend on the
+    worker's seed too, which differs between workers and epochs, and follows `torch.manual_seed`.
+    """
+
+    def __init__(self, names: Names, severities: Severities, *, recipe: str = "imagenet", seed: int = 0) -> None:
+        found, words = find_recipe(recipe, stills_only=True), parse_names(names)
+        variants = [each for each in choose(found, words or None, severities) if each != CLEAN or "clean" in words]
+        for each in corruptions_in(found, variants):
+            if not all(file.stand_in for file in each.needs):
+                raise UsageError(f"{each.name} needs files that only a build takes, so a transform cannot apply it.")
+        self._choices = tuple(by_corruption(variants).values())
+        self._recipe, self._seed = found.name, checks.whole_number("The seed", seed, 0)
+        self._calls = itertools.count()  # `next` is atomic, so threads do not share a number
+
+    @overload
+    def __call__(self, image: Bytes) -> Bytes: ...
+    @overload
+    def __call__(self, image: Image.Image) -> Image.Image: ...
+    def __call__(self, image: Bytes | Image.Image) -> Bytes | Image.Image:
+        key = f"{_process()}/{next(self._calls)}"
+        draws = Stream(self._seed, "", 0, key)
+        variants = self._choices[draws.integer(0, len(self._choices))]
+        name, severity = variants[draws.integer(0, len(variants))]
+        return corrupt(image, name, severity, recipe=self._recipe, seed=self._seed, key=key)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # From Python 3.14 a count does not pickle, and only its repr gives its value without moving it on.
+        return vars(self) | {"_calls": int(repr(self._calls).removeprefix("count(").removesuffix(")"))}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _calls=itertools.count(state["_calls"]))
+
+    def __repr__(self) -> str:
+        names = [variants[0].corruption for variants in self._choices]
+        severities = sorted({each.severity for variants in self._choices for each in variants if each != CLEAN})
+        return f"Corrupt({names}, {severities}, recipe={self._recipe!r}, seed={self._seed})"
+
+
+def _process() -> str:
+    """What tells apart the copies of one transform. Torch is asked only if the program has loaded it."""
+    data, distributed = sys.modules.get("torch.utils.data"), sys.modules.get("torch.distributed")
+    rank = distributed.get_rank() if distributed and distributed.is_available() and distributed.is_initialized() else 0
+    if data and (worker := data.get_worker_info()):
+        return f"{rank}/{worker.id}/{worker.seed}"
+    return f"{rank}/{multiprocessing.current_process().name}"
