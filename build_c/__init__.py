@@ -9,16 +9,20 @@ if TYPE_CHECKING:
     from build_c.api.corrupting import corrupt
     from build_c.api.generating import generate
     from build_c.api.loading import load
+    from build_c.api.transform import Corrupt
     from build_c.builders.build import build
     from build_c.manifests.verification import verify
+    from build_c.recipes.plugins import corruption
 
     __version__: str
 
-__all__ = ["BuildCError", "build", "corrupt", "generate", "load", "verify"]
+__all__ = ["BuildCError", "Corrupt", "build", "corrupt", "corruption", "generate", "load", "verify"]
 
 _HOMES = {
+    "Corrupt": "api.transform",
     "build": "builders.build",
     "corrupt": "api.corrupting",
+    "corruption": "recipes.plugins",
     "generate": "api.generating",
     "load": "api.loading",
     "verify": "manifests.verification",

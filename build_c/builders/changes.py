@@ -18,7 +18,8 @@ from build_c.variants import CLEAN
 
 def grown_to(earlier: Settings, now: Settings) -> Settings:
     """The earlier settings, with what more corruptions may add to them."""
-    added = all(plugin in now.plugins for plugin in earlier.plugins)
+    given = [(plugin.sha256, plugin.corruptions) for plugin in now.plugins]  # a file may have been renamed
+    added = all((plugin.sha256, plugin.corruptions) in given for plugin in earlier.plugins)
     plugins = now.plugins if added else earlier.plugins
     return replace(earlier, plugins=plugins, outside_files=now.outside_files, machine_dependent=now.machine_dependent)
 

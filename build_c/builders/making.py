@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from build_c.builders.encoding import ENCODERS
 from build_c.errors import BuildCError
 from build_c.manifests.manifest import Settings
+from build_c.recipes.plugins import PluginError
 from build_c.recipes.preparation import Preparation, UnfitImage, prepared
 from build_c.recipes.recipe import Recipe
 from build_c.recipes.render import Renderer
@@ -51,11 +52,14 @@ class Maker:
         members = [self.settings.image_members(variant) for variant in variants]
 
         def make(sample: Sample, source: Pixels) -> Iterator[Made]:
-            for names, pixels in zip(members, renderer.render(source, sample.key), strict=True):
-                if len(names) == 1:
-                    yield Made(pixels, {names[0]: encode(pixels)})
-                else:
-                    yield Made(pixels, dict(zip(names, map(encode, pixels), strict=True)))
+            try:
+                for names, pixels in zip(members, renderer.render(source, sample.key), strict=True):
+                    if len(names) == 1:
+                        yield Made(pixels, {names[0]: encode(pixels)})
+                    else:
+                        yield Made(pixels, dict(zip(names, map(encode, pixels), strict=True)))
+            except PluginError as error:
+                raise PluginError(f"{error} The image was {sample.location.describe()}.") from error.__cause__
 
         return make
 

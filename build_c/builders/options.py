@@ -33,6 +33,8 @@ def specify(name: str, options: Options, *, only_clean: bool = False) -> BuildSp
     suite = _as_asked(suite, options)
     recipe = suite.recipe
     chosen = options.get("corruptions"), options.get("severities")
+    if suite.released:  # whatever the download holds
+        chosen = chosen[0] or "all", chosen[1]
     variants = choose(recipe, *chosen) if recipe and not only_clean else (CLEAN,)
     settings = Settings(
         suite=suite.name,
@@ -63,7 +65,8 @@ def specify(name: str, options: Options, *, only_clean: bool = False) -> BuildSp
 def specify_again(manifest: Manifest, options: Options) -> BuildSpec:
     """`options` say where the source and other files are, and may choose among the manifest's variants."""
     settings, options = manifest.settings, {key: value for key, value in options.items() if value is not None}
-    recipe, suite = recipe_of(manifest, _plugins(options)), SUITES.get(settings.suite)
+    chosen = options.get("corruptions"), options.get("severities")
+    recipe, suite = recipe_of(manifest, _plugins(options), *chosen), SUITES.get(settings.suite)
     candidates = (suite and suite.preparation, recipe and recipe.preparation)
     preparation = next((each for each in candidates if each and each.name == settings.resize), None)
     if not suite or (settings.resize and not preparation) or (not recipe and manifest.data_version != 1):
@@ -71,7 +74,7 @@ def specify_again(manifest: Manifest, options: Options) -> BuildSpec:
             f"This build-c does not know how the manifest's {settings.suite} is made "
             f"(data_version {manifest.data_version}); upgrade build-c."
         )
-    variants = choose_among(recipe, manifest.variants, options.get("corruptions"), options.get("severities"))
+    variants = choose_among(recipe, manifest.variants, *chosen)
     if recipe:
         corruptions_in(recipe, variants)  # refuses a name that this version lacks
     suite = replace(suite, recipe=recipe, preparation=preparation)

@@ -15,6 +15,7 @@ from build_c.recipes.choosing import choose
 from build_c.recipes.imagenet import IMAGENET
 from build_c.recipes.imagenet_p import IMAGENET_P
 from build_c.recipes.lookup import recipe_for
+from build_c.recipes.plugins import PluginError
 from build_c.recipes.preparation import UnfitImage, prepared
 from build_c.recipes.render import Renderer
 from build_c.sources.demo import demo_images
@@ -53,10 +54,13 @@ def draw_preview(
     results = Renderer(recipe, variants, checks.whole_number("The seed", seed, 0)).render(pixels, path.stem)
     crowded = bool(recipe.frames) and len(variants) > 6
     side = 112 if crowded or max(image.size) < 224 else 224
-    runs = [
-        [thumbnail(Image.fromarray(frame), side) for frame in (result if result.ndim == 4 else [result])]
-        for result in results
-    ]
+    try:
+        runs = [
+            [thumbnail(Image.fromarray(frame), side) for frame in (result if result.ndim == 4 else [result])]
+            for result in results
+        ]
+    except PluginError as error:
+        raise PluginError(f"{error} The image was {path}.") from error.__cause__
     longest = max(map(len, runs))
     # A shorter run waits on its last frame. A JPEG cannot move, so it shows the last ones.
     first, *rest = (
