@@ -8,6 +8,9 @@
 Both log in with OWNER, which may do everything. READER may read private repositories but write nothing,
 STRANGER is a valid login with no access to a private or gated one, and `token=None` is not logged in.
 `hub.fail(...)` injects faults, and `hub.requests` lists every (method, path) asked for.
+
+`hub.use_xet(monkeypatch)` switches to the client's default transport. The stand-in hands out Xet's tokens but stores
+nothing that way, so only refusals can be tried: `hub.fail(..., "/xet/", ...)` is the storage server's.
 """
 
 import base64
@@ -19,9 +22,14 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
+import yaml
+
 OWNER, READER, STRANGER = (f"hf_{name}SecretOfTheStandIn" for name in ("owner", "reader", "stranger"))
 _REPO = r"(?P<repo>[^/]+/[^/]+?)"
 _LARGE = (".tar", ".parquet", ".jpg", ".zip")  # kept in LFS, as the Hub's default .gitattributes says
+_LICENSES = re.compile(  # part of the Hub's fixed list
+    r"apache-2\.0|mit|bsd-[23]-clause|cc0-1\.0|cc-by(-nc)?(-sa|-nd)?-4\.0|odc-by|odbl|[al]?gpl-3\.0|unknown|other"
+)
 
 
 def sha256(content):
@@ -76,10 +84,25 @@ class _Refusal(Exception):
         self.answer = (status, {"error": message}, headers)
 
 
+def card_errors(card):
+    """What the Hub has against a card's YAML."""
+    try:
+        metadata = yaml.safe_load(card.split("---\n")[1]) if card.startswith("---\n") else {}
+    except yaml.YAMLError:
+        return ["Invalid YAML in README.md"]
+    license = metadata.get("license", "unknown")
+    if not _LICENSES.fullmatch(license):
+        return ['"license" must be one of [apache-2.0, mit, ..., unknown, other]']
+    patterns = {"license_name": r"[a-z0-9.-]+", "license_link": r"https://\S+|LICENSE(\.md)?"}
+    needed = patterns.items() if license == "other" else ()
+    return [f'"{key}" must match {form}' for key, form in needed if not re.fullmatch(form, metadata.get(key, ""))]
+
+
 class StandInHub:
     def __init__(self):
         self.repos, self.objects = {}, {}
         self.requests, self.uploads, self.faults = [], [], []
+        self.files_per_commit, self.xet = 100, False
         self.lock = threading.RLock()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.hub = self
@@ -121,6 +144,7 @@ class StandInHub:
             "HF_HOME": str(home),
             "HF_HUB_CACHE": str(home / "hub"),
             "HF_ASSETS_CACHE": str(home / "assets"),
+            "HF_XET_CACHE": str(home / "xet"),
             "HF_TOKEN_PATH": str(home / "token"),
             "HF_TOKEN": token or "",
             "HF_HUB_OFFLINE": "0",
@@ -146,6 +170,12 @@ class StandInHub:
         monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
         monkeypatch.setattr(constants, "ENDPOINT", self.endpoint)
         monkeypatch.setattr(hf_api.api, "endpoint", self.endpoint)
+
+    def use_xet(self, monkeypatch):
+        from huggingface_hub import constants
+
+        self.xet = True
+        monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", False)
 
     def _fault_for(self, method, path):
         for fault in self.faults:
@@ -185,6 +215,7 @@ class _Handler(BaseHTTPRequestHandler):
         ("POST", rf"/api/datasets/{_REPO}/tag/(?P<revision>[^/]+)", "tag"),
         ("POST", rf"/api/datasets/{_REPO}/paths-info/(?P<revision>[^/]+)", "paths_info"),
         ("POST", rf"/datasets/{_REPO}\.git/info/lfs/objects/batch", "batch"),
+        ("GET", rf"/api/datasets/{_REPO}/xet-(?P<use>read|write)-token/[^/]+", "xet_token"),
         ("PUT", r"/lfs/(?P<oid>\w+)", "store"),
         ("GET", rf"/api/datasets/{_REPO}(/revision/(?P<revision>[^/]+))?", "info"),
         ("GET", rf"/api/datasets/{_REPO}/tree/(?P<revision>[^/]+)(/(?P<folder>.*))?", "tree"),
@@ -266,7 +297,14 @@ class _Handler(BaseHTTPRequestHandler):
         return 409 if existed else 200, {"url": f"{self.hub.endpoint}/datasets/{repo}"}, {}
 
     def validate(self):
-        return {"errors": [], "warnings": []}
+        errors = card_errors(json.loads(self.body)["content"])
+        return 400 if errors else 200, {"errors": [{"message": each} for each in errors], "warnings": []}, {}
+
+    def xet_token(self, repo, use):
+        (self.writable if use == "write" else self.readable)(repo)
+        grant = {"casUrl": f"{self.hub.endpoint}/xet", "accessToken": self.token, "exp": 2**32}
+        names = ("X-Xet-Cas-Url", "X-Xet-Access-Token", "X-Xet-Token-Expiration")
+        return 200, grant, dict(zip(names, grant.values(), strict=True))
 
     def preupload(self, repo):
         self.writable(repo)
@@ -290,7 +328,10 @@ class _Handler(BaseHTTPRequestHandler):
     def commit(self, repo):
         found = self.writable(repo)
         files = dict(found.files)
-        for line in map(json.loads, self.body.splitlines()):
+        lines = list(map(json.loads, self.body.splitlines()))
+        if len(lines) - 1 > self.hub.files_per_commit:
+            raise _Refusal(400, "Too many files in one commit")
+        for line in lines:
             kind, value = line["key"], line["value"]
             if kind == "header" and value.get("parentCommit", found.head) != found.head:
                 raise _Refusal(412, "A commit has happened since. Please refresh and try again.")
@@ -303,6 +344,13 @@ class _Handler(BaseHTTPRequestHandler):
                 if not gone:
                     raise _Refusal(404, "A file with this name doesn't exist", "EntryNotFound")
                 files = {path: content for path, content in files.items() if path not in gone}
+        card = files.get("README.md", b"")
+        if card != found.files.get("README.md", b""):
+            errors = card_errors(card.decode())
+            if (link := re.search(rb'^license_link: "?(LICENSE[.md]*)', card, re.M)) and link[1].decode() not in files:
+                errors.append("license_link names a file that is not there")
+            if errors:
+                raise _Refusal(400, f"Invalid metadata in README.md: {errors[0]}")
         name = found.commit(files)
         return {"commitOid": name, "commitUrl": f"{self.hub.endpoint}/datasets/{repo}/commit/{name}"}
 
@@ -346,6 +394,9 @@ class _Handler(BaseHTTPRequestHandler):
         content = found.commits[commit][path]
         etag = sha256(content) if path.endswith(_LARGE) else git_sha1(content)
         headers = {"X-Repo-Commit": commit, "ETag": f'"{etag}"'}
+        if self.hub.xet and path.endswith(_LARGE):
+            route = f"{self.hub.endpoint}/api/datasets/{repo}/xet-read-token/{commit}"
+            headers |= {"X-Xet-Hash": etag, "X-Xet-Refresh-Route": route}
         if span := re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", "")):
             start, end = int(span[1]), min(int(span[2] or len(content)), len(content) - 1)
             headers["Content-Range"] = f"bytes {start}-{end}/{len(content)}"

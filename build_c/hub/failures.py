@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from huggingface_hub import errors, get_token
+from huggingface_hub import constants, errors, get_token
 from huggingface_hub.utils import httpx, parse_ratelimit_headers  # type: ignore[attr-defined]
 
 from build_c.console import say
@@ -16,6 +16,9 @@ T = TypeVar("T")
 
 PAUSES = (0.5, 1, 2, 4, 8)  # seconds before each further try
 MAX_RATE_LIMIT_WAIT = 310  # the Hub counts requests in windows of five minutes
+_PASSING_STATUSES = (408, 500, 502, 503, 504)
+_BROKEN_CONNECTION = (httpx.NetworkError, httpx.TimeoutException, httpx.RemoteProtocolError, ConnectionError)
+_XET_STATUS = re.compile(r"HTTP status (?:client|server) error \((\d{3})\b")
 _LOG_IN = "run `hf auth login` or set HF_TOKEN"
 
 
@@ -27,8 +30,8 @@ class HubError(BuildCError):
         self.status = status
 
 
-class OfflineError(HubError):
-    """The Hub cannot be reached at all."""
+class UnavailableError(HubError):
+    """The Hub cannot be reached, or cannot answer for now. This says nothing about the repository."""
 
 
 def ask(repo: str, request: Callable[[], T], *, writing: bool = False, retry: bool = True) -> T:
@@ -55,12 +58,28 @@ def ask(repo: str, request: Callable[[], T], *, writing: bool = False, retry: bo
 
 def _network_cause(error: BaseException) -> BaseException:
     """The client wraps what went wrong in a ValueError or a RuntimeError here and there."""
+    if status := _xet_status(error):
+        response = httpx.Response(status, request=httpx.Request("GET", constants.ENDPOINT))
+        return _XetRefusal(str(error), response=response)
     link: BaseException | None = error
     while link is not None:
         if isinstance(link, httpx.HTTPError | OSError):
             return link
         link = link.__cause__
     return error
+
+
+class _XetRefusal(errors.HfHubHTTPError):
+    """Xet drops the server's own words."""
+
+
+def _xet_status(error: BaseException) -> int | None:
+    """Xet reports a refusal as a ConnectionError or RuntimeError, with the status only in its text."""
+    if isinstance(error, httpx.HTTPError):
+        return None
+    if match := _XET_STATUS.search(str(error)):
+        return int(match[1])
+    return 401 if type(error).__name__ == "XetAuthenticationError" else None
 
 
 def _wait(cause: BaseException, pauses: list[float]) -> float | None:
@@ -73,26 +92,26 @@ def _wait(cause: BaseException, pauses: list[float]) -> float | None:
             limit, after = parse_ratelimit_headers(headers), headers.get("Retry-After", "")
             asked = int(after) if after.isdecimal() else limit.reset_in_seconds if limit else 0
             return max(pauses.pop(0), asked) if asked <= MAX_RATE_LIMIT_WAIT else None
-        return pauses.pop(0) if status in (408, 500, 502, 503, 504) else None
+        return pauses.pop(0) if status in _PASSING_STATUSES else None
     if isinstance(cause, httpx.ConnectError | httpx.ConnectTimeout):
         del pauses[1:]  # someone who is offline should hear so soon
-    passing = (httpx.NetworkError, httpx.TimeoutException, httpx.RemoteProtocolError)
     # The client reports a body of the wrong length as a bare OSError, and an error page as bad JSON.
     garbled = type(cause) is OSError or isinstance(cause, json.JSONDecodeError)
-    return pauses.pop(0) if garbled or isinstance(cause, passing) else None
+    return pauses.pop(0) if garbled or isinstance(cause, _BROKEN_CONNECTION) else None
 
 
 def _explain(cause: BaseException, repo: str, token: str | None, writing: bool) -> HubError:
     if isinstance(cause, errors.OfflineModeIsEnabled):
-        return OfflineError("Cannot reach the Hub while offline: HF_HUB_OFFLINE is set.")
+        return UnavailableError("Cannot reach the Hub while offline: HF_HUB_OFFLINE is set.")
     if isinstance(cause, errors.HfHubHTTPError):
         status = cause.response.status_code
-        return HubError(_refusal(cause, repo, token, writing), status)
+        kind = UnavailableError if status in (408, 429) or status >= 500 else HubError
+        return kind(_refusal(cause, repo, token, writing), status)
     words = _quoted(str(cause), token)
     if isinstance(cause, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
-        return OfflineError(f"Cannot reach the Hub ({words}); you may be offline, or HF_ENDPOINT is wrong.")
-    if isinstance(cause, httpx.NetworkError | httpx.TimeoutException | httpx.RemoteProtocolError):
-        return HubError(f"The connection to the Hub keeps breaking ({words}); run this again to resume.")
+        return UnavailableError(f"Cannot reach the Hub ({words}); you may be offline, or HF_ENDPOINT is wrong.")
+    if isinstance(cause, _BROKEN_CONNECTION):
+        return UnavailableError(f"The connection to the Hub keeps breaking ({words}); run this again to resume.")
     if _is_quota(words):
         return HubError(_over_quota(repo, words))
     return HubError(f"The exchange with the Hub about {repo} failed: {words}.")
@@ -118,7 +137,8 @@ def _refusal(error: errors.HfHubHTTPError, repo: str, token: str | None, writing
         return f"There is no such repository as {repo}, or it is private and you are not logged in; {_LOG_IN}."
     if status == 403:
         need = "write" if writing else "read"
-        return f"No access to {repo}: your token has no permission to {need} there ({words})."
+        or_else = ", or the account's storage is full" if writing and isinstance(error, _XetRefusal) else ""
+        return f"No access to {repo}: your token has no permission to {need} there{or_else} ({words})."
     if isinstance(error, errors.RepositoryNotFoundError):
         return f"There is no such repository as {repo}, or it is private and your account has no access."
     if status >= 500:

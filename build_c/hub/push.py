@@ -9,17 +9,18 @@ from pathlib import Path
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
 from huggingface_hub.utils.tqdm import disable_progress_bars
 
-from build_c.console import progress_bar, say
+from build_c.console import format_size, progress_bar, say
 from build_c.errors import BuildCError, UsageError, some_of
 from build_c.hub.failures import HubError, ask
 from build_c.hub.release import CARD_NAME, DESCRIPTIONS, Release, prepare_release, tag_name
-from build_c.hub.repository import Snapshot, holds, parse_repository, resolve
+from build_c.hub.repository import Snapshot, holds, parse_repository, resolve, validate_card
 from build_c.manifests.dataset import open_dataset
 from build_c.manifests.manifest import MANIFEST_NAME, Manifest, Shard
 from build_c.manifests.verification import verify
 from build_c.suites.catalogue import SUITES
 
-SHARDS_PER_COMMIT = 90  # the Hub advises at most about 100 files
+FILES_PER_COMMIT = 90  # added or removed; the Hub advises at most about 100
+FREE_PRIVATE_STORAGE = 100 * 10**9
 _SHARDS_PER_STEP = 10  # of the progress bar
 _SHARD_PATH = re.compile(r"data/[^/]+/[0-5]/[0-9]{5,9}\.tar")
 
@@ -63,14 +64,21 @@ def push(
     if dry_run:
         return plan
 
-    head = _open_repository(repo, public)
+    head = _find(repo)
+    if head is None or not release.is_current_in(head):
+        validate_card(repo, release.descriptions[CARD_NAME])
+    head = head or _create_repository(repo, public)
+    _check_visibility(head, public)
     tagged = _find(repo, release.tag)
     if tagged:
         _require_same(release, tagged)
-    if not release.is_whole_in(head):
-        _check_replaceable(release, head)
-        with disable_progress_bars():
+    with disable_progress_bars():
+        if not release.is_whole_in(head):
+            _check_replaceable(release, head)
             head = _commit_descriptions(release, _commit_shards(release, head))
+        elif not release.is_current_in(head):
+            say(f"Only the title, licence, authors or description differ; commit {head.commit} keeps the earlier card.")
+            head = _commit_descriptions(release, head)
     if not tagged:
         tagged = _create_tag(head, release.tag)
         _require_same(release, tagged)
@@ -92,17 +100,18 @@ def _find(repo: str, revision: str | None = None) -> Snapshot | None:
         raise
 
 
-def _open_repository(repo: str, public: bool) -> Snapshot:
-    head = _find(repo)
-    if head is None:
-        create = partial(HfApi().create_repo, repo, repo_type="dataset", private=not public, exist_ok=True)
-        ask(repo, create, writing=True)
-        head = resolve(repo)  # `exist_ok` accepts a public repository without a word
+def _create_repository(repo: str, public: bool) -> Snapshot:
+    create = partial(HfApi().create_repo, repo, repo_type="dataset", private=not public, exist_ok=True)
+    ask(repo, create, writing=True)
+    return resolve(repo)  # `exist_ok` accepts a public repository without a word
+
+
+def _check_visibility(head: Snapshot, public: bool) -> None:
+    repo = head.repo
     if not head.private and not public:
         raise BuildCError(f"{repo} is public; add --public to publish there, or name another repository.")
     if head.private and public:
         say(f"{repo} exists and stays private; make it public in its settings on the Hub.")
-    return head
 
 
 def _require_same(release: Release, tagged: Snapshot) -> None:
@@ -142,18 +151,43 @@ def _check_replaceable(release: Release, head: Snapshot) -> None:
 
 
 def _commit_shards(release: Release, head: Snapshot) -> Snapshot:
-    """Send the shards that are not there. The first commit also removes what belongs to another build."""
+    """Send the shards that are not there. What belongs to another build goes before the first is committed."""
     absent = release.absent_from(head)
     right = {shard.path for shard in release.shards} - {shard.path for shard in absent}
-    stale = [p for p in head.files if p in DESCRIPTIONS or (p.startswith("data/") and p not in right)]
+    stale = [path for path in head.files if path.startswith("data/") and path not in right]
+    if not absent:
+        return _remove(head, stale) if stale else head
+    _say_storage(release, head, absent)
     with progress_bar("Uploading", sum(shard.size for shard in absent), "B", delay=1) as bar:
-        for start in range(0, len(absent), SHARDS_PER_COMMIT):
-            batch = absent[start : start + SHARDS_PER_COMMIT]
+        for start in range(0, len(absent), FILES_PER_COMMIT):
+            batch = absent[start : start + FILES_PER_COMMIT]
             additions = _upload(release, head.repo, batch, bar.update)
-            message = f"Add {len(batch)} shards of {release.manifest.digest[:12]}"
-            head, stale = _commit(head, additions, stale, message), []
+            if start == 0:  # only now, so that a push that may not upload leaves the earlier build in place
+                head = _remove(head, stale)
+            head = _commit(head, additions, [], f"Add {len(batch)} shards of {release.manifest.digest[:12]}")
     if damaged := [shard.path for shard in release.absent_from(head)]:
         raise _changed_on_the_way(head, damaged)
+    return head
+
+
+def _say_storage(release: Release, head: Snapshot, absent: Sequence[Shard]) -> None:
+    needed = sum(shard.size for shard in absent)
+    held = sum(file.size for file in head.files.values()) if head.has_shards else 0
+    words = f"Sending {len(absent):,} of {len(release.shards):,} shards, which need up to {format_size(needed)} "
+    words += f"of {'private' if head.private else 'public'} storage"
+    if held:
+        words += f", besides the {format_size(held)} now in {head.repo}, which its history keeps"
+    if head.private and needed + held > FREE_PRIVATE_STORAGE:
+        words += f". That is more than a free account's {format_size(FREE_PRIVATE_STORAGE)}; --manifest-only needs none"
+    say(f"{words}.")
+
+
+def _remove(head: Snapshot, shards: list[str]) -> Snapshot:
+    """The manifest goes in the first commit, so that none has it without all of its shards."""
+    paths = [name for name in reversed(DESCRIPTIONS) if name in head.files] + shards
+    for start in range(0, len(paths), FILES_PER_COMMIT):
+        batch = paths[start : start + FILES_PER_COMMIT]
+        head = _commit(head, [], batch, f"Remove {len(batch)} files of the earlier build")
     return head
 
 
@@ -171,8 +205,7 @@ def _upload(
 
 def _commit_descriptions(release: Release, head: Snapshot) -> Snapshot:
     additions = [CommitOperationAdd(name, content) for name, content in release.descriptions.items()]
-    sizes = release.sizes
-    stale = [p for p in head.files if (p in DESCRIPTIONS or p.startswith("data/")) and p not in sizes]
+    stale = [name for name in DESCRIPTIONS if name in head.files]
     head = _commit(head, additions, stale, f"Publish {release.tag}")
     damaged = [shard.path for shard in release.absent_from(head)]
     damaged += [addition.path_in_repo for addition in additions if not _has(head, addition)]

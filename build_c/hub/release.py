@@ -47,6 +47,10 @@ class Release:
             and snapshot.manifest.digest == self.manifest.digest
         )
 
+    def is_current_in(self, snapshot: Snapshot) -> bool:
+        """Whether it also has this copy's title, licence, authors and description, which lie outside the digest."""
+        return self.is_whole_in(snapshot) and snapshot.manifest.about == self.manifest.about
+
     def _is_in(self, snapshot: Snapshot, shard: Shard) -> bool:
         file = snapshot.files.get(shard.path)
         if file is None or file.size != shard.size:

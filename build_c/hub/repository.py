@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from huggingface_hub import HfApi, RepoFile, parse_hf_uri
+from huggingface_hub import HfApi, RepoFile, get_session, parse_hf_uri
 from huggingface_hub.errors import HfUriError
+from huggingface_hub.utils import build_hf_headers, hf_raise_for_status  # type: ignore[attr-defined]
 from huggingface_hub.utils.tqdm import disable_progress_bars
 
 from build_c.errors import BuildCError, UsageError
@@ -107,3 +108,22 @@ def resolve(repo: str, revision: str | None = None) -> Snapshot:
             raise HubError(f"{repo} has no such revision as {revision!r}.", 404) from None
         raise
     return Snapshot(repo, info.sha or revision or "main", bool(info.private))
+
+
+def validate_card(repo: str, card: bytes) -> None:
+    """Ask now what the Hub would otherwise say at the last commit.
+
+    The client's `DatasetCard.validate` would send its own rewriting of the YAML, not the card.
+    """
+
+    def request() -> None:
+        body = {"content": card.decode(), "repoType": "dataset"}
+        response = get_session().post(f"{HfApi().endpoint}/api/validate-yaml", json=body, headers=build_hf_headers())
+        hf_raise_for_status(response)
+
+    try:
+        ask(repo, request, writing=True)
+    except HubError as error:
+        if error.status != 400:
+            raise
+        raise BuildCError(f"Nothing was pushed, because the dataset's card is not accepted. {error}") from None

@@ -73,6 +73,23 @@ def test_over_quota(hub, built, method, pattern, status, message):
     assert f"over its quota on the Hub ({message})" in sentence(push, built, "org/set")
 
 
+@pytest.mark.parametrize("refused", ["xet-write-token", "^/xet/"])
+@pytest.mark.parametrize(("status", "expected"), [(401, "does not accept your token"), (403, "no permission to write")])
+def test_a_refusal_under_xet_is_no_network_fault_in_a_push(hub, other, monkeypatch, refused, status, expected):
+    hub.use_xet(monkeypatch)
+    for method in ("GET", "POST"):
+        hub.fail(method, refused, status, times=999)
+    assert expected in sentence(push, other, "org/set")
+
+
+@pytest.mark.parametrize(("status", "expected"), [(401, "does not accept your token"), (403, "no permission to read")])
+def test_a_refusal_under_xet_is_no_network_fault_in_a_pull(hub, other, monkeypatch, tmp_path, status, expected):
+    hub.seed("org/set", files_in(other))
+    hub.use_xet(monkeypatch)
+    hub.fail("GET", "^/xet/", status, times=999)
+    assert expected in sentence(pull, "org/set", tmp_path / "out")
+
+
 def test_offline_is_reported_soon(hub, built, tmp_path, pauses):
     hub.close()
     assert "offline" in sentence(push, built, "org/set")

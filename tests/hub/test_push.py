@@ -3,6 +3,8 @@ import json
 import pytest
 from msgspec.structs import replace
 
+import build_c
+from build_c.console import format_size
 from build_c.errors import BuildCError, UsageError
 from build_c.hub import push as push_module
 from build_c.hub.pull import pull
@@ -15,8 +17,9 @@ pytestmark = pytest.mark.usefixtures("pauses")
 
 
 @pytest.fixture(autouse=True)
-def small_batches(monkeypatch):
-    monkeypatch.setattr(push_module, "SHARDS_PER_COMMIT", 4)
+def small_batches(hub, monkeypatch):
+    monkeypatch.setattr(push_module, "FILES_PER_COMMIT", 4)
+    hub.files_per_commit = 6  # the card, the manifest and their companions
 
 
 def assert_never_mixed(repo, *folders):
@@ -147,6 +150,51 @@ def test_another_build_replaces_main_and_the_first_keeps_its_tag(hub, built, oth
     assert_never_mixed(published, built, other)
 
 
+@pytest.mark.parametrize("commits", [0, 1, 3, 5])
+def test_a_replacement_may_be_interrupted_at_any_commit(hub, built, other, published, commits):
+    hub.fail("POST", "/commit/", 400, after=commits)
+    with pytest.raises(BuildCError, match="with 400"):
+        push(other, "org/set")
+    push(other, "org/set")
+    assert shards_of(published.files) == shards_of(files_in(other))
+    assert shards_of(published.commits[published.tags[f"digest-{digest_of(built)}"]]) == shards_of(files_in(built))
+    assert_never_mixed(published, built, other)
+
+
+def test_a_build_with_fewer_variants_only_removes(hub, photos, built, published, tmp_path):
+    options = {"corruptions": "contrast", "severities": 1, "shard_size": 5, "workers": 1}
+    fewer = build_c.build("imagenet", source=photos, out=tmp_path / "fewer", **options)
+    push(fewer, "org/set")
+    assert shards_of(published.files) == shards_of(files_in(fewer))
+    assert not [oid for oid in hub.uploads[15:] if hub.objects[oid] in shards_of(published.files).values()]
+    assert_never_mixed(published, built, fewer)
+
+
+def test_a_push_that_may_not_upload_leaves_the_earlier_build_on_main(hub, other, published):
+    head = published.head
+    hub.fail("POST", "objects/batch", 403, message="Private repository storage limit reached")
+    with pytest.raises(BuildCError, match="quota"):
+        push(other, "org/set")
+    assert published.head == head
+
+
+def test_a_card_that_the_hub_refuses_stops_the_push_before_anything_is_made(hub, built, monkeypatch):
+    monkeypatch.setattr("build_c.hub.release.render_card", lambda *_, **__: "---\nlicense: other\n---\n")
+    with pytest.raises(BuildCError, match=r"Nothing was pushed.*card.*license_name"):
+        push(built, "org/set")
+    assert (hub.repos, hub.uploads) == ({}, [])
+
+
+def test_the_storage_is_said_before_the_first_shard_goes(hub, built, other, capsys, monkeypatch):
+    size, said = sum(map(len, shards_of(files_in(built)).values())), []
+    hub.fail("PUT", "/lfs/", lambda: said.append(capsys.readouterr().err))
+    push(built, "org/set")
+    assert f"Sending 15 of 15 shards, which need up to {format_size(size)} of private storage.\n" in said[0]
+    monkeypatch.setattr(push_module, "FREE_PRIVATE_STORAGE", size)
+    push(other, "org/set")
+    assert "its history keeps. That is more than a free account's" in capsys.readouterr().err
+
+
 def test_another_build_clears_an_unfinished_push(hub, built, other):
     hub.fail("POST", "/commit/", 400, after=2)
     with pytest.raises(BuildCError):
@@ -197,6 +245,7 @@ def test_a_commit_by_someone_else_stops_the_push(hub, built):
 @pytest.mark.parametrize(
     ("method", "pattern"),
     [
+        ("POST", "validate-yaml"),
         ("POST", "repos/create"),
         ("GET", "datasets/org/set$"),
         ("GET", "/tree/"),
