@@ -87,7 +87,7 @@ class _Refusal(Exception):
 def card_errors(card):
     """What the Hub has against a card's YAML."""
     try:
-        metadata = yaml.safe_load(card.split("---\n")[1]) if card.startswith("---\n") else {}
+        metadata = yaml.load(card.split("---\n")[1], yaml.CSafeLoader) if card.startswith("---\n") else {}
     except yaml.YAMLError:
         return ["Invalid YAML in README.md"]
     license = metadata.get("license", "unknown")

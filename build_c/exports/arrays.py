@@ -1,60 +1,63 @@
-"""The .npy layouts of CIFAR-C and MNIST-C."""
+"""The .npy layouts."""
 
-import io
-from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 from build_c.console import say
+from build_c.errors import some_of
+from build_c.exports.writing import Reader
+from build_c.files import naming
 from build_c.manifests.dataset import Dataset
-from build_c.manifests.shards import StoredSample
+from build_c.manifests.pixels import sample_pixels
 from build_c.recipes.catalogue import known_recipe
+from build_c.suites.layouts import ArrayFolders, StackedArrays
 from build_c.variants import CLEAN, SEVERITIES, Variant
 
-Reader = Callable[[Variant], Iterable[StoredSample]]
 
-
-def write_cifar(dataset: Dataset, read: Reader, out: Path) -> None:
+def write_stacked_arrays(_layout: StackedArrays, dataset: Dataset, read: Reader, out: Path) -> None:
     stacks = dataset.variants_by_corruption
     for name, variants in stacks.items():
-        shape = (len(variants) * dataset.manifest.source.samples, 32, 32, 3)
-        with (out / f"{name}.npy").open("xb") as file:
-            np.lib.format.write_array_header_1_0(file, {"descr": "|u1", "fortran_order": False, "shape": shape})
+        path = out / f"{name}.npy"
+        with naming(path), path.open("xb") as file:
             for variant in variants:
-                images, labels = _in_source_order(dataset, read(variant), shape[1:])
+                images, labels = _in_source_order(dataset, read, variant)
+                if variant == variants[0]:
+                    shape = (len(variants) * len(images), *images.shape[1:])
+                    header = {"descr": "|u1", "fortran_order": False, "shape": shape}
+                    np.lib.format.write_array_header_1_0(file, header)
+                if images.shape[1:] != shape[1:]:
+                    raise ValueError(images.shape)
                 file.write(images.data)
-    deepest = max(map(len, stacks.values()))
-    np.save(out / "labels.npy", np.tile(labels, deepest).astype(np.uint8))
-    if deepest < len(SEVERITIES):
-        say("The arrays stack only the severities that this dataset holds; the release's stack all five.")
+    smallest = np.min_scalar_type(max(len(dataset.manifest.classes) - 1, 0))
+    np.save(out / "labels.npy", np.tile(labels, max(map(len, stacks.values()))).astype(smallest))
+    short = [
+        f"{name}.npy has {','.join(str(each.severity) for each in variants)}"
+        for name, variants in stacks.items()
+        if variants != [CLEAN] and len(variants) < len(SEVERITIES)
+    ]
+    if short:
+        say(f"The release's arrays stack all five severities, and these only the ones held: {some_of(short, 3)}.")
 
 
-def write_mnist(dataset: Dataset, read: Reader, out: Path) -> None:
-    split = dataset.manifest.settings.split or "test"
+def write_array_folders(layout: ArrayFolders, dataset: Dataset, read: Reader, out: Path) -> None:
+    manifest = dataset.manifest
+    split = manifest.settings.split or "test"
+    recipe = known_recipe(manifest.settings.recipe, manifest.data_version)
     for variant in dataset.variants:
-        recipe = known_recipe(dataset.manifest.settings.recipe, dataset.manifest.data_version)
-        entry = recipe.by_name.get(variant.corruption) if recipe else None
-        published = entry and entry.default_severities == (variant.severity,)
+        declared = recipe.by_name.get(variant.corruption) if recipe else None
+        published = declared and declared.default_severities == (variant.severity,)
         name = variant.corruption if published else f"{variant.corruption}_{variant.severity}"
-        folder = out / ("identity" if variant == CLEAN else name)
+        folder = out / (layout.clean_name if variant == CLEAN else name)
         folder.mkdir()
-        images, labels = _in_source_order(dataset, read(variant), (28, 28, 1))
+        images, labels = _in_source_order(dataset, read, variant)
         np.save(folder / f"{split}_images.npy", images)
         np.save(folder / f"{split}_labels.npy", labels)
 
 
-def _in_source_order(
-    dataset: Dataset, samples: Iterable[StoredSample], shape: tuple[int, ...]
-) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
-    ordered = sorted(samples, key=lambda sample: int(sample.key))
-    images = np.empty((len(ordered), *shape), np.uint8)
-    for pixels, sample in zip(images, ordered, strict=True):
-        content = sample.members[dataset.manifest.settings.extension]
-        image = Image.open(io.BytesIO(content), formats=("PNG", "JPEG"))
-        if image.size != shape[:2]:
-            raise ValueError(image.size)
-        pixels[:] = np.asarray(image).reshape(shape)
+def _in_source_order(dataset: Dataset, read: Reader, variant: Variant) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+    """Samples × height × width × channels, and the labels."""
+    ordered = sorted(read(variant), key=lambda sample: int(sample.key))
+    images = np.stack([np.atleast_3d(sample_pixels(dataset.manifest.settings, variant, each)) for each in ordered])
     return images, np.array([sample.label for sample in ordered], np.int64)

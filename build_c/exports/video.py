@@ -1,6 +1,5 @@
-"""ImageNet-P's sequences as H.264 video, with the release's encoder settings."""
+"""Sequences as H.264 video, with the encoder settings of ImageNet-P's release."""
 
-import io
 import shutil
 import subprocess
 from collections.abc import Iterator
@@ -9,37 +8,38 @@ from itertools import islice
 from pathlib import Path
 
 import loky
-from PIL import Image
 
 from build_c.errors import BuildCError
+from build_c.manifests.manifest import Settings
+from build_c.manifests.pixels import sample_pixels
 from build_c.manifests.shards import StoredSample
-
-_SIZE = (224, 224)
+from build_c.variants import Variant
 
 
 def find_ffmpeg() -> str:
     if not (ffmpeg := shutil.which("ffmpeg")):
-        raise BuildCError("ImageNet-P's release is MP4 video: install ffmpeg, with libx264, to export it.")
+        raise BuildCError("Sequences are exported as MP4 video: install ffmpeg, with libx264.")
     return ffmpeg
 
 
-def write_videos(videos: Iterator[tuple[Path, StoredSample]], frames: tuple[str, ...], *, noise: bool) -> None:
-    # The release was made from PNG frames, for which ffmpeg keeps the colour at full resolution.
-    command = [
-        *(find_ffmpeg(), "-v", "error", "-n", "-f", "rawvideo", "-pix_fmt", "rgb24", "-s", "224x224"),
-        *("-framerate", "1", "-i", "pipe:", "-c:v", "libx264", "-preset", "veryslow", "-pix_fmt", "yuv444p"),
-        *(("-tune", "grain") if noise else ("-crf", "20")),
-        *("-threads", "1"),
-    ]
+def write_videos(
+    videos: Iterator[tuple[Path, StoredSample]], settings: Settings, variant: Variant, *, grainy: bool
+) -> None:
+    ffmpeg = find_ffmpeg()
 
     def write(video: tuple[Path, StoredSample]) -> None:
         path, sample = video
-        images = [Image.open(io.BytesIO(sample.members[frame]), formats=("JPEG", "PNG")) for frame in frames]
-        if any(image.size != _SIZE for image in images):
-            raise ValueError(sample.key)
-        pixels = b"".join(image.convert("RGB").tobytes() for image in images)
+        frames = sample_pixels(settings, variant, sample)
+        _, height, width, _ = frames.shape
+        # The release was made from PNG frames, for which ffmpeg keeps the colour at full resolution.
+        command = [
+            *(ffmpeg, "-v", "error", "-n", "-f", "rawvideo", "-pix_fmt", "rgb24", "-s", f"{width}x{height}"),
+            *("-framerate", "1", "-i", "pipe:", "-c:v", "libx264", "-preset", "veryslow", "-pix_fmt", "yuv444p"),
+            *(("-tune", "grain") if grainy else ("-crf", "20")),
+            *("-threads", "1", f"file:{path.absolute()}"),
+        ]
         path.parent.mkdir(parents=True, exist_ok=True)
-        done = subprocess.run([*command, f"file:{path.absolute()}"], input=pixels, capture_output=True)
+        done = subprocess.run(command, input=frames.tobytes(), capture_output=True)
         if done.returncode:
             cause = done.stderr.decode(errors="replace").strip().partition("\n")[0]
             raise BuildCError(f"ffmpeg could not write {path.name}: {cause or 'it was stopped'}.")

@@ -20,7 +20,7 @@ from build_c.manifests.verification import damaged_shards
 
 @dataclass(frozen=True)
 class CachedRepository:
-    """`snapshot` is the reason instead, if the Hub is unavailable. Files appear by renaming, so processes may share them."""
+    """`snapshot` is the error if the Hub is unavailable. Files appear by renaming, so processes may share them."""
 
     dataset: Dataset
     snapshot: Snapshot | UnavailableError

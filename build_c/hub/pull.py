@@ -5,7 +5,7 @@ import json
 import re
 import shutil
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from build_c.cards import refresh_card
@@ -58,13 +58,13 @@ def pull(
             f"{snapshot.repo} has the digest {manifest.digest} at this revision, not {pinned}; "
             "an earlier build is at --revision digest-<its whole digest>."
         )
-    wanted = choose_among(
-        known_recipe(manifest.settings.recipe, manifest.data_version), manifest.variants, corruptions, severities
-    )
+    recipe = known_recipe(manifest.settings.recipe, manifest.data_version)
+    wanted = choose_among(recipe, manifest.variants, corruptions, severities)
     whole = Dataset(root, manifest, manifest.variants)
     with claimed(root) as work:
         resuming = _is_resuming(root, manifest)
-        held = _held_variants(whole)
+        earlier = _earlier_copy(whole)
+        held = earlier.variants if earlier else ()
         kept = {*wanted, *held, *(variant for variant in whole.variants if _is_on_disk(whole, variant))}
         dataset = Dataset(root, manifest, tuple(variant for variant in whole.variants if variant in kept))
         for abandoned in work.glob("incoming-*"):
@@ -75,7 +75,7 @@ def pull(
         download_shards(snapshot, needed, root, work)
         if resuming:
             _drop_unfinished_variants(dataset)
-        refresh_card(dataset, Dataset(root, manifest, held) if held else None)
+        refresh_card(dataset, earlier)
         dataset.write_manifest()
         (root / UNFINISHED_MARKER).unlink()
     variants, size = list(map(str, dataset.variants)), sum(shard.size for shard in needed)
@@ -99,11 +99,11 @@ def _is_resuming(root: Path, manifest: Manifest) -> bool:
     raise UsageError(f"{root} holds another, unfinished job; finish that one or choose another --out.")
 
 
-def _held_variants(whole: Dataset) -> tuple[Variant, ...]:
+def _earlier_copy(whole: Dataset) -> Dataset | None:
     """What an earlier pull or build of the same dataset left in the folder."""
     root = whole.root
     if not (root / MANIFEST_NAME).exists():
-        return ()
+        return None
     try:
         present = open_dataset(root)
     except BuildCError:
@@ -111,13 +111,13 @@ def _held_variants(whole: Dataset) -> tuple[Variant, ...]:
         if not (checksums.is_file() and fingerprint.encode() in checksums.read_bytes()):
             raise
         # It is this dataset, with a damaged manifest or selection that will be written anew.
-        return tuple(variant for variant in whole.variants if (root / "data" / str(variant)).is_dir())
+        return replace(whole, variants=tuple(each for each in whole.variants if (root / "data" / str(each)).is_dir()))
     if present.manifest.digest != whole.manifest.digest:
         raise UsageError(
             f"{root} holds a different dataset (digest {present.manifest.digest[:12]}, "
             f"not {whole.manifest.digest[:12]}); choose another --out."
         )
-    return present.variants
+    return present
 
 
 def _is_on_disk(dataset: Dataset, variant: Variant) -> bool:

@@ -12,7 +12,15 @@ from huggingface_hub.utils.tqdm import disable_progress_bars
 from build_c.console import format_size, progress_bar, say
 from build_c.errors import BuildCError, UsageError, some_of
 from build_c.hub.failures import HubError, ask
-from build_c.hub.release import CARD_NAME, DESCRIPTIONS, Release, prepare_release, tag_name
+from build_c.hub.release import (
+    CARD_NAME,
+    DESCRIPTIONS,
+    LICENSE_NAME,
+    Release,
+    descriptions_in,
+    prepare_release,
+    tag_name,
+)
 from build_c.hub.repository import Snapshot, holds, parse_repository, resolve, validate_card
 from build_c.manifests.dataset import open_dataset
 from build_c.manifests.manifest import MANIFEST_NAME, Manifest, Shard
@@ -51,6 +59,9 @@ def push(
     if revision not in (None, "main"):
         raise UsageError(f"push writes to the main branch, not {revision!r}; name the repository alone.")
     dataset = open_dataset(folder)
+    if dataset.is_manifest_only and not manifest_only:
+        say(f"{dataset.root} holds no images, so only its card and manifest are published.")
+        manifest_only = True
     if public and not manifest_only and not accept_imagenet_terms and _is_from_imagenet(dataset.manifest):
         raise UsageError(
             "ImageNet's terms allow only non-commercial research and education, and sharing only with people "
@@ -184,7 +195,7 @@ def _say_storage(release: Release, head: Snapshot, absent: Sequence[Shard]) -> N
 
 def _remove(head: Snapshot, shards: list[str]) -> Snapshot:
     """The manifest goes in the first commit, so that none has it without all of its shards."""
-    paths = [name for name in reversed(DESCRIPTIONS) if name in head.files] + shards
+    paths = descriptions_in(head) + shards
     for start in range(0, len(paths), FILES_PER_COMMIT):
         batch = paths[start : start + FILES_PER_COMMIT]
         head = _commit(head, [], batch, f"Remove {len(batch)} files of the earlier build")
@@ -204,8 +215,11 @@ def _upload(
 
 
 def _commit_descriptions(release: Release, head: Snapshot) -> Snapshot:
-    additions = [CommitOperationAdd(name, content) for name, content in release.descriptions.items()]
-    stale = [name for name in DESCRIPTIONS if name in head.files]
+    contents, stale = dict(release.descriptions), descriptions_in(head)
+    if LICENSE_NAME in head.files and LICENSE_NAME not in stale:
+        contents.pop(LICENSE_NAME, None)
+        say(f"Keeping the {LICENSE_NAME} file that {head.repo} has.")
+    additions = [CommitOperationAdd(name, content) for name, content in contents.items()]
     head = _commit(head, additions, stale, f"Publish {release.tag}")
     damaged = [shard.path for shard in release.absent_from(head)]
     damaged += [addition.path_in_repo for addition in additions if not _has(head, addition)]

@@ -4,15 +4,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from build_c.cards import CARD_FILES
+from build_c.cards.about import license_metadata
 from build_c.cards.card import render_card
 from build_c.errors import BuildCError, UsageError
 from build_c.hub.repository import Snapshot, holds
 from build_c.manifests.dataset import CHECKSUMS_NAME, SELECTION_NAME, Dataset
-from build_c.manifests.manifest import MANIFEST_NAME, Manifest, Shard
+from build_c.manifests.manifest import MANIFEST_NAME, About, Manifest, Shard
 
 MAX_FILES, MAX_FILES_IN_A_FOLDER = 100_000, 10_000  # the Hub's limits
 CARD_NAME, *_CARD_COMPANIONS = CARD_FILES
 DESCRIPTIONS = (*CARD_FILES, CHECKSUMS_NAME, SELECTION_NAME, MANIFEST_NAME)
+LICENSE_NAME = "LICENSE"
 
 
 @dataclass(frozen=True)
@@ -65,10 +67,24 @@ def tag_name(manifest: Manifest, *, with_shards: bool) -> str:
     return f"{'digest' if with_shards else 'manifest'}-{manifest.digest}"
 
 
+def license_file(about: About) -> bytes:
+    return "\n\n".join(filter(None, (about.license, about.terms))).encode() + b"\n"
+
+
+def descriptions_in(snapshot: Snapshot) -> list[str]:
+    """Those that a push wrote, the manifest first. A licence file that someone wrote or edited is not among them."""
+    names = [name for name in reversed(DESCRIPTIONS) if name in snapshot.files]
+    file = snapshot.files.get(LICENSE_NAME)
+    is_ours = file and MANIFEST_NAME in names and holds(file, license_file(snapshot.manifest.about))
+    return [*names, LICENSE_NAME] if is_ours else names
+
+
 def prepare_release(dataset: Dataset, repo: str, *, manifest_only: bool) -> Release:
     manifest, root = dataset.manifest, dataset.root
     card = render_card(Dataset(root, manifest, manifest.variants), repo=repo, manifest_only=manifest_only)
     descriptions, encoded = {CARD_NAME: card.encode()}, manifest.encode()
+    if license_metadata(manifest.about.license).get("license_link") == LICENSE_NAME:
+        descriptions[LICENSE_NAME] = license_file(manifest.about)
     if manifest_only:
         return Release(root, manifest, (), descriptions | {MANIFEST_NAME: encoded})
     if dataset.is_partial_copy:

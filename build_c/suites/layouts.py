@@ -13,7 +13,9 @@ class ImageFolders:
 
 @dataclass(frozen=True)
 class Videos(ImageFolders):
-    """An MP4 file for each sequence, and the clean images in folders."""
+    """An MP4 file for each sequence, and the clean images in folders. `grainy` ones are encoded to keep their noise."""
+
+    grainy: tuple[str, ...] = ("gaussian_noise", "shot_noise", "speckle_noise")
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,8 @@ class StackedArrays:
 @dataclass(frozen=True)
 class ArrayFolders:
     """`<corruption>/<split>_images.npy` and `<split>_labels.npy`."""
+
+    clean_name: str = "identity"
 
 
 @dataclass(frozen=True)

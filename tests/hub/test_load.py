@@ -62,6 +62,7 @@ def test_ranks_share_the_samples_exactly(built, world_size):
     assert max(map(len, shares)) - min(map(len, shares)) <= 1
 
 
+@pytest.mark.torch
 @pytest.mark.filterwarnings("ignore:This DataLoader will create")
 @pytest.mark.parametrize(("start", "workers", "world_size"), [("fork", 4, 2), ("spawn", 2, 1)])
 def test_dataloader_workers_yield_every_sample_once(built, start, workers, world_size):

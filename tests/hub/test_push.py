@@ -38,7 +38,7 @@ def test_push_is_private_batched_tagged_and_ends_with_the_manifest(hub, built):
     assert repo.private
     assert repo.tags == {f"digest-{digest_of(built)}": repo.head}
     assert pushed.commit == repo.head
-    assert set(repo.files) == {*local, ".gitattributes"}
+    assert set(repo.files) == {*local, ".gitattributes", "LICENSE"}
     assert all(repo.files[path] == content for path, content in local.items() if path != "README.md")
     assert b"org/set" in repo.files["README.md"]
     assert [len(shards_of(files)) for files in repo.commits.values()] == [0, 4, 8, 12, 15, 15]
@@ -104,7 +104,7 @@ def test_public_imagenet_needs_the_terms_accepted_whatever_the_manifest_says_of_
 def test_manifest_only_publishes_no_image(hub, built):
     push(built, "org/set", public=True, manifest_only=True)
     repo = hub.repos["org/set"]
-    assert set(repo.files) == {".gitattributes", "README.md", "manifest.json"}
+    assert set(repo.files) == {".gitattributes", "LICENSE", "README.md", "manifest.json"}
     assert b"build-c reproduce org/set" in repo.files["README.md"]
     assert repo.tags == {f"manifest-{digest_of(built)}": repo.head}
     assert not hub.uploads

@@ -29,7 +29,12 @@ def _datasets_stays_on_loopback(hub, monkeypatch, tmp_path):
 
 @pytest.mark.parametrize(
     ("library", "call"),
-    [("datasets", "load_dataset("), ("webdataset", "WebDataset("), ("build_c", ".load("), ("timm", "wds/")],
+    [
+        ("datasets", "load_dataset("),
+        ("webdataset", "WebDataset("),
+        ("build_c", ".load("),
+        pytest.param("timm", "wds/", marks=pytest.mark.torch),
+    ],
 )
 def test_the_pushed_cards_snippets_run(built, published, monkeypatch, tmp_path, library, call):
     pytest.importorskip(library)

@@ -4,6 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
+from pycocotools.coco import COCO
 
 import build_c
 from build_c.errors import BuildCError, UsageError
@@ -11,7 +12,7 @@ from build_c.exports.export import export
 from build_c.manifests.dataset import open_dataset
 from build_c.manifests.shards import read_shard
 from tests.sources.forms import DOT, encoded, npy, write
-from tests.support import photo, run_cli, write_photos
+from tests.support import WORDNET_IDS, photo, run_cli, write_photos
 
 
 def files_in(folder):
@@ -25,8 +26,9 @@ def exported(suite, files, tmp_path, **options):
 
 
 def test_imagenet_files_are_the_stored_bytes(built, tmp_path):
+    (tmp_path / "Thumbs.db").touch()
     assert run_cli("export", built, "--out", tmp_path).returncode == 0
-    assert files_in(tmp_path) == {
+    assert files_in(tmp_path) == {"Thumbs.db": b""} | {
         f"{shard.variant}/{sample.key}.JPEG": sample.members["jpg"]
         for shard in open_dataset(built).shards
         for sample in read_shard(built, shard)
@@ -44,6 +46,31 @@ def test_a_partial_copy_is_exported_and_a_damaged_one_leaves_nothing(built, tmp_
     with pytest.raises(BuildCError, match="cut"):
         export(dataset.root, tmp_path / "second")
     assert not (tmp_path / "second").exists()
+
+
+def test_robustbenchs_way_of_loading_a_subset_gives_imagenets_labels(built, tmp_path, capsys):
+    export(built, tmp_path)
+    for variant in open_dataset(built).variants:
+        found = sorted(path.name for path in (tmp_path / str(variant)).iterdir() if path.is_dir())
+        assert {name: found.index(name) for name in WORDNET_IDS} == WORDNET_IDS
+    assert "997 of 1,000 classes have no image" in capsys.readouterr().err
+
+
+@pytest.mark.torch
+def test_torchvision_gives_the_right_labels_or_stops(built, tmp_path):
+    datasets = pytest.importorskip("torchvision.datasets")
+    export(built, tmp_path)
+    assert set(datasets.ImageFolder(tmp_path / "contrast/3", allow_empty=True).targets) == set(WORDNET_IDS.values())
+    with pytest.raises(FileNotFoundError):
+        datasets.ImageFolder(tmp_path / "contrast/3")
+
+
+def test_labels_that_sorted_folders_would_not_give_are_written_down(tmp_path, capsys):
+    out = exported("folder", {"2/a.png": DOT, "10/b.png": DOT}, tmp_path, corruptions="contrast:1")
+    labels = json.loads((out / "labels.json").read_bytes())["labels"]
+    assert list(labels) == ["10/b.jpg", "2/a.jpg"] == sorted(files_in(out / "contrast/1"))
+    assert labels == {f"{key}.jpg": label for key, _, label in build_c.load(tmp_path / "built", "clean")}
+    assert "read labels.json" in capsys.readouterr().err
 
 
 def test_cifar_stacks_severities_in_source_order(tmp_path):
@@ -67,12 +94,15 @@ def test_coco(tmp_path):
     coco = {
         "categories": [{"id": 1}],
         "images": [{"id": 5, "file_name": "5.jpg", "width": 40, "height": 30}],
-        "annotations": [{"id": 1, "image_id": 5, "bbox": [0.5, 1, 2, 3]}],
+        "annotations": [{"id": 1, "image_id": 5, "category_id": 1, "bbox": [0.5, 1, 2, 3]}],
     }
     files = {"5.jpg": encoded(photo(30, 40), "JPEG"), "a.json": coco}
     out = exported("coco", files, tmp_path, annotations=tmp_path / "in/a.json", corruptions="contrast:2")
     assert files_in(out).keys() == {"annotations.json", "clean/0/5.jpg", "contrast/2/5.jpg"}
     assert json.loads((out / "annotations.json").read_bytes()) == coco
+    reader = COCO(out / "annotations.json")  # as mmdetection reads it
+    assert (out / "contrast/2" / reader.loadImgs(5)[0]["file_name"]).is_file()
+    assert reader.getAnnIds(5) == [1]
 
 
 def test_own_names_come_back(tmp_path):

@@ -1,0 +1,81 @@
+"""What lies outside the digest, and datasets that are not a whole build of a known recipe."""
+
+import pytest
+from huggingface_hub import DatasetCard
+from msgspec.structs import replace
+
+import build_c
+from build_c.errors import BuildCError
+from build_c.hub.pull import pull
+from build_c.hub.push import push
+from build_c.manifests.dataset import open_dataset
+from tests.hub.copies import digest_of, files_in, shards_of
+
+
+@pytest.fixture
+def build(photos, tmp_path):
+    options = {"source": photos, "corruptions": "contrast", "severities": 1, "limit": 2, "workers": 1}
+    return lambda out="mine", **more: build_c.build("folder", out=tmp_path / out, **options, **more)
+
+
+def metadata(repo):
+    return DatasetCard(repo.files["README.md"].decode()).data
+
+
+def test_new_words_reach_the_hub_and_its_copies_and_move_no_tag(hub, build, tmp_path):
+    first = push(build(title="Draft", license="Lab terms: v1"), "org/set")
+    repo, copy = hub.repos["org/set"], tmp_path / "copy"
+    assert (metadata(repo).license, metadata(repo).license_name) == ("other", "lab-terms-v1")
+    assert repo.files[metadata(repo).license_link].startswith(b"Lab terms: v1\n")
+    pull("org/set", copy)
+    commits, uploads = len(repo.commits), len(hub.uploads)
+
+    (tmp_path / "about.md").write_text("Moths at night.")
+    mine = build(title="Moths: -C", license="CC-BY-4.0", author=["A. Author"], description=tmp_path / "about.md")
+    assert push(mine, "org/set").tag == first.tag
+    assert (repo.tags, len(repo.commits), len(hub.uploads)) == ({first.tag: first.commit}, commits + 1, uploads)
+    assert (metadata(repo).pretty_name, metadata(repo).license) == ("Moths: -C", "cc-by-4.0")
+    assert "LICENSE" not in repo.files
+
+    assert pull("org/set", copy).shards == 0
+    assert files_in(copy) == files_in(mine)
+    about = open_dataset(copy).manifest.about
+    assert (about.title, about.authors, about.description) == ("Moths: -C", ("A. Author",), "Moths at night.")
+    push(copy, "org/set")
+    assert len(repo.commits) == commits + 1
+
+
+def test_a_licence_file_is_replaced_only_while_it_is_ours(hub, build):
+    push(build(license="First terms"), "org/set")
+    push(build("reseeded", license="Second terms", seed=1), "org/set")
+    assert hub.repos["org/set"].files["LICENSE"].startswith(b"Second terms\n")
+    hub.seed("org/set", {"LICENSE": b"The whole text"})
+    push(build(license="Third terms"), "org/set")
+    assert hub.repos["org/set"].files["LICENSE"] == b"The whole text"
+
+
+def test_a_manifest_only_build_is_pushed_as_one(hub, build, tmp_path):
+    pushed = push(build(manifest_only=True), "org/set")
+    assert pushed.tag == f"manifest-{digest_of(build('whole'))}"
+    assert set(hub.repos["org/set"].files) == {".gitattributes", "LICENSE", "README.md", "manifest.json"}
+    with pytest.raises(BuildCError, match="build-c reproduce org/set"):
+        pull("org/set", tmp_path / "copy")
+
+    push(tmp_path / "whole", "org/set")
+    pull("org/set", tmp_path / "mine")
+    assert files_in(tmp_path / "mine") == files_in(tmp_path / "whole")
+
+
+def test_an_unknown_suite_and_recipe_are_pulled_loaded_and_pushed_on(hub, built, tmp_path):
+    manifest = open_dataset(built).manifest
+    settings = replace(manifest.settings, suite="later", recipe="later", resize="later")
+    later = replace(manifest, settings=settings, data_version=7).sealed()
+    hub.seed("org/set", shards_of(files_in(built)) | {"manifest.json": later.encode()})
+    assert pull("org/set", tmp_path / "copy", corruptions="contrast", severities=3).variants == [
+        "clean/0",
+        "contrast/3",
+    ]
+    assert build_c.verify(tmp_path / "copy").digest == later.digest
+    assert len(list(build_c.load("org/set", "gaussian_noise", 1))) == 12
+    pull("org/set", tmp_path / "copy")
+    assert push(tmp_path / "copy", "org/again").digest == later.digest
