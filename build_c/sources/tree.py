@@ -18,6 +18,7 @@ from build_c.manifests.dataset import CHECKSUMS_NAME, WORK_FOLDER
 from build_c.manifests.manifest import MANIFEST_NAME
 from build_c.manifests.shards import MAX_MEMBER_BYTES
 from build_c.sources.locations import TOO_LARGE, File, Span, Spool, Stored, Zipped
+from build_c.sources.outline import Outline
 from build_c.sources.splits import Preference, unwanted_folders
 
 Tree = dict[str, Stored]
@@ -96,14 +97,32 @@ def reading(name: object) -> Iterator[None]:
         raise BuildCError(f"{name} is cut or damaged ({cause}).") from error
 
 
-def unpack(path: str, spool: Spool) -> Tree:
+def unpack(path: str, spool: Spool, outline: Outline | None = None) -> Tree:
     """List an archive. Only what cannot be read in place is copied to the spool."""
-    tree: Tree = {}
+    return dict(archive_members(path, spool, outline=outline))
+
+
+def archive_members(
+    path: str, spool: Spool, *, hard_links: bool = True, outline: Outline | None = None
+) -> Iterator[tuple[str, Stored]]:
+    """Each file as it is met. Without `hard_links`, which are then refused, no earlier one is remembered."""
     with reading(path):
-        for name, location in _zip_members(path) if path.lower().endswith(".zip") else _tar_members(path, spool):
-            if (name := relative(name)) and not is_hidden(name):
-                tree[name] = location
-    return tree
+        zipped = path.lower().endswith(".zip")
+        for given, location in _zip_members(path) if zipped else _tar_members(path, spool, hard_links):
+            name, is_folder = relative(given), given.endswith("/")
+            if name and location and not is_hidden(name):
+                yield name, location
+            if outline and name:
+                folder = name if is_folder else name.rpartition("/")[0]
+                if folder and not is_hidden(folder):
+                    outline.folders.add(folder)
+                if _is_hidden_image(name) or not (location or is_folder or is_hidden(name)):
+                    outline.passed_over.append(name)
+
+
+def _is_hidden_image(name: str) -> bool:
+    """`._a.jpg` is no image, but macOS's notes on one."""
+    return is_image(name) and base_name(name).startswith(".") and not base_name(name).startswith("._")
 
 
 def relative(name: str) -> str:
@@ -115,11 +134,12 @@ def check_size(name: str, size: int, archive: str) -> None:
         raise BuildCError(f"{name} in {archive} is {TOO_LARGE}.")
 
 
-def _zip_members(path: str) -> Iterator[tuple[str, Stored]]:
+def _zip_members(path: str) -> Iterator[tuple[str, Stored | None]]:
     with zipfile.ZipFile(path) as archive:
         for member in archive.infolist():
             name = _zip_name(member)
             if name.endswith("/"):
+                yield name, None
                 continue
             check_size(name, max(member.file_size, member.compress_size), path)
             if member.flag_bits & 1:
@@ -149,7 +169,7 @@ class _BoundedHeader(tarfile.TarInfo):
         return super()._proc_member(archive)  # type: ignore[misc, no-any-return]
 
 
-def _tar_members(path: str, spool: Spool) -> Iterator[tuple[str, Stored]]:
+def _tar_members(path: str, spool: Spool, hard_links: bool) -> Iterator[tuple[str, Stored | None]]:
     held: dict[str, Stored] = {}
     with (
         Path(path).open("rb") as file,
@@ -162,14 +182,18 @@ def _tar_members(path: str, spool: Spool) -> Iterator[tuple[str, Stored]]:
             bar.update(max(0, file.tell() - bar.n))
             name = member.name
             check_size(name, member.size, path)
+            location: Stored | None = None
             if member.islnk() and member.linkname in held:
-                held[name] = held[member.linkname]
-            elif member.issym() and is_image(name):
-                raise UsageError(f"{name} in {path} is only a link; make the archive with `tar -h`.")
+                location = held[member.linkname]
+            elif (member.issym() and is_image(name)) or (member.islnk() and not hard_links):
+                raise UsageError(f"{name} in {path} is only a link; make the archive with `tar -h --hard-dereference`.")
             elif member.isfile() and stream is file and not member.issparse():
-                held[name] = Span(path, member.offset_data, member.size, name, path)
+                location = Span(path, member.offset_data, member.size, name, path)
             elif member.isfile() and (content := archive.extractfile(member)):
-                held[name] = spool.add(content.read(), name, path)
+                location = spool.add(content.read(), name, path)
+            if hard_links and location:
+                held[name] = location
+            yield f"{name}/" if member.isdir() else name, location
         # `tarfile` takes a cut or garbled header for the end, which would lose the rest without a word.
         if stream is file:
             file.seek(archive.offset)
@@ -177,4 +201,3 @@ def _tar_members(path: str, spool: Spool) -> Iterator[tuple[str, Stored]]:
             raise tarfile.ReadError("it has no end mark")
         while stream is not file and stream.read(1 << 20):  # the checksum comes last
             pass
-    yield from held.items()
