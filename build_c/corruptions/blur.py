@@ -6,17 +6,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from build_c.corruptions.filters import disk, gauss, streak
-from build_c.corruptions.jit import Bytes, at, kernel, to_bytes
+from build_c.corruptions.jit import Bytes, at, kernel
 from build_c.corruptions.resampling import zoom_mean
 from build_c.corruptions.stream import Draws
 
 
 def gaussian_blur(image: Bytes, draws: Draws, nearest: bool, *, sigma: float) -> Bytes:
-    return to_bytes(gauss(image, sigma), nearest)
+    return gauss(image, sigma, nearest=nearest)
 
 
 def defocus_blur(image: Bytes, draws: Draws, nearest: bool, *, radius: float, alias_sigma: float) -> Bytes:
-    return to_bytes(disk(image, radius, alias_sigma), nearest)
+    return disk(image, radius, alias_sigma, nearest)
 
 
 def motion_blur(image: Bytes, draws: Draws, nearest: bool, *, radius: int, sigma: float) -> Bytes:
@@ -24,36 +24,44 @@ def motion_blur(image: Bytes, draws: Draws, nearest: bool, *, radius: int, sigma
 
 
 @lru_cache(maxsize=32)
-def _zoom_factors(step: float, layers: int) -> tuple[float, ...]:
+def zoom_factors(step: float, layers: int) -> tuple[float, ...]:
     return tuple(1 + layer * ((1 + step) - 1) for layer in range(1, layers))
 
 
 def zoom_blur(image: Bytes, draws: Draws, nearest: bool, *, step: float, layers: int) -> Bytes:
     # The image itself and its zoom by 1 both count.
-    return to_bytes(zoom_mean(image, _zoom_factors(step, layers), copies=2), nearest)
+    return zoom_mean(image, zoom_factors(step, layers), 2, "centre", nearest)
 
 
 @kernel
-def _scatter(
-    pixels: Bytes, height: int, width: int, channels: int, reach: int, offsets: NDArray[np.int16], swap: bool
-) -> None:
-    """From the bottom right, put a nearby pixel on each one. `offsets` holds (column, row) pairs."""
-    for one_pass in range(len(offsets)):
-        for row in range(offsets.shape[1]):
-            pairs = offsets[one_pass, row]
-            corner = ((height - reach - row) * width + width - reach) * channels
-            for column in range(len(pairs)):
-                here = corner - column * channels
-                there = here + (int(pairs[column, 1]) * width + int(pairs[column, 0])) * channels
-                if swap:
-                    for channel in range(channels):
-                        a, b = at(here + channel), at(there + channel)
-                        pixels[a], pixels[b] = pixels[b], pixels[a]
-                else:
+def _scatter(pixels: Bytes, height: int, width: int, channels: int, reach: int, offsets: NDArray[np.int16]) -> None:
+    """From the bottom right, copy a nearby pixel onto each one. `offsets` holds (column, row) pairs."""
+    passes, rows, columns, _ = offsets.shape
+    for one_pass in range(passes):
+        for row in range(rows):
+            corner = (height - reach - row) * width + width - reach
+            for column in range(columns):
+                here = corner - column
+                right = int(offsets[at(one_pass), at(row), at(column), 0])
+                there = here + int(offsets[at(one_pass), at(row), at(column), 1]) * width + right
+                if channels == 1:
                     pixels[at(here)] = pixels[at(there)]
-                    if channels == 3:
-                        pixels[at(here + 1)] = pixels[at(there + 1)]
-                        pixels[at(here + 2)] = pixels[at(there + 2)]
+                else:
+                    red, green, blue = pixels[at(3 * there)], pixels[at(3 * there + 1)], pixels[at(3 * there + 2)]
+                    pixels[at(3 * here)], pixels[at(3 * here + 1)], pixels[at(3 * here + 2)] = red, green, blue
+
+
+@kernel
+def _swap(pixels: Bytes, reach: int, offsets: NDArray[np.int16]) -> None:
+    """As `_scatter`, but the two pixels change places."""
+    height, width, channels = pixels.shape
+    for pairs in offsets:
+        for row in range(pairs.shape[0]):
+            for column in range(pairs.shape[1]):
+                r, c = height - reach - row, width - reach - column
+                y, x = r + int(pairs[row, column, 1]), c + int(pairs[row, column, 0])
+                for k in range(channels):
+                    pixels[r, c, k], pixels[y, x, k] = pixels[y, x, k], pixels[r, c, k]
 
 
 def glass_blur(
@@ -68,8 +76,11 @@ def glass_blur(
 ) -> Bytes:
     """ImageNet-C copies pixels, though its paper says swap. MNIST-C swaps half of them, and blurs only columns."""
     height, width, channels = image.shape
-    frosted = to_bytes(gauss(image, sigma, columns_only=as_mnist))
+    along = 0 if as_mnist else sigma
+    frosted = gauss(image, sigma, along, nearest=False)
     shape = passes, max(0, height - 2 * reach), max(0, width - 2 * reach)
-    offsets = draws.swaps(reach, shape) if as_mnist else draws.integers(-reach, reach, (*shape, 2))
-    _scatter(frosted.ravel(), height, width, channels, reach, offsets, as_mnist)
-    return to_bytes(gauss(frosted, sigma, columns_only=as_mnist), nearest)
+    if as_mnist:
+        _swap(frosted, reach, draws.swaps(reach, shape))
+    else:
+        _scatter(frosted.ravel(), height, width, channels, reach, draws.integers(-reach, reach, (*shape, 2)))
+    return gauss(frosted, sigma, along, nearest=nearest)

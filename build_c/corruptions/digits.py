@@ -12,9 +12,10 @@ from numpy import float32
 
 from build_c.corruptions import portable
 from build_c.corruptions.assets import MATRIX_SIDE
+from build_c.corruptions.buffers import to_bytes
 from build_c.corruptions.edges import skimage_canny
 from build_c.corruptions.filters import gauss, matrix_product
-from build_c.corruptions.jit import Bytes, Doubles, Floats, kernel, to_bytes
+from build_c.corruptions.jit import Bytes, Doubles, Floats, kernel
 from build_c.corruptions.resampling import affine_positions, sample_among_zeros
 from build_c.corruptions.stream import Draws
 from build_c.corruptions.tones import UNIT_LEVELS, published_bytes
@@ -24,7 +25,7 @@ _PROFILE_STEPS = 4096
 
 
 def gaussian_blur(image: Bytes, draws: Draws, nearest: bool, *, sigma: float) -> Bytes:
-    return to_bytes(gauss(image, sigma, columns_only=True), nearest)
+    return gauss(image, sigma, 0, nearest=nearest)
 
 
 @lru_cache(maxsize=8)

@@ -1,10 +1,13 @@
 """The elastic transform."""
 
+import operator
+
 import numpy as np
 from numpy import float32
 
+from build_c.corruptions.buffers import to_bytes
 from build_c.corruptions.filters import smooth_field
-from build_c.corruptions.jit import Bytes, Floats, kernel, to_bytes
+from build_c.corruptions.jit import Bytes, Floats, at, kernel
 from build_c.corruptions.resampling import Affine, affine_positions, sample, sample_among_zeros
 from build_c.corruptions.stream import Draws
 
@@ -12,8 +15,8 @@ from build_c.corruptions.stream import Draws
 def _jittered_affine(height: int, width: int, jitter: float, draws: Draws) -> Affine:
     """The map from three jittered points back to where they were."""
     x, y, reach = width // 2, height // 2, min(height, width) // 3
-    points = (x + reach, y + reach), (x + reach, y - reach), (x - reach, y - reach)
-    (x0, y0), (x1, y1), (x2, y2) = ([value + draws.number(-jitter, jitter) for value in point] for point in points)
+    points = x + reach, y + reach, x + reach, y - reach, x - reach, y - reach
+    x0, y0, x1, y1, x2, y2 = map(operator.add, points, draws.numbers(-jitter, jitter, 6))
     area = (x0 - x1) * (y2 - y1) - (x2 - x1) * (y0 - y1)
     if not reach or abs(area) < 1e-6:  # the points of an image under 3 pixels across define no map
         return 1.0, 0.0, 0.0, 0.0, 1.0, 0.0
@@ -24,23 +27,17 @@ def _jittered_affine(height: int, width: int, jitter: float, draws: Draws) -> Af
 
 
 @kernel
-def _displace(
-    field: Floats,
-    alpha: float32,
-    per_column: float32,
-    per_row: float32,
-    size: float32,
-    fold: bool,
-    out: Floats,
-) -> None:
+def displace(field: Floats, alpha: float, axis: int, fold: bool, positions: Floats) -> None:
+    """Each pixel's own column (`axis` 0) or row, moved by `alpha` times the field."""
+    _, height, width = positions.shape
+    size, gain = float32(height if axis else width), float32(alpha)
     period, per_period = size + size, float32(0.5) / size
-    for r in range(len(out)):
-        shifts, target, start = field[r], out[r], per_row * float32(r)
-        for c in range(len(target)):
-            position = (start + per_column * float32(np.int32(c))) + alpha * shifts[c]
+    for r in range(height):
+        for c in range(width):
+            position = float32(np.int32(r if axis else c)) + gain * field[at(r * width + c)]
             reduced = position - period * np.floor(position * per_period)
             folded = period - float32(1) - reduced if reduced >= size else reduced
-            target[c] = folded if fold else position
+            positions[at(axis), at(r), at(c)] = folded if fold else position
 
 
 def elastic_transform(
@@ -49,21 +46,13 @@ def elastic_transform(
 ) -> Bytes:  # fmt: skip
     """ImageNet-C reflects at the edges; MNIST-C reads zeros there."""
     height, width, _ = image.shape
-    positions = affine_positions(_jittered_affine(height, width, jitter * unit, draws), height, width, snap=True)
-    warped = sample_among_zeros(image, positions) if as_mnist else sample(image, positions)
-    for axis, size in enumerate((width, height)):
-        field = smooth_field(draws.uniform((height, width, 1)), sigma * unit)[..., 0]
-        _displace(
-            field,
-            float32(alpha * unit),
-            float32(1 - axis),
-            float32(axis),
-            float32(size),
-            not as_mnist,
-            positions[axis],
-        )
-    result = sample(warped, positions)
-    if as_mnist:
-        columns, lines = positions
-        result[(columns < 0) | (columns > width - 1) | (lines < 0) | (lines > height - 1)] = 0
+    warp = affine_positions(_jittered_affine(height, width, jitter * unit, draws), height, width, snap=True)
+    positions = np.empty_like(warp)
+    for axis in range(2):
+        field = smooth_field(draws.uniform((height, width, 1)), sigma * unit)
+        displace(field.ravel(), float(alpha * unit), axis, not as_mnist, positions)
+    if not as_mnist:
+        return to_bytes(sample(image, warp, positions), nearest)
+    result, (columns, lines) = sample(sample_among_zeros(image, warp), positions), positions
+    result[(columns < 0) | (columns > width - 1) | (lines < 0) | (lines > height - 1)] = 0
     return to_bytes(result, nearest)

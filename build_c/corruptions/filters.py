@@ -1,91 +1,27 @@
-"""Linear filters: padding, the Gaussian, the streak and the disk."""
+"""Linear filters: the Gaussian, the streak, the disk and the matrix product. Each adds its terms in a fixed order."""
 
 import math
 from functools import lru_cache
-from typing import Literal
+from typing import Any
 
 import numpy as np
-from numpy import float32
+from numpy import float32, uint8
 
 from build_c.corruptions import portable
-from build_c.corruptions.jit import (
-    Array,
-    Bytes,
-    Doubles,
-    Floats,
-    Index,
-    Indices,
-    aligned_rows,
-    at,
-    helper,
-    kernel,
-    rows,
+from build_c.corruptions.buffers import readable, rounded_up, scratch, writable
+from build_c.corruptions.jit import Array, Bytes, Doubles, Floats, Indices, at, kernel
+from build_c.corruptions.lanes import (
+    in_every_row,
+    load16,
+    load64,
+    load_column,
+    load_tile,
+    rounded_if,
+    store,
+    store_tile,
+    zeros64,
 )
-from build_c.corruptions.lanes import load16, load64, plus, store, times
-
-# As numpy.pad names them: clamp `a a | a b c`, mirror `c b | a b c`, fold `b a | a b c`.
-Edges = Literal["edge", "reflect", "symmetric"]
-
-
-@helper
-def weighted_sum(source: Floats, start: Index, offsets: Indices, weights: Floats, out: Floats) -> None:
-    """out[i] = Σ weights[k]·source[start + offsets[k] + i], added in order. Every filter is made of these."""
-    count = len(out)
-    if count >= 64:
-        for block in range(0, count, 64):
-            i = min(block, count - 64)  # the last block overlaps the one before it
-            lanes = times(weights[0], load64(source, start + offsets[0] + i))
-            for k in range(1, len(weights)):
-                lanes = plus(lanes, times(weights[at(k)], load64(source, start + offsets[at(k)] + i)))
-            store(out, i, lanes)
-    elif count >= 16:
-        for block in range(0, count, 32):
-            i, j = min(block, count - 16), min(block + 16, count - 16)
-            first = times(weights[0], load16(source, start + offsets[0] + i))
-            second = times(weights[0], load16(source, start + offsets[0] + j))
-            for k in range(1, len(weights)):
-                first = plus(first, times(weights[at(k)], load16(source, start + offsets[at(k)] + i)))
-                second = plus(second, times(weights[at(k)], load16(source, start + offsets[at(k)] + j)))
-            store(out, i, first)
-            store(out, j, second)
-    else:
-        for i in range(count):
-            value = weights[0] * source[at(start + offsets[0] + i)]
-            for k in range(1, len(weights)):
-                value += weights[at(k)] * source[at(start + offsets[at(k)] + i)]
-            out[i] = value
-
-
-@lru_cache(maxsize=256)
-def padded_indices(size: int, before: int, after: int, edges: Edges, channels: int = 1) -> Indices:
-    positions = np.pad(np.arange(size), (before, after), edges)
-    return (positions[:, None] * channels + np.arange(channels)).ravel()
-
-
-@kernel
-def _pad(image: Array, row_indices: Indices, column_indices: Indices, left: int, out: Floats) -> None:
-    width = image.shape[1]
-    for r in range(len(out)):
-        source, target = image[row_indices[r]], out[r]
-        middle = target[left:]
-        for i in range(width):
-            middle[i] = float32(source[i])
-        for i in range(left):
-            target[i] = float32(source[at(column_indices[i])])
-        for i in range(left + width, len(column_indices)):
-            target[at(i)] = float32(source[at(column_indices[at(i)])])
-        for i in range(len(column_indices), len(target)):
-            target[at(i)] = 0
-
-
-def pad(image: Array, above: int, below: int, left: int, right: int, edges: Edges) -> Floats:
-    """The padded image as float rows, which may run on with zeros."""
-    height, width, channels = image.shape
-    row_indices = padded_indices(height, above, below, edges)
-    column_indices = padded_indices(width, left, right, edges, channels)
-    out = aligned_rows(len(row_indices), len(column_indices))
-    _pad(rows(image), row_indices, column_indices, left * channels, out)
-    return out
+from build_c.corruptions.padding import Edges, fill_margins, layout, pad, padded_indices
 
 
 def _bell(positions: Indices, sigma: float) -> Doubles:
@@ -104,50 +40,63 @@ def gaussian_weights(sigma: float, cut: float = 4) -> Floats:
     return _as_weights(_bell(np.arange(-radius, radius + 1), sigma)) if radius else np.ones(1, float32)
 
 
-@lru_cache(maxsize=256)
-def _steps(count: int, stride: int) -> Indices:
-    return np.arange(count) * stride
-
-
 @kernel
 def _separable(
-    padded: Floats,
-    down: Indices,
-    vertical: Floats,
-    along: Indices,
-    horizontal: Floats,
-    line: Floats,
-    out: Floats,
-) -> None:
-    for r in range(len(out)):
-        weighted_sum(padded, r * len(line), down, vertical, line)
-        weighted_sum(line, np.intp(0), along, horizontal, out[r])
+    image: Array, lines: Floats, nearest: bool, out: Array, margin: int, stride: int, height: int, width: int,
+    channels: int, row_starts: Indices, places: Indices, sources: Indices, band: Floats, horizontal: Floats,
+) -> None:  # fmt: skip
+    """`band` has the vertical weights for four rows, each one place further on, so that one load serves all four."""
+    span, first = len(band) // 4, margin - len(horizontal) // 2 * channels
+    for top in range(0, height, 4):
+        for i in range(0, width, 16):
+            total = zeros64()
+            for k in range(span):
+                total = total + load_column(band, k, span) * in_every_row(load16(image, row_starts[at(top + k)] + i))
+            store_tile(lines, margin + i, stride, total)
+        for r in range(4):
+            fill_margins(lines, margin + r * stride, places, sources)
+        for i in range((width - 1) & -16, -1, -16):
+            total = zeros64()
+            for k in range(len(horizontal)):
+                total = total + horizontal[at(k)] * load_tile(lines, first + i + k * channels, stride)
+            store_tile(out, top * width + i, width, rounded_if(total, nearest))
 
 
-def separable(image: Array, vertical: Floats, horizontal: Floats, edges: Edges = "edge") -> Floats:
+@lru_cache(maxsize=128)
+def _gauss_plan(shape: tuple[int, ...], down: float, along: float, cut: float, edges: Edges) -> tuple[Any, ...]:
+    vertical, horizontal = gaussian_weights(down, cut), gaussian_weights(along, cut)
     above, left = len(vertical) // 2, len(horizontal) // 2
-    padded = pad(image, above, above, left, left, edges)
-    out, line = np.empty(image.shape, float32), aligned_rows(1, padded.shape[1])[0]
-    down, along = _steps(len(vertical), len(line)), _steps(len(horizontal), image.shape[2])
-    _separable(padded.ravel(), down, vertical, along, horizontal, line, rows(out))
+    (origin, stride, height, width), *tables = layout(shape, above, above, left, left, edges)
+    band = np.concatenate([np.pad(vertical, (r, 3 - r)) for r in range(4)])
+    return origin - above * stride, stride, height, width, shape[2], *tables, band, horizontal
+
+
+def gauss(
+    image: Array, sigma: float, along: float | None = None, *, cut: float = 4, edges: Edges = "edge",
+    nearest: bool | None = None,
+) -> Array:  # fmt: skip
+    """With another sigma `along` the rows, if given. The result is floats, or bytes if `nearest` says how."""
+    plan = _gauss_plan(image.shape, sigma, sigma if along is None else along, cut, edges)
+    out, flat = writable(image.shape, float32 if nearest is None else uint8)
+    _separable(readable(image), scratch("rows", 4 * plan[1]), bool(nearest), flat, *plan)
     return out
 
 
-def gauss(image: Array, sigma: float, *, columns_only: bool = False, cut: float = 4) -> Floats:
-    weights = gaussian_weights(sigma, cut)
-    return separable(image, weights, gaussian_weights(0) if columns_only else weights)
-
-
 @kernel
-def _matrix_product(left: Floats, right: Floats, row_starts: Indices, out: Floats) -> None:
-    for r in range(len(out)):
-        weighted_sum(right, np.intp(0), row_starts, left[r], out[r])
+def multiply(left: Floats, right: Floats, height: int, inner: int, width: int, out: Floats) -> None:
+    """(height × inner) times (inner × width)."""
+    for top in range(0, height, 4):
+        for i in range((width - 1) & -16, -1, -16):
+            total = zeros64()
+            for k in range(inner):
+                total = total + load_column(left, top * inner + k, inner) * in_every_row(load16(right, k * width + i))
+            store_tile(out, top * width + i, width, total)
 
 
 def matrix_product(left: Floats, right: Floats) -> Floats:
     """In a fixed order of additions, which BLAS does not promise."""
-    out = np.empty((len(left), right.shape[1]), float32)
-    _matrix_product(left, right.ravel(), _steps(*right.shape), out)
+    out, flat = writable((len(left), right.shape[1]), float32)
+    multiply(readable(left), readable(right), len(left), len(right), right.shape[1], flat)
     return out
 
 
@@ -169,15 +118,43 @@ def _cosine_modes(size: int, sigma: float) -> tuple[Floats, Floats, Floats]:
 def smooth_field(field: Floats, sigma: float) -> Floats:
     """The elastic transform's Gaussian of a one-channel field: cut at 3σ, with fold edges."""
     height, width, _ = field.shape
-    weights = gaussian_weights(sigma, 3)
-    if sigma < 1 or len(weights) <= 3 * _mode_count(max(height, width), sigma):
-        return separable(field, weights, weights, "symmetric")
+    if sigma < 1 or len(gaussian_weights(sigma, 3)) <= 3 * _mode_count(max(height, width), sigma):
+        return gauss(field, sigma, cut=3, edges="symmetric")
     # With fold edges a filter only scales each cosine, and a long one leaves next to nothing of the fast ones:
     # in ImageNet-C those left out would move a pixel by about a thousandth of its width.
     to_rows, from_rows, row_gains = _cosine_modes(height, sigma)
     from_columns, to_columns, column_gains = _cosine_modes(width, sigma)
-    modes = matrix_product(matrix_product(to_rows, rows(field)), to_columns) * row_gains[:, None] * column_gains
-    return matrix_product(from_rows, matrix_product(modes, from_columns)).reshape(field.shape)
+    modes = matrix_product(matrix_product(to_rows, field[..., 0]), to_columns)
+    modes *= row_gains[:, None]
+    modes *= column_gains
+    return matrix_product(from_rows, matrix_product(modes, from_columns))[..., None]
+
+
+@kernel
+def _weighted_sum(
+    padded: Floats, origin: int, stride: int, height: int, width: int, offsets: Indices, weights: Floats,
+    divisor: float, bias: float, nearest: bool, out: Bytes,
+) -> None:  # fmt: skip
+    for top in range(0, height, 4):
+        for i in range((width - 1) & -16, -1, -16):
+            total = zeros64()
+            for k in range(len(offsets)):
+                total = total + weights[at(k)] * load_tile(padded, origin + top * stride + i + offsets[at(k)], stride)
+            total = total + bias if divisor == 1 else total / divisor
+            store_tile(out, top * width + i, width, rounded_if(total, nearest))
+
+
+@lru_cache(maxsize=16)
+def _neighbours(stride: int) -> Indices:
+    return (np.arange(-1, 2)[:, None] * stride + np.arange(-1, 2)).ravel()
+
+
+def three_by_three(layer: Array, weights: Floats, divisor: float, nearest: bool) -> Bytes:
+    """The correlation of one channel with nine weights, with mirror edges."""
+    padded, frame = pad(layer, 1, 1, 1, 1, "reflect")
+    out, flat = writable(layer.shape)
+    _weighted_sum(padded, *frame, _neighbours(frame.stride), weights, divisor, 0.0, nearest, flat)
+    return out
 
 
 @lru_cache(maxsize=32)
@@ -187,41 +164,37 @@ def _streak_weights(radius: int, sigma: float) -> Floats:
 
 
 @kernel
-def _streak(
-    padded: Floats, start: int, stride: int, channels: int, sine: float, cosine: float,
-    weights: Floats, offsets: Indices, line: Floats, out: Bytes,
-) -> None:  # fmt: skip
-    for k in range(len(weights)):
-        offsets[k] = math.ceil(k * sine - 0.5) * stride + math.ceil(k * cosine - 0.5) * channels
-    for r in range(len(out)):
-        weighted_sum(padded, start + r * stride, offsets, weights, line)
-        target = out[r]
-        for i in range(len(line)):  # ImageMagick rounds to 16 bits, then cuts to 8
-            target[i] = np.uint8(np.int32(line[i] + float32(1 / 514)))
+def _streak_offsets(
+    sine: float, cosine: float, stride: int, channels: int, height: int, width: int, offsets: Indices
+) -> int:
+    """Returns how many taps come before the first that is `height` rows or `width` columns away."""
+    for k in range(len(offsets)):
+        down, right = math.ceil(k * sine - 0.5), math.ceil(k * cosine - 0.5)
+        if abs(down) >= height or abs(right) >= width:
+            return k
+        offsets[at(k)] = down * stride + right * channels
+    return len(offsets)
 
 
-def streak(image: Bytes, radius: int, sigma: float, degrees: float) -> Bytes:
-    """ImageMagick's one-sided motion blur."""
+def streak(
+    image: Array, radius: int, sigma: float, degrees: float, *, within_image: bool = False, bias: float = 1 / 514,
+    nearest: bool = False,
+) -> Bytes:  # fmt: skip
+    """One-sided motion blur, by default ImageMagick's, whose `bias` comes of rounding to 16 bits and cutting to 8.
+
+    `within_image` leaves out the taps that reach further than the image's size, and does not make up their weight.
+    """
     weights = _streak_weights(radius, sigma)
     sine, cosine = portable.sin_cos_degrees(degrees)
+    taps, (height, width, channels) = len(weights), image.shape
     # Rounded up, so that few different paddings need their indices worked out.
-    down, right = (8 * math.ceil(abs(part) * len(weights) / 8) for part in (sine, cosine))
+    down, right = 8 * math.ceil(abs(sine) * taps / 8), 8 * math.ceil(abs(cosine) * taps / 8)
     above, left = down * (sine < 0), right * (cosine < 0)
-    padded = pad(image, above, down - above, left, right - left, "edge")
-    stride, channels, out = padded.shape[1], image.shape[2], np.empty_like(image)
-    offsets, line = np.empty(len(weights), np.intp), np.empty(out[0].size, float32)
-    _streak(
-        padded.ravel(),
-        above * stride + left * channels,
-        stride,
-        channels,
-        sine,
-        cosine,
-        weights,
-        offsets,
-        line,
-        rows(out),
-    )
+    padded, frame = pad(image, above, down - above, left, right - left, "edge")
+    offsets, (rows, columns) = np.empty(taps, np.intp), (height, width) if within_image else (taps, taps)
+    kept = _streak_offsets(sine, cosine, frame.stride, channels, rows, columns, offsets)
+    out, flat = writable(image.shape)
+    _weighted_sum(padded, *frame, offsets[:kept], weights, 1.0, bias, nearest, flat)
     return out
 
 
@@ -248,58 +221,42 @@ def _disk_terms(radius: float, alias_sigma: float) -> tuple[Indices, Indices, Fl
     quarter = grid[len(grid) // 2 :, len(grid) // 2 :]
     drops = -np.diff(quarter, axis=0, append=0).T
     columns, runs = np.nonzero(np.abs(drops) > 1e-11)
-    return (
-        np.searchsorted(columns, np.arange(columns[-1] + 2)),
-        runs.copy(),
-        drops[columns, runs].astype(float32),
-    )
+    return np.searchsorted(columns, np.arange(columns[-1] + 2)), runs.copy(), drops[columns, runs].astype(float32)
 
 
 @kernel
 def _disk(
-    padded: Floats, bounds: Indices, run_starts: Indices, weights: Floats, column_starts: Indices,
-    ones: Floats, runs: Floats, columns: Floats, out: Floats,
+    padded: Floats, origin: int, stride: int, height: int, width: int, channels: int, bounds: Indices,
+    lengths: Indices, weights: Floats, runs: Floats, columns: Floats, nearest: bool, out: Array,
 ) -> None:  # fmt: skip
-    reach, stride = len(bounds) - 2, padded.shape[1]
-    for r in range(len(out)):
-        middle = padded[r + reach]
-        for i in range(stride):
-            runs[i] = middle[i]
-        for k in range(1, reach + 1):
-            upper, lower = padded[r + reach - k], padded[r + reach + k]
-            shorter, longer = runs[(k - 1) * stride :], runs[k * stride :]
-            for i in range(stride):
-                longer[i] = shorter[i] + (upper[i] + lower[i])
-        for k in range(reach + 1):
-            first, last = bounds[k], bounds[k + 1]
-            weighted_sum(
-                runs,
-                np.intp(0),
-                run_starts[first:last],
-                weights[first:last],
-                columns[k * stride : (k + 1) * stride],
-            )
-        weighted_sum(columns, np.intp(0), column_starts, ones, out[r])
+    reach, gap = len(bounds) - 2, (stride + 63) & -64
+    margin = origin - reach * stride
+    for r in range(height):
+        for i in range(0, margin + width + reach * channels, 64):
+            middle = (r + reach) * stride + i
+            run = load64(padded, middle)
+            store(runs, 0, run)
+            for k in range(1, reach + 1):
+                run = run + (load64(padded, middle - k * stride) + load64(padded, middle + k * stride))
+                store(runs, 64 * k, run)
+            for k in range(reach + 1):
+                total = zeros64()
+                for term in range(bounds[at(k)], bounds[at(k + 1)]):
+                    total = total + weights[at(term)] * load64(runs, 64 * lengths[at(term)])
+                store(columns, k * gap + i, total)
+        for i in range(0, width, 64):
+            total = zeros64()
+            for k in range(-reach, reach + 1):
+                total = total + load64(columns, abs(k) * gap + margin + i + k * channels)
+            store(out, r * width + i, rounded_if(total, nearest))
 
 
-def disk(image: Bytes, radius: float, alias_sigma: float) -> Floats:
-    """Convolve with `disk_weights`, with mirror edges, through running sums of rows."""
-    bounds, runs, weights = _disk_terms(radius, alias_sigma)
-    reach = len(bounds) - 2
-    padded = pad(image, reach, reach, reach, reach, "reflect")
-    stride, out = padded.shape[1], np.empty(image.shape, float32)
-    taps = np.arange(2 * reach + 1)
-    column_starts = np.abs(taps - reach) * stride + taps * image.shape[2]
-    scratch = aligned_rows(2, (reach + 1) * stride)
-    _disk(
-        padded,
-        bounds,
-        runs * stride,
-        weights,
-        column_starts,
-        np.ones(len(taps), float32),
-        scratch[0],
-        scratch[1],
-        rows(out),
-    )
-    return out
+def disk(image: Bytes, radius: float, alias_sigma: float, nearest: bool | None = None) -> Array:
+    """Convolve with `disk_weights`, with mirror edges, through running sums of rows. The result is as `gauss`'s."""
+    terms = _disk_terms(radius, alias_sigma)
+    reach = len(terms[0]) - 2
+    padded, frame = pad(image, reach, reach, reach, reach, "reflect")
+    runs, columns = scratch("runs", 64 * (reach + 1)), scratch("rows", (reach + 2) * rounded_up(frame.stride, 64))
+    flat = np.empty(image.size + 64, float32 if nearest is None else uint8)
+    _disk(padded, *frame, image.shape[2], *terms, runs, columns, bool(nearest), flat)
+    return np.ndarray(image.shape, flat.dtype, flat)

@@ -18,6 +18,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
 from numpy import float32, int32, uint8
 from numpy.typing import NDArray
 
@@ -27,7 +28,6 @@ Doubles = NDArray[np.float64]
 Integers = NDArray[np.int32]
 Indices = NDArray[np.intp]
 Array = NDArray[Any]
-Index = int | np.intp  # a constant is passed as `np.intp`, or Numba compiles a helper again for each value
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels are handed their buffers, so they need no reference counting, which would hinder vectorising.
@@ -35,16 +35,27 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrap
 _SOURCES = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
 
 
+class _Cache(FunctionCache):  # type: ignore[misc]
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba would first import all that it can compile, SciPy included, which takes longer than the loading."""
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+
 def kernel(function: Function) -> Function:
     """Compile a function on first use, and keep the result on disk."""
     # Numba's cache misses a change to a helper in another file; a name that follows every source does not.
     function.__qualname__ += f"_{_SOURCES.hexdigest()[:8]}"
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    if dispatcher is function:  # the JIT is off
+        return function
     try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+        dispatcher._cache = _Cache(function)
     except RuntimeError:  # nowhere to write: a private folder still lets the workers share one compilation
         numba.config.CACHE_DIR = os.environ["NUMBA_CACHE_DIR"] = tempfile.mkdtemp(prefix="build-c-")
         atexit.register(shutil.rmtree, numba.config.CACHE_DIR, ignore_errors=True)
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+        dispatcher._cache = _Cache(function)
+    return cast(Function, dispatcher)
 
 
 def helper(function: Function) -> Function:
@@ -60,37 +71,5 @@ def byte(level: float32, nearest: bool) -> uint8:
     return uint8(int32(np.rint(level) if nearest else level))
 
 
-@kernel
-def _to_bytes(levels: Floats, nearest: bool, out: Bytes) -> None:
-    for i in range(len(out)):
-        out[i] = byte(levels[i], nearest)
-
-
-def to_bytes(levels: Floats, nearest: bool = False) -> Bytes:
-    out = np.empty(levels.shape, uint8)
-    _to_bytes(levels.ravel(), nearest, out.ravel())
-    return out
-
-
-@kernel
-def _floats_to_cache_line(array: Floats) -> int:
-    return int(-np.intp(array.ctypes.data) % 64 // 4)
-
-
-def aligned_rows(height: int, width: int) -> Floats:
-    """Empty rows of at least `width`, each starting on a cache line, from where they load a third faster."""
-    width += -width % 16
-    flat = np.empty(height * width + 16, float32)
-    start = _floats_to_cache_line(flat)
-    return flat[start : start + height * width].reshape(height, width)
-
-
-def rows(image: Array) -> Array:
-    """An image with each row's channels run together, the form in which loops vectorise."""
-    return image.reshape(len(image), -1)
-
-
-@helper
-def at(index: Any) -> np.uintp:
-    """An index known not to be negative, which spares Numba's test for one."""
-    return np.uintp(index)
+variable = cast(type[int], np.intp)  # a constant goes through this, or Numba compiles the callee again for each value
+at = np.uintp  # an index known not to be negative, which spares Numba's test for one

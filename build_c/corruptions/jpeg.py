@@ -7,8 +7,22 @@ import numpy as np
 from numpy import float32
 
 from build_c.corruptions import portable
-from build_c.corruptions.jit import Bytes, Floats, Index, at, byte, helper, kernel, rows
-from build_c.corruptions.lanes import load8, plus, store, times
+from build_c.corruptions.buffers import readable, rounded_up, scratch, writable
+from build_c.corruptions.filters import multiply
+from build_c.corruptions.jit import Bytes, Floats, at, helper, kernel, variable
+from build_c.corruptions.lanes import (
+    Lanes,
+    floor,
+    greater,
+    lesser,
+    load16,
+    load_pixels,
+    magnitude,
+    rounded_if,
+    store,
+    store_pixels,
+    where,
+)
 from build_c.corruptions.stream import Draws
 from build_c.corruptions.tones import luma
 
@@ -32,9 +46,18 @@ def quantisation_tables(quality: int) -> Floats:
     return np.asarray(np.clip((np.array([_LUMA_STEPS, _CHROMA_STEPS]) * percent + 50) // 100, 1, 255), float32)
 
 
+@lru_cache(maxsize=32)
+def _steps(quality: int) -> Floats:
+    """Each table's rows twice over, for two blocks side by side."""
+    return np.tile(quantisation_tables(quality).reshape(16, 8), 2).ravel()
+
+
 @cache
-def _bases(side: int) -> Floats:
-    """The lowest 8 rows of the orthonormal DCT-II, and their transpose, each flat."""
+def _transforms(side: int) -> Floats:
+    """Four flat matrices, from the lowest 8 rows of the orthonormal DCT-II.
+
+    They go forward along the rows of two blocks at once, forward down the columns, back up, and back along the rows.
+    """
     basis = np.array(
         [
             [
@@ -45,126 +68,80 @@ def _bases(side: int) -> Floats:
         ],
         float32,
     )
-    return np.stack([basis.ravel(), basis.T.ravel()])
+    two = np.kron(np.eye(2, dtype=float32), basis)
+    matrices = two.T, basis, basis.T, two if side == 8 else basis
+    return np.concatenate([np.pad(matrix.ravel(), (0, 512 - matrix.size)) for matrix in matrices])
 
 
 @helper
-def _product(
-    left: Floats, left_start: Index, left_stride: Index, right: Floats, right_start: Index, right_stride: Index,
-    height: Index, inner: Index, out: Floats, out_start: Index, out_stride: Index,
-) -> None:  # fmt: skip
-    """(height × inner) times (inner × 8), four rows at a time."""
-    for r in range(0, height, 4):
-        first, second = left_start + r * left_stride, left_start + (r + 1) * left_stride
-        third, fourth = second + left_stride, second + 2 * left_stride
-        lanes = load8(right, right_start)
-        a, b = times(left[at(first)], lanes), times(left[at(second)], lanes)
-        c, d = times(left[at(third)], lanes), times(left[at(fourth)], lanes)
-        for k in range(1, inner):
-            lanes = load8(right, right_start + k * right_stride)
-            a, b = plus(a, times(left[at(first + k)], lanes)), plus(b, times(left[at(second + k)], lanes))
-            c, d = plus(c, times(left[at(third + k)], lanes)), plus(d, times(left[at(fourth + k)], lanes))
-        store(out, out_start + r * out_stride, a)
-        store(out, out_start + (r + 1) * out_stride, b)
-        store(out, out_start + (r + 2) * out_stride, c)
-        store(out, out_start + (r + 3) * out_stride, d)
+def _rounded(levels: Lanes) -> Lanes:
+    """To 8 bits, for levels from which 128 was taken."""
+    return lesser(greater(floor(levels + 0.5), -128), 127)
 
 
 @helper
-def _compress_plane(plane: Floats, side: int, bases: Floats, steps: Floats, scratch: Floats) -> None:
-    """Every block of a strip of 16 rows, in place."""
-    stride, eight, zero = len(plane) // 16, np.intp(8), np.intp(0)
-    basis, transposed, half, coefficients = bases[0], bases[1], scratch[0], scratch[1]
-    to_eighths, from_steps = float32(64 / side), float32(side / 8)  # chroma is halved, then doubled again
-    for top in range(0, 16, side):
-        for start in range(top * stride, (top + 1) * stride, side):
-            _product(plane, start, stride, transposed, zero, eight, side, side, half, zero, eight)
-            _product(basis, zero, side, half, zero, eight, eight, side, coefficients, zero, eight)
-            for i in range(64):
-                eighths = np.floor(abs(coefficients[i]) * to_eighths + float32(0.5))
-                size = np.floor(eighths / (float32(8) * steps[i]) + float32(0.5)) * steps[i] * from_steps
-                coefficients[i] = -size if coefficients[i] < float32(0) else size
-            _product(transposed, zero, eight, coefficients, zero, eight, side, eight, half, zero, eight)
-            for left in range(0, side, 8):
-                _product(half, zero, eight, basis, left, side, side, eight, plane, start + left, stride)
-    for i in range(len(plane)):
-        plane[i] = _rounded(plane[i])
-
-
-@helper
-def _rounded(level: float32) -> float32:
-    """To 8 bits, for a level from which 128 was taken."""
-    level = np.floor(level + float32(0.5))
-    level = level if level > float32(-128) else float32(-128)
-    return level if level < float32(127) else float32(127)
+def _compress(strip: Floats, side: int, stride: int, transforms: Floats, steps: Floats, spare: Floats) -> None:
+    """One row of blocks, in place."""
+    eight, sixteen = variable(8), variable(16)
+    width, half = stride * 8 // side, spare[8 * stride :]
+    multiply(strip, transforms, stride // 2, 2 * side, sixteen, half)
+    multiply(transforms[512:], half, eight, side, width, spare)
+    to_eighths, from_steps = 64 / side, side / 8  # chroma is halved, then doubled again
+    for row in range(8):
+        step = load16(steps, 16 * row)
+        for i in range(row * width, (row + 1) * width, 16):
+            coefficient = load16(spare, i)
+            eighths = floor(magnitude(coefficient) * to_eighths + 0.5)
+            size = floor(eighths / (8 * step) + 0.5) * step * from_steps
+            store(spare, i, where(coefficient < 0, 0 - size, size))
+    multiply(transforms[1024:], spare, side, eight, width, half)
+    multiply(half, transforms[1536:], side * stride // 16, 128 // side, sixteen, strip)
 
 
 @kernel
 def _round_trip(
-    image: Bytes,
-    channels: int,
-    small: Floats,
-    large: Floats,
-    steps: Floats,
-    planes: Floats,
-    scratch: Floats,
-    out: Bytes,
-) -> None:
-    height, width, stride, middle = (
-        len(image),
-        image.shape[1] // channels,
-        planes.shape[1] // 16,
-        float32(128),
-    )
+    image: Bytes, height: int, width: int, channels: int, stride: int, small: Floats, large: Floats, steps: Floats,
+    planes: Floats, spare: Floats, out: Bytes,
+) -> None:  # fmt: skip
+    """`planes` holds 16 rows each of Y, Cb and Cr."""
+    plane = 16 * stride
     for top in range(0, height, 16):
         for r in range(16):
-            source = image[min(top + r, height - 1)]
-            ys = planes[0, r * stride :]
-            if channels == 1:
-                for c in range(width):
-                    ys[c] = float32(source[c]) - middle
-            else:
-                blues, reds = planes[1, r * stride :], planes[2, r * stride :]
-                for c in range(width):
-                    red, green, blue = (
-                        float32(source[3 * c]),
-                        float32(source[3 * c + 1]),
-                        float32(source[3 * c + 2]),
-                    )
+            source = min(top + r, height - 1) * width
+            for c in range(0, width, 16):
+                if channels == 1:
+                    store(planes, r * stride + c, load16(image, source + c) - 128)
+                else:
+                    red, green, blue = load_pixels(image, 3 * (source + c))
                     y = luma(red, green, blue)
-                    ys[c] = _rounded(y - middle)
-                    blues[c] = _rounded((blue - y) * float32(1 / 1.772))
-                    reds[c] = _rounded((red - y) * float32(1 / 1.402))
-            for plane in range(channels):
-                for c in range(width, stride):
-                    planes[plane, r * stride + c] = planes[plane, r * stride + width - 1]
-        for plane in range(channels):
-            _compress_plane(planes[plane], 16 if plane else 8, large if plane else small, steps[min(plane, 1)], scratch)
+                    store(planes, r * stride + c, _rounded(y - 128))
+                    store(planes, plane + r * stride + c, _rounded((blue - y) * (1 / 1.772)))
+                    store(planes, 2 * plane + r * stride + c, _rounded((red - y) * (1 / 1.402)))
+        for r in range(16 * channels):
+            for c in range(width, stride):
+                planes[at(r * stride + c)] = planes[at(r * stride + width - 1)]
+        for part in range(channels + 1):  # luma is two rows of blocks
+            side, first = (8, 8 * part) if part < 2 else (16, 16 * part - 16)
+            _compress(
+                planes[first * stride :], side, stride, small if part < 2 else large, steps[16 * (side - 8) :], spare
+            )
         for r in range(min(16, height - top)):
-            target, ys = out[top + r], planes[0, r * stride :]
-            if channels == 1:
-                for c in range(width):
-                    target[c] = byte(ys[c] + middle, True)
-            else:
-                blues, reds = planes[1, r * stride :], planes[2, r * stride :]
-                for c in range(width):
-                    y = ys[c] + middle
-                    target[3 * c] = byte(y + float32(1.402) * reds[c], True)
-                    target[3 * c + 1] = byte(y - float32(0.344136) * blues[c] - float32(0.714136) * reds[c], True)
-                    target[3 * c + 2] = byte(y + float32(1.772) * blues[c], True)
+            for c in range(0, width, 16):
+                i, target = r * stride + c, (top + r) * width + c
+                y = _rounded(load16(planes, i)) + 128
+                if channels == 1:
+                    store(out, target, y)
+                else:
+                    blue, red = _rounded(load16(planes, plane + i)), _rounded(load16(planes, 2 * plane + i))
+                    green = rounded_if(y - 0.344136 * blue - 0.714136 * red, True)
+                    red, blue = rounded_if(y + 1.402 * red, True), rounded_if(y + 1.772 * blue, True)
+                    store_pixels(out, 3 * target, red, green, blue)
 
 
 def jpeg_compression(image: Bytes, draws: Draws, nearest: bool, *, quality: int) -> Bytes:
-    _, width, channels = image.shape
-    out, planes = np.empty_like(image), np.empty((channels, 16 * (width + -width % 16)), float32)
-    _round_trip(
-        rows(image),
-        channels,
-        _bases(8),
-        _bases(16),
-        quantisation_tables(quality),
-        planes,
-        np.empty((2, 128), float32),
-        rows(out),
-    )
+    height, width, channels = image.shape
+    stride, (out, flat) = rounded_up(width, 32), writable(image.shape)
+    tables = _transforms(8), _transforms(16), _steps(quality)
+    planes, spare = scratch("image", 48 * stride), scratch("rows", 16 * stride)
+    _round_trip(readable(image), height, width, channels, stride, *tables, planes, spare, flat)
     return out

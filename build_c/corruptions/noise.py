@@ -7,28 +7,21 @@ from numpy import float32, uint8, uint32
 from numpy.typing import NDArray
 
 from build_c.corruptions import portable
-from build_c.corruptions.jit import Bytes, Doubles, Floats, byte, kernel
+from build_c.corruptions.jit import Bytes, Doubles, Floats, at, byte, kernel
 from build_c.corruptions.stream import Draws
 from build_c.corruptions.tones import published_bytes
 
 
 @kernel
-def _add_normal(image: Bytes, normal: Floats, fixed: float32, proportional: float32, nearest: bool, out: Bytes) -> None:
+def _add_normal(image: Bytes, normal: Floats, fixed: float, proportional: float, nearest: bool, out: Bytes) -> None:
     for i in range(len(out)):
-        level = float32(image[i])
-        out[i] = byte(level + (fixed + proportional * level) * normal[i], nearest)
+        level = float32(image[at(i)])
+        out[at(i)] = byte(level + (float32(fixed) + float32(proportional) * level) * normal[at(i)], nearest)
 
 
 def _normal_noise(image: Bytes, draws: Draws, nearest: bool, fixed: float, proportional: float) -> Bytes:
-    out = np.empty_like(image)
-    _add_normal(
-        image.ravel(),
-        draws.normal((image.size,)),
-        float32(fixed),
-        float32(proportional),
-        nearest,
-        out.ravel(),
-    )
+    out = np.empty(image.shape, uint8)
+    _add_normal(image.ravel(), draws.normal((image.size,)), float(fixed), float(proportional), nearest, out.ravel())
     return out
 
 
@@ -41,16 +34,16 @@ def speckle_noise(image: Bytes, draws: Draws, nearest: bool, *, sigma: float) ->
 
 
 @kernel
-def _impulses(image: Bytes, bits: NDArray[uint32], half: uint32, out: Bytes) -> None:
-    whole = uint32(half + half)
+def _impulses(image: Bytes, bits: NDArray[uint32], threshold: int, out: Bytes) -> None:
+    half, whole = uint32(threshold), uint32(min(2 * threshold, 2**32 - 1))
     for i in range(len(out)):
         level = uint8(255) if bits[i] < whole else image[i]
         out[i] = uint8(0) if bits[i] < half else level
 
 
 def impulse_noise(image: Bytes, draws: Draws, nearest: bool, *, amount: float) -> Bytes:
-    out = np.empty_like(image)
-    _impulses(image.ravel(), draws.bits(image.size), uint32(round(amount * 2**31)), out.ravel())
+    out = np.empty(image.shape, uint8)
+    _impulses(image.ravel(), draws.bits(image.size), round(amount * 2**31), out.ravel())
     return out
 
 
@@ -123,7 +116,7 @@ def _shots(
 
 
 def shot_noise(image: Bytes, draws: Draws, nearest: bool, *, photons: int) -> Bytes:
-    out, table = np.empty_like(image), _shot_table(photons, nearest)
+    out, table = np.empty(image.shape, uint8), _shot_table(photons, nearest)
     _shots(
         image.ravel(),
         draws.bits(image.size),

@@ -1,13 +1,17 @@
-"""Pixelation: Pillow's BOX resize down and up again, to the same levels, several times as fast."""
+"""Pixelation: Pillow's BOX resize down, and its resize up again, to the same levels, several times as fast."""
 
 from functools import lru_cache
+from typing import Literal
 
 import numpy as np
-from numpy import float32, int32, uint8
+from numpy import float32, int32
 
-from build_c.corruptions.jit import Bytes, Floats, Integers, at, kernel, rows
-from build_c.corruptions.lanes import load4, plus, store, times
+from build_c.corruptions.buffers import readable, scratch, writable
+from build_c.corruptions.jit import Bytes, Floats, Integers, at, kernel
+from build_c.corruptions.lanes import floor, load4, load16, store
 from build_c.corruptions.stream import Draws
+
+Back = Literal["box", "nearest"]  # Pillow's filter for the way up
 
 
 def _boxes(size: int, new_size: int) -> tuple[Integers, Integers]:
@@ -22,59 +26,60 @@ def _boxes(size: int, new_size: int) -> tuple[Integers, Integers]:
     return firsts, ends
 
 
+def _nearest(count: int, size: int) -> Integers:
+    """The pixel that Pillow's NEAREST takes for each new one. It adds up its steps, with their rounding errors."""
+    steps = np.full(size, count / size)
+    steps[0] /= 2
+    return np.cumsum(steps).astype(int32)
+
+
 @lru_cache(maxsize=64)
-def _cells(size: int, fraction: float, channels: int) -> tuple[Integers, Integers, Floats, Integers]:
-    """Each cell's start and end in a row of values and its 1/length; then the cell value each value gets."""
+def _cells(size: int, fraction: float, channels: int, back: Back) -> tuple[Integers, Integers, Floats, Integers]:
+    """Each cell's start and end in a row of values, and its 1/length; then where each pixel's cell is among cells."""
     count = max(1, int(size * fraction))
     firsts, ends = _boxes(size, count)
-    owners = np.minimum(_boxes(count, size)[0], count - 1)[:, None] * channels + np.arange(channels)
-    return (
-        firsts * channels,
-        ends * channels,
-        (1 / (ends - firsts)).astype(float32),
-        owners.astype(int32).ravel(),
-    )
+    owners = np.minimum(_nearest(count, size) if back == "nearest" else _boxes(count, size)[0], count - 1)
+    return firsts * channels, ends * channels, (1 / (ends - firsts)).astype(float32), owners * channels
 
 
 @kernel
 def _pixelate(
-    image: Bytes, tops: Integers, bottoms: Integers, per_height: Floats, row_owners: Integers,
-    lefts: Integers, rights: Integers, per_width: Floats, owners: Integers,
-    channels: int, scratch: Floats, levels: Bytes, out: Bytes,
+    image: Bytes, channels: int, tops: Integers, bottoms: Integers, per_height: Floats, row_owners: Integers,
+    lefts: Integers, rights: Integers, per_width: Floats, owners: Integers, rows: Floats, out: Bytes,
 ) -> None:  # fmt: skip
-    line, means, totals, width = scratch[0], scratch[1], scratch[2], image.shape[1]
-    half = float32(0.501)  # Pillow rounds halves up after each axis; no other mean is this close to a half
-    for r in range(len(out)):
-        cell, target = row_owners[r], out[r]
-        if r > 0 and cell == row_owners[r - 1]:
-            above = out[r - 1]
-            for i in range(width):
-                target[i] = above[i]
-            continue
-        for i in range(len(levels)):
-            totals[i] = 0
-        for row in range(tops[cell], bottoms[cell]):
-            source = image[row]
-            for i in range(width):
-                line[i] = float32(source[i])
-            for c in range(len(lefts)):
-                start, end = np.intp(lefts[c]), np.intp(rights[c])
-                total = load4(line, start)
-                while (start := start + channels) < end:
-                    total = plus(total, load4(line, start))
-                store(means, c * channels, times(per_width[c], total))
-            for i in range(len(levels)):
-                totals[i] += np.floor(means[i] + half)
-        share = per_height[cell]
-        for i in range(len(levels)):
-            levels[i] = uint8(int32(totals[i] * share + half))
-        for i in range(width):
-            target[i] = levels[at(owners[i])]
+    """`rows` holds a line of the image, its cells' means, and the totals of those."""
+    width, cells = len(owners) * channels, len(lefts) * channels
+    means = (width + 31) & -16
+    totals = 2 * means
+    half = 0.501  # Pillow rounds halves up after each axis; no other mean is this close to a half
+    for r in range(len(row_owners)):
+        cell = row_owners[at(r)]
+        if r == 0 or cell != row_owners[at(r - 1)]:
+            for row in range(tops[at(cell)], bottoms[at(cell)]):
+                for i in range(0, width, 16):
+                    store(rows, i, load16(image, row * width + i))
+                for c in range(len(lefts)):
+                    start, end = np.intp(lefts[at(c)]), np.intp(rights[at(c)])
+                    total = load4(rows, start)
+                    while (start := start + channels) < end:
+                        total = total + load4(rows, start)
+                    store(rows, means + c * channels, per_width[at(c)] * total)
+                for i in range(0, cells, 16):
+                    mean = floor(load16(rows, means + i) + half)
+                    store(rows, totals + i, mean if row == tops[at(cell)] else load16(rows, totals + i) + mean)
+            for c in range(len(owners)):
+                store(rows, c * channels, load4(rows, totals + owners[at(c)]))
+        for i in range(0, width, 16):
+            store(out, r * width + i, load16(rows, i) * per_height[at(cell)] + half)
+
+
+def pixelated(image: Bytes, fraction: float, back: Back) -> Bytes:
+    height, width, channels = image.shape
+    down, along = _cells(height, fraction, 1, back), _cells(width, fraction, channels, back)
+    out, flat = writable(image.shape)
+    _pixelate(readable(image), channels, *down, *along, scratch("rows", 3 * (width * channels + 32)), flat)
+    return out
 
 
 def pixelate(image: Bytes, draws: Draws, nearest: bool, *, fraction: float) -> Bytes:
-    height, width, channels = image.shape
-    down, along, out = _cells(height, fraction, 1), _cells(width, fraction, channels), np.empty_like(image)
-    scratch, levels = np.zeros((3, width * channels + 4), float32), np.empty(len(along[0]) * channels, uint8)
-    _pixelate(rows(image), *down, *along, channels, scratch, levels, rows(out))
-    return out
+    return pixelated(image, fraction, "box")

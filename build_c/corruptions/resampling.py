@@ -2,120 +2,143 @@
 
 import math
 from functools import lru_cache
+from typing import Any, Literal
 
 import numpy as np
-from numpy import float32, int32
+from numpy import float32, int32, uint8
 
-from build_c.corruptions.jit import Array, Floats, Integers, aligned_rows, at, helper, kernel, rows
-from build_c.corruptions.lanes import Lanes, load4, load8, load16, minus, plus, store, times
+from build_c.corruptions.buffers import rounded_up, scratch, widened, writable
+from build_c.corruptions.jit import Array, Bytes, Floats, Indices, Integers, at, helper, kernel
+from build_c.corruptions.lanes import (
+    load4,
+    load8,
+    load16,
+    load_tile,
+    pick,
+    rounded_if,
+    store,
+    store_tile,
+    zeros16,
+    zeros64,
+)
 
 # Output (column, row) reads (a·column + b·row + c, d·column + e·row + f).
 Affine = tuple[float, float, float, float, float, float]
-
-_SLACK = 16  # whole vectors are loaded and stored, so buffers run on a little
-
-
-@helper
-def _between(first: Lanes, second: Lanes, share: float32 | Lanes) -> Lanes:
-    return plus(first, times(share, minus(second, first)))
+# What a zoom keeps of the stretched image. ImageNet-C keeps the centre; the others are the imagecorruptions recipe's.
+Kept = Literal["centre", "corner", "all"]
 
 
-@kernel
-def _widen(values: Array, out: Floats) -> None:
-    for i in range(len(values)):
-        out[i] = float32(values[i])
-    for i in range(len(values), len(out)):
-        out[at(i)] = 0
-
-
-def _with_slack(image: Array) -> Floats:
-    flat = aligned_rows(1, image.size + _SLACK).ravel()
-    _widen(image.ravel(), flat)
-    return flat
-
-
-@lru_cache(maxsize=64)
-def _zoom_positions(size: int, factors: tuple[float, ...]) -> tuple[Integers, Floats]:
-    """For each factor and output index: the lower neighbour, and the share of the upper one."""
-    positions = []
-    for factor in factors:
-        crop = math.ceil(size / factor)
-        stretched = round(crop * factor)
-        kept = np.arange(size) + (stretched - size) // 2
-        positions.append((size - crop) // 2 + kept * (crop - 1) / max(1, stretched - 1))
+def _zoom_axis(size: int, factor: float, kept: Kept) -> tuple[Indices, Floats, bool]:
+    """For each output index the lower neighbour and the share of the upper one; and whether the last is left blank."""
+    crop = math.ceil(size / factor)
+    stretched = round(crop * factor)
+    indices = np.arange(stretched if kept == "all" else size) + ((stretched - size) // 2 if kept == "centre" else 0)
+    positions = (size - crop) // 2 + indices * (crop - 1) / max(1, stretched - 1)
     lower = np.floor(positions)
-    return lower.astype(int32), (positions - lower).astype(float32)
+    overshoots = int(indices[-1]) * ((crop - 1) / max(1, stretched - 1)) > crop - 1
+    return lower.astype(np.intp), (positions - lower).astype(float32), overshoots and kept != "centre"
+
+
+def windows(lower: Indices, channels: int) -> tuple[Indices, Bytes]:
+    """For a row whose pixels read `lower`, each at most one on from the last: what to load and `pick` for 8 values."""
+    sources = (lower[:, None] * channels + np.arange(channels)).ravel()
+    blocks = sources.take(np.arange(rounded_up(len(sources), 8)), mode="clip").reshape(-1, 8)
+    starts = blocks.min(axis=1)
+    return starts, (blocks - starts[:, None]).astype(uint8).ravel()
 
 
 @lru_cache(maxsize=64)
-def _zoom_pieces(width: int, channels: int, factors: tuple[float, ...]) -> tuple[Integers, Integers, Floats]:
-    """Cut each zoomed row into pieces of up to 8 values whose sources are consecutive too.
-
-    Gives the bounds of each factor's pieces, each piece's (target, source), and every value's share.
-    """
-    lower, shares = _zoom_positions(width, factors)
-    targets = np.arange(width * channels)
-    sources = lower.repeat(channels, axis=1) * channels + targets % channels
-    jumps = np.diff(sources, axis=1, prepend=-2) != 1
-    layers, starts = np.nonzero((targets - np.maximum.accumulate(jumps * targets, axis=1)) % 8 == 0)
-    bounds = np.searchsorted(layers, np.arange(len(factors) + 1)).astype(int32)
-    pieces = np.stack([starts, sources[layers, starts]], axis=1).astype(int32).ravel()
-    return bounds, pieces, np.pad(shares.repeat(channels, axis=1), ((0, 0), (0, _SLACK)))
+def _zoom_plan(shape: tuple[int, ...], factors: tuple[float, ...], kept: Kept) -> tuple[tuple[int, ...], list[Any]]:
+    """The result's shape, and `_zoom_mean`'s tables, which have a row for each factor."""
+    height, _, channels = shape
+    layers = []
+    for factor in factors:
+        (tops, downs, blank_row), (lefts, rights, blank_column) = (_zoom_axis(n, factor, kept) for n in shape[:2])
+        if blank_row:
+            tops[-1], downs[-1] = height, 0  # zeros follow the image
+        end = lefts[-1] + 1 + (rights[-1] > 0)
+        if blank_column:
+            rights[-1] = 1  # and the row's `end`
+        starts, orders = windows(lefts, channels)
+        rows = np.arange(rounded_up(len(tops), 4))
+        shares = rights.take(np.arange(len(orders)) // channels, mode="clip")
+        span = np.array([lefts[0] * channels // 16 * 16, end * channels])
+        layers.append((tops.take(rows, mode="clip"), downs.take(rows, mode="clip"), span, starts, orders, shares))
+    if not layers:
+        return shape, [table[:0] for table in _zoom_plan(shape, (1,), kept)[1]]
+    return (len(tops), len(lefts), channels), [np.concatenate(table) for table in zip(*layers, strict=True)]
 
 
 @kernel
 def _zoom_mean(
-    image: Floats, tops: Integers, downs: Floats, bounds: Integers, pieces: Integers, rights: Floats,
-    channels: int, copies: float32, scratch: Floats, out: Floats,
+    image: Floats, source_width: int, height: int, width: int, channels: int, copies: int, stride: int, rows: Floats,
+    nearest: bool, out: Array, tops: Indices, downs: Floats, spans: Indices, starts: Indices, orders: Bytes,
+    rights: Floats,
 ) -> None:  # fmt: skip
-    height, width = out.shape
-    line, count = scratch[2], float32(len(tops)) + copies
-    for r in range(height):
-        total = scratch[0]
+    """`rows` holds four totals, then the four rows of one layer, zoomed down the columns only."""
+    layers, blocks = len(spans) // 2, (width + 7) // 8
+    for top in range(0, height, 4):
         for i in range(0, width, 16):
-            store(total, i, times(copies, load16(image, r * width + i)))
-        for k in range(len(tops)):
-            mine, right, down = pieces[2 * bounds[k] : 2 * bounds[k + 1]], rights[k], downs[k, r]
-            upper, lower = int(tops[k, r]) * width, min(int(tops[k, r]) + 1, height - 1) * width
-            for i in range(mine[1] // 16 * 16, min(mine[-1] + 8 + channels, width), 16):
-                store(line, i, _between(load16(image, upper + i), load16(image, lower + i), down))
-            # Into a second row, so that what a short piece stores too much is replaced by the next piece.
-            earlier, total = total, scratch[(k + 1) % 2]
-            for i in range(len(mine) // 2):
-                target, source = np.intp(mine[2 * i]), np.intp(mine[2 * i + 1])
-                zoomed = _between(load8(line, source), load8(line, source + channels), load8(right, target))
-                store(total, target, plus(load8(earlier, target), zoomed))
-        mean = out[r]
-        for i in range(width):
-            mean[i] = total[i] / count
+            store_tile(rows, i, stride, copies * load_tile(image, top * width + i, width) if copies else zeros64())
+        for k in range(layers):
+            end = spans[at(2 * k + 1)]
+            for r in range(4):
+                row = at(k * ((height + 3) & -4) + top + r)
+                source, down, line = tops[row] * source_width, downs[row], (4 + r) * stride
+                for i in range(spans[at(2 * k)], end, 16):
+                    upper = load16(image, source + i)
+                    store(rows, line + i, upper + down * (load16(image, source + source_width + i) - upper))
+                store(rows, line + end, zeros16())
+            for block in range(blocks):
+                entry = k * blocks + block
+                window, order, right = (
+                    starts[at(entry)] + 4 * stride,
+                    load8(orders, 8 * entry),
+                    load8(rights, 8 * entry),
+                )
+                for r in range(4):
+                    source, target = window + r * stride, 8 * block + r * stride
+                    left = pick(load8(rows, source), order)
+                    zoomed = left + right * (pick(load8(rows, source + channels), order) - left)
+                    store(rows, target, load8(rows, target) + zoomed)
+        for i in range((width - 1) & -16, -1, -16):
+            mean = load_tile(rows, i, stride) / (layers + copies)
+            store_tile(out, top * width + i, width, rounded_if(mean, nearest))
 
 
-def zoom_mean(image: Array, factors: tuple[float, ...], copies: int = 0) -> Floats:
-    """The mean of the centre zoomed by each factor, and of `copies` of the image as it is."""
-    height, width, channels = image.shape
-    out, scratch = np.empty(image.shape, float32), aligned_rows(3, width * channels + _SLACK)
-    scratch.fill(0)
-    tops, downs = _zoom_positions(height, factors)
-    bounds, pieces, rights = _zoom_pieces(width, channels, factors)
-    _zoom_mean(_with_slack(image), tops, downs, bounds, pieces, rights, channels, float32(copies), scratch, rows(out))
+def zoom_mean(
+    image: Array, factors: tuple[float, ...], copies: int = 0, kept: Kept = "centre", nearest: bool | None = None
+) -> Array:
+    """The mean of the centre zoomed by each factor, none below 1, and of `copies` of the image as it is.
+
+    The result is floats, or bytes if `nearest` says how.
+    """
+    shape, tables = _zoom_plan(image.shape, factors, kept)
+    height, columns, channels = shape
+    source_width, width = image.shape[1] * channels, columns * channels
+    stride = rounded_up(width + 16, 16) | 16
+    out, flat = writable(shape, float32 if nearest is None else uint8)
+    _zoom_mean(
+        widened(image, 3 * source_width + 16), source_width, height, width, channels, copies, stride,
+        scratch("rows", 8 * stride), bool(nearest), flat, *tables,
+    )  # fmt: skip
     return out
 
 
 @kernel
-def _affine_positions(matrix: Affine, snap: bool, out: Floats) -> None:
-    for axis in range(2):
-        per_column, per_row, offset = matrix[3 * axis], matrix[3 * axis + 1], matrix[3 * axis + 2]
-        for r in range(out.shape[1]):
-            target, start = out[axis, r], per_row * r + offset
-            for c in range(len(target)):
-                position = per_column * np.float64(int32(c)) + start
-                target[c] = float32(np.floor(position * 32 + 0.5) * (1 / 32) if snap else position)
+def _affine_positions(per_column: float, per_row: float, offset: float, snap: bool, out: Floats) -> None:
+    for r in range(len(out)):
+        start = per_row * r + offset
+        for c in range(out.shape[1]):
+            position = per_column * np.float64(int32(c)) + start
+            out[at(r), at(c)] = float32(np.floor(position * 32 + 0.5) * (1 / 32) if snap else position)
 
 
 def affine_positions(matrix: Affine, height: int, width: int, *, snap: bool) -> Floats:
     """The columns and the rows that each pixel reads; `snap` rounds them to 1/32 pixel, as OpenCV does."""
     out = np.empty((2, height, width), float32)
-    _affine_positions(matrix, snap, out)
+    _affine_positions(*matrix[:3], snap, out[0])
+    _affine_positions(*matrix[3:], snap, out[1])
     return out
 
 
@@ -127,38 +150,44 @@ def _mirrored(position: float32, last: float32, per_period: float32) -> float32:
 
 @kernel
 def _sample(
-    image: Floats, height: int, width: int, channels: int, positions: Floats,
-    starts: Integers, rights: Floats, downs: Floats, out: Floats,
+    image: Floats, height: int, width: int, channels: int, positions: Floats, starts: Integers, shares: Floats,
+    out: Floats,
 ) -> None:  # fmt: skip
     last_column, last_row = float32(width - 1), float32(height - 1)
     per_width = float32(0.5) / max(last_column, float32(1))
     per_height = float32(0.5) / max(last_row, float32(1))
     last_top = float32(max(height - 2, 0))
-    stride = width * channels
+    stride, count = width * channels, len(starts)
     below = stride if height > 1 else 0
     for r in range(positions.shape[1]):
-        columns, lines = positions[0, r], positions[1, r]
-        for c in range(len(starts)):
-            x, y = _mirrored(columns[c], last_column, per_width), _mirrored(lines[c], last_row, per_height)
+        for c in range(count):
+            x = _mirrored(positions[0, at(r), at(c)], last_column, per_width)
+            y = _mirrored(positions[1, at(r), at(c)], last_row, per_height)
             left, top = np.floor(x), np.floor(y)
             top = top if top < last_top else last_top
-            rights[c], downs[c] = x - left, y - top
-            starts[c] = int32(top) * int32(stride) + int32(left) * int32(channels)
-        for c in range(len(starts)):
-            start = np.intp(starts[c])
-            upper = _between(load4(image, start), load4(image, start + channels), rights[c])
-            lower = _between(load4(image, start + below), load4(image, start + below + channels), rights[c])
-            store(out, (r * len(starts) + c) * channels, _between(upper, lower, downs[c]))
+            shares[at(c)], shares[at(count + c)] = x - left, y - top
+            starts[at(c)] = int32(top) * int32(stride) + int32(left) * int32(channels)
+        for c in range(count):
+            start, right = np.intp(starts[at(c)]), shares[at(c)]
+            upper, lower = load4(image, start), load4(image, start + below)
+            upper = upper + right * (load4(image, start + channels) - upper)
+            lower = lower + right * (load4(image, start + below + channels) - lower)
+            store(out, (r * count + c) * channels, upper + shares[at(count + c)] * (lower - upper))
+    store(out, positions.shape[1] * count * channels, zeros16())
 
 
-def sample(image: Array, positions: Floats) -> Floats:
-    """Read the image at (columns, rows), with mirror edges."""
-    _, height, width = positions.shape
-    size = height * width * image.shape[2]
-    out, shares = np.empty(size + _SLACK, float32), np.empty((2, width), float32)
-    shape = image.shape[0], image.shape[1], image.shape[2]
-    _sample(_with_slack(image), *shape, positions, np.empty(width, int32), shares[0], shares[1], out)
-    return out[:size].reshape(height, width, -1)
+def sample(image: Array, *maps: Floats) -> Floats:
+    """Read the image at (columns, rows), with mirror edges; and that at the next map's, if there is one.
+
+    The result is in scratch memory, until this thread's next filter.
+    """
+    values, (height, width, channels) = widened(image, 16), image.shape
+    for turn, positions in enumerate(maps):
+        _, rows, columns = positions.shape
+        out = scratch("image" if turn % 2 else "sampled", rows * columns * channels + 16)
+        _sample(values, height, width, channels, positions, np.empty(columns, int32), scratch("rows", 2 * columns), out)
+        values, height, width = out, rows, columns
+    return np.ndarray((height, width, channels), float32, values)
 
 
 def sample_among_zeros(image: Array, positions: Floats) -> Floats:

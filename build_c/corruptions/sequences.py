@@ -7,8 +7,9 @@ import numpy as np
 from numpy import float32
 
 from build_c.corruptions import noise, portable, tones
+from build_c.corruptions.buffers import to_bytes
 from build_c.corruptions.filters import gauss, streak
-from build_c.corruptions.jit import Bytes, Floats, kernel, to_bytes
+from build_c.corruptions.jit import Bytes, Floats, kernel
 from build_c.corruptions.resampling import affine_positions, sample, sample_among_zeros
 from build_c.corruptions.spatter import liquid_layer, under_water
 from build_c.corruptions.stream import Draws
@@ -115,7 +116,7 @@ _PERTURBATIONS: dict[str, Callable[[Bytes, Draws], Iterable[Bytes]]] = {
     "rotate": lambda big, _: (affine(big, angle=i - 15) for i in _FRAMES),
     "tilt": lambda big, _: (_tilt(big, i - 15) for i in _FRAMES),
     "scale": lambda big, _: (affine(big, scale=0.4 + 0.025 * i) for i in _FRAMES),
-    "gaussian_blur": lambda big, _: (to_bytes(gauss(crop(big), 0.25 + 0.035 * i, cut=6)) for i in _FRAMES),
+    "gaussian_blur": lambda big, _: (gauss(crop(big), 0.25 + 0.035 * i, cut=6, nearest=False) for i in _FRAMES),
     "spatter": _spatter,
     "shear": lambda big, _: (affine(big, shear=i - 15) for i in _FRAMES),
 }

@@ -1,112 +1,98 @@
 """Spatter: water drops, or mud."""
 
+import math
+
 import numpy as np
 from numpy import float32, int32, uint8
 
-from build_c.corruptions.edges import DISTANCE_UNIT, edge_distances, opencv_canny
-from build_c.corruptions.filters import gauss, pad
-from build_c.corruptions.jit import Array, Bytes, Floats, byte, kernel, rows
+from build_c.corruptions.buffers import readable, writable
+from build_c.corruptions.edges import DISTANCE_UNIT, FARTHEST, edge_distances, opencv_canny
+from build_c.corruptions.filters import gauss, three_by_three
+from build_c.corruptions.jit import Array, Bytes, Doubles, Floats, at, byte, kernel
+from build_c.corruptions.lanes import in_every_channel, load16, load48, rounded_if, store
 from build_c.corruptions.stream import Draws
+from build_c.corruptions.tones import rescale
 
 # As RGB, and as the level of a grey image: MNIST-C's mud is 63, and 219 is the water's luma.
-_MUD = {3: (63, 42, 20), 1: (63, 63, 63)}
-_WATER = {3: (175, 238, 238), 1: (219, 219, 219)}
+_MUD = {3: np.tile([63.0, 42, 20], 16), 1: np.full(16, 63.0)}
+_WATER = {3: np.tile([175.0, 238, 238], 16), 1: np.full(16, 219.0)}
 _BOX = np.ones(9, float32)
 _EMBOSS = np.array([-2, -1, 0, -1, 1, 1, 0, 1, 2], float32)
 
 
-@kernel
-def _scale_and_cut(field: Floats, offset: float32, gain: float32, threshold: float32) -> None:
-    for i in range(len(field)):
-        value = offset + gain * field[i]
-        field[i] = value if value >= threshold else float32(0)
-
-
 def liquid_layer(image: Bytes, draws: Draws, mean: float, sigma: float, smooth: float, threshold: float) -> Floats:
     layer = gauss(draws.normal((*image.shape[:2], 1)), smooth)
-    _scale_and_cut(layer.ravel(), float32(mean), float32(sigma), float32(threshold))
+    rescale(layer.ravel(), float(mean), float(sigma), float(threshold), math.inf)
     return layer
 
 
 @kernel
-def _three_by_three(padded: Floats, w: Floats, divisor: float32, nearest: bool, out: Bytes) -> None:
-    for r in range(len(out)):
-        above, middle, below, target = padded[r], padded[r + 1], padded[r + 2], out[r]
-        for c in range(len(target)):
-            total = w[0] * above[c] + w[1] * above[c + 1] + w[2] * above[c + 2]
-            total += w[3] * middle[c] + w[4] * middle[c + 1] + w[5] * middle[c + 2]
-            total += w[6] * below[c] + w[7] * below[c + 1] + w[8] * below[c + 2]
-            target[c] = byte(total / divisor, nearest)
-
-
-def _filtered(layer: Array, weights: Floats, divisor: int, nearest: bool) -> Bytes:
-    out = np.empty(layer.shape, uint8)
-    _three_by_three(pad(layer, 1, 1, 1, 1, "reflect"), weights, float32(divisor), nearest, rows(out))
-    return out
-
-
-@kernel
-def _equalise(levels: Bytes, counts: Array, table: Bytes) -> None:
-    for i in range(len(levels)):  # four tallies, so that runs of one level do not wait on each other
-        counts[i & 3, levels[i]] += 1
+def _equalise(levels: Bytes, counts: Array) -> None:
+    """`counts` has four tallies for each level, so that runs of one level do not wait on each other."""
+    for i in range(len(levels)):
+        counts[at(4 * int(levels[at(i)]) + (i & 3))] += 1
     lowest = running = 0
-    for level in range(256):
-        count = counts[0, level] + counts[1, level] + counts[2, level] + counts[3, level]
+    for level in range(FARTHEST + 1):
+        count = (
+            counts[at(4 * level)] + counts[at(4 * level + 1)] + counts[at(4 * level + 2)] + counts[at(4 * level + 3)]
+        )
         if count == len(levels):
             return
         running += count if lowest else 0
         lowest = lowest or count
-        table[level] = byte(float32(running) * (float32(255) / float32(len(levels) - lowest)), True)
+        counts[at(level)] = byte(float32(running) * (float32(255) / float32(len(levels) - lowest)), True)
     for i in range(len(levels)):
-        levels[i] = table[levels[i]]
+        levels[at(i)] = counts[levels[at(i)]]
 
 
 def relief(depth: Bytes) -> Bytes:
     """The shading of the drops, from their edges."""
-    distances = edge_distances(opencv_canny(depth, 50, 150), 20).astype(float32)[..., None]
-    shading = _filtered(distances, _BOX, 9 * DISTANCE_UNIT, False)
-    _equalise(shading.ravel(), np.zeros((4, 256), np.intp), np.empty(256, uint8))
-    return _filtered(_filtered(shading, _EMBOSS, 1, False), _BOX, 9, True)
+    shading = three_by_three(edge_distances(*opencv_canny(depth, 50, 150)), _BOX, 9.0 * DISTANCE_UNIT, False)
+    _equalise(shading.ravel(), np.zeros(4 * (FARTHEST + 1), np.intp))
+    return three_by_three(three_by_three(shading, _EMBOSS, 1.0, False), _BOX, 9.0, True)
 
 
 @kernel
 def _tint(
-    image: Bytes,
-    mask: Floats,
-    hiding: float32,
-    colour: tuple[float32, float32, float32],
-    nearest: bool,
-    out: Bytes,
+    image: Bytes, count: int, channels: int, mask: Floats, hiding: float, colour: Floats, nearest: bool, out: Bytes
 ) -> None:
-    if len(image) == len(mask):
-        for i in range(len(mask)):
-            out[i] = byte(float32(image[i]) + mask[i] * (colour[0] - hiding * float32(image[i])), nearest)
-    else:
-        for i in range(len(mask)):
-            red, green, blue, share = (
-                float32(image[3 * i]),
-                float32(image[3 * i + 1]),
-                float32(image[3 * i + 2]),
-                mask[i],
-            )
-            out[3 * i] = byte(red + share * (colour[0] - hiding * red), nearest)
-            out[3 * i + 1] = byte(green + share * (colour[1] - hiding * green), nearest)
-            out[3 * i + 2] = byte(blue + share * (colour[2] - hiding * blue), nearest)
+    """`colour` is repeated for 16 pixels."""
+    for i in range(0, count, 16):
+        if channels == 1:
+            levels = load16(image, i)
+            store(out, i, rounded_if(levels + load16(mask, i) * (load16(colour, 0) - hiding * levels), nearest))
+        else:
+            colours, share = load48(image, 3 * i), in_every_channel(load16(mask, i))
+            store(out, 3 * i, rounded_if(colours + share * (load48(colour, 0) - hiding * colours), nearest))
 
 
-def _tinted(
-    image: Bytes, mask: Floats, colour: tuple[int, int, int], gain: float, hiding: float, nearest: bool
-) -> Bytes:
-    out = np.empty_like(image)
-    red, green, blue = (float32(gain * level) for level in colour)
-    _tint(image.ravel(), mask.ravel(), float32(hiding), (red, green, blue), nearest, out.ravel())
+def _tinted(image: Bytes, mask: Floats, colour: Doubles, hiding: float, nearest: bool) -> Bytes:
+    out, flat = writable(image.shape)
+    _tint(readable(image), mask.size, image.shape[2], readable(mask), hiding, colour.astype(float32), nearest, flat)
     return out
 
 
+@kernel
+def _depth(liquid: Floats, out: Bytes) -> None:
+    for i in range(len(out)):
+        out[at(i)] = int32(liquid[at(i)] * float32(255)) & 255  # wraps above 1, as published
+
+
+@kernel
+def _shaded(depth: Bytes, shading: Bytes, out: Floats) -> int:
+    """Returns the largest product."""
+    most = np.uint16(0)
+    for i in range(len(out)):
+        product = np.uint16(np.uint16(depth[at(i)]) * np.uint16(shading[at(i)]))
+        out[at(i)], most = product, max(most, product)
+    return int(most)
+
+
 def under_water(image: Bytes, liquid: Floats, strength: float, nearest: bool) -> Bytes:
-    depth = (liquid * float32(255)).astype(int32).astype(uint8)  # wraps above 1, as published
-    mask = np.multiply(depth, relief(depth), dtype=float32)
-    return _tinted(image, mask, _WATER[image.shape[2]], strength / max(float(mask.max()), 1), 0, nearest)
+    depth, mask = np.empty(liquid.shape, uint8), np.empty(liquid.shape, float32)
+    _depth(liquid.ravel(), depth.ravel())
+    most = _shaded(depth.ravel(), relief(depth).ravel(), mask.ravel())
+    return _tinted(image, mask, strength / max(most, 1) * _WATER[image.shape[2]], 0.0, nearest)
 
 
 def spatter(
@@ -116,6 +102,6 @@ def spatter(
     liquid = liquid_layer(image, draws, mean, sigma, smooth, threshold)
     if kind == "water":
         return under_water(image, liquid, strength, nearest)
-    mask = gauss((liquid > float32(threshold)).view(uint8), strength)
-    _scale_and_cut(mask.ravel(), float32(0), float32(1), float32(0.8))
-    return _tinted(image, mask, _MUD[image.shape[2]], 1, 1, nearest)
+    mask = gauss((liquid > float32(threshold)).astype(float32), strength)
+    rescale(mask.ravel(), 0.0, 1.0, 0.8, math.inf)
+    return _tinted(image, mask, _MUD[image.shape[2]], 1.0, nearest)

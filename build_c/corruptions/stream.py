@@ -7,11 +7,12 @@ shifts of each other. Both keys come from BLAKE2b.
 import hashlib
 import math
 import struct
+from collections.abc import Callable
 from functools import cache
 from typing import Protocol
 
 import numpy as np
-from numpy import float32, int16, int32, uint16, uint64
+from numpy import float32, int16, int32, uint16, uint32, uint64
 from numpy.typing import NDArray
 
 from build_c.corruptions import portable
@@ -20,6 +21,7 @@ from build_c.corruptions.jit import Floats, at, kernel
 Shape = tuple[int, ...]
 
 _GAMMA, _FIRST_MIX, _SECOND_MIX = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB
+_KEYS = struct.Struct("<qq")
 _CELLS = 65_536
 _TAIL_CELLS = 16  # at each end; a second draw places the value within them, so normal draws reach 5.9 sigma
 
@@ -29,12 +31,17 @@ class Draws(Protocol):
 
     def number(self, low: float, high: float) -> float: ...
 
+    def numbers(self, low: float, high: float, count: int) -> list[float]: ...
+
     def integer(self, low: int, high: int) -> int: ...
 
     def integers(self, low: int, high: int, shape: Shape) -> NDArray[int16]: ...
 
     def uniform(self, shape: Shape) -> Floats:
         """Between −1 and 1."""
+
+    def uniform_in_parts(self, count: int) -> Callable[[int, int], Floats]:
+        """Draws as `uniform` does, and gives a function for the values from a start up to a stop."""
 
     def normal(self, shape: Shape) -> Floats:
         """With mean 0 and standard deviation 1."""
@@ -46,97 +53,109 @@ class Draws(Protocol):
 
 
 class Stream:
+    __slots__ = ("_first", "_key", "_used")
+
     def __init__(self, seed: int, corruption: str, severity: int, key: str) -> None:
-        name = f"{seed}/{corruption}/{severity}/{key}".encode(errors="surrogatepass")
-        self._counter, self._key = struct.unpack("<qq", hashlib.blake2b(name, digest_size=16).digest())
+        name = f"{seed}/{corruption}/{severity}/{key}".encode("utf-8", "surrogatepass")
+        self._first, self._key = _KEYS.unpack(hashlib.blake2b(name, digest_size=16).digest())
+        self._used = 0
 
     def words(self, count: int) -> NDArray[uint64]:
         words = np.empty(count, uint64)
-        _fill_words(self._counter, self._key, words)
-        self._counter = (self._counter + count * _GAMMA + 2**63) % 2**64 - 2**63
+        _fill_words(self._first, self._key, self._used, words)
+        self._used += count
         return words
 
     def number(self, low: float, high: float) -> float:
-        return low + (high - low) * ((int(self.words(1)[0]) >> 11) / 2**53)
+        return low + (high - low) * ((self.words(1).item() >> 11) / 2**53)
+
+    def numbers(self, low: float, high: float, count: int) -> list[float]:
+        return [low + (high - low) * ((word >> 11) / 2**53) for word in self.words(count).tolist()]
 
     def integer(self, low: int, high: int) -> int:
-        return low + (int(self.words(1)[0]) * (high - low) >> 64)
+        return low + (self.words(1).item() * (high - low) >> 64)
 
     def integers(self, low: int, high: int, shape: Shape) -> NDArray[int16]:
-        out = np.empty(shape, int16)
-        _fill_integers(self._cells(out.size), low, high - low, out.ravel())
-        return out
+        words = self.words((math.prod(shape) + 3) // 4)
+        _to_integers(words.view(uint16), low, high - low)
+        return np.ndarray(shape, int16, words)
 
     def uniform(self, shape: Shape) -> Floats:
         out = np.empty(shape, float32)
-        _fill_uniform(self._cells(out.size), out.ravel())
+        _fill_uniform(self.words((out.size + 3) // 4).view(uint16), out.ravel())
         return out
 
+    def uniform_in_parts(self, count: int) -> Callable[[int, int], Floats]:
+        used = self._used
+        self._used += (count + 3) // 4
+
+        def part(start: int, stop: int) -> Floats:
+            words, out = np.empty((stop + 3) // 4 - start // 4, uint64), np.empty(stop - start, float32)
+            _fill_words(self._first, self._key, used + start // 4, words)
+            _fill_uniform(words.view(uint16)[start % 4 :], out)
+            return out
+
+        return part
+
     def normal(self, shape: Shape) -> Floats:
-        out = np.empty(shape, float32)
-        cells = self._cells(out.size)
-        body, tail = _normal_quantiles()
-        tails = _fill_normal(cells, body, out.ravel())
-        if tails:
-            _refine_tails(cells, self._cells(tails), tail, out.ravel())
+        out, words = np.empty(shape, float32), np.empty(513, uint64)
+        self._used = _fill_normal(
+            self._first, self._key, self._used, *_normal_quantiles(), words, words.view(uint16), out.ravel()
+        )
         return out
 
     def bits(self, count: int) -> NDArray[np.uint32]:
-        return self.words(-(-count // 2)).view(np.uint32)[:count]
+        return np.ndarray(count, np.uint32, self.words((count + 1) // 2))
 
     def swaps(self, reach: int, shape: Shape) -> NDArray[int16]:
         return self.integers(-reach, reach, (*shape, 2)) * self.integers(0, 2, (*shape, 1))
 
-    def _cells(self, count: int) -> NDArray[uint16]:
-        return self.words(-(-count // 4)).view(uint16)[:count]
-
 
 @kernel
-def _fill_words(counter: int, key: int, out: NDArray[uint64]) -> None:
-    state, second_key = uint64(np.int64(counter)), uint64(np.int64(key))
+def _fill_words(first: int, key: int, used: int, out: NDArray[uint64]) -> None:
+    state, second_key = uint64(np.int64(first)) + uint64(used) * uint64(_GAMMA), uint64(np.int64(key))
     for i in range(len(out)):
         word = (state ^ (state >> uint64(30))) * uint64(_FIRST_MIX) ^ second_key
         word = (word ^ (word >> uint64(27))) * uint64(_SECOND_MIX)
-        out[i] = word ^ (word >> uint64(31))
+        out[at(i)] = word ^ (word >> uint64(31))
         state += uint64(_GAMMA)
 
 
 @kernel
-def _fill_integers(cells: NDArray[uint16], low: int, span: int, out: NDArray[int16]) -> None:
-    for i in range(len(out)):
-        out[i] = int16(low) + int16(np.uint32(np.uint32(cells[i]) * np.uint32(uint16(span))) >> np.uint32(16))
+def _to_integers(cells: NDArray[uint16], low: int, span: int) -> None:
+    for i in range(len(cells)):
+        scaled = uint16(uint32(uint32(cells[at(i)]) * uint32(span & 0xFFFF)) >> uint32(16))
+        cells[at(i)] = uint16(scaled + uint16(low & 0xFFFF))
 
 
 @kernel
 def _fill_uniform(cells: NDArray[uint16], out: Floats) -> None:
     for i in range(len(out)):
-        out[i] = (float32(int32(cells[i])) - float32(32767.5)) * float32(1 / 32768)
+        out[at(i)] = (float32(int32(cells[at(i)])) - float32(32767.5)) * float32(1 / 32768)
 
 
 @kernel
-def _fill_normal(cells: NDArray[uint16], body: Floats, out: Floats) -> int:
-    for i in range(len(out)):
-        out[i] = body[cells[i]]
-    tails = int32(0)
-    for i in range(len(out)):
-        tails = int32(tails + int32(cells[i] < uint16(2 * _TAIL_CELLS)))
-    return int(tails)
+def _fill_normal(
+    first: int, key: int, used: int, body: Floats, tail: Floats, words: NDArray[uint64], cells: NDArray[uint16],
+    out: Floats,
+) -> int:  # fmt: skip
+    """`cells` are the `words`, which are made a few at a time. The tails' second draws follow all of the first.
 
-
-@kernel
-def _refine_tails(cells: NDArray[uint16], finer: NDArray[uint16], tail: Floats, out: Floats) -> None:
-    used = 0
-    for start in range(0, len(out), 64):
-        run = cells[start : start + 64]
-        lowest = uint16(_CELLS - 1)
-        for i in range(len(run)):  # vectorised, and nearly every run is passed over
-            lowest = min(lowest, run[i])
-        if lowest < 2 * _TAIL_CELLS:
-            for i in range(len(run)):
-                if run[i] < 2 * _TAIL_CELLS:
-                    value = tail[finer[at(used)]]
-                    out[at(start + i)] = -value if run[i] % 2 else value
-                    used += 1
+    Returns how many words are used by then.
+    """
+    after, tails, run = used + (len(out) + 3) // 4, 0, len(cells) - 4
+    for start in range(0, len(out), run):
+        count = min(run, len(out) - start)
+        _fill_words(first, key, used + start // 4, words[: (count + 3) // 4])
+        for i in range(count):
+            cell = cells[at(i)]
+            out[at(start + i)] = body[cell]
+            if cell < 2 * _TAIL_CELLS:
+                _fill_words(first, key, after + tails // 4, words[-1:])
+                value = tail[cells[at(run + tails % 4)]]
+                out[at(start + i)] = -value if cell % 2 else value
+                tails += 1
+    return after + (tails + 3) // 4
 
 
 @cache

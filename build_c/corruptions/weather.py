@@ -7,8 +7,21 @@ from numpy import float32, uint8
 
 from build_c.corruptions import portable
 from build_c.corruptions.assets import FROST_FILES, frost_photograph
+from build_c.corruptions.buffers import readable, writable
 from build_c.corruptions.filters import streak
-from build_c.corruptions.jit import Bytes, Floats, at, byte, helper, kernel, rows
+from build_c.corruptions.jit import Bytes, Floats, at, byte, kernel
+from build_c.corruptions.lanes import (
+    greater,
+    in_every_channel,
+    load16,
+    load48,
+    load_pixels,
+    reversed16,
+    rounded_if,
+    store,
+    where,
+)
+from build_c.corruptions.plasma import plasma
 from build_c.corruptions.resampling import zoom_mean
 from build_c.corruptions.stream import Draws
 from build_c.corruptions.tones import LUMA, luma
@@ -17,45 +30,41 @@ _FROST_NAMES = tuple(FROST_FILES)
 
 
 @kernel
-def _flakes(field: Floats, mean: float32, sigma: float32, threshold: float32, out: Bytes) -> None:
-    for i in range(len(out)):
-        value = mean + sigma * field[i]
-        out[i] = byte(value * float32(255) if value >= threshold else float32(0), False)
+def _flakes(field: Floats, count: int, mean: float, sigma: float, threshold: float, out: Bytes) -> None:
+    for i in range(0, count, 16):
+        value = mean + sigma * load16(field, i)
+        store(out, i, where(value >= threshold, value * 255, 0))
 
 
 def snowflakes(image: Bytes, draws: Draws, mean: float, sigma: float, zoom: float, threshold: float) -> Bytes:
     field = zoom_mean(draws.normal((*image.shape[:2], 1)), (zoom,))
-    flakes = np.empty(field.shape, uint8)
-    _flakes(field.ravel(), float32(mean), float32(sigma), float32(threshold), flakes.ravel())
+    flakes, flat = writable(field.shape)
+    _flakes(readable(field), field.size, float(mean), float(sigma), float(threshold), flat)
     return flakes
 
 
-@helper
-def _snowed(level: float32, grey: float32, veil: float32, snow: float32, nearest: bool) -> uint8:
-    glare = max(level, float32(1.5) * grey + float32(127.5))
-    return byte(level + veil * (glare - level) + snow, nearest)
-
-
 @kernel
-def _snow(image: Bytes, layer: Bytes, veil: float32, nearest: bool, both: Floats, out: Bytes) -> None:
-    last = len(layer) - 1
-    for i in range(len(layer)):
-        both[i] = float32(layer[i]) + float32(layer[at(last - i)])  # and the layer turned by 180°
-    if len(image) == len(layer):
-        for i in range(len(layer)):
-            out[i] = _snowed(float32(image[i]), float32(image[i]), veil, both[i], nearest)
-    else:
-        for i in range(len(layer)):
-            red, green, blue = float32(image[3 * i]), float32(image[3 * i + 1]), float32(image[3 * i + 2])
-            grey, snow = luma(red, green, blue), both[i]
-            out[3 * i] = _snowed(red, grey, veil, snow, nearest)
-            out[3 * i + 1] = _snowed(green, grey, veil, snow, nearest)
-            out[3 * i + 2] = _snowed(blue, grey, veil, snow, nearest)
+def _snow(
+    image: Bytes, count: int, channels: int, layer: Bytes, turned: Bytes, veil: float, nearest: bool, out: Bytes
+) -> None:
+    """`turned` is the layer again, ending on a whole vector. Read backwards, it is turned by 180°."""
+    last = (count - 1) & -16
+    for i in range(0, count, 16):
+        snow = load16(layer, i) + reversed16(load16(turned, last - i))
+        if channels == 1:
+            levels = load16(image, i)
+            store(out, i, rounded_if(levels + veil * (greater(levels, 1.5 * levels + 127.5) - levels) + snow, nearest))
+        else:
+            colours = load48(image, 3 * i)
+            glare = greater(colours, in_every_channel(1.5 * luma(*load_pixels(image, 3 * i)) + 127.5))
+            store(out, 3 * i, rounded_if(colours + veil * (glare - colours) + in_every_channel(snow), nearest))
 
 
 def under_snow(image: Bytes, layer: Bytes, keep: float, nearest: bool) -> Bytes:
-    out = np.empty_like(image)
-    _snow(image.ravel(), layer.ravel(), float32(1 - keep), nearest, np.empty(layer.size, float32), out.ravel())
+    count, values = layer.size, readable(layer)
+    turned = np.concatenate([np.zeros(-count % 16, uint8), values]) if count % 16 else values
+    out, flat = writable(image.shape)
+    _snow(readable(image), count, image.shape[2], values, turned, 1.0 - keep, nearest, flat)
     return out
 
 
@@ -80,7 +89,7 @@ def rescaled_window(texture: Bytes, scale: float, top: int, left: int, height: i
 
 
 @cache
-def _frost_texture(name: str, scale: float, channels: int) -> Bytes:
+def frost_texture(name: str, scale: float, channels: int) -> Bytes:
     texture = frost_photograph(name)
     if channels == 1:
         # As OpenCV reads a grey image: libpng mixes the channels in linear light, libjpeg as they are.
@@ -95,7 +104,7 @@ def _frost_texture(name: str, scale: float, channels: int) -> Bytes:
 
 @lru_cache(maxsize=8)
 def _enlarged_texture(name: str, scale: float, channels: int, factor: int) -> Bytes:
-    texture = _frost_texture(name, scale, channels)
+    texture = frost_texture(name, scale, channels)
     return rescaled_window(texture, factor, 0, 0, factor * texture.shape[0], factor * texture.shape[1])
 
 
@@ -105,14 +114,31 @@ def _frost(
     texture: Bytes,
     top: int,
     left: int,
-    weights: tuple[float32, float32],
+    image_weight: float,
+    frost_weight: float,
     nearest: bool,
     out: Bytes,
 ) -> None:
-    for r in range(len(out)):
-        source, patch, target = image[r], texture[top + r, left:], out[r]
-        for i in range(len(target)):
-            target[i] = byte(weights[0] * float32(source[i]) + weights[1] * float32(patch[i]), nearest)
+    height, columns, channels = image.shape
+    width, stride = columns * channels, texture.shape[1] * channels
+    levels, frost, target = image.flat, texture.flat, out.flat
+    for r in range(height):
+        start = (top + r) * stride + left * channels
+        for i in range(width):
+            own, added = float32(levels[at(r * width + i)]), float32(frost[at(start + i)])
+            target[at(r * width + i)] = byte(float32(image_weight) * own + float32(frost_weight) * added, nearest)
+
+
+def under_frost(
+    image: Bytes, texture: Bytes, top: int, left: int, image_weight: float, frost_weight: float, nearest: bool
+) -> Bytes:
+    out = np.empty(image.shape, uint8)
+    _frost(image, texture, top, left, float(image_weight), float(frost_weight), nearest, out)
+    return out
+
+
+def draw_photograph(draws: Draws) -> str:
+    return _FROST_NAMES[draws.integer(0, len(_FROST_NAMES))]
 
 
 def frost(
@@ -125,8 +151,8 @@ def frost(
     texture_scale: float,
 ) -> Bytes:
     height, width, channels = image.shape
-    name = _FROST_NAMES[draws.integer(0, len(_FROST_NAMES))]
-    texture = _frost_texture(name, texture_scale, channels)
+    name = draw_photograph(draws)
+    texture = frost_texture(name, texture_scale, channels)
     # A photograph too small for the window is enlarged by the least whole factor that leaves room to move.
     factor = max(height // texture.shape[0], width // texture.shape[1]) + 1
     top, left = (
@@ -137,98 +163,29 @@ def frost(
         texture, top, left = rescaled_window(texture, factor, top, left, height, width), 0, 0
     elif factor > 1:
         texture = _enlarged_texture(name, texture_scale, channels, factor)
-    out = np.empty_like(image)
-    _frost(
-        rows(image),
-        rows(texture),
-        top,
-        left * channels,
-        (float32(image_weight), float32(frost_weight)),
-        nearest,
-        rows(out),
-    )
-    return out
-
-
-@kernel
-def _refine(coarse: Floats, noise: Floats, amplitude: float32, centres: Floats, fine: Floats) -> None:
-    """One step of diamond-square on a torus: the map at twice the resolution.
-
-    Each map has its first column again at its end; `centres` has its last column again at its start.
-    """
-    n, quarter = len(coarse), float32(0.25)
-    for r in range(n):
-        upper, lower, drawn, centre = coarse[r], coarse[(r + 1) % n], noise[0, r], centres[r]
-        for c in range(n):
-            centre[c + 1] = ((upper[c] + upper[c + 1]) + (lower[c] + lower[c + 1])) * quarter + amplitude * drawn[c]
-        centre[0] = centre[n]
-    for r in range(n):
-        upper, lower, centre, above = coarse[r], coarse[(r + 1) % n], centres[r], centres[(r + n - 1) % n]
-        even, odd, along, down = fine[2 * r], fine[2 * r + 1], noise[1, r], noise[2, r]
-        for c in range(n):
-            even[2 * c] = upper[c]
-            even[2 * c + 1] = (
-                (above[c + 1] + centre[c + 1]) + (upper[c] + upper[c + 1])
-            ) * quarter + amplitude * along[c]
-        for c in range(n):
-            odd[2 * c] = ((upper[c] + lower[c]) + (centre[c] + centre[c + 1])) * quarter + amplitude * down[c]
-            odd[2 * c + 1] = centre[c + 1]
-        even[2 * n], odd[2 * n] = even[0], odd[0]
-
-
-def plasma(size: int, decay: float, draws: Draws) -> Floats:
-    """Not yet rescaled, and with the first column again at the end."""
-    noise, heights, wibble = draws.uniform((size * size - 1,)), np.zeros((1, 2), float32), 100.0
-    while (n := len(heights)) < size:
-        finer = np.empty((2 * n, 2 * n + 1), float32)
-        # The published noise grows with the square of the wibble.
-        _refine(
-            heights,
-            noise[n * n - 1 : 4 * n * n - 1].reshape(3, n, n),
-            float32(wibble * wibble),
-            np.empty_like(heights),
-            finer,
-        )
-        heights, wibble = finer, wibble / decay
-    return heights
+    return under_frost(image, texture, top, left, image_weight, frost_weight, nearest)
 
 
 @kernel
 def _fog(
-    image: Bytes,
-    heights: Floats,
-    channels: int,
-    lowest: float32,
-    depth: float32,
-    dimming: float32,
-    nearest: bool,
-    out: Bytes,
-) -> None:
-    for r in range(len(out)):
-        source, cloud, target = image[r], heights[r], out[r]
-        if channels == 1:
-            for c in range(len(target)):
-                target[c] = byte((float32(source[c]) + (cloud[c] - lowest) * depth) * dimming, nearest)
-        else:
-            for c in range(len(target) // 3):
-                haze = (cloud[c] - lowest) * depth
-                target[3 * c] = byte((float32(source[3 * c]) + haze) * dimming, nearest)
-                target[3 * c + 1] = byte((float32(source[3 * c + 1]) + haze) * dimming, nearest)
-                target[3 * c + 2] = byte((float32(source[3 * c + 2]) + haze) * dimming, nearest)
+    image: Bytes, height: int, width: int, channels: int, heights: Floats, stride: int, lowest: float, depth: float,
+    dimming: float, nearest: bool, out: Bytes,
+) -> None:  # fmt: skip
+    for r in range(height):
+        for c in range(0, width, 16):
+            i, haze = r * width + c, (load16(heights, r * stride + c) - lowest) * depth
+            if channels == 1:
+                store(out, i, rounded_if((load16(image, i) + haze) * dimming, nearest))
+            else:
+                store(out, 3 * i, rounded_if((load48(image, 3 * i) + in_every_channel(haze)) * dimming, nearest))
 
 
 def fog(image: Bytes, draws: Draws, nearest: bool, *, strength: float, decay: float, map_size: int) -> Bytes:
-    heights = plasma(max(map_size, 1 << (max(image.shape[:2]) - 1).bit_length()), decay, draws)
-    lowest, top, out = heights.min(), int(image.max()) / 255, np.empty_like(image)
-    depth = float32(255 * strength / float(heights.max() - lowest))
-    _fog(
-        rows(image),
-        heights,
-        image.shape[2],
-        lowest,
-        depth,
-        float32(top / (top + strength)),
-        nearest,
-        rows(out),
-    )
+    height, width, channels = image.shape
+    size = 1 << (max(height, width, map_size) - 1).bit_length()
+    heights, stride, lowest, span = plasma(size, decay, draws, height, width)
+    top, (out, flat) = int(np.maximum.reduce(image, None)) / 255, writable(image.shape)
+    # A map of one point is flat, and black with no fog stays black.
+    depth, dimming = 255 * strength / span if span else 0.0, top / (top + strength) if top else 0.0
+    _fog(readable(image), height, width, channels, heights, stride, lowest, depth, dimming, nearest, flat)
     return out

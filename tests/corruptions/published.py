@@ -30,6 +30,9 @@ class PublishedDraws:
     def number(self, low, high):
         return self.state.uniform(low, high)
 
+    def numbers(self, low, high, count):
+        return self.state.uniform(low, high, count).tolist()
+
     def integer(self, low, high):
         return int(self.state.randint(low, high))
 
@@ -38,6 +41,10 @@ class PublishedDraws:
 
     def uniform(self, shape):
         return self.state.uniform(-1, 1, shape).astype(np.float32)
+
+    def uniform_in_parts(self, count):
+        values = self.uniform(count)
+        return lambda start, stop: values[start:stop]
 
     def normal(self, shape):
         return self.state.normal(size=shape).astype(np.float32)

@@ -2,6 +2,7 @@
 
 import io
 import math
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -9,10 +10,24 @@ from PIL import Image
 from scipy import ndimage
 from skimage import color, feature
 
-from build_c.corruptions import edges, filters, jpeg, portable, resampling, sequences, spatter, tones, weather
-from build_c.corruptions.jit import to_bytes
+from build_c.corruptions import (
+    detection,
+    digits,
+    edges,
+    filters,
+    jpeg,
+    portable,
+    resampling,
+    sequences,
+    spatter,
+    tones,
+    weather,
+)
+from build_c.corruptions.buffers import to_bytes
 from build_c.corruptions.pixelate import pixelate
 from build_c.cropping import bilinear
+from tests.catalogue import entries
+from tests.corruptions.published import PublishedDraws
 from tests.support import photo
 
 
@@ -99,6 +114,8 @@ def test_pixelate_is_pillows(fraction):
         small = in_two_passes(picture, [max(1, int(n * fraction)) for n in picture.size], Image.Resampling.BOX)
         theirs = in_two_passes(small, picture.size, Image.Resampling.BOX)
         assert np.array_equal(pixelate(pixels, None, False, fraction=fraction), theirs)
+        theirs = small.resize(picture.size, Image.Resampling.NEAREST)
+        assert np.array_equal(detection.pixelate(pixels, None, False, fraction=fraction), theirs)
 
 
 def test_resizing_a_tall_image_goes_along_the_rows_first():
@@ -130,11 +147,47 @@ def test_rescaling_a_texture(scale, cv2):
     assert_within(weather.rescaled_window(pixels, scale, 0, 0, *theirs.shape[:2]), theirs, 1)
 
 
+@pytest.mark.parametrize("size", [(68, 92), (400, 135)])
+def test_enlarging_a_texture(image, size, cv2):
+    size = max(size[0], image.shape[0] + 9), max(size[1], image.shape[1] + 20)
+    theirs = cv2.resize(image.astype(np.float32), size[::-1], interpolation=cv2.INTER_CUBIC).clip(0, 255)
+    clamped = detection.with_clamped_edges(image)
+    assert_within(detection.enlarged_window(clamped, size, 0, 0, *size), theirs, 0.51)
+    assert_within(detection.enlarged_window(clamped, size, 7, 31, 20, 9), theirs[7:27, 31:40], 0.51)
+
+
+def test_a_zoom_that_keeps_the_corner_has_scipys_blank_edges():
+    blank = Counter()
+    for shape, factor in [
+        ((36, 35), 1.2),
+        ((70, 36), 1.2),
+        ((87, 160), 2.5),
+        ((87, 85), 3),
+        ((50, 41), 1.01),
+        ((2, 3), 4.5),
+    ]:
+        field = np.random.default_rng(0).uniform(1, 2, shape).astype(np.float32)
+        crops = [(size, math.ceil(size / factor)) for size in field.shape]
+        whole = ndimage.zoom(field[tuple(slice((n - c) // 2, (n - c) // 2 + c) for n, c in crops)], factor, order=1)
+        for kept, theirs in (("all", whole), ("corner", whole[: shape[0], : shape[1]])):
+            blank.update({(kept, "row"): not theirs[-1].any(), (kept, "column"): not theirs[:, -1].any()})
+            assert_within(resampling.zoom_mean(field[..., None], (factor,), kept=kept), theirs, 1e-4)
+    assert min(blank.values()) > 0
+
+
+def test_a_streak_within_the_image_drops_its_far_taps_and_their_weight():
+    weights = np.exp(-(np.arange(41) ** 2) / (2 * 15**2))
+    image = np.full((30, 6, 3), 200, np.uint8)
+    for degrees, kept in ((0, 6), (90, 30)):
+        ours = filters.streak(image, 20, 15, degrees, within_image=True, bias=0.0)
+        assert np.unique(ours).tolist() == [int(200 * weights[:kept].sum() / weights.sum())]
+
+
 def test_canny_and_distances_are_opencvs(grey, cv2):
-    marks, theirs = edges.opencv_canny(grey[..., None].copy(), 50, 150), cv2.Canny(grey, 50, 150)
-    assert np.array_equal(marks[1:-1, 1:-1] == edges.EDGE, theirs > 0)
+    (marks, frame), theirs = edges.opencv_canny(grey[..., None].copy(), 50, 150), cv2.Canny(grey, 50, 150)
+    assert np.array_equal(frame.inside(marks) == edges.EDGE, theirs > 0)
     distances = np.minimum(cv2.distanceTransform(255 - theirs, cv2.DIST_L2, 5), 20)
-    assert_within(edges.edge_distances(marks, 20) / edges.DISTANCE_UNIT, distances, 1e-3)
+    assert_within(edges.edge_distances(marks, frame) / edges.DISTANCE_UNIT, distances, 1e-3)
 
 
 def test_the_relief_of_water_is_opencvs(grey, cv2):
@@ -165,6 +218,15 @@ def test_the_sequences_affine_map_is_pillows():
     matrix = cosine, sine, x - cosine * x - sine * y, -sine, cosine, y + sine * x - cosine * y
     theirs = Image.fromarray(big).transform((341, 256), Image.Transform.AFFINE, matrix, Image.Resampling.BILINEAR)
     assert_within(sequences.affine(big, angle=11, scale=0.7), sequences.crop(np.array(theirs)), 1)
+
+
+def test_pessimal_noise_is_the_published_formula():
+    matrix = np.random.default_rng(0).normal(size=(196, 196)).astype("<f4")
+    digit, norm = photo(28, 28)[..., :1].copy(), entries("mnist")["pessimal_noise"].at(1)["norm"]
+    noise = np.random.RandomState(7).normal(size=196) @ matrix
+    noise = np.tile((noise * norm / np.linalg.norm(noise)).reshape(14, 14), (2, 2))
+    ours = digits.pessimal_noise(digit, PublishedDraws(7), True, norm=norm, matrix=matrix.tobytes())
+    assert_within(ours, 255 * np.clip(digit[..., 0] / 255 + noise, 0, 1), 0.501)
 
 
 def test_to_bytes_drops_the_fraction_unless_told_to_round():
