@@ -6,7 +6,8 @@ IMAGE_RECIPES, SEQUENCE_RECIPE = recipe_names(stills_only=True), "imagenet-p"
 
 
 def entries(recipe):
-    return find_recipe(recipe).by_name
+    """Those whose bytes are the same on every machine."""
+    return {name: each for name, each in find_recipe(recipe).by_name.items() if each.portable}
 
 
 BENCHMARK = tuple(name for name, each in entries("imagenet").items() if each.group == "benchmark")

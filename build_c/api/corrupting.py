@@ -34,24 +34,25 @@ def corrupt(
     """Corrupt one image at its own size, as a build does before storing it.
 
     `image` is a uint8 array of shape (H, W), (H, W, 1) or (H, W, 3), or a PIL image of mode L or RGB. The result
-    is a new one of the same kind. `name` may be a composite such as `fog+motion_blur`. The random draws depend on
-    `seed`, `name`, `severity` and `key` alone, so give each image its own `key`.
+    is a new one of the same kind, except that the recipe `imagecorruptions` turns grey into RGB. `name` may be a
+    composite such as `fog+motion_blur`. The random draws depend on `seed`, `name`, `severity` and `key` alone, so
+    give each image its own `key`.
     """
-    if not isinstance(severity, Integral):
-        raise UsageError(f"The severity must be a whole number from 1 to 5; got {severity!r}.")
-    renderer = _renderer(
-        checks.text("recipe", recipe),
-        checks.text("name", name),
-        int(severity),
-        checks.whole_number("The seed", seed, 0),
-    )
-    result = next(renderer.render(_checked_pixels(image), str(key)))
+    try:
+        renderer = _renderer(recipe, name, severity, seed)
+    except TypeError:  # a value that cannot be hashed, which the checks will name
+        renderer = _renderer.__wrapped__(recipe, name, severity, seed)
+    result = renderer.first(_checked_pixels(image), str(key))
     return Image.fromarray(result) if isinstance(image, Image.Image) else result
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=512, typed=True)
 def _renderer(recipe: str, name: str, severity: int, seed: int) -> Renderer:
-    return Renderer(find_recipe(recipe, stills_only=True), [Variant(name, severity)], seed)
+    """The checks are in here too, because they take as long as corrupting a small image."""
+    if not isinstance(severity, Integral):
+        raise UsageError(f"The severity must be a whole number from 1 to 5; got {severity!r}.")
+    variant = Variant(checks.text("name", name), int(severity))
+    return Renderer(find_recipe(recipe, stills_only=True), [variant], checks.whole_number("The seed", seed, 0))
 
 
 def _checked_pixels(image: Bytes | Image.Image) -> Bytes:
@@ -61,15 +62,16 @@ def _checked_pixels(image: Bytes | Image.Image) -> Bytes:
         image = np.asarray(image)
     if not isinstance(image, np.ndarray):
         raise UsageError(f"The image must be a uint8 NumPy array or a PIL image, not a {type(image).__name__}.")
-    if image.dtype != np.uint8:
+    if image.dtype.type is not np.uint8:
         raise UsageError(
             f"The image must be uint8, not {image.dtype}; "
             "for floats from 0 to 1, pass (image * 255).round().astype(numpy.uint8)."
         )
-    if image.ndim == 3 and image.shape[2] == 4:
+    shape = image.shape
+    if shape[2:] == (4,):
         raise UsageError("The image has 4 channels (RGBA); drop the alpha channel with image[..., :3].")
-    if image.ndim < 2 or image.shape[2:] not in ((), (1,), (3,)) or not image.size:
-        raise UsageError(f"The image must have shape (H, W), (H, W, 1) or (H, W, 3), channels last; got {image.shape}.")
-    if max(image.shape) > MAX_SIDE:
-        raise UsageError(f"The image has shape {image.shape}, over the limit of {MAX_SIDE:,} pixels a side.")
+    if len(shape) < 2 or shape[2:] not in ((3,), (), (1,)) or 0 in shape:
+        raise UsageError(f"The image must have shape (H, W), (H, W, 1) or (H, W, 3), channels last; got {shape}.")
+    if shape[0] > MAX_SIDE or shape[1] > MAX_SIDE:
+        raise UsageError(f"The image has shape {shape}, over the limit of {MAX_SIDE:,} pixels a side.")
     return image

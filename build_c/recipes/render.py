@@ -15,6 +15,7 @@ from build_c.recipes.recipe import Kernel, Recipe
 from build_c.variants import Variant
 
 Outside = Mapping[str, Any]  # the values of outside files, by option
+Applied = Callable[[Bytes, Draws], Bytes]  # it leaves its image as it is, and returns a new one
 
 
 def _function(kernel: Kernel) -> Callable[..., Bytes]:
@@ -25,7 +26,7 @@ def _function(kernel: Kernel) -> Callable[..., Bytes]:
     return function
 
 
-def corruption(recipe: Recipe, step: Variant, outside: Outside | None = None) -> Callable[[Bytes, Draws], Bytes]:
+def corruption(recipe: Recipe, step: Variant, outside: Outside | None = None) -> Applied:
     """One corruption at one severity, as a pure function of image and draws."""
     declared, outside = recipe.by_name[step.corruption], outside or {}
     arguments = declared.at(step.severity)
@@ -37,17 +38,31 @@ def corruption(recipe: Recipe, step: Variant, outside: Outside | None = None) ->
 class Renderer:
     def __init__(self, recipe: Recipe, variants: Sequence[Variant], seed: int, outside: Outside | None = None) -> None:
         keep_freed_memory()
-        self._seed, self._clean = seed, _function(recipe.clean) if recipe.clean else None
+        self._seed, self._clean = seed, _function(recipe.clean) if recipe.clean else np.ndarray.copy
+        self._colour = recipe.colour
         self._chains = [
             [(step, corruption(recipe, step, outside)) for step in steps(recipe, variant)] for variant in variants
         ]
 
     def render(self, image: Bytes, key: str) -> Iterator[Bytes]:
         """Each variant of an image, which may lack its channel axis. A sequence has its frames first."""
-        # Writable and contiguous, because Numba would compile every kernel again for any other kind of array.
-        prepared = np.array(image if image.ndim == 3 else image[..., None], order="C")
-        for chain in self._chains:
-            result = self._clean(prepared) if self._clean and not chain else prepared
-            for step, apply in chain:
-                result = apply(result, Stream(self._seed, *step, key))
-            yield result if image.ndim == 3 else result[..., 0]
+        image = self._plain(image)
+        return (self._variant(chain, image, key) for chain in self._chains)
+
+    def first(self, image: Bytes, key: str) -> Bytes:
+        """The first variant alone."""
+        return self._variant(self._chains[0], self._plain(image), key)
+
+    def _variant(self, chain: Sequence[tuple[Variant, Applied]], image: Bytes, key: str) -> Bytes:
+        result = image if image.ndim == 3 else image[..., None]
+        if not chain:
+            result = self._clean(result)
+        for (name, severity), apply in chain:
+            result = apply(result, Stream(self._seed, name, severity, key))
+        return result if image.ndim == 3 else result[..., 0]
+
+    def _plain(self, image: Bytes) -> Bytes:
+        """Writable and contiguous, because Numba would compile every kernel again for any other kind of array."""
+        if self._colour and image.shape[2:] != (3,):
+            image = np.atleast_3d(image).repeat(3, axis=2)
+        return image if type(image) is np.ndarray and image.flags.carray else np.array(image, order="C")

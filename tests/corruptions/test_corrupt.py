@@ -20,7 +20,7 @@ def test_every_size_and_layout(recipe, shape):
     for name, entry in entries(recipe).items():
         for severity in entry.severities if name != "pessimal_noise" else ():
             out = build_c.corrupt(image, name, severity, recipe=recipe)
-            assert (out.shape, out.dtype) == (shape, np.uint8)
+            assert (out.shape, out.dtype) == ((*shape[:2], 3) if recipe == "imagecorruptions" else shape, np.uint8)
             assert not np.shares_memory(out, image)
             assert np.array_equal(out, build_c.corrupt(strided, name, severity, recipe=recipe)), (name, severity)
     assert np.array_equal(image, strided)
@@ -41,6 +41,20 @@ def test_a_pil_image_comes_back_as_one():
         out = build_c.corrupt(picture, "snow", 2)
         assert (out.mode, out.size) == (mode, (30, 20))
         assert np.array_equal(out, build_c.corrupt(np.array(picture), "snow", 2))
+
+
+def test_imagecorruptions_repeats_grey_into_rgb():
+    grey = photo(20, 30)[..., 0]
+    for name in ("frost", "gaussian_noise"):
+        ours = build_c.corrupt(grey, name, 2, recipe="imagecorruptions")
+        assert np.array_equal(ours, build_c.corrupt(np.dstack([grey] * 3), name, 2, recipe="imagecorruptions"))
+
+
+def test_the_clean_variant_is_a_copy():
+    image = photo(4, 4).copy()
+    out = build_c.corrupt(image, "clean", 1)
+    assert np.array_equal(out, image)
+    assert not np.shares_memory(out, image)
 
 
 def test_a_composite_is_its_parts_in_order_with_their_own_draws():
@@ -72,6 +86,8 @@ def test_a_composite_is_its_parts_in_order_with_their_own_draws():
         ({"severity": 2.5}, "whole number"),
         ({"recipe": "cifar10"}, "did you mean 'cifar'"),
         ({"seed": -1}, "seed"),
+        ({"severity": 1.0}, "whole number"),
+        ({"name": ["fog"]}, "must be text"),
     ],
 )
 def test_a_wrong_call_says_what_to_do(change, message):

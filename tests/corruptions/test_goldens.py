@@ -17,6 +17,9 @@ LIMITS = {"brightness": (0.01, 0.6, 0.4), "jpeg_compression": (0.08, 0.35, 0.15)
 DEFAULT_LIMITS = (0.01, 0.4, 0.15)
 OLD_PILLOW_FAULT = {("mnist", "pixelate", 1), ("mnist", "pixelate", 4)}
 
+ANY_SIZE = "imagecorruptions"
+ANY_SIZE_NAMES = [name for name in entries(ANY_SIZE) if f"{name}_0" in golden(ANY_SIZE)]
+
 PIXEL_CASES = [
     (recipe, name, severity)
     for recipe in IMAGE_RECIPES
@@ -71,8 +74,24 @@ def test_statistics(row):
         assert abs(ours - float(row[figure])) <= allowed, figure
 
 
+@pytest.mark.parametrize("name", ANY_SIZE_NAMES)
+@pytest.mark.parametrize("severity", [1, 2, 3, 4, 5])
+def test_pixels_of_imagecorruptions(name, severity):
+    arrays, apply = golden(ANY_SIZE), corruption(find_recipe(ANY_SIZE), Variant(name, severity))
+    ours = [
+        apply(arrays[f"input_{j}"], PublishedDraws(100 * j + severity))[
+            np.ix_(arrays[f"rows_{j}"], arrays[f"columns_{j}"])
+        ]
+        for j in range(3)
+    ]
+    assert_close(name, ours, [arrays[f"{name}_{j}"][severity - 1] for j in range(3)])
+
+
 def test_every_published_corruption_is_checked():
     measured = {(row["recipe"], row["corruption"]) for row in STATISTICS}
     measured |= {(recipe, name) for recipe, name, _ in PIXEL_CASES}
+    measured |= {(ANY_SIZE, name) for name in ANY_SIZE_NAMES}
+    noises = [name for name, entry in entries("imagenet").items() if name.endswith("_noise")]
+    measured |= {(ANY_SIZE, name) for name in noises if entries(ANY_SIZE)[name] == entries("imagenet")[name]}
     offered = {(recipe, name) for recipe in IMAGE_RECIPES for name in entries(recipe) if name != "greyscale"}
     assert measured == offered

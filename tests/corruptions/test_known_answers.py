@@ -28,8 +28,8 @@ def every_variant(recipe):
 def inputs(recipe):
     if recipe == SEQUENCE_RECIPE:
         return [golden(recipe)["input"]]
-    images = list(golden(recipe)["inputs"][:3])
-    if recipe == "imagenet":  # other sizes, as in `folder` and `coco`
+    images = list(golden("imagenet" if recipe == "imagecorruptions" else recipe)["inputs"][:3])
+    if recipe in ("imagenet", "imagecorruptions"):  # other sizes, as in `folder` and `coco`
         wide = np.tile(images[0], (3, 6, 1))
         images += wide[:481, :641], wide[:5, :1300], images[1][:97, :33, 1], images[2][:1, :1]
     return images

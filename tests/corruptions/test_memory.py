@@ -1,0 +1,58 @@
+"""What the kernels read and write, and how much memory they take."""
+
+import json
+import os
+import subprocess
+import sys
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import build_c
+from build_c.corruptions import plasma
+from tests.catalogue import entries
+from tests.corruptions.interpreted import digests
+from tests.support import photo
+
+
+@pytest.mark.parametrize("recipe", ["imagenet", "imagecorruptions"])
+def test_fog_on_a_strip_takes_no_memory_for_the_square_around_it(recipe):
+    strip = np.tile(photo(64, 100), (1, 82, 1))
+    build_c.corrupt(strip[:, :1100], "fog", 1, recipe=recipe)  # compiles
+    tracemalloc.start()
+    try:
+        build_c.corrupt(strip, "fog", 1, recipe=recipe)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 50e6  # the whole map has 1 GB
+
+
+@pytest.mark.parametrize("shape", [(500, 3), (3, 500), (512, 512), (129, 257)], ids=str)
+def test_fog_in_strips_is_fog_in_one_piece(shape, monkeypatch):
+    image = photo(*shape)
+    whole = build_c.corrupt(image, "fog", 3)
+    monkeypatch.setattr(plasma, "_WHOLE_SIDE", 32)
+    monkeypatch.setattr(plasma, "_STRIP_POINTS", 1)
+    assert np.array_equal(build_c.corrupt(image, "fog", 3), whole)
+
+
+def test_threads_share_no_scratch_memory():
+    image, names = photo(96, 128), list(entries("imagenet"))
+
+    def corrupted(name):
+        return build_c.corrupt(image, name, 1).tobytes()
+
+    alone = list(map(corrupted, names))
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(corrupted, names * 20)) == alone * 20
+
+
+def test_kernels_stay_inside_their_buffers_and_ignore_what_those_held():
+    command = [sys.executable, "-W", "ignore::RuntimeWarning", "-m", "tests.corruptions.interpreted"]
+    environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    printed = subprocess.check_output(command, env=environment, cwd=Path(__file__).parents[2])
+    assert json.loads(printed) == digests()
