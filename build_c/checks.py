@@ -16,7 +16,7 @@ def whole_number(name: str, value: object, least: int = 1) -> int:
     except TypeError:
         number = None
     if number is None or not least <= number < 2**63:
-        raise UsageError(f"{name} must be a whole number from {least} to 2**63 - 1; got {value!r}.")
+        raise UsageError(f"{name} must be a whole number of at least {least}, below 2**63; got {value!r}.")
     return number
 
 

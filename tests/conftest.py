@@ -1,3 +1,4 @@
+import importlib
 import os
 import shutil
 
@@ -34,8 +35,7 @@ def built(photos, tmp_path_factory):
 
 @pytest.fixture
 def cv2():
-    """It comes with the package that holds the frost photographs."""
-    return pytest.importorskip("cv2", reason="OpenCV needs the system's libGL", exc_type=ImportError)
+    return importlib.import_module("cv2")  # only those who use it wait for it
 
 
 @pytest.fixture

@@ -3,12 +3,16 @@
 import os
 import subprocess
 import sys
+from functools import cache
 from importlib.metadata import distribution
 from pathlib import Path
 
 import numpy as np
 import webdataset
 from PIL import Image
+from typer.testing import CliRunner
+
+from build_c.cli import application
 
 CLI = [sys.executable, "-m", "build_c"]
 WORDNET_IDS = {"n01440764": 0, "n02123045": 281, "n15075141": 999}
@@ -27,12 +31,23 @@ def run_cli(*args, env=None, cwd=None, **options):
     )
 
 
+def call(*args):
+    """The command line in this process. It returns what is printed, and an error reaches the test as its exception."""
+    result = CliRunner().invoke(application(), list(map(str, args)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+@cache
+def _astronaut():
+    with Image.open(distribution("scikit-image").locate_file("skimage/data/astronaut.png")) as image:
+        return image.convert("RGB")
+
+
 def photo(height, width, number=0):
     """A piece of a real photograph; `number` chooses which."""
-    with Image.open(distribution("scikit-image").locate_file("skimage/data/astronaut.png")) as image:
-        left, top = number * 7 % 200, number * 13 % 199
-        piece = image.convert("RGB").resize((width, height), box=(left, top, left + 300, top + 300))
-    return np.array(piece)
+    left, top = number * 7 % 200, number * 13 % 199
+    return np.array(_astronaut().resize((width, height), box=(left, top, left + 300, top + 300)))
 
 
 def write_photos(folder, count, size=(48, 64)):

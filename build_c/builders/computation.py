@@ -56,9 +56,10 @@ def computing(
 
 def _comparisons(draft: ManifestDraft, wanted: Mapping[int, Sequence[Variant]]) -> list[Task]:
     """Tasks that read the blocks on record. A release has a file per variant, so its kept shards are hashed anew."""
-    tasks = []
+    tasks, released = [], draft.listing.released
     for index in draft.read_blocks:
-        kept = [each for each in draft.variants if each not in wanted.get(index, ())] if draft.settings.released else []
+        held = (each for each in draft.variants if released and each in released.variants)
+        kept = [each for each in held if each not in wanted.get(index, ())]
         expected = draft.expected(index, kept)
         tasks.append(Task(draft.maker, index, draft.blocks[index], tuple(kept), expected=expected, skip_bad=True))
     return tasks

@@ -3,6 +3,7 @@
 Whatever does not continue the earlier work is refused here, before anything is written.
 """
 
+import dataclasses
 import platform
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -23,7 +24,9 @@ from build_c.manifests.differences import settings_differences
 from build_c.manifests.manifest import Block, Manifest, Settings, Shard, Skipped, Source, shard_path
 from build_c.recipes.choosing import in_order
 from build_c.sources.listing import Listing, Sample
+from build_c.sources.reader import read_source
 from build_c.sources.subset import read_subset
+from build_c.suites.released import refuse_a_release
 from build_c.variants import Variant
 
 
@@ -44,9 +47,11 @@ class EarlierWork:
 
 
 class ManifestDraft:
-    def __init__(self, spec: BuildSpec, listing: Listing, earlier: EarlierWork) -> None:
-        self.spec, self.listing, self._earlier = spec, listing, earlier
+    def __init__(self, spec: BuildSpec, earlier: EarlierWork, scratch: Path) -> None:
+        """List the source. What it offers only as a stream is copied into `scratch`."""
+        self.spec, self._earlier = spec, earlier
         self._refuse_other_target()
+        self.listing = listing = _listing(spec, earlier, scratch)
         self._base = spec.reproduces or (earlier.dataset.manifest if earlier.dataset else None)
         begun = self._base or earlier.unfinished
 
@@ -236,6 +241,17 @@ class ManifestDraft:
             extras=extra_kinds(kept),
             edition=self.listing.edition,
         )
+
+
+def _listing(spec: BuildSpec, earlier: EarlierWork, scratch: Path) -> Listing:
+    rules = spec.suite.source
+    if rules.release:
+        return rules.release.listing(
+            dataclasses.replace(spec.source, variants=(*spec.variants, *earlier.variants)), scratch
+        )
+    if not spec.suite.is_packed and not (rules.bundled or spec.reproduces or earlier.dataset):
+        refuse_a_release(spec.source.source)
+    return read_source(rules, spec.source, scratch)
 
 
 def extra_kinds(samples: Iterable[Sample]) -> tuple[str, ...]:

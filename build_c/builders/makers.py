@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from build_c import checks
 from build_c.builders.making import Maker, Packer, ReleasePacker
 from build_c.builders.spec import BuildSpec
-from build_c.errors import BuildCError, some_of
+from build_c.errors import BuildCError, UsageError, some_of
 from build_c.manifests.manifest import Settings
 from build_c.recipes.choosing import corruptions_in
 from build_c.sources.listing import Listing
@@ -23,6 +23,11 @@ def maker_for(
         return Packer(settings, None)
     if listing.released:
         return ReleasePacker(settings, recipe, suite.preparation, files=listing.released)
+    if listing.spatial and suite.preparation and not spec.reproduces:
+        raise UsageError(
+            f"The recipe {recipe.name} resizes the images, but their {listing.spatial} are carried unchanged; "
+            "use --recipe imagecorruptions, or none."
+        )
     corruptions = corruptions_in(recipe, variants)
     hashes, outside = dict(earlier.outside_files) if earlier else {}, {}
     for file in dict.fromkeys(file for corruption in corruptions for file in corruption.needs):

@@ -11,6 +11,7 @@ import msgspec
 from build_c import checks
 from build_c.builders.spec import BuildSpec
 from build_c.cards.about import about_fields
+from build_c.console import say
 from build_c.errors import BuildCError, UsageError, some_of, unknown_name
 from build_c.manifests.manifest import Format, Manifest, Settings
 from build_c.recipes.choosing import choose, choose_among, corruptions_in
@@ -78,7 +79,7 @@ def specify_again(manifest: Manifest, options: Options) -> BuildSpec:
     if recipe:
         corruptions_in(recipe, variants)  # refuses a name that this version lacks
     suite = replace(suite, recipe=recipe, preparation=preparation)
-    source = _source_request(suite, settings, options)
+    source = replace(_source_request(suite, settings, options), rebuilding=True)
     return BuildSpec(
         suite, source, settings, variants, outside_paths=_outside_paths(recipe, options), reproduces=manifest
     )
@@ -103,13 +104,18 @@ def _as_asked(suite: Suite, options: Options) -> Suite:
     if "resolution" in options:
         resolution = checks.whole_number("--resolution", options["resolution"])
         if resolution not in suite.resolutions:
-            raise UsageError(f"--resolution is one of {some_of(list(map(str, suite.resolutions)))}; got {resolution}.")
+            *others, last = map(str, suite.resolutions)
+            raise UsageError(f"--resolution is {', '.join(others)} or {last}; got {resolution}.")
         suite = suite.at_resolution(resolution)
     if "recipe" in options:
         recipe = recipe_for(checks.path_text("--recipe", options["recipe"]), _plugins(options), stills_only=True)
         if recipe.name not in (allowed := [each.name for each in suite.recipes]):
             raise UsageError(f"{suite.name} takes the recipe {' or '.join(allowed)}, not {recipe.name}.")
-        return suite.with_recipe(recipe)
+        suite = suite.with_recipe(recipe)
+        if "masks" in options and suite.preparation:
+            say("The images keep their own size, since their masks are carried unchanged.")
+            return replace(suite, preparation=None)
+        return suite
     return replace(suite, recipe=recipe_for(suite.recipe, _plugins(options))) if suite.recipe else suite
 
 

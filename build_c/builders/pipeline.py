@@ -21,8 +21,6 @@ from build_c.manifests.dataset import Dataset, open_dataset
 from build_c.manifests.lock import claimed
 from build_c.manifests.manifest import MANIFEST_NAME, DamagedManifest
 from build_c.manifests.verification import damaged_shards, record_problems
-from build_c.sources.listing import Listing
-from build_c.sources.reader import read_source
 from build_c.variants import Variant
 
 
@@ -37,9 +35,8 @@ def build_into(root: Path, spec: BuildSpec, execution: Execution, manifest_only:
         shutil.rmtree(scratch, ignore_errors=True)
         scratch.mkdir(exist_ok=True)
         try:
-            listing = read_source(spec.suite.source, spec.source, scratch)
-            earlier = _earlier_work(root, spec, listing, execution, receipts)
-            return _build(ManifestDraft(spec, listing, earlier), earlier, execution, receipts, manifest_only)
+            earlier = _earlier_work(root, spec, execution, receipts)
+            return _build(ManifestDraft(spec, earlier, scratch), earlier, execution, receipts, manifest_only)
         except BaseException as error:
             with suppress(OSError):
                 _drop_if_fruitless(root, receipts)
@@ -55,13 +52,11 @@ def build_into(root: Path, spec: BuildSpec, execution: Execution, manifest_only:
             shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _earlier_work(
-    root: Path, spec: BuildSpec, listing: Listing, execution: Execution, receipts: ReceiptFolder
-) -> EarlierWork:
+def _earlier_work(root: Path, spec: BuildSpec, execution: Execution, receipts: ReceiptFolder) -> EarlierWork:
     try:
         dataset = open_dataset(root) if (root / MANIFEST_NAME).exists() else None
     except DamagedManifest as damage:
-        dataset = recover_manifest(root, spec, listing, execution, damage)
+        dataset = recover_manifest(root, spec, execution, damage)
     unfinished = receipts.unfinished()
     return EarlierWork(root, dataset, unfinished, receipts.receipts() if unfinished else ())
 

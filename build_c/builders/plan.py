@@ -6,7 +6,9 @@ import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from build_c.builders.spec import BuildSpec
+from build_c.console import say
 from build_c.errors import BuildCError, some_of
+from build_c.recipes.recipe import BENCHMARK
 from build_c.sources.listing import ReleasedFiles, Sample
 from build_c.variants import CLEAN, Variant
 
@@ -35,6 +37,13 @@ def among_released(spec: BuildSpec, files: ReleasedFiles) -> list[Variant]:
     if lacking and (spec.reproduces or not held):
         advice = "; the clean images are given with --clean" * (CLEAN not in held and bool(spec.reproduces))
         raise BuildCError(f"The source lacks {some_of(lacking)}{advice}.")
+    assert spec.suite.recipe
+    declared = spec.suite.recipe.by_name
+    missed = [each for each in spec.variants if each not in held and each.corruption in declared]
+    if missed := [each for each in missed if declared[each.corruption].group == BENCHMARK]:
+        say(
+            f"This copy lacks {len(missed)} variant(s), and is taken as the part it is: {some_of(list(map(str, missed)))}."
+        )
     return held
 
 

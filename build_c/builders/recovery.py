@@ -13,15 +13,12 @@ from build_c.errors import BuildCError
 from build_c.files import write_whole
 from build_c.manifests.dataset import CHECKSUMS_NAME, WORK_FOLDER, Dataset
 from build_c.manifests.manifest import MANIFEST_NAME, DamagedManifest
-from build_c.sources.listing import Listing
 from build_c.variants import Variant
 
 _LINE = re.compile(r"^([0-9a-f]{64})  (data/([^/]+)/([0-5])/[0-9]+\.tar)$", re.MULTILINE)
 
 
-def recover_manifest(
-    root: Path, spec: BuildSpec, listing: Listing, execution: Execution, damage: DamagedManifest
-) -> Dataset:
+def recover_manifest(root: Path, spec: BuildSpec, execution: Execution, damage: DamagedManifest) -> Dataset:
     """No shard is touched: a wrong command must not overwrite a dataset whose settings can no longer be read."""
     checksums = root / CHECKSUMS_NAME
     lines = _LINE.findall(checksums.read_text(errors="replace")) if checksums.is_file() else []
@@ -31,7 +28,8 @@ def recover_manifest(
     say(f"{damage} Working it out again from the source.")
     manifest = spec.reproduces
     if manifest is None:
-        draft, work = ManifestDraft(replace(spec, variants=held), listing, EarlierWork(root)), root / WORK_FOLDER
+        work = root / WORK_FOLDER
+        draft = ManifestDraft(replace(spec, variants=held), EarlierWork(root), work / "scratch")
         with computing(draft, draft.unknown(), execution, work) as computation:
             draft.enter(computation.workers.run("Hashing", computation.tasks(draft.unknown(), Sink, None), work))
         manifest = draft.manifest(computation.deviations)

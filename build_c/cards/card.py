@@ -76,15 +76,16 @@ def _skipped(manifest: Manifest) -> list[str]:
 
 def _rebuilding(dataset: Dataset, repo: str | None) -> str:
     manifest, settings = dataset.manifest, dataset.manifest.settings
-    lead = "This rebuilds it from the manifest, and proves every shard identical."
+    parts = []
     if needs_source(manifest):
-        lead += (
-            " Put your own copy of the images in place of `SOURCE`; add `--labels F` if a table holds their classes."
-        )
-    parts = [lead, _fenced(reproduce_command(manifest, repo), "sh")]
+        parts.append("Put your own copy of the images in place of `SOURCE`; add `--labels F` if a table labels them.")
     if commands := build_commands(dataset):
         subset = "" if settings.subset is None else " `SUBSET_FILE` lists the keys in the manifest's `subset`."
-        parts += f"This builds the same shards with no manifest.{subset}", _fenced("\n".join(commands), "sh")
+        parts += f"This builds the shards again.{subset}", _fenced("\n".join(commands), "sh")
+    parts += (
+        "This rebuilds from the manifest, and checks every shard:",
+        _fenced(reproduce_command(manifest, repo), "sh"),
+    )
     return "\n\n".join([*parts, "`build-c verify .` or `sha256sum -c SHA256SUMS` checks a copy."])
 
 

@@ -48,6 +48,8 @@ def build_suite(
     masks: o.Masks = None,
     clean: o.Clean = None,
     exif: o.Exif = None,
+    label_column: o.LabelColumn = None,
+    image_member: o.ImageMember = None,
     edition: o.Edition = None,
     split: o.Split = None,
     resolution: o.Resolution = None,

@@ -34,7 +34,11 @@ Annotations = Annotated[Path | None, Option(metavar="F", help="The COCO annotati
 Masks = Annotated[Path | None, Option(metavar="DIR", help="Masks named after the images, to carry unchanged.")]
 Clean = Annotated[str | None, Option(metavar="S", help="The original images, to add to a release that has none.")]
 Exif = Annotated[
-    str | None, Option(metavar="apply|ignore", help="Whether the boxes were drawn on images as EXIF turns them.")
+    str | None, Option(metavar="apply|ignore", help="Whether boxes or masks were drawn on images as EXIF turns them.")
+]
+LabelColumn = Annotated[str | None, Option(metavar="NAME", help="The column of classes, where a table has several.")]
+ImageMember = Annotated[
+    str | None, Option(metavar="NAME", help="Which member of a WebDataset sample is the image, such as left.png.")
 ]
 Edition = Annotated[str | None, Option(metavar="NAME", help="Which of ImageNetV2's three versions this is.")]
 Split = Annotated[str | None, Option(metavar="test|train", help="The split to use. Default: test.")]

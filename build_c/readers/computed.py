@@ -27,7 +27,6 @@ from build_c.manifests.manifest import Manifest
 from build_c.manifests.shards import StoredSample
 from build_c.readers.feed import Fed, Outline, ShardEnd, Wanted
 from build_c.sources.listing import Sample
-from build_c.sources.reader import read_source
 from build_c.variants import Variant
 
 
@@ -70,7 +69,7 @@ class ComputedRun:
 
 def listed(spec: BuildSpec, scratch: Scratch) -> tuple[ManifestDraft, list[Sample]]:
     """The build that `spec` describes, and the samples that it would keep."""
-    draft = ManifestDraft(spec, read_source(spec.suite.source, spec.source, scratch.path), EarlierWork(scratch.path))
+    draft = ManifestDraft(spec, EarlierWork(scratch.path), scratch.path)
     if not spec.skip_bad:
         return draft, draft.samples
     kept = readable(draft.samples, draft.maker)
@@ -158,7 +157,7 @@ def computed_feed(name: str, spec: BuildSpec, execution: Execution, work: Path) 
         if receipts.is_empty():
             receipts.end()
         earlier = EarlierWork(work.parent, None, receipts.unfinished(), receipts.receipts())
-        draft = ManifestDraft(spec, read_source(spec.suite.source, spec.source, scratch), earlier)
+        draft = ManifestDraft(spec, earlier, scratch)
         yield ComputedFeed(name, draft, execution, receipts)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)

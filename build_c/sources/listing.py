@@ -59,6 +59,7 @@ class SourceRequest:
     """The user's options. `title` stands for the suite in messages; no `source` means the rules' default.
 
     `reading` holds answers where a source can be read in two ways. A manifest records them.
+    Of a release, only these `variants` are listed. When `rebuilding`, a manifest will check the reading.
     """
 
     title: str
@@ -69,6 +70,8 @@ class SourceRequest:
     masks: Path | None = None
     clean: str | None = None
     reading: Mapping[str, str] = field(default_factory=dict)
+    variants: tuple[Variant, ...] = ()
+    rebuilding: bool = False
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from build_c.sources.listing import Listing, SourceRequest
 from build_c.sources.locations import Found, Spool
@@ -19,6 +19,15 @@ class OpenedSource(NamedTuple):
     scratch: Path
 
 
+class Release(Protocol):
+    """The layout of a published benchmark."""
+
+    def listing(self, request: SourceRequest, scratch: Path) -> Listing: ...
+
+    def recognises(self, path: str) -> bool:
+        """Whether a file's path, which may run on into an archive, is that of a corrupted image or array."""
+
+
 @dataclass(frozen=True)
 class SourceRules:
     """`labelling` gives the images their keys and labels. `options` are the build's options that it reads.
@@ -27,6 +36,7 @@ class SourceRules:
     `default` is where the images are without `--source`, and `download` what to ask for if nowhere.
     `own_form` finds images in a form that only this set has. `bundled` images need no source.
     `files_only` refuses arrays. Only `upright` images are turned by EXIF, which the published generators ignore.
+    A `release` lists its download itself.
     """
 
     labelling: Callable[[OpenedSource], Listing]
@@ -39,3 +49,4 @@ class SourceRules:
     bundled: Callable[[], list[Found]] | None = None
     files_only: bool = False
     upright: bool = False
+    release: Release | None = None

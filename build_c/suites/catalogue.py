@@ -4,9 +4,10 @@ from build_c import checks
 from build_c.errors import unknown_name
 from build_c.suites.corrupted import CORRUPTED
 from build_c.suites.packed import PACKED
+from build_c.suites.released import RELEASED
 from build_c.suites.suite import Suite
 
-SUITES = {suite.name: suite for suite in (*CORRUPTED, *PACKED)}
+SUITES = {suite.name: suite for suite in (*CORRUPTED, *PACKED, *RELEASED)}
 
 
 def find_suite(name: str) -> Suite:

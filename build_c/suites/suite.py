@@ -51,6 +51,8 @@ class Suite:
     layout: Layout = field(default_factory=ImageFolders)
     metric: str = "accuracy"
     reference: str | None = None
+    score_note: str = ""  # shown beside every score
+    published_samples: int = 0  # what the published scores are over, where `whole` does not say
     border: int = 0  # pixels that are cut off before a model sees a packed image
     is_benchmark: bool = True
     under_imagenet_terms: bool = False  # though its images are not ImageNet's own

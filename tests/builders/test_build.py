@@ -13,9 +13,9 @@ import webdataset
 from PIL import Image
 
 import build_c
-from build_c.builders import plan, task
+from build_c.builders import making, plan
 from build_c.builders.encoding import encode_png
-from build_c.builders.shard_writer import ShardWriter
+from build_c.builders.shard_writer import ShardWriter, tar_entries
 from build_c.recipes.catalogue import find_recipe
 from build_c.recipes.choosing import choose
 from tests.support import WORDNET_IDS, photo, run_cli, samples_in, shard_bytes
@@ -62,8 +62,8 @@ def test_sha256sum_checks_it(built):
 
 
 def test_each_image_is_decoded_once(photos, tmp_path, monkeypatch):
-    decoded, prepare = [], task.prepare
-    monkeypatch.setattr(task, "prepare", lambda *given: decoded.append(given[0]) or prepare(*given))
+    decoded, decode = [], making.decode
+    monkeypatch.setattr(making, "decode", lambda at, **options: decoded.append(at) or decode(at, **options))
     build_c.build(source=photos, out=tmp_path, workers=1)
     assert len(decoded) == len(set(decoded)) == 12
     assert len({path.rpartition("/")[0] for path in shard_bytes(tmp_path)}) == 96
@@ -154,9 +154,10 @@ def test_a_sequence_is_one_sample(photos, tmp_path):
 @pytest.mark.parametrize("key", ["plain", "é/" + "long " * 60])
 def test_a_shard_is_what_tarfile_would_write(key, tmp_path):
     members = {"jpg": bytes(300_001), "cls": b"7", "json": b""}
-    writer = ShardWriter(tmp_path / "shard", "data/clean/0/00000.tar")
-    writer.add(key, photo(2, 2), members)
-    size = writer.finish().size
+    with (tmp_path / "shard").open("wb") as file:
+        writer = ShardWriter("data/clean/0/00000.tar", file.write)
+        writer.add(photo(2, 2), tar_entries(key, members))
+        size = writer.finish().size
     with tarfile.open(fileobj=(theirs := io.BytesIO()), mode="w", encoding="utf-8") as archive:
         for kind, content in members.items():
             member = tarfile.TarInfo(f"{key}.{kind}")

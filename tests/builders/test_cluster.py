@@ -9,7 +9,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import build_c
-from build_c.builders import cluster, task
+from build_c.builders import cluster, making, task
 from build_c.builders.workers import Workers
 from build_c.errors import BuildCError
 from tests.builders.running import OPTIONS, building, files, receipts, wait_until
@@ -30,7 +30,7 @@ def address(client):
 
 
 def test_the_same_bytes_and_no_image_through_the_client(address, photos, built, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(task, "_read", None)  # in this process only
+    monkeypatch.setattr(making, "decode", None)  # in this process only
     build_c.build(source=photos, out=tmp_path, scheduler=address, **BUILT_OPTIONS)
     assert files(tmp_path) == files(built)
     assert "Building: 100%" in capsys.readouterr().err
@@ -66,19 +66,22 @@ def test_every_task_run_twice_at_once(client, address, many_photos, undisturbed,
     assert files(tmp_path) == files(undisturbed)
 
 
-def test_a_worker_of_another_data_version(client, address, photos, tmp_path):
+def test_a_worker_of_another_version(client, address, photos, tmp_path):
     def claim(version):
-        from build_c.manifests import manifest
+        from importlib import metadata
+        from types import SimpleNamespace
 
-        manifest.DATA_VERSION = version
+        from build_c.builders import cluster
+
+        cluster.metadata = SimpleNamespace(version=lambda _: version) if version else metadata
 
     odd_one = next(iter(client.nthreads()))
-    client.run(claim, 2, workers=[odd_one])
+    client.run(claim, "9.0", workers=[odd_one])
     try:
-        with pytest.raises(BuildCError, match=f"Nothing was started: worker {odd_one} has data_version 2 instead of 1"):
+        with pytest.raises(BuildCError, match=f"Nothing was started: worker {odd_one} has build-c 9.0 instead of"):
             build_c.build(source=photos, out=tmp_path / "out", scheduler=address, **BUILT_OPTIONS)
     finally:
-        client.run(claim, 1)
+        client.run(claim, None)
     assert not (tmp_path / "out").exists()
 
 

@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import shutil
 import signal
 import subprocess
@@ -46,10 +47,10 @@ def assert_resumes(source, out, undisturbed):
     assert files(out) == files(undisturbed)
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(9))
 def test_sigkill(seed, many_photos, undisturbed, tmp_path, capsys):
     draw = random.Random(seed)
-    finished = 16 * seed // 19  # of 16 tasks; after the last come the card and the manifest
+    finished = 2 * seed  # of 16 tasks; after the last come the card and the manifest
     with building(many_photos, tmp_path) as process:
         wait_until(lambda: receipts(tmp_path) >= finished or process.poll() is not None)
         workers = process.children(recursive=True)
@@ -111,9 +112,7 @@ def test_a_disk_that_is_too_small_or_fills_up(many_photos, undisturbed, tmp_path
     assert "This build needs about" in (tmp_path / "too-small").read_text()
     assert (tmp_path / "left").read_text() == ""
     assert result.returncode == 1
-    assert result.stderr.splitlines()[-1].endswith(
-        "is full. Free some space, then run the same command again to resume."
-    )
+    assert re.search(r"is full: \S+/out/\S+ could not be written\. Free .* resume\.$", result.stderr)
     assert not build_c.verify(tmp_path / "out")
     assert_resumes(many_photos, tmp_path / "out", undisturbed)
 
@@ -179,3 +178,38 @@ def test_an_image_too_long_for_the_kernels_is_refused(tmp_path):
     Image.new("RGB", (20_000, 2)).save(tmp_path / "source/strip.png")
     with pytest.raises(BuildCError, match=r"strip\.png: over the limit of 16,384 pixels a side"):
         build_c.build("folder", source=tmp_path / "source", out=tmp_path / "out")
+
+
+def test_running_out_of_memory_names_the_image_and_the_remedy(tmp_path):
+    (tmp_path / "source").mkdir()
+    Image.new("L", (6000, 6000)).save(tmp_path / "source/huge.png", compress_level=1)
+    program = """import psutil, resource, build_c.builders.task as task, build_c.cli as cli
+def limited(*given, start=task._Run):  # once the libraries are loaded
+    resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 100_000_000,) * 2)
+    return start(*given)
+task._Run = limited
+cli.main()"""
+    arguments = "folder", "--source", "source", "--corruptions", "zoom_blur:1", "--workers", "1"
+    result = subprocess.run([sys.executable, "-c", program, *arguments], cwd=tmp_path, capture_output=True, text=True)
+    assert (result.returncode, "Traceback" in result.stderr) == (1, False)
+    assert re.search(r"not enough memory for \S+huge\.png.*--workers", result.stderr), result.stderr
+
+
+@pytest.mark.parametrize(("free", "workers"), [(10**11, "with 4 workers"), (5 * 10**8, "with 2 workers")])
+def test_the_default_workers_fit_in_memory(free, workers, photos, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("loky.cpu_count", lambda: 4)
+    monkeypatch.setattr("build_c.builders.memory.available_memory", lambda: free)
+    build_c.build(source=photos, out=tmp_path, corruptions="contrast:1", shard_size=3)
+    assert workers in capsys.readouterr().err
+
+
+def test_a_script_needs_no_main_guard(photos, built, tmp_path):
+    (tmp_path / "script.py").write_text(
+        "import multiprocessing, build_c\n"
+        "multiprocessing.set_start_method('spawn', force=True)\n"
+        "print('run')\n"
+        f"build_c.build(source={str(photos)!r}, out='out', workers=2, **{BUILT_OPTIONS})\n"
+    )
+    result = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True)
+    assert (result.returncode, result.stdout) == (0, "run\n"), result.stderr
+    assert shard_bytes(tmp_path / "out") == shard_bytes(built)

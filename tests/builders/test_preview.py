@@ -35,5 +35,5 @@ def test_a_wrong_call_writes_nothing(arguments, message, picture):
     before = picture.read_bytes()
     result = run_cli("preview", *arguments, cwd=picture.parent)
     assert message in result.stderr
-    assert result.returncode in (1, 2)
+    assert result.returncode == 2
     assert [path.read_bytes() for path in picture.parent.iterdir()] == [before]

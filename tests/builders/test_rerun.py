@@ -5,6 +5,7 @@ import shutil
 
 import msgspec
 import pytest
+from huggingface_hub import DatasetCard
 from PIL import Image
 
 import build_c
@@ -112,10 +113,11 @@ def test_a_build_that_skipped_an_image_is_reproduced_with_or_without_it(photos, 
 
 @pytest.mark.parametrize("field", ["format_version", "data_version"])
 def test_a_manifest_from_a_later_version_is_refused(field, photos, built, tmp_path):
-    later = msgspec.structs.replace(read_manifest(built / "manifest.json"), **{field: 2}).sealed()
+    later = msgspec.structs.replace(read_manifest(built / "manifest.json"), data_version=9).sealed()
+    later = msgspec.structs.replace(later, **{field: 9})
     (tmp_path / "later.json").write_bytes(later.encode())
     result = run_cli("reproduce", "later.json", "--source", photos, cwd=tmp_path)
-    assert f"{field} 2" in result.stderr
+    assert f"{field} 9" in result.stderr
     assert (result.returncode, len(list(tmp_path.iterdir()))) == (1, 1)
 
 
@@ -139,3 +141,48 @@ def test_another_kernel_or_source_is_told_apart(photos, built, tmp_path, monkeyp
     other = again(photos, tmp_path / "other-kernel")
     assert "other bytes than the reference in: contrast." in capsys.readouterr().err
     assert "contrast/1, contrast/3: the pixels differ" in differences(other, built)
+
+
+@pytest.mark.parametrize("name", ["README.md", "_info.json", "preview.jpg"])
+@pytest.mark.parametrize("damage", [lambda b: b"", lambda b: b[:-40], lambda b: b[:90], lambda b: bytes(len(b))])
+def test_a_damaged_card_file_is_repaired(name, damage, photos, built, copy):
+    (copy / name).write_bytes(damage((copy / name).read_bytes()))
+    again(photos, copy)
+    assert files(copy) == files(built)
+
+
+def test_an_edited_card_is_never_lost(photos, copy):
+    edited = (copy / "README.md").read_bytes().replace(b"## Use", b"Our own words.\n\n## Use")
+    (copy / "README.md").write_bytes(edited)
+    (copy / "data/clean/0/00002.tar").unlink()
+    again(photos, copy)
+    assert (copy / "README.md").read_bytes() == edited
+    again(photos, copy, corruptions="fog")
+    assert (copy / "README.edited.md").read_bytes() == edited
+    assert "`fog`" in (copy / "README.md").read_text()
+
+
+def test_a_damaged_manifest_is_restored_only_by_its_own_build(photos, built, copy):
+    (copy / "manifest.json").write_bytes((copy / "manifest.json").read_bytes()[:999])
+    before = files(copy)
+    with pytest.raises(BuildCError, match=r"damaged.*nothing was changed"):
+        again(photos, copy, seed=1)
+    assert files(copy) == before
+    again(photos, copy, corruptions="contrast")
+    (copy / "manifest.json.damaged").unlink()
+    assert files(copy) == files(built)
+
+
+def test_the_cards_words_change_no_shard_and_no_digest_and_stay_text(photos, built, copy, tmp_path):
+    title, author = 'no: "50% [x](y)" {\\bf <b>', "Müller & Co. and } Sons"
+    (tmp_path / "about.txt").write_text("---\nFirst ![a](b)\r\n\r\n# Second", "utf-16")
+    before = stamps(copy / "data")
+    again(photos, copy, title=title, license="CC BY 4.0", author=[author, "Ng, A."], description=tmp_path / "about.txt")
+    again(photos, copy)
+    assert (stamps(copy / "data"), build_c.verify(copy)) == (before, build_c.verify(built))
+    assert read_manifest(copy / "manifest.json").format_version == 2
+    card = DatasetCard.load(copy / "README.md")
+    assert (card.data.pretty_name, card.data.license) == (title, "cc-by-4.0")
+    assert "First !\\[a\\](b)\n\n\\# Second" in card.text
+    assert r"author = {{Müller \& Co. and \textbraceright{} Sons} and Ng, A.}" in card.text
+    assert r'{{no: "50\% [x](y)" \textbraceleft{}\textbackslash{}bf \textless{}b\textgreater{}}}' in card.text

@@ -1,0 +1,1 @@
+"""Published corruption benchmarks, as downloaded or unpacked: every variant is a file already."""
