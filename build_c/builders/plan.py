@@ -39,11 +39,9 @@ def among_released(spec: BuildSpec, files: ReleasedFiles) -> list[Variant]:
         raise BuildCError(f"The source lacks {some_of(lacking)}{advice}.")
     assert spec.suite.recipe
     declared = spec.suite.recipe.by_name
-    missed = [each for each in spec.variants if each not in held and each.corruption in declared]
-    if missed := [each for each in missed if declared[each.corruption].group == BENCHMARK]:
-        say(
-            f"This copy lacks {len(missed)} variant(s), and is taken as the part it is: {some_of(list(map(str, missed)))}."
-        )
+    benchmark = {name for name, each in declared.items() if each.group == BENCHMARK}
+    if missed := [name for name in lacking if name.partition("/")[0] in benchmark]:
+        say(f"This copy lacks {len(missed)} variant(s), and is taken as the part it is: {some_of(missed)}.")
     return held
 
 

@@ -49,9 +49,16 @@ def damage(path: Path, shard: Shard) -> str | None:
 
 def index_shard(root: Path, shard: Shard) -> list[tuple[str, dict[str, Span]]]:
     """Verify a shard, then list each sample's key and where its members lie."""
-    path = root / shard.path
+    require_whole(root / shard.path, shard)
+    return list_members(root / shard.path, shard)
+
+
+def require_whole(path: Path, shard: Shard) -> None:
     if problem := damage(path, shard):
         raise BuildCError(f"{path} is {problem}. Build or pull it again to repair it.")
+
+
+def list_members(path: Path, shard: Shard) -> list[tuple[str, dict[str, Span]]]:
     try:
         with tarfile.open(path, "r:", encoding="utf-8") as archive:
             members = [_checked(member, path) for member in archive]

@@ -3,16 +3,17 @@
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from build_c.console import progress_bar
 from build_c.errors import BuildCError
 from build_c.manifests.dataset import Dataset
 from build_c.manifests.manifest import Manifest, Shard
-from build_c.manifests.shards import StoredSample, damage, index_shard, read_shard
+from build_c.manifests.shards import StoredSample, damage, list_members, read_shard, require_whole
 from build_c.readers.feed import Fed, Outline, ShardEnd, Wanted
 from build_c.variants import Variant
 
@@ -20,32 +21,38 @@ Stretch = tuple[Shard, range]  # some positions within a shard
 
 
 class ShardRun:
-    """A stretch of a verified shard, and where its members lie."""
+    """A stretch of a verified shard. Listing its members takes longer than hashing it, so that waits for a reader."""
 
     def __init__(self, root: Path, stretch: Stretch) -> None:
-        self._shard, positions = stretch
+        self._shard, self._positions = stretch
         self.variant, self._path = self._shard.variant, (root / self._shard.path).absolute()
         self._verified = self._stamp()
-        index = index_shard(root, self._shard)[positions.start : positions.stop]
-        self._keys = [key for key, _ in index]
-        self._kinds = list(dict.fromkeys(kind for _, spans in index for kind in spans))
-        self._spans = np.array([[spans.get(kind, (-1, 0)) for kind in self._kinds] for _, spans in index], np.int64)
+        require_whole(self._path, self._shard)
 
     def __len__(self) -> int:
-        return len(self._keys)
+        return len(self._positions)
 
     def read(self, position: int) -> StoredSample:
         if (stamp := self._stamp()) != self._verified:
             if problem := damage(self._path, self._shard):
                 raise BuildCError(f"{self._path} was whole when it was loaded, but is now {problem}.")
             self._verified = stamp
+        keys, kinds, spans = self._index
         members = {}
         with self._path.open("rb") as file:
-            for kind, (offset, size) in zip(self._kinds, self._spans[position].tolist(), strict=True):
+            for kind, (offset, size) in zip(kinds, spans[position].tolist(), strict=True):
                 if offset >= 0:
                     file.seek(offset)
                     members[kind] = file.read(size)
-        return StoredSample(self._keys[position], members)
+        return StoredSample(keys[position], members)
+
+    @cached_property
+    def _index(self) -> tuple[list[str], list[str], NDArray[np.int64]]:
+        """The keys, the kinds of member, and each sample's offset and size for each kind."""
+        samples = list_members(self._path, self._shard)[self._positions.start : self._positions.stop]
+        kinds = list(dict.fromkeys(kind for _, spans in samples for kind in spans))
+        spans = np.array([[own.get(kind, (-1, 0)) for kind in kinds] for _, own in samples], np.int64)
+        return [key for key, _ in samples], kinds, spans
 
     def _stamp(self) -> tuple[int, int] | None:
         try:

@@ -114,7 +114,7 @@ def test_clean_images_keys_labels_and_order_are_a_builds(tmp_path):
     ]
 
     (originals / f"{KEYS[0]}.JPEG").rename(moved := originals / f"{KEYS[1][:9]}{KEYS[0][9:]}.JPEG")
-    with pytest.raises(UsageError, match="another label.*val_00000001"):
+    with pytest.raises(UsageError, match=r"another label.*val_00000001"):
         pack("imagenet-c", release, tmp_path / "other", clean=originals)
     moved.unlink()
     with pytest.raises(UsageError, match="--clean lacks 1 "):
@@ -130,7 +130,7 @@ def test_array_values_and_their_clean_labels(tmp_path):
             enumerate(zip(rows.tolist(), LABELS, strict=True))
         )
     write(clean, {"y.npy": npy(LABELS[::-1])})
-    with pytest.raises(UsageError, match="4 image.* another label"):
+    with pytest.raises(UsageError, match=r"4 image.* another label"):
         pack("cifar10-c", release, tmp_path / "other", clean=clean)
     digits = pack("mnist-c", write(tmp_path / "mnist_c.zip", MNIST), tmp_path / "digits", split="train")
     assert list(map(str, open_dataset(digits).variants)) == ["clean/0", "shot_noise/5", "stripe/1"]

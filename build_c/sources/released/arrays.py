@@ -107,7 +107,7 @@ class _ArrayRelease:
                 raise type(error)(f"{error}{ends if copies else ''} Download it again.") from None
         passed_over.report()
         marked = {role: [f for f in some if self.mark in squashed(f.describe())] for role, some in copies.items()}
-        chosen = {}
+        chosen: dict[str, Stored] = {}
         for found, some in (marked if any(marked.values()) else copies).items():
             best = [each for each in some if not isinstance(each, File)] or some  # the archive is the untouched one
             if len(best) > 1:
@@ -165,7 +165,7 @@ class StackedRelease(_ArrayRelease):
             count //= levels
             if not count or labels != labels[:count] * levels:
                 raise UsageError(f"{files['labels'].describe()} does not repeat its labels for {levels} severities.")
-        arrays = {}
+        arrays: dict[Variant, Rows] = {}
         for name, rows in stacks.items():
             if rows.rows != (expected := count if name == CLEAN.corruption else levels * count):
                 raise BuildCError(f"{rows.origin} holds {rows.rows:,} images, but the labels are for {expected:,}.")

@@ -88,7 +88,7 @@ def _some_paths(path: Path, depth: int) -> Iterator[str]:
 
 
 def _first_members(archive: str) -> list[str]:
-    names = []
+    names: list[str] = []
     with suppress(Exception):  # whatever is wrong with an archive is named when it is read
         if archive.lower().endswith(".zip"):
             with zipfile.ZipFile(archive) as zipped:

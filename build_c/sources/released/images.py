@@ -88,7 +88,7 @@ class ImageRelease:
             with suppress(OSError), Image.open(io.BytesIO(content), formats=("JPEG",)) as image:
                 if image.size != (self.side, self.side):
                     say(
-                        f"Warning: {variant} holds images of {image.width}×{image.height}, not {self.side}×{self.side}, "
+                        f"Warning: {variant} has images of {image.width}×{image.height}, not {self.side}×{self.side}, "
                         "so this does not count as the standard set."
                     )
                     return True
