@@ -1,9 +1,9 @@
 """`build_c.Corrupt`: a random corruption as a step of an input pipeline."""
 
-import itertools
 import multiprocessing
 import sys
-from typing import Any, overload
+import threading
+from typing import overload
 
 from PIL import Image
 
@@ -11,10 +11,11 @@ from build_c import checks
 from build_c.api.corrupting import corrupt
 from build_c.corruptions.jit import Bytes
 from build_c.corruptions.stream import Stream
-from build_c.errors import UsageError
 from build_c.recipes.catalogue import find_recipe
 from build_c.recipes.choosing import choose, corruptions_in
 from build_c.variants import CLEAN, Names, Severities, by_corruption, parse_names
+
+_COUNTING = threading.Lock()
 
 
 class Corrupt:
@@ -31,29 +32,24 @@ class Corrupt:
         found, words = find_recipe(recipe, stills_only=True), parse_names(names)
         variants = [each for each in choose(found, words or None, severities) if each != CLEAN or "clean" in words]
         for each in corruptions_in(found, variants):
-            if not all(file.stand_in for file in each.needs):
-                raise UsageError(f"{each.name} needs files that only a build takes, so a transform cannot apply it.")
+            for file in each.needs:
+                file.load(None)  # so that a lack shows here, and not in a worker
         self._choices = tuple(by_corruption(variants).values())
         self._recipe, self._seed = found.name, checks.whole_number("The seed", seed, 0)
-        self._calls = itertools.count()  # `next` is atomic, so threads do not share a number
+        self._calls = 0
 
     @overload
     def __call__(self, image: Bytes) -> Bytes: ...
     @overload
     def __call__(self, image: Image.Image) -> Image.Image: ...
     def __call__(self, image: Bytes | Image.Image) -> Bytes | Image.Image:
-        key = f"{_process()}/{next(self._calls)}"
+        with _COUNTING:
+            call = self._calls = self._calls + 1
+        key = f"{_process()}/{call}"
         draws = Stream(self._seed, "", 0, key)
         variants = self._choices[draws.integer(0, len(self._choices))]
         name, severity = variants[draws.integer(0, len(variants))]
         return corrupt(image, name, severity, recipe=self._recipe, seed=self._seed, key=key)
-
-    def __getstate__(self) -> dict[str, Any]:
-        # From Python 3.14 a count does not pickle, and only its repr gives its value without moving it on.
-        return vars(self) | {"_calls": int(repr(self._calls).removeprefix("count(").removesuffix(")"))}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _calls=itertools.count(state["_calls"]))
 
     def __repr__(self) -> str:
         names = [variants[0].corruption for variants in self._choices]

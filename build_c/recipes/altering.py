@@ -21,7 +21,7 @@ def read_recipe_file(path: Path) -> tuple[Recipe, dict[str, Any]]:
     """Its base recipe, and its strengths for `altered`."""
     text = read_text(path, MAX_FILE_BYTES)
     try:
-        content = _by_stored_name(tomllib.loads("\n".join(text.splitlines())))
+        content = _by_stored_name(tomllib.loads(text))
         if "base" not in content:
             raise UsageError(
                 'It must start with the recipe that it alters, as in base = "imagenet"; '

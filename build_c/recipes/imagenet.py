@@ -1,9 +1,13 @@
 """ImageNet-C's recipe (Hendrycks and Dietterich 2019). Its relatives start from `COMMON`."""
 
+from dataclasses import replace
+
 from build_c.recipes import citations
 from build_c.recipes.limits import SHARE, Between, OneOf, Whole
+from build_c.recipes.paintings import PAINTINGS
 from build_c.recipes.preparation import Preparation, centre_of_256
 from build_c.recipes.recipe import EXTRA, ON_REQUEST, Corruption, Recipe
+from build_c.recipes.style_weights import STYLE_WEIGHTS
 
 _NOISE, _LEVEL, _SMOOTHING = Between(0, 10), Between(-2, 2), Between(0, 64)
 _STREAK_RADIUS, _STREAK_SIGMA = Whole(0, 128), Between(0.01, 128)
@@ -184,4 +188,14 @@ _CORRUPTIONS = (
 )
 
 COMMON = Recipe("imagenet", _CORRUPTIONS, Preparation("imagenet", 224, centre_of_256), "jpeg", citations.IMAGENET_C)
-IMAGENET = COMMON
+# Stylized ImageNet (Geirhos et al. 2019) prepares its images in the same way.
+_STYLIZE = Corruption(
+    "stylize",
+    "stylize:stylize",
+    group=ON_REQUEST,
+    severities=(1,),
+    needs=(STYLE_WEIGHTS, PAINTINGS),
+    portable=False,
+    lossless=True,
+)
+IMAGENET = replace(COMMON, corruptions=(*_CORRUPTIONS, _STYLIZE))

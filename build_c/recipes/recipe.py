@@ -45,6 +45,7 @@ class Corruption:
     `limits` says what a user may make of each strength: no kernel checks its arguments.
     `published_at` is the one severity that is built by default. A sequence has more than one of `frames`.
     `grainy` results take more room as JPEG. Only `portable` ones have the same bytes on every machine.
+    A `lossless` one was published as PNG, whatever its recipe's storage.
     """
 
     name: str
@@ -61,6 +62,7 @@ class Corruption:
     grainy: bool = False
     moves_pixels: bool = False
     portable: bool = True
+    lossless: bool = False
 
     @property
     def default_severities(self) -> tuple[int, ...]:

@@ -1,0 +1,116 @@
+import io
+import re
+
+import msgspec
+import numpy as np
+import pytest
+from PIL import Image
+
+import build_c
+from build_c.builders.build import reproduce
+from build_c.errors import BuildCError, UsageError
+from build_c.manifests.manifest import read_manifest
+from build_c.recipes.catalogue import find_recipe
+from build_c.recipes.lookup import recipe_for, recipe_of
+from tests.support import samples_in, shard_bytes
+
+BASE = 'base = "imagenet"\n'
+GENTLE = BASE + "[contrast]\nfactor = [1, 0, 0.5, 0.25, 0.1]\n[spatter]\nkind = 'mud'\n"
+
+
+def strengths(recipe):
+    return {each.name: each.strengths for each in recipe.corruptions}
+
+
+@pytest.fixture(scope="module")
+def gentle(own_images, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("gentle")
+    (folder / "r.toml").write_text(GENTLE)
+    options = {"corruptions": "contrast", "severities": "1,2", "format": "png", "workers": 1}
+    out = build_c.build("folder", source=own_images, out=folder / "out", recipe=folder / "r.toml", **options)
+    (folder / "r.toml").unlink()
+    return out
+
+
+def test_the_strengths_reach_the_pixels(gentle):
+    clean, same, flat = (
+        np.asarray(Image.open(io.BytesIO(samples_in(gentle, variant)[0]["png"])), int)
+        for variant in ("clean/0", "contrast/1", "contrast/2")
+    )
+    assert np.abs(same - clean).max() <= 1
+    assert np.abs(flat - clean.mean((0, 1))).max() <= 1
+
+
+def test_a_rebuild_needs_no_file(gentle, own_images, tmp_path):
+    reproduce(read_manifest(gentle / "manifest.json"), source=own_images, out=tmp_path / "again", workers=1)
+    assert shard_bytes(tmp_path / "again") == shard_bytes(gentle)
+
+
+@pytest.mark.parametrize(
+    "edit", [{"fog": {"map_size": 3}}, {"fog": {"decay": (1, 2)}}, {"glass_blur": {"as_mnist": True}}, {"rain": {}}]
+)
+def test_a_manifest_is_checked_like_a_file(gentle, edit):
+    manifest = read_manifest(gentle / "manifest.json")
+    settings = msgspec.structs.replace(manifest.settings, strengths=manifest.settings.strengths | edit)
+    with pytest.raises(BuildCError, match=f"manifest's recipe cannot be used.*{next(iter(edit))}"):
+        recipe_of(msgspec.structs.replace(manifest, settings=settings))
+
+
+@pytest.mark.parametrize(
+    "text", ["", "[fog]", "[snow]\nsigma = 0.3", "[fog]\nmap_size = [256, 256, 256, 256, 256.0]", "[greyscale]"]
+)
+def test_a_file_that_changes_nothing_is_its_base(write, text):
+    assert recipe_for(str(write("r.toml", BASE + text))) is find_recipe("imagenet")
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        (GENTLE, "utf-8-sig"),
+        (GENTLE.replace("\n", "\r\n"), "utf-16"),
+        ("# café\n" + GENTLE, "cp1252"),
+        (GENTLE.upper(), "utf-8"),
+        (GENTLE.replace("[1,", "[1.0,").replace("'mud'", str(["mud"] * 5)), "utf-8"),
+    ],
+)
+def test_files_as_people_save_them(write, text, encoding):
+    saved, plain = (recipe_for(str(path)) for path in (write("R.TOML", text, encoding), write("p.toml", GENTLE)))
+    assert saved.altered
+    assert repr(strengths(saved)) == repr(strengths(plain)) != repr(strengths(find_recipe("imagenet")))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[fog]\ndecay = 2", 'base = "imagenet"; choose from imagenet, inception'),
+        ("base = 1", "base must be a name"),
+        ('base = "imagenet-p"', "Unknown recipe 'imagenet-p'"),
+        (BASE + "[fog\n", "not valid TOML: .*line 2"),
+        (BASE + "[fogg]\ndecay = 2", "'fogg'; did you mean 'fog'.*gaussian_noise"),
+        (BASE + "[fog]\ndecai = 2", "of fog, 'decai'.*strength, decay, map_size"),
+        (BASE + "fog = 2", r"Write \[fog\].*strength, decay, map_size"),
+        (BASE + "[fog]\ndecay = 2\nDecay = 3", "decay is given twice"),
+        (BASE + "[greyscale]\namount = 1", "greyscale has no strength"),
+        (BASE + "[fog]\ndecay = [2, 3]", "fog.decay has 2 .*list of 5"),
+        (BASE + "[fog]\ndecay = [2, 3, 4, 11, 5]", "fog.decay must be a number from 1 to 10; got 11 at severity 4"),
+        *(
+            (BASE + f"[fog]\ndecay = {bad}", "fog.decay must be")
+            for bad in ("nan", "true", "'2'", "{}", "0x" + "f" * 9000)
+        ),
+        (BASE + "[fog]\nmap_size = 100", "fog.map_size must be one of 2, 4, 8"),
+        (BASE + "[glass_blur]\nreach = 1.5", "glass_blur.reach must be a whole number from 1 to"),
+        (BASE + "[spatter]\nkind = 'oil'", "spatter.kind must be one of 'water', 'mud'"),
+    ],
+    ids=lambda text: text[-30:],
+)
+def test_a_wrong_file_is_refused_with_the_key_and_the_choices(write, text, message):
+    path = str(write("r.toml", text))
+    with pytest.raises(UsageError, match=f"{re.escape(path)}.*{message}"):
+        recipe_for(path)
+
+
+def test_a_missing_file_is_not_taken_for_a_name(tmp_path):
+    with pytest.raises(UsageError, match="There is no file"):
+        recipe_for(str(tmp_path / "r.toml"))
+    with pytest.raises(UsageError, match="did you mean 'cifar'"):
+        recipe_for("cifra")
