@@ -5,11 +5,13 @@ from huggingface_hub import DatasetCard
 from msgspec.structs import replace
 
 import build_c
-from build_c.errors import BuildCError
+from build_c.errors import BuildCError, UsageError
 from build_c.hub.pull import pull
 from build_c.hub.push import push
 from build_c.manifests.dataset import open_dataset
 from tests.hub.copies import digest_of, files_in, shards_of
+from tests.sources.forms import encoded, write
+from tests.support import photo
 
 
 @pytest.fixture
@@ -79,3 +81,19 @@ def test_an_unknown_suite_and_recipe_are_pulled_loaded_and_pushed_on(hub, built,
     assert len(list(build_c.load("org/set", "gaussian_noise", 1))) == 12
     pull("org/set", tmp_path / "copy")
     assert push(tmp_path / "copy", "org/again").digest == later.digest
+
+
+def test_a_release_without_clean_images_is_pushed_pulled_and_loaded(hub, tmp_path):
+    image = encoded(photo(8, 8), "JPEG")
+    download = write(
+        tmp_path / "in", {f"fog/{level}/n02123045/ILSVRC2012_val_00000001.JPEG": image for level in (1, 2)}
+    )
+    packed = build_c.build("imagenet-c", source=download, out=tmp_path / "packed", workers=1)
+    with pytest.raises(UsageError, match="--accept-imagenet-terms"):
+        push(packed, "org/set", public=True)
+    push(packed, "org/set")
+    assert pull("org/set", tmp_path / "copy", severities=2).variants == ["fog/2"]
+    assert build_c.verify(tmp_path / "copy").problems == ()
+    pull("org/set", tmp_path / "copy")
+    assert files_in(tmp_path / "copy") == files_in(packed)
+    assert [label for _, _, label in build_c.load("org/set", "fog", 1)] == [281]
