@@ -2,6 +2,7 @@
 
 import io
 from functools import cache
+from importlib.util import find_spec
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,9 +17,8 @@ from build_c.variants import Variant
 @cache
 def raster_formats() -> tuple[str, ...]:
     """What a source or a shard may hold. Either may come from anyone, and Pillow hands EPS to an outside program."""
-    Image.init()
-    wanted = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "AVIF", "JPEG2000")
-    return tuple(name for name in wanted if name in Image.OPEN)
+    has_avif = "AVIF" in Image.OPEN or find_spec("PIL.AvifImagePlugin")  # Pillow loads each reader when it is tried
+    return "JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", *["AVIF"] * bool(has_avif), "JPEG2000"
 
 
 def is_picture(kind: str) -> bool:
