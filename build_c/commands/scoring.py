@@ -1,7 +1,7 @@
 """The commands that turn results into figures: score and compare."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -12,12 +12,15 @@ from build_c.errors import UsageError, some_of
 app = typer.Typer()
 
 Plot = Annotated[Path | None, typer.Option(metavar="FILE", help="Also draw a figure: .png, .pdf or .svg.")]
+Table = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a paper's table: .tex, .md or .csv.")]
 _PANEL = "Score models"
 
 
 @app.command(rich_help_panel=_PANEL)
 def score(
-    file: Annotated[Path, typer.Argument(metavar="F.csv", help="From eval, or anyone's figures or predictions.")],
+    files: Annotated[
+        list[Path], typer.Argument(metavar="F.csv…", help="From eval, or anyone's figures or predictions.")
+    ],
     dataset: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The dataset measured on; predictions need its labels.")
     ] = None,
@@ -28,26 +31,38 @@ def score(
         str | None,
         typer.Option(metavar="NAME", help="For a file that names no dataset: imagenet, inception, tiny, cifar, …"),
     ] = None,
+    predictions: Annotated[
+        Literal["names", "indices"] | None,
+        typer.Option(help="What predictions are, where the classes' names are numbers."),
+    ] = None,
     difficulty: Annotated[int, typer.Option(min=1, max=3, metavar="1-3", help="ImageNet-P's difficulty.")] = 1,
     pm_k: Annotated[int, typer.Option(min=0, metavar="K", help="The k of a video set's pm-k accuracy.")] = 10,
+    table: Table = None,
     plot: Plot = None,
     as_json: Json = False,
 ) -> None:
-    """Print the error by corruption and family, with mCE; or ImageNet-P's or a packed set's scores."""
+    """Print a model's scores by corruption, such as mCE or mPC; or a table of several models'."""
     from build_c.manifests.dataset import open_dataset
-    from build_c.scores import loading, reports, scoring
+    from build_c.scores import grids, loading, paper_tables, reports
 
+    if table:
+        grids.check_table_path(table, [*files, reference])
     opened = open_dataset(dataset) if dataset else None
-    results = loading.load_results(file, opened, recipe=recipe, difficulty=difficulty, pm_k=pm_k)
-    scored = scoring.score(results, loading.load_reference(reference, results, opened))
+    scores = loading.score_files(files, loading.Reading(opened, recipe, reference, predictions, difficulty, pm_k))
+    first, *others = scores.values()
+    if plot and others:
+        raise UsageError("--plot draws one model; give it one model's results.")
     if plot:
         from build_c.scores.plots import plot_score
 
-        plot_score(scored, plot)
+        plot_score(first, plot)
+    if table:
+        grids.write_grid(table, paper_tables.score_grid(scores))
+        say(f"Wrote {table}.")
     if as_json:
-        print_json(scored.as_json())
+        print_json({"models": {name: each.as_json() for name, each in scores.items()}} if others else first.as_json())
     else:
-        typer.echo(reports.score_text(scored))
+        typer.echo(reports.scores_text(scores))
 
 
 @app.command(rich_help_panel=_PANEL)
@@ -68,30 +83,60 @@ def compare(
         str | None, typer.Option(metavar="MODEL", help="Also give relative robustness against this model.")
     ] = None,
     seed: Annotated[int, typer.Option(min=0, metavar="N", help="The bootstrap's seed.")] = 0,
-    out: Annotated[Path | None, typer.Option(metavar="F.csv", help="Save the joined table to a new file.")] = None,
+    errors: Annotated[
+        list[str] | None, typer.Option(metavar="COL", help="This column holds errors; repeatable.")
+    ] = None,
+    accuracies: Annotated[
+        list[str] | None, typer.Option(metavar="COL", help="This column holds accuracies, whatever it looks like.")
+    ] = None,
+    keep: Annotated[
+        list[str] | None, typer.Option(metavar="MODEL", help="This row is a model, though it looks like an average.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="F.csv", help="Save the joined table to a new file; .tex or .md is --table.")
+    ] = None,
+    table: Table = None,
+    xlabel: Annotated[
+        list[str] | None, typer.Option(metavar="TEXT", help="The plot's clean axis: once, or once per --shifted.")
+    ] = None,
+    ylabel: Annotated[list[str] | None, typer.Option(metavar="TEXT", help="Its shifted axis, likewise.")] = None,
     plot: Plot = None,
     as_json: Json = False,
 ) -> None:
     """Give each model's effective robustness: its shifted accuracy above the baseline's trend."""
-    from build_c.scores import model_table, reports, robustness
+    from build_c.scores import grids, model_table, paper_tables, reports, robustness, user_tables
 
     clean, shifted, baseline = clean or [], shifted or [], baseline or []
-    if shifted and len(clean) not in (1, len(shifted)):
-        raise UsageError("Give --clean once, or once for each --shifted.")
-    table = model_table.read_models(files, clean + shifted, [each.partition("=")[0] for each in baseline])
-    if not shifted and (not out or clean or plot or as_json):
-        raise UsageError(f"Give --clean and --shifted; the columns are {some_of(list(table.cells)[1:], 12)}.")
-    comparisons = table.compare(clean, shifted, baseline, against, seed)
+    for flag, given in (("--clean", clean), ("--xlabel", xlabel), ("--ylabel", ylabel)):
+        if shifted and given is not None and len(given) not in (1, len(shifted)):
+            raise UsageError(f"Give {flag} once, or once for each --shifted.")
+    if (xlabel or ylabel) and not plot:
+        raise UsageError("--xlabel and --ylabel label the figure of --plot; give that too.")
+    if out and not table and out.suffix.lower() in (".tex", ".md"):
+        table, out = out, None
+    if table:
+        grids.check_table_path(table, files)
+    answers = user_tables.Answers(errors or [], accuracies or [], keep or [])
+    joined = model_table.read_models(files, clean + shifted, [each.partition("=")[0] for each in baseline], answers)
+    if not shifted and (not out or clean or plot or table or as_json):
+        raise UsageError(f"Give --clean and --shifted; the columns are {some_of(list(joined.cells)[1:], 12)}.")
+    comparisons = joined.compare(clean, shifted, baseline, against, seed)
     if plot:
         from build_c.scores.plots import plot_comparisons
 
-        plot_comparisons(comparisons, plot)
+        plot_comparisons(comparisons, plot, xlabel or [], ylabel or [])
     if out:
-        table.write(out)
-        say(f"Wrote {out}: {len(table.models):,} models, {len(table.cells) - 1:,} columns.")
-    if comparisons:
-        report = robustness.report(comparisons, against, table.notes)
-        if as_json:
-            print_json(report)
-        else:
-            typer.echo(reports.comparison_text(report))
+        joined.write(out)
+        say(f"Wrote {out}: {len(joined.models):,} models, {len(joined.cells) - 1:,} columns.")
+    if not comparisons:
+        for note in joined.notes:
+            say(note)
+        return
+    report = robustness.report(comparisons, against, joined.notes)
+    if table:
+        grids.write_grid(table, paper_tables.comparison_grid(report))
+        say(f"Wrote {table}.")
+    if as_json:
+        print_json(report)
+    else:
+        typer.echo(reports.comparison_text(report))

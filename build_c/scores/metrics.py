@@ -43,9 +43,9 @@ class Figure:
 class Metric:
     """`name` is what `Suite.metric` says. The first of `figures` is the one that tables and plots show, as `axis`.
 
-    `labels` gives each key's name in print. `score` is the key of the benchmark's one number, where that needs no
-    reference. A table that names no dataset is taken to follow a suite whose metric is `name`, or else `like`.
-    `per_sample` measures are means over samples, so they have intervals. `note` goes with scores on our own builds.
+    `labels` gives each key's name in print. A table that names no dataset is taken to follow a suite whose metric is
+    `name`, or else `like`. `per_sample` measures are means over samples, so they have intervals. `note` goes with
+    the scores of a build.
     """
 
     name: str
@@ -61,6 +61,10 @@ class Metric:
     @property
     def shown(self) -> Figure:
         return self.figures[0]
+
+    def indicative_label(self, figure: Figure) -> str:
+        """What a mean ratio is called when it is not the benchmark's."""
+        return f"indicative mean {self.labels[figure.ratio]}"
 
 
 def _top_1(*names: str) -> tuple[str, ...]:

@@ -10,11 +10,14 @@ from pathlib import Path
 import numpy as np
 
 from build_c.errors import UsageError, some_of, unknown_name
-from build_c.scores.recipes import in_order
-from build_c.scores.results import ALL_CLASSES, PACKED, Results, Values, is_results_header, read_figures
+from build_c.recipes.choosing import in_order
+from build_c.scores import standards
+from build_c.scores.metrics import ATTACKS
+from build_c.scores.origin import ALL_CLASSES, Origin
+from build_c.scores.results import Results, Values, by_model, is_results_header, read_figures
 from build_c.scores.robustness import Comparison, Mask, compare
-from build_c.scores.sheets import Sheet, number, open_sheet, plain, without_unit, write_sheet
-from build_c.scores.standards import class_list_name, counted_variants, departures, family_of
+from build_c.scores.sheets import Sheet, is_ours, number, open_sheet, plain, without_unit, write_sheet
+from build_c.scores.user_tables import Answers, doubt_about, holds_errors, model_rows
 from build_c.variants import CLEAN, Variant
 
 MAX_MODELS = 20_000
@@ -23,11 +26,16 @@ _MODEL = ("model", "model_name", "name")
 
 @dataclass
 class ModelTable:
-    """`cells` is keyed by column, then by model. It holds fractions in the columns of accuracies."""
+    """`cells` is keyed by column, then by model. It holds fractions in the columns of shares.
+
+    `errors` says of each column whether it holds errors, where that is known. `joined` ones seem to be from `--out`.
+    """
 
     models: dict[str, None] = field(default_factory=dict)
     cells: dict[str, dict[str, str | float]] = field(default_factory=lambda: defaultdict(dict))
     notes: list[str] = field(default_factory=list)
+    errors: dict[str, bool] = field(default_factory=dict)
+    joined: set[str] = field(default_factory=set)
 
     def put(self, path: Path, model: str, column: str, value: str | float) -> None:
         earlier = self.cells[column].setdefault(model, value)
@@ -36,7 +44,14 @@ class ModelTable:
             raise UsageError(f"{path} and another file give {model} different values in {column}.")
 
     def column(self, name: str) -> str:
-        return _find("column", name, list(self.cells))
+        """A results file's column may be named without its dataset."""
+        names = list(self.cells)
+        if plain(name) not in map(plain, names):
+            endings = [each for each in self.errors if plain(each.partition("/")[2]) == plain(name)]
+            if len(endings) > 1:
+                raise UsageError(f"The column {name!r} could be any of {some_of(endings)}.")
+            name = endings[0] if endings else name
+        return _find("column", name, names)
 
     def compare(
         self, clean: list[str], shifted: list[str], baseline: list[str], against: str | None, seed: int
@@ -46,16 +61,25 @@ class ModelTable:
             raise UsageError("The same --shifted column is given twice.")
         models, chosen = list(self.models), self.select(baseline)
         position = models.index(_find("model", against, models)) if against else None
-        return [
-            compare(models, self.accuracies(x), self.accuracies(y), chosen, position, seed)
-            for x, y in zip(cycle(clean), shifted)
-        ]
+        pairs = [(self.accuracies(x), self.accuracies(y)) for x, y in zip(cycle(clean), shifted)]
+        for x, y in pairs:
+            unsure = {x[0], y[0]} - self.errors.keys()
+            if y[0] in unsure or (unsure and self.errors[y[0]]):
+                self._check_direction(x, y, is_joined=unsure <= self.joined)
+        return [compare(models, x, y, chosen, position, seed) for x, y in pairs]
+
+    def _check_direction(self, clean: tuple[str, Values], shifted: tuple[str, Values], is_joined: bool) -> None:
+        if doubt := doubt_about(clean, shifted):
+            if not is_joined:
+                raise UsageError(doubt)
+            self.notes.append(doubt)
 
     def accuracies(self, name: str) -> tuple[str, Values]:
         held = self.cells[self.column(name)]
         if any(isinstance(value, str) for value in held.values()):
             raise UsageError(f"The column {name} does not hold accuracies.")
-        return self.column(name), np.array([held.get(model, np.nan) for model in self.models])
+        shares = np.array([held.get(model, np.nan) for model in self.models])
+        return self.column(name), 1 - shares if self.errors.get(self.column(name)) else shares
 
     def select(self, conditions: Sequence[str]) -> Mask:
         """The models that meet any `COLUMN=VALUE`; all of them if there is no condition."""
@@ -86,7 +110,7 @@ class ModelTable:
         write_sheet(path, rows)
 
 
-def read_models(paths: Sequence[Path], accuracies: Sequence[str], text: Sequence[str]) -> ModelTable:
+def read_models(paths: Sequence[Path], accuracies: Sequence[str], text: Sequence[str], answers: Answers) -> ModelTable:
     """Join files on the model's name. `accuracies` and `text` name the columns that the caller will use."""
     table, evaluated = ModelTable(), []
     table.cells["model"] = {}
@@ -99,15 +123,18 @@ def read_models(paths: Sequence[Path], accuracies: Sequence[str], text: Sequence
     for path in paths:
         sheet = open_sheet(path, is_header, f"a model column{''.join(f' or {n}' for n in accuracies[:1])}")
         if is_results_header(sheet.header):
-            evaluated.append((path, read_figures(sheet)))
+            evaluated += [(path, read_figures(part)) for part in by_model(sheet)]
         else:
-            _add_table(table, sheet, wanted, {plain(name) for name in text})
+            _add_table(table, sheet, wanted, {plain(name) for name in text}, answers)
     _add_results(table, evaluated)
     if not table.models:
         raise UsageError(f"{paths[0]} has a header but no models.")
     if len(table.models) > MAX_MODELS:
         raise UsageError(f"There are {len(table.models):,} models, over the limit of {MAX_MODELS:,}.")
     table.cells["model"] = {model: model for model in table.models}
+    for name in (*answers.errors, *answers.accuracies):
+        if table.errors.get(table.column(name)) is False and name in answers.errors:
+            raise UsageError(f"{name} comes from a results file, and holds accuracies; leave out --errors.")
     return table
 
 
@@ -120,11 +147,13 @@ def _find(kind: str, name: str, names: list[str]) -> str:
     return matches[0]
 
 
-def _add_table(table: ModelTable, sheet: Sheet, wanted: set[str], text: set[str]) -> None:
+def _add_table(table: ModelTable, sheet: Sheet, wanted: set[str], text: set[str], answers: Answers) -> None:
     rows, lines = list(sheet.rows), dict[str, int]()
     names = sheet.column(*_MODEL)
     if names is None:  # the first column that holds anything
         names = next((i for i in range(len(sheet.header)) if any(row.cells[i] for row in rows)), 0)
+    rows, notes = model_rows(sheet, rows, names, answers)
+    table.notes += notes
     for row in rows:
         model = row.cells[names]
         if not model:
@@ -135,6 +164,12 @@ def _add_table(table: ModelTable, sheet: Sheet, wanted: set[str], text: set[str]
     table.models.update(dict.fromkeys(lines))
     headings = {i: without_unit(heading) for i, heading in enumerate(sheet.header) if heading and i != names}
     used = [index for index, heading in headings.items() if plain(heading) in wanted]
+    for heading in (headings[index] for index in used):
+        if (errors := holds_errors(sheet, rows, heading, answers)) is not None:
+            if table.errors.setdefault(heading, errors) != errors:
+                raise UsageError(f"{heading} holds errors in {sheet.path} or another file, but not in both.")
+            table.notes += [f"{heading} holds errors, so its accuracy is taken as 100% minus each."] * errors
+        table.joined |= {heading} if is_ours(sheet.header) else set()
     sheet.check_unit(rows, used)
     for index, heading in headings.items():
         if plain(heading) in wanted | text and list(headings.values()).count(heading) > 1:
@@ -152,44 +187,67 @@ def _add_table(table: ModelTable, sheet: Sheet, wanted: set[str], text: set[str]
 
 
 def _add_results(table: ModelTable, evaluated: list[tuple[Path, Results]]) -> None:
+    samplings = defaultdict(set)
+    for _, results in evaluated:
+        samplings[_dataset_name(results.origin)].add(results.origin.per_class)
     by_dataset = defaultdict(list)
     for path, results in evaluated:
-        origin = results.origin
-        subset = "" if origin.classes in ("", ALL_CLASSES) else f"-on-{class_list_name(origin.classes)}-classes"
-        by_dataset[(origin.dataset or results.origin.suite + "-c") + subset].append((path, results))
+        name, per_class = _dataset_name(results.origin), results.origin.per_class
+        name += f"-{per_class}-per-class" if per_class and len(samplings[name]) > 1 else ""
+        by_dataset[name].append((path, results))
     for name, files in by_dataset.items():
-        if len({(results.origin.digest, results.origin.classes) for _, results in files}) > 1:
+        if len({(r.origin.digest, r.origin.classes, r.origin.recipe, r.metric.name) for _, r in files}) > 1:
             paths = some_of([str(path) for path, _ in files])
-            raise UsageError(f"{paths} were measured on different datasets that are all named {name}.")
-        first = files[0][1]
-        held = [v for _, results in files for v in results.of("accuracy") if v != CLEAN]
-        held = list(in_order(None if first.origin.recipe == PACKED else first.origin.recipe, held))
-        if reasons := departures(first, held) if held or first.origin.recipe == PACKED else None:
-            table.notes.append(f"{name} is not the standard benchmark: {'; '.join(reasons)}.")
-        for path, results in files:
-            model, accuracy = results.origin.model or path.stem, results.of("accuracy")
-            table.models[model] = None
-            for column, variants in _columns(name, first, held).items():
-                if all(variant in accuracy for variant in variants):  # else the mean would be another one
-                    table.put(path, model, column, float(np.mean([accuracy[v] for v in variants])))
-            for values in results.of("pm_k_accuracy").values():
-                table.put(path, model, f"{name}/pm-{results.pm_k}", float(values.mean()))
+            raise UsageError(
+                f"{paths} were measured on different datasets that are all named {name}; "
+                "give each dataset its own name in the files' dataset column."
+            )
+        _add_dataset(table, name, files)
+
+
+def _dataset_name(origin: Origin) -> str:
+    suite, subset = origin.known_suite, standards.class_list_name(origin.classes)
+    name = origin.dataset or (suite.out if suite else origin.suite)
+    return name + ("" if origin.classes in ("", ALL_CLASSES) else f"-on-{subset}-classes")
+
+
+def _add_dataset(table: ModelTable, name: str, files: list[tuple[Path, Results]]) -> None:
+    first = files[0][1]
+    origin, suite = first.origin, first.origin.known_suite
+    measure = first.metric.shown.measure if first.metric.higher_is_better else "accuracy"
+    held = [v for _, results in files for v in results.corrupted if measure in results.measures[v]]
+    held = list(in_order(origin.recipe_for(held), held))
+    if reasons := standards.departures(first, held) if held else standards.other_conditions(first):
+        table.notes.append(f"{name} is not the standard benchmark: {'; '.join(reasons)}.")
+    if origin.dataset:
+        table.notes.append(f"{name} was measured on {standards.dataset_title(origin)}.")
+    table.notes += [f"{name}: {suite.score_note}"] if suite and suite.score_note else []
+    table.notes += [f"{name} holds {first.metric.labels[measure]}."] if measure != "accuracy" else []
+    for path, results in files:
+        model, values = results.origin.model or path.stem, results.of(measure)
+        table.models[model] = None
+        table.notes += [note for each in results.notes if (note := f"{path}: {each}") not in table.notes]
+        for column, variants in _columns(name, first, held).items():
+            if all(variant in values for variant in variants):  # else the mean would be another one
+                table.put(path, model, column, float(np.mean([values[v] for v in variants])))
+                table.errors[column] = False
+        for robust in results.of("pm_k_accuracy").values():
+            table.put(path, model, f"{name}/pm-{results.pm_k}", float(robust.mean()))
+            table.errors[f"{name}/pm-{results.pm_k}"] = False
 
 
 def _columns(name: str, results: Results, held: list[Variant]) -> dict[str, list[Variant]]:
-    """The columns of one dataset, each with the variants whose mean accuracy it holds."""
-    recipe = results.origin.recipe
-    if recipe == PACKED:
-        return {name: [CLEAN]}
-    columns = defaultdict[str, list[Variant]](list, {f"{name}/clean": [CLEAN]})
-    for variant in counted_variants(results, held):
+    """The columns of one dataset, each with the variants whose mean it holds."""
+    recipe = results.origin.recipe_for(held)
+    columns = defaultdict[str, list[Variant]](list, {name if results.origin.is_packed else f"{name}/clean": [CLEAN]})
+    for variant in standards.counted_variants(results, held):
         columns[name].append(variant)
-        if family := family_of(recipe, variant.corruption):
+        if family := standards.family_of(recipe, variant.corruption):
             columns[f"{name}/{family}"].append(variant)
     for variant in held:
         columns[f"{name}/{variant.corruption}"].append(variant)
         columns[f"{name}/{variant}"].append(variant)
-    return columns
+    return columns | {f"{name}/{each.corruption}": [each] for each in ATTACKS} | {f"{name}/pgd": list(ATTACKS)}
 
 
 def _saved(value: str | float | None) -> str | float | None:

@@ -7,14 +7,14 @@ from typing import Self
 from build_c.manifests.dataset import Dataset
 from build_c.manifests.manifest import Manifest, Settings
 from build_c.recipes.catalogue import known_recipe
-from build_c.recipes.recipe import Corruption, Recipe
+from build_c.recipes.recipe import PLUGIN, Corruption, Recipe
 from build_c.suites.catalogue import SUITES
 from build_c.suites.suite import Suite
 from build_c.variants import Variant
 
 PACKED = "packed"  # stands for the recipe of a packed set
 WHOLE, PART, ALL_CLASSES = "whole", "part", "all"
-PLUGIN, UNKNOWN = "plugin", "unknown"  # groups of corruptions that no recipe here declares
+UNKNOWN = "unknown"  # the group of the corruptions of a recipe that this installation lacks
 _UNFINISHED = "unfinished:"
 
 

@@ -4,6 +4,7 @@ import io
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import cycle
 from pathlib import Path
 from textwrap import fill, shorten
 from typing import Any
@@ -16,10 +17,10 @@ from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator, NullLoca
 
 from build_c.errors import UsageError
 from build_c.files import write_whole
-from build_c.scores.recipes import SEQUENCE_RECIPE
 from build_c.scores.results import Values
 from build_c.scores.robustness import Comparison, logistic, logit
 from build_c.scores.scoring import Line, Score
+from build_c.scores.standards import COMPOSITE, dataset_title
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7")
@@ -60,11 +61,9 @@ def _panels(path: Path, count: int, per_row: int, size: tuple[float, float]) -> 
 
 
 def plot_score(score: Score, path: Path) -> None:
-    """Error against severity, a panel per family; bars where there is only one severity."""
-    origin = score.results.origin
-    shown, label = "error", "top-1 error (%)"
-    if origin.recipe == SEQUENCE_RECIPE:
-        shown, label = "flip_probability", "flip probability (%)"
+    """The metric against severity, a panel per family; bars where there is only one severity."""
+    origin, metric = score.results.origin, score.results.metric
+    shown, label = metric.shown.name, metric.axis
     lines = {name: line for name, line in score.corruptions.items() if shown in line.figures}
     if not lines:
         raise UsageError("These results hold no corruption, so there is nothing to plot against severity.")
@@ -73,41 +72,42 @@ def plot_score(score: Score, path: Path) -> None:
         groups.setdefault(line.family or line.group, []).append(name)
     panels = []
     for title, names in groups.items():
-        step = 2 if title == "composite" else len(_COLOURS)  # what a legend has room for
+        step = 2 if title == COMPOSITE else len(_COLOURS)  # what a legend has room for
         panels += [(title, names[start : start + step]) for start in range(0, len(names), step)]
-    as_bars = shown != "error" or all(len(line.severities) == 1 for line in lines.values())
+    as_bars = bool(score.results.recipe.frames) or all(len(line.severities) == 1 for line in lines.values())
+    uncounted = lines.keys() - {variant.corruption for variant in score.counted}
     size = (4.6, 0.6 + 0.19 * len(lines)) if as_bars else (2.5, 2.6)
     with _panels(path, 1 if as_bars else len(panels), 3, size) as axes:
-        clean = score.summary.get("clean_error") if shown == "error" else None
+        clean = score.summary.get(metric.shown.clean)
         if as_bars:
-            _draw_bars(axes[0], lines, shown, label)
+            _draw_bars(axes[0], lines, shown, label, uncounted)
             if clean:
                 axes[0].axvline(clean.value, color="0.2", linestyle="--", linewidth=0.8, label="clean")
                 axes[0].legend(loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
         else:
-            errors = [held[shown] for line in lines.values() for held in line.severities.values()]
-            top = max(error.interval[1] if error.interval else error.value for error in errors)
+            found = [clean, *(held[shown] for line in lines.values() for held in line.severities.values())]
+            top = max(each.interval[1] if each.interval else each.value for each in found if each)
             for panel, (title, names) in zip(axes, panels, strict=True):
                 panel.set(xlabel="severity", ylim=(0, 101 if top > 70 else max(1.1 * top, 1)))
-                _draw_curves(panel, {name: lines[name] for name in names}, clean.value if clean else None)
+                _draw_curves(panel, {name: lines[name] for name in names}, shown, clean.value if clean else None)
                 panel.set_title(title, pad=26, fontweight="bold")
                 if panel.get_subplotspec().is_first_col():  # type: ignore[union-attr]
                     panel.set_ylabel(label)
-        title = origin.model + (f" on {origin.dataset}" if origin.dataset else "")
+        title = origin.model + (f" on {dataset_title(origin)}" if origin.dataset else "")
         details = [f"{score.results.samples:,} samples"] if score.results.samples else []
         details += ["95% intervals"] if any(line.figures[shown].interval for line in lines.values()) else []
-        details += ["grey: not in the benchmark"] if as_bars and groups.keys() & {"extra", "composite"} else []
+        details += ["grey: not counted"] if as_bars and uncounted else []
         details += ["not the standard benchmark"] if score.reasons else []
         axes[0].figure.suptitle(
-            "\n".join(filter(None, [title, fill("; ".join(details), 60 if len(axes) == 1 else 90)])),
+            "\n".join(filter(None, (fill(text, 60 if len(axes) == 1 else 90) for text in (title, "; ".join(details))))),
             fontsize=9,
         )
 
 
-def _draw_curves(axes: Axes, lines: dict[str, Line], clean: float | None) -> None:
+def _draw_curves(axes: Axes, lines: dict[str, Line], shown: str, clean: float | None) -> None:
     for (name, line), colour, marker in zip(lines.items(), _COLOURS, _MARKERS, strict=False):
-        levels, errors = list(line.severities), [held["error"] for held in line.severities.values()]
-        values = [error.value for error in errors]
+        levels, found = list(line.severities), [held[shown] for held in line.severities.values()]
+        values = [each.value for each in found]
         axes.plot(
             levels,
             values,
@@ -117,7 +117,7 @@ def _draw_curves(axes: Axes, lines: dict[str, Line], clean: float | None) -> Non
             linewidth=1.2,
             label=shorten(name.replace("+", " + "), 44, placeholder="…"),
         )
-        if intervals := [error.interval for error in errors if error.interval]:
+        if intervals := [each.interval for each in found if each.interval]:
             low, high = np.array(intervals).T
             axes.fill_between(levels, low, high, color=colour, alpha=0.1, linewidth=0)
     if clean is not None:
@@ -135,22 +135,25 @@ def _draw_curves(axes: Axes, lines: dict[str, Line], clean: float | None) -> Non
     axes.legend(loc="upper center", bbox_to_anchor=(0.48, 1.19), ncols=columns, fontsize=6.5, **spacing)
 
 
-def _draw_bars(axes: Axes, lines: dict[str, Line], shown: str, label: str) -> None:
-    for place, line in enumerate(lines.values()):
+def _draw_bars(axes: Axes, lines: dict[str, Line], shown: str, label: str, uncounted: set[str]) -> None:
+    for place, (name, line) in enumerate(lines.items()):
         value, interval = line.figures[shown]
         spread = [[value - interval[0]], [interval[1] - value]] if interval else None
-        colour = _COLOURS[0] if line.group == "benchmark" else "0.65"
+        colour = "0.65" if name in uncounted else _COLOURS[0]
         axes.barh(place, value, 0.7, xerr=spread, color=colour, error_kw={"linewidth": 0.8})
     axes.set_yticks(range(len(lines)), list(lines))
     axes.set(xlabel=label, ylim=(len(lines) - 0.4, -0.6), xlim=(0, None))
     axes.grid(axis="y", visible=False)
 
 
-def plot_comparisons(comparisons: Sequence[Comparison], path: Path) -> None:
-    """Shifted against clean accuracy on logit axes, a panel per shift."""
+def plot_comparisons(comparisons: Sequence[Comparison], path: Path, across: list[str], up: list[str]) -> None:
+    """Shifted against clean accuracy on logit axes, a panel per shift. The user's axis labels serve in turn."""
     with _panels(path, len(comparisons), 2, (3.75, 3.3)) as axes:
         for panel, comparison in zip(axes, comparisons, strict=True):
             _draw_scatter(panel, comparison)
+        for labels, set_label in ((across, Axes.set_xlabel), (up, Axes.set_ylabel)):
+            for panel, label in zip(axes, cycle(labels)):
+                set_label(panel, "\n".join(fill(line, 48) for line in label.splitlines()))
         entries = {
             label: handle for panel in axes for handle, label in zip(*panel.get_legend_handles_labels(), strict=True)
         }

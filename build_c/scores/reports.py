@@ -1,76 +1,89 @@
 """Scores and comparisons as text for a terminal."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 from typing import Any
 
 from build_c.scores.estimates import Estimate
-from build_c.scores.recipes import SEQUENCE_RECIPE
-from build_c.scores.scoring import Line, Score
+from build_c.scores.grids import Grid
+from build_c.scores.metrics import ACCURACY, Metric
+from build_c.scores.paper_tables import fit_one_table, score_grid
+from build_c.scores.scoring import INDICATIVE, MEAN_ATTACK, Line, Score
+from build_c.scores.standards import dataset_title
 
-_COLUMNS = {
-    "error": "error",
-    "ce": "CE",
-    "relative_ce": "rel. CE",
-    "flip_probability": "flips",
-    "top5_distance": "top-5 dist.",
-    "fr": "FR",
-    "t5d": "T5D",
-}
-_SUMMARY = {
-    "accuracy": "accuracy",
-    "clean_error": "clean error",
-    "mean_error": "mean error",
-    "flip_probability": "flip probability",
-    "top5_distance": "top-5 distance",
-    "mce": "mCE",
-    "relative_mce": "relative mCE",
-    "mfr": "mFR",
-    "mt5d": "mT5D",
-    "indicative_mce": "indicative mean CE",
-    "indicative_relative_mce": "indicative mean rel. CE",
-    "indicative_mfr": "indicative mean FR",
-    "indicative_mt5d": "indicative mean T5D",
-}
+
+def scores_text(scores: Mapping[str, Score]) -> str:
+    """Several models as one table where they make one, and else each in turn."""
+    if len(scores) == 1 or not fit_one_table(scores):
+        return "\n\n\n".join(map(score_text, scores.values()))
+    grid, models = score_grid(scores), dict[str, list[str]]()
+    for name, score in scores.items():
+        for note in score.notes:
+            models.setdefault(note, []).append(name)
+    notes = (
+        note + ("" if len(names) == len(scores) else f" ({', '.join(names)})")
+        for note, names in models.items()
+        if note not in grid.footnotes
+    )
+    return "\n".join([_grid_text(grid), *notes])
 
 
 def score_text(score: Score) -> str:
-    origin, samples = score.results.origin, score.results.samples
-    title = origin.model + (f" on {origin.dataset}" if origin.dataset else "")
+    origin, samples, metric = score.results.origin, score.results.samples, score.results.metric
+    title = origin.model + (f" on {dataset_title(origin)}" if origin.dataset else "")
     title += f", {samples:,} samples" if samples else ""
     title += f", against {score.reference}" if score.reference else ""
-    labels = _SUMMARY
-    if "accuracy" in score.summary:  # a packed set, where the errors would only repeat it
+    labels = _summary_labels(metric)
+    if origin.is_packed:  # the errors would only repeat the accuracy
         labels = {"accuracy": "accuracy", "pm_k_accuracy": f"pm-{score.results.pm_k} accuracy"}
+    digits = 2 if metric.per_sample else 1  # as published
     summary = [
-        [label, _value(found, name), _interval(found.interval, "95% CI ", 2)]
-        for name, label in labels.items()
-        if (found := score.summary.get(name))
+        _estimate_row(label, score.summary[key], digits) for key, label in labels.items() if key in score.summary
     ]
-    blocks = [title, _corruption_table(score), _aligned(summary, left=(0, 2))]
+    blocks = [title, _corruption_table(score), _aligned(summary, left=(0, 2)), _attack_table(score)]
     if score.reasons:
-        name = "mFR or mT5D" if origin.recipe == SEQUENCE_RECIPE else "mCE"
-        claim = "Not the standard benchmark" + (f", so not {name}" if score.reference else "")
+        names = [metric.labels[each.mean_ratio] for each in metric.figures if each.ratio and not each.over_clean]
+        claim = "Not the standard benchmark" + (f", so not {' or '.join(names)}" if score.reference else "")
         blocks.append("\n".join([f"{claim}:", *(f"  - {reason}" for reason in score.reasons)]))
-    return "\n\n".join(filter(None, [*blocks, "\n".join(score.notes)]))
+    notes = [f"Assumed, not checked: {', '.join(score.assumed)}."] * bool(score.assumed) + score.notes
+    if not origin.digest:
+        notes.append("Nothing says whether the images were the released files or a rebuild.")
+    return "\n\n".join(filter(None, [*blocks, "\n".join(notes)]))
+
+
+def _summary_labels(metric: Metric) -> dict[str, str]:
+    keys = [key for each in (ACCURACY.shown, *metric.figures) for key in (each.clean, each.mean, each.kept) if key]
+    ratios = [each for each in metric.figures if each.ratio]
+    labels = {key: (ACCURACY.labels | metric.labels)[key] for key in (*keys, *(each.mean_ratio for each in ratios))}
+    return labels | {INDICATIVE + each.mean_ratio: metric.indicative_label(each) for each in ratios}
+
+
+def _estimate_row(label: str, found: Estimate, digits: int = 2) -> list[str]:
+    return [label, _value(found, digits), _interval(found.interval, "95% CI ", 2)]
+
+
+def _attack_table(score: Score) -> str:
+    found = score.attacks | ({"mean": score.summary[MEAN_ATTACK]} if MEAN_ATTACK in score.summary else {})
+    rows = [_estimate_row(f"  {name}", each) for name, each in found.items()]
+    return f"accuracy under attack\n{_aligned(rows, left=(0, 2))}" if rows else ""
 
 
 def _corruption_table(score: Score) -> str:
     if not score.corruptions:
         return ""
-    lines = score.corruptions.values()
-    is_sequence = score.results.origin.recipe == SEQUENCE_RECIPE
-    shown = "flip_probability" if is_sequence else "error"
+    lines, metric = score.corruptions.values(), score.results.metric
+    shown, labels = metric.shown.name, ACCURACY.labels | metric.labels
     levels = sorted({level for line in lines for level in line.severities})
     levels = levels if len(levels) > 1 else []
-    columns = [name for name in _COLUMNS if any(name in line.figures for line in lines)]
+    columns = list(dict.fromkeys(name for line in lines for name in line.figures))
+    digits = {name: 2 if name in score.summary else 1 for name in (shown, *columns)}
     has_intervals = any(shown in line.figures and line.figures[shown].interval for line in lines)
-    rows = [["", *map(str, levels), *(_COLUMNS[name] for name in columns)]]
-    rows[0] += [f"95% CI of {_COLUMNS[shown]}"] if has_intervals else []
+    rows = [["", *map(str, levels), *(labels[name] for name in columns)]]
+    rows[0] += [f"95% CI of {labels[shown]}"] if has_intervals else []
 
     def add(name: str, line: Line) -> None:
-        cells = [_value(line.severities.get(level, {}).get(shown), shown) for level in levels]
-        cells += [_value(line.figures.get(column), column) for column in columns]
+        cells = [_value(line.severities.get(level, {}).get(shown), digits[shown]) for level in levels]
+        cells += [_value(line.figures.get(column), digits[column]) for column in columns]
         rows.append([name, *cells, _interval(line.figures[shown].interval if shown in line.figures else None)])
 
     counted = {variant.corruption for variant in score.counted}
@@ -83,6 +96,17 @@ def _corruption_table(score: Score) -> str:
         for name in names:
             add(f"  {name}" if section else name, score.corruptions[name])
     return _aligned(rows)
+
+
+def _grid_text(grid: Grid) -> str:
+    """With a column per model, since a terminal is narrower than a row of corruptions."""
+    rows = [["", *(f"{model} {marks}".rstrip() for model, marks in zip(grid.models, grid.marks, strict=True))]]
+    section = ""
+    for column in grid.columns:
+        rows += [[column.section]] if column.section != section else []
+        section = column.section
+        rows.append(["  " * bool(section) + column.heading, *map(column.cell, range(len(grid.models)))])
+    return "\n\n".join([_aligned(rows), "\n".join([grid.caption, *grid.footnotes])])
 
 
 def comparison_text(report: dict[str, Any]) -> str:
@@ -109,8 +133,7 @@ def comparison_text(report: dict[str, Any]) -> str:
     return "\n\n".join(filter(None, [*blocks, "\n".join(report["table_notes"])]))
 
 
-def _value(found: Estimate | None, name: str) -> str:
-    digits = 1 if name in _COLUMNS and name not in _SUMMARY else 2
+def _value(found: Estimate | None, digits: int) -> str:
     return f"{found.value:.{digits}f}" if found else ""
 
 

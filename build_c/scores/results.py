@@ -1,6 +1,7 @@
 """One model's figures on one dataset, and the results file that holds them."""
 
 import re
+from collections import defaultdict
 from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,10 @@ from build_c.errors import UsageError, some_of, unknown_name
 from build_c.recipes.choosing import steps
 from build_c.recipes.recipe import Recipe
 from build_c.scores.assuming import assumed_origin
-from build_c.scores.metrics import ACCURACY, ATTACKS, Measure, Metric, all_measures, metrics_of
+from build_c.scores.metrics import ACCURACY, ATTACKS, METRICS, Measure, Metric, all_measures, metrics_of
 from build_c.scores.origin import ALL_CLASSES, PACKED, PART, Origin
 from build_c.scores.sheets import Sheet, number, open_sheet, plain, write_sheet
+from build_c.scores.summary_rows import is_summary
 from build_c.tables import Row
 from build_c.variants import CLEAN, Variant, stored_name
 
@@ -57,7 +59,11 @@ class Results:
 
     @property
     def metric(self) -> Metric:
-        return metrics_of({name for held in self.measures.values() for name in held})[0]
+        """By the measures; by the suite if there is only a clean accuracy, which several metrics have."""
+        found = metrics_of({name for held in self.measures.values() for name in held})[0]
+        if found is ACCURACY and not self.corrupted and (suite := self.origin.known_suite):
+            return next((each for each in METRICS if each.name == suite.metric and each.per_sample), found)
+        return found
 
     @property
     def recipe(self) -> Recipe:
@@ -102,6 +108,20 @@ def open_results(path: Path) -> Sheet:
     return open_sheet(path, is_results_header, wanted, MAX_RESULTS_BYTES)
 
 
+def by_model(sheet: Sheet) -> list[Sheet]:
+    """A user's table may hold several models, told apart by a column."""
+    column, rows = sheet.column("model"), list(sheet.rows)
+    groups = defaultdict[str, list[Row]](list)
+    if column is not None and sheet.column("results_version") is None:
+        for row in rows:
+            groups[row.cells[column]].append(row)
+    if len(groups.keys() - {""}) < 2:
+        return [replace(sheet, rows=iter(rows))]
+    if "" in groups:
+        raise sheet.error(groups[""][0], "the model has no name.")
+    return [replace(sheet, rows=iter(group)) for group in groups.values()]
+
+
 def read_variant(sheet: Sheet, row: Row, corruption: str, severity: str) -> Variant:
     name = stored_name("_".join(corruption.replace("+", " + ").split()).replace("_+_", "+"))
     level = number(severity) if severity else None
@@ -129,10 +149,16 @@ def read_figures(
 
     The latter were measured on the dataset `given`, or with `recipe`, or with the recipe of the results `like`.
     """
-    rows = list(sheet.rows)
     corruption, severity = sheet.column(*CORRUPTION), sheet.column(*SEVERITY)
     if corruption is None or severity is None:
         raise UsageError(f"{sheet.path} has no severity column.")
+    rows, notes = [], []
+    for row in sheet.rows:
+        name, level = row.cells[corruption], row.cells[severity]
+        if is_summary(level) or (is_summary(name) and sheet.column("results_version") is None):
+            notes.append(f"Line {row.line} ({f'{name} {level}'.strip()}) is left out, as a summary of other rows.")
+        else:
+            rows.append(row)
     if not rows:
         raise UsageError(f"{sheet.path} has a header but no results.")
     origin, samples = _read_origin(sheet, rows)
@@ -142,7 +168,7 @@ def read_figures(
     metric, *others = metrics_of(columns)
     if others:
         raise UsageError(f"{sheet.path} has both {metric.name} and {others[0].name}; keep one of them in a file.")
-    results = Results(origin, {}, samples)
+    results = Results(origin, {}, samples, notes=notes)
     if origin.digest:
         if given and given.digest != origin.digest:
             raise UsageError(f"{sheet.path} was measured on another dataset than {given.dataset}.")
@@ -154,12 +180,16 @@ def read_figures(
             kept = {name: getattr(like, name) for name in ("suite", "recipe", "plugins", "data_version")}
             results.origin = replace(origin, **kept)
         else:
-            results.origin, results.notes = assumed_origin(origin.model, metric, corrupted, recipe)
+            dataset = sheet.column("dataset", "benchmark")
+            words = " ".join([*sheet.title, *({row.cells[dataset] for row in rows} if dataset is not None else ())])
+            assumed, remarks = assumed_origin(metric, corrupted, recipe, words)
+            results.origin = replace(assumed, model=origin.model)
+            results.notes += remarks
     if (wanted := like.recipe if like else recipe) and wanted.lower() != results.origin.recipe:
         raise UsageError(f"{sheet.path} was measured with the recipe {results.origin.recipe}, not {wanted}.")
     declared, lines = results.origin.recipe_for(corrupted), dict[Variant, int]()
     for index, (row, variant) in enumerate(zip(rows, variants, strict=True)):
-        if variant in ATTACKS and metric.measures[0].name not in _VERSION_1_MEASURES:
+        if variant in ATTACKS and not metric.per_sample:
             raise sheet.error(row, f"an attack is measured in {ACCURACY.name}, not in {metric.name}.")
         if variant not in ATTACKS:
             _check_variant(sheet, row, declared, variant)
@@ -216,23 +246,33 @@ def _read_origin(sheet: Sheet, rows: list[Row]) -> tuple[Origin, int | None]:
 def _read_measure(sheet: Sheet, rows: list[Row], measure: Measure) -> list[float | None]:
     """A value per row, or none at all if the sheet lacks the measure."""
 
-    def read(*headings: str) -> list[float | None]:
-        column = sheet.column(*headings)
-        if column is None:
-            return []
+    def values(column: int) -> list[float | None]:
         if not measure.is_share:
             return [sheet.figure(row, column) for row in rows]
         sheet.check_unit(rows, [column])
         return sheet.shares(rows, column)
+
+    def read(*headings: str) -> list[float | None]:
+        columns = [column for name in dict.fromkeys(headings) if (column := sheet.column(name)) is not None]
+        found = [values(column) for column in columns]
+        for column, other in zip(columns[1:], found[1:], strict=True):
+            if any(_differ(*pair) for pair in zip(found[0], other, strict=True)):
+                names = f"{sheet.header[columns[0]]} and {sheet.header[column]}"
+                raise UsageError(f"{sheet.path} has both {names}, which differ; keep the one to score.")
+        return found[0] if found else []
 
     implied = [None if value is None else 1 - value for value in read(*measure.complements)]
     stated = read(measure.name, *measure.headings)
     if not stated or not implied:
         return stated or implied
     for row, first, second in zip(rows, stated, implied, strict=True):
-        if first is not None and second is not None and abs(first - second) > 0.0101:  # both may be rounded to a point
+        if _differ(first, second):
             raise sheet.error(row, f"{measure.name} and {measure.complements[0]} do not add up to 100%.")
     return [second if first is None else first for first, second in zip(stated, implied, strict=True)]
+
+
+def _differ(first: float | None, second: float | None) -> bool:
+    return first is not None and second is not None and abs(first - second) > 0.0101  # both may be rounded to a point
 
 
 def _check_variant(sheet: Sheet, row: Row, recipe: Recipe, variant: Variant) -> None:

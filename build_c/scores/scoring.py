@@ -1,4 +1,4 @@
-"""From a model's figures to its scores: mean error, mCE, mFR, mT5D (Hendrycks and Dietterich 2019)."""
+"""From a model's figures to its scores: their means, and their ratios to a reference model's or to the clean one."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -6,30 +6,17 @@ from typing import Any
 import numpy as np
 
 from build_c.errors import UsageError, some_of
+from build_c.recipes.choosing import in_order
+from build_c.recipes.recipe import BENCHMARK
+from build_c.scores import standards
 from build_c.scores.estimates import Estimate, estimate, mean_of
-from build_c.scores.recipes import FAMILIES, SEQUENCE_RECIPE, in_order
-from build_c.scores.results import PACKED, Results, Values
-from build_c.scores.standards import counted_variants, departures, family_of, group_of, reference_departures
+from build_c.scores.metrics import ACCURACY, ATTACKS, Figure, all_measures
+from build_c.scores.results import Results, Values
 from build_c.variants import CLEAN, Variant, by_corruption
 
-# Each ratio to the reference: the figure that is divided, and the name of its mean over the benchmark.
-RATIOS = {
-    "ce": ("error", "mce"),
-    "relative_ce": ("added_error", "relative_mce"),
-    "fr": ("flip_probability", "mfr"),
-    "t5d": ("top5_distance", "mt5d"),
-}
-_SHARES = ("error", "flip_probability", "accuracy", "pm_k_accuracy")
-_ALWAYS_IN_JSON = (
-    "mce",
-    "relative_mce",
-    "indicative_mce",
-    "indicative_relative_mce",
-    "mean_error",
-    "clean_error",
-)
-
-Figures = dict[str, dict[Variant, Values]]
+INDICATIVE = "indicative_"
+MEAN_ATTACK = "mean_pgd_accuracy"
+_CHECKABLE = ("dataset", "recipe", "storage", "source", "classes")
 
 
 @dataclass
@@ -47,34 +34,44 @@ class Score:
     """`reasons` say why this is not the benchmark's score; with any, the ratios' means are `indicative_…`."""
 
     results: Results
-    reference: str | None
-    summary: dict[str, Estimate]
-    corruptions: dict[str, Line]
-    families: dict[str, Line]
-    counted: list[Variant]
-    reasons: list[str]
-    notes: list[str]
+    reference: str | None = None
+    summary: dict[str, Estimate] = field(default_factory=dict)
+    corruptions: dict[str, Line] = field(default_factory=dict)
+    families: dict[str, Line] = field(default_factory=dict)
+    attacks: dict[str, Estimate] = field(default_factory=dict)
+    counted: list[Variant] = field(default_factory=list)
+    reasons: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    assumed: list[str] = field(default_factory=list)
 
     def as_json(self) -> dict[str, Any]:
-        origin, keys = self.results.origin, list(_ALWAYS_IN_JSON)
-        if origin.recipe == SEQUENCE_RECIPE:
-            keys += ["mfr", "mt5d", "indicative_mfr", "indicative_mt5d"]
-        settings = {"difficulty": self.results.difficulty} if origin.recipe == SEQUENCE_RECIPE else {}
-        settings |= {"pm_k": self.results.pm_k} if "pm_k_accuracy" in self.summary else {}
+        results, origin = self.results, self.results.origin
+        keys = [key for figure in (*ACCURACY.figures, *results.metric.figures) for key in summary_keys(figure)]
+        settings = {"difficulty": results.difficulty} if results.recipe.frames else {}
+        settings |= {"pm_k": results.pm_k} if "pm_k_accuracy" in self.summary else {}
+        attacks = {name: _json({"accuracy": found}) for name, found in self.attacks.items()}
         return {
             "model": origin.model,
             "dataset": origin.dataset or None,
-            "digest": origin.digest.removeprefix("sha256:") or None,
+            "digest": None if origin.is_unfinished else origin.digest.removeprefix("sha256:") or None,
+            "images": standards.images_of(origin),
+            "edition": origin.edition or None,
             "recipe": origin.recipe,
-            "samples": self.results.samples,
+            "metric": results.metric.name,
+            "samples": results.samples,
+            "per_class": origin.per_class or None,
+            "precision": origin.precision or None,
             "reference": self.reference,
             **settings,
-            **dict.fromkeys(keys),
+            **dict.fromkeys(keys + [MEAN_ATTACK] * bool(attacks)),
             **_json(self.summary),
             "standard": not self.reasons,
+            "assumed": self.assumed,
+            "checked": [name for name in _CHECKABLE if name not in self.assumed],
             "reasons": self.reasons,
             "notes": self.notes,
             "counted": list(map(str, self.counted)),
+            **({"attacks": attacks} if attacks else {}),
             "families": {name: _json(line.figures) for name, line in self.families.items()},
             "corruptions": {
                 name: {
@@ -88,120 +85,163 @@ class Score:
         }
 
 
+def summary_keys(figure: Figure) -> list[str]:
+    ratios = [figure.mean_ratio, INDICATIVE + figure.mean_ratio] if figure.mean_ratio else []
+    return [key for key in (figure.clean, figure.mean, figure.kept, *ratios) if key]
+
+
 def score(results: Results, reference: Results | None) -> Score:
-    recipe = results.origin.recipe
-    if recipe == PACKED:
-        return _packed_score(results, reference)
-    own, theirs = _figures(results), _figures(reference) if reference else {}
-    measured = ("flip_probability", "top5_distance") if recipe == SEQUENCE_RECIPE else ("error",)
-    ratios = [ratio for ratio, (figure, _) in RATIOS.items() if figure.removeprefix("added_") in measured]
-    held = [v for v in in_order(recipe, {v for name in measured for v in own[name]}) if v != CLEAN]
-    counted = counted_variants(results, held)
+    origin, suite = results.origin, results.origin.known_suite
+    if reference and (origin.is_packed or not results.metric.shown.ratio):
+        kind = "A packed set" if origin.is_packed else results.metric.labels[results.metric.shown.name]
+        raise UsageError(f"{kind} has no score against a reference; give `score` both files for a table of the two.")
+    scored = Score(results, notes=list(results.notes), assumed=list(results.assumed))
+    if origin.is_packed:
+        _add_test_set(scored)
+    else:
+        _add_corruptions(scored, reference)
+    _add_attacks(scored)
+    if origin.precision:
+        scored.notes.append(f"The model ran in {origin.precision}.")
+    if origin.released:
+        scored.notes.append("The files were checked for the release's layout, counts and labels, not by its hashes.")
+    if suite and suite.score_note:
+        scored.notes.append(suite.score_note)
+    return scored
 
-    def shown(variants: list[Variant]) -> list[Variant]:
-        """The severities that a corruption's line runs over."""
-        if recipe == SEQUENCE_RECIPE:
-            return [variant for variant in variants if variant.severity == results.difficulty] or variants
-        return [variant for variant in variants if variant in counted] or variants
 
-    def together(variants: list[Variant]) -> dict[str, Values]:
-        """Plain means over the variants, and each ratio's mean over their corruptions."""
-        found = {name: _mean(own[name], variants) for name in ("error", "flip_probability", "top5_distance")}
-        for ratio in ratios if reference else ():
-            parts = [_ratio(RATIOS[ratio][0], own, theirs, each) for each in by_corruption(variants).values()]
-            defined = [part for part in parts if part is not None]
-            found[ratio] = mean_of(defined) if parts and len(defined) == len(parts) else None
-        return {name: values for name, values in found.items() if values is not None}
+def _add_test_set(scored: Score) -> None:
+    totals = dict(scored.results.measures.get(CLEAN, {}))
+    if "accuracy" in totals:
+        totals |= dict.fromkeys((ACCURACY.shown.mean, ACCURACY.shown.clean), 1 - totals["accuracy"])
+    scored.summary = {name: estimate(values, 100, is_share=True) for name, values in totals.items()}
+    scored.counted, scored.reasons = [CLEAN], standards.other_conditions(scored.results)
 
-    corruptions = {
-        name: Line(
-            group_of(recipe, name),
-            family_of(recipe, name),
-            _estimates(together(shown(variants))),
-            {variant.severity: _estimates(together([variant])) for variant in variants},
-        )
-        for name, variants in by_corruption(held).items()
-    }
-    families = {
-        family: Line(figures=_estimates(together(members)))
-        for family in FAMILIES
-        if (members := [variant for variant in counted if family_of(recipe, variant.corruption) == family])
-    }
 
-    reasons, notes = departures(results, held), list(results.notes)
-    if reference:
-        reasons += reference_departures(results, reference, counted)
+def _add_attacks(scored: Score) -> None:
+    accuracy = scored.results.of("accuracy")
+    held = [attack for attack in ATTACKS if attack in accuracy]
+    scored.attacks = {attack.corruption: estimate(accuracy[attack], 100, is_share=True) for attack in held}
+    if len(held) == len(ATTACKS):
+        scored.summary[MEAN_ATTACK] = estimate(mean_of(accuracy[attack] for attack in held), 100, is_share=True)
     elif held:
-        notes.append("Only ImageNet-C at 224 has a standard reference; to score against one, give --reference.")
-    if recipe == SEQUENCE_RECIPE and results.origin.digest:
-        notes.append("ImageNet-P was released as H.264 video, so published figures differ a little from these.")
-    overall = together(counted)
-    totals = {name: values for name, values in overall.items() if name not in RATIOS and name != "error"}
-    totals |= {"mean_error": overall["error"]} if "error" in overall else {}
-    totals |= {"clean_error": own["error"][CLEAN]} if CLEAN in own["error"] else {}
-    if reference and any(group_of(recipe, variant.corruption) == "benchmark" for variant in counted):
-        for ratio in ratios:
-            figure, name = RATIOS[ratio]
-            if ratio in overall:
-                totals[f"indicative_{name}" if reasons else name] = overall[ratio]
-            else:
-                notes.append(f"There is no {name}: {_why_undefined(figure, own, theirs, counted)}.")
-    summary = _estimates(totals)
-    clean, mean = summary.get("clean_error"), summary.get("mean_error")
-    if clean and mean and clean.value > mean.value and not results.origin.digest:
-        notes.append("The clean error is above the mean error; check the column's name and its unit.")
-    return Score(
-        results,
-        reference.origin.model if reference else None,
-        summary,
-        corruptions,
-        families,
-        counted,
-        reasons,
-        notes,
-    )
+        missing = [attack.corruption for attack in ATTACKS if attack not in held]
+        scored.notes.append(f"There is no mean PGD accuracy: the results lack {some_of(missing)}.")
 
 
-def _packed_score(results: Results, reference: Results | None) -> Score:
-    if reference:
-        raise UsageError("A packed set has no score against a reference; use `compare` for two models.")
-    totals = dict(results.measures[CLEAN])
-    totals |= dict.fromkeys(("mean_error", "clean_error"), 1 - totals["accuracy"]) if "accuracy" in totals else {}
-    return Score(results, None, _estimates(totals), {}, {}, [CLEAN], departures(results, []), results.notes)
+class _Arithmetic:
+    """One figure of a model, and of the reference, on any variants."""
 
+    def __init__(self, figure: Figure, results: Results, reference: Results | None) -> None:
+        self.figure, self.results, self.reference = figure, results, reference
+        self.own, self.theirs = self._values(results), self._values(reference) if reference else {}
+        self.is_share = all_measures()[figure.measure].is_share
 
-def _figures(results: Results) -> Figures:
-    errors = {variant: 1 - accuracy for variant, accuracy in results.of("accuracy").items()}
-    figures = {name: results.of(name) for name in ("flip_probability", "top5_distance")} | {"error": errors}
-    figures["added_error"] = {v: error - errors[CLEAN] for v, error in errors.items() if CLEAN in errors}
-    return figures
+    def _values(self, results: Results) -> dict[Variant, Values]:
+        found = results.of(self.figure.measure)
+        if self.figure.complement:
+            found = {variant: 1 - values for variant, values in found.items()}
+        if self.figure.over_clean:
+            found = {variant: values - found[CLEAN] for variant, values in found.items() if CLEAN in found}
+        return found
+
+    def mean(self, variants: list[Variant]) -> Estimate | None:
+        values = None if self.figure.over_clean else _mean(self.own, variants)
+        return None if values is None else estimate(values, 100 if self.is_share else 1, is_share=self.is_share)
+
+    def ratio(self, variants: list[Variant]) -> Estimate | None:
+        """The mean, over the corruptions, of each one's figure over the reference's, where that is above 0."""
+        parts = []
+        for severities in by_corruption(variants).values():
+            values, divisor = _mean(self.own, severities), _mean(self.theirs, severities)
+            if values is None or divisor is None or divisor.mean() < 1e-12:
+                return None
+            parts.append(values / np.mean(divisor))
+        return estimate(mean_of(parts), 100, is_share=False) if parts else None
+
+    def why_no_ratio(self, counted: list[Variant]) -> str:
+        needed = [CLEAN, *counted] if self.figure.over_clean else counted
+        for whose, results in (("the results lack", self.results), ("the reference lacks", self.reference)):
+            held = results.of(self.figure.measure) if results else {}
+            if missing := [str(variant) for variant in needed if variant not in held]:
+                return f"{whose} {some_of(missing)}"
+        at_zero = [name for name, variants in by_corruption(counted).items() if self.ratio(variants) is None]
+        return f"the reference's {self.figure.name.replace('_', ' ')} is not above 0 for {some_of(at_zero)}"
 
 
 def _mean(figure: dict[Variant, Values], variants: list[Variant]) -> Values | None:
     return mean_of(figure[v] for v in variants) if variants and figure.keys() >= set(variants) else None
 
 
-def _ratio(figure: str, own: Figures, theirs: Figures, variants: list[Variant]) -> Values | None:
-    """A corruption's figure over the reference's at the same severities, where that is above 0."""
-    values, divisor = _mean(own[figure], variants), _mean(theirs[figure], variants)
-    return None if values is None or divisor is None or divisor.mean() < 1e-12 else values / np.mean(divisor)
+def _add_corruptions(scored: Score, reference: Results | None) -> None:
+    results, metric, recipe = scored.results, scored.results.metric, scored.results.recipe
+    figures = [_Arithmetic(figure, results, reference) for figure in metric.figures]
+    held = list(in_order(recipe, {v for each in figures for v in each.own if v in results.corrupted}))
+    if metric.per_sample and metric is not ACCURACY:  # labelled samples have an error too
+        figures.insert(0, _Arithmetic(ACCURACY.shown, results, None))
+    counted = scored.counted = standards.counted_variants(results, held)
+
+    def shown(variants: list[Variant]) -> list[Variant]:
+        """The severities that a corruption's line runs over."""
+        if recipe.frames:
+            return [variant for variant in variants if variant.severity == results.difficulty] or variants
+        return [variant for variant in variants if variant in counted] or variants
+
+    def together(variants: list[Variant]) -> dict[str, Estimate]:
+        found = {each.figure.name: each.mean(variants) for each in figures}
+        found |= {each.figure.ratio: each.ratio(variants) for each in figures if each.reference}
+        return {name: value for name, value in found.items() if value}
+
+    for name, variants in by_corruption(held).items():
+        severities = {variant.severity: together([variant]) for variant in variants}
+        group, family = standards.group_of(recipe, name), standards.family_of(recipe, name)
+        scored.corruptions[name] = Line(group, family, together(shown(variants)), severities)
+    for family in recipe.families:
+        if members := [each for each in counted if standards.family_of(recipe, each.corruption) == family]:
+            scored.families[family] = Line(figures=together(members))
+
+    scored.reasons = standards.departures(results, held)
+    if reference:
+        scored.reference = reference.origin.model
+        scored.reasons += standards.reference_departures(results, reference, counted)
+        scored.assumed += ["reference"] * bool(reference.assumed)
+    elif held and metric.shown.ratio:
+        scored.notes.append("These results have no standard reference; to score against a model, give --reference.")
+    if metric.note and results.origin.digest:
+        scored.notes.append(metric.note)
+    if CLEAN not in results.measures and results.origin.released:
+        scored.notes.append("The release has no clean images, so there is no clean figure; --clean adds them.")
+    for each in figures:
+        _add_totals(scored, each)
+    clean, mean = scored.summary.get(metric.shown.clean), scored.summary.get(metric.shown.mean)
+    if (
+        clean
+        and mean
+        and not results.origin.digest
+        and (clean.value - mean.value) * (0.5 - metric.higher_is_better) > 0
+    ):
+        names, side = metric.labels, "below" if metric.higher_is_better else "above"
+        scored.notes.append(
+            f"The {names[metric.shown.clean]} is {side} the {names[metric.shown.mean]}; "
+            "check the column's name and its unit."
+        )
 
 
-def _why_undefined(figure: str, own: Figures, theirs: Figures, counted: list[Variant]) -> str:
-    needed = [CLEAN, *counted] if figure == "added_error" else counted
-    for whose, figures in (("the results lack", own), ("the reference lacks", theirs)):
-        if missing := [str(v) for v in needed if v not in figures[figure.removeprefix("added_")]]:
-            return f"{whose} {some_of(missing)}"
-    groups = by_corruption(counted).items()
-    at_zero = [name for name, variants in groups if _ratio(figure, own, theirs, variants) is None]
-    return f"the reference's {figure.replace('_', ' ')} is not above 0 for {some_of(at_zero)}"
-
-
-def _estimates(figures: dict[str, Values]) -> dict[str, Estimate]:
-    return {
-        name: estimate(values, 1 if name == "top5_distance" else 100, is_share=name.endswith(_SHARES))
-        for name, values in figures.items()
-    }
+def _add_totals(scored: Score, sums: _Arithmetic) -> None:
+    figure, counted = sums.figure, scored.counted
+    clean, mean = sums.mean([CLEAN]), sums.mean(counted)
+    scored.summary |= {key: value for key, value in ((figure.clean, clean), (figure.mean, mean)) if key and value}
+    if figure.kept and mean:
+        if clean and clean.value:
+            scored.summary[figure.kept] = Estimate(100 * mean.value / clean.value, None)
+        else:
+            why = "the clean figure is 0" if clean else f"the results lack {CLEAN}"
+            scored.notes.append(f"There is no {figure.kept}: {why}.")
+    if sums.reference and any(scored.corruptions[variant.corruption].group == BENCHMARK for variant in counted):
+        if ratio := sums.ratio(counted):
+            scored.summary[INDICATIVE * bool(scored.reasons) + figure.mean_ratio] = ratio
+        else:
+            scored.notes.append(f"There is no {figure.mean_ratio}: {sums.why_no_ratio(counted)}.")
 
 
 def _json(figures: dict[str, Estimate]) -> dict[str, Any]:

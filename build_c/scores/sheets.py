@@ -15,9 +15,10 @@ from build_c.tables import MAX_TABLE_BYTES, Row, stream_rows
 
 _MOST_TITLE_ROWS = 50
 _NO_VALUE = {"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none"}
-_NUMBER = re.compile(r"\+?((?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d{1,3})?)\s*(%?)", re.IGNORECASE)
+_NUMBER = re.compile(r"'?\+?((?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d{1,3})?)\s*(%?)", re.IGNORECASE)
 _PERCENT_UNIT = re.compile(r"[\s_]*[(\[]?(?:in )?(?:%|(?<![a-z])percent|(?<![a-z])pct)[)\]]?$", re.IGNORECASE)
 # What a spreadsheet would run as a formula, or turn into a number or a date.
+_FORMULA = re.compile(r"\s*[=+\-@]")
 _NOT_KEPT_AS_TEXT = re.compile(r"\s*[=+\-@']|\d[\d.,:/eE%-]*$")
 
 
@@ -38,11 +39,15 @@ def number(cell: str) -> float | None:
 
 @dataclass(frozen=True)
 class Sheet:
-    """A table's header, and the rows under it, each as wide as the header. The rows can be read once."""
+    """A table's header, and the rows under it, each as wide as the header. The rows can be read once.
+
+    `title` holds the cells above the header.
+    """
 
     path: Path
     header: list[str]
     rows: Iterator[Row]
+    title: tuple[str, ...] = ()
 
     def column(self, *names: str) -> int | None:
         """The column whose plain heading is the first of `names` that the table has."""
@@ -110,15 +115,27 @@ def open_sheet(
     path: Path, is_header: Callable[[list[str]], bool], wanted: str, max_bytes: int = MAX_TABLE_BYTES
 ) -> Sheet:
     """The table under the first row that `is_header` accepts. `wanted` describes that row."""
-    rows = stream_rows(path, max_bytes)
-    for row in islice(rows, _MOST_TITLE_ROWS):
-        header = [cell.removeprefix("'") for cell in row.cells]
+    rows, title = stream_rows(path, max_bytes), list[str]()
+    for _, header in islice(rows, _MOST_TITLE_ROWS):
         if is_header(header):
-            return Sheet(path, header, _body(path, row.cells, rows))
+            guarded = _NOT_KEPT_AS_TEXT if is_ours(header) else _FORMULA
+            return Sheet(path, _unguarded(header, guarded), _body(path, header, rows, guarded), tuple(title))
+        title += filter(None, header)
     raise UsageError(f"{path} has no header row with {wanted}.")
 
 
-def _body(path: Path, header: list[str], rows: Iterator[Row]) -> Iterator[Row]:
+def is_ours(header: list[str]) -> bool:
+    """Whether this is headed as a results file or as the table of `compare --out` is."""
+    is_joined = header[0] == "model" and any(heading.endswith(" (%)") for heading in header)
+    return is_joined or "results_version" in map(plain, header)
+
+
+def _unguarded(cells: list[str], guarded: re.Pattern[str]) -> list[str]:
+    """Drop an apostrophe only where it was put to keep a spreadsheet from reading the rest. Any other is text."""
+    return [cell[1:] if cell.startswith("'") and guarded.match(cell, 1) else cell for cell in cells]
+
+
+def _body(path: Path, header: list[str], rows: Iterator[Row], guarded: re.Pattern[str]) -> Iterator[Row]:
     for line, cells in rows:
         if cells == header or (len(cells) == 1 and cells[0].startswith("#")):  # joined files; a comment
             continue
@@ -127,15 +144,19 @@ def _body(path: Path, header: list[str], rows: Iterator[Row]) -> Iterator[Row]:
                 f"{path}, line {line}: there are {len(cells)} cells under {len(header)} headings; "
                 "a cell that holds the separator, such as a decimal comma, needs quotes."
             )
-        yield Row(line, [cell.removeprefix("'") for cell in cells] + [""] * (len(header) - len(cells)))
+        yield Row(line, _unguarded(cells, guarded) + [""] * (len(header) - len(cells)))
 
 
-def write_sheet(path: Path, rows: Iterable[Sequence[str | float | None]]) -> None:
+def sheet_text(rows: Iterable[Sequence[str | float | None]]) -> str:
     """Text that a spreadsheet would not keep as text gets a leading apostrophe, which `open_sheet` drops."""
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows([_written(cell) for cell in row] for row in rows)
+    return text.getvalue()
+
+
+def write_sheet(path: Path, rows: Iterable[Sequence[str | float | None]]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    write_whole(path, text.getvalue().encode(errors="replace"))
+    write_whole(path, sheet_text(rows).encode(errors="replace"))
 
 
 def _written(cell: str | float | None) -> str:

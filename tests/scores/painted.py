@@ -29,7 +29,7 @@ def always_zero(batch):
     return np.tile(-np.arange(CLASSES), (len(batch), 1))
 
 
-def paint(folder, labels, answers, *, shard_size=2, partial=False, subset=None, extras=None, **settings):
+def paint(folder, labels, answers, *, shard_size=2, partial=False, subset=None, extras=None, classes=None, **settings):
     """`answers` maps `clean/0` or `fog/3` to, per sample, a grey value, an image, or a list of frames."""
     root, count = Path(folder), len(answers["clean/0"])
     defaults = {"suite": "imagenet", "recipe": "imagenet", "resize": None, "format": "jpeg"}
@@ -54,7 +54,7 @@ def paint(folder, labels, answers, *, shard_size=2, partial=False, subset=None, 
         settings=settings,
         about=About("Painted", "", (), False),
         source=Source(count, "0" * 64, "0" * 32, partial, bool(extras), listed, ()),
-        classes=tuple(f"class{index}" for index in range(CLASSES)) if labels else (),
+        classes=classes or tuple(f"class{index}" for index in range(CLASSES) if labels),
         class_subset=subset,
         shards=tuple(shards),
     ).sealed()

@@ -8,7 +8,9 @@ import pytest
 from scipy import special, stats
 
 from build_c.errors import UsageError
+from build_c.scores.metrics import ATTACKS
 from tests.scores.painted import MODEL, paint
+from tests.scores.recorded import benchmark, record
 
 # On `hard`, the baseline's odds are a quarter of the clean odds: 1 -> 1/4, 4 -> 1, 3/2 -> 3/8.
 TABLE = f"""\
@@ -126,3 +128,73 @@ def test_results_of_several_models_and_datasets_join(cli):
     cli("eval", "elsewhere/inc", "--model", MODEL, "--out", "other.csv")
     with pytest.raises(UsageError, match="different datasets"):
         cli("compare", *runs, "other.csv", *args)
+
+
+def as_errors(columns, heading=str):
+    head, *rows = (line.split(",") for line in TABLE.splitlines())
+    rows = [[str(100 - float(v)) if name in columns else v for name, v in zip(head, row, strict=True)] for row in rows]
+    return "\n".join(map(",".join, [[heading(name) if name in columns else name for name in head], *rows]))
+
+
+@pytest.mark.parametrize("heading", ["hard error", "hard_top1_err", "hardError", "Error rate on hard"])
+def test_a_column_headed_as_errors_is_read_as_errors(cli, table, heading):
+    table.write_text(as_errors(["hard"], lambda _: heading))
+    report = cli.json("compare", table, *ARGS[:3], heading, *ARGS[4:])
+    assert report["models"]["robust"]["effective_robustness"] == pytest.approx(10)
+    assert "holds errors" in report["table_notes"][0]
+
+
+@pytest.mark.parametrize(
+    ("title", "columns", "cause"),
+    [
+        ("Top-1 error\n", ["clean", "hard"], "speaks of errors"),
+        ("", ["clean", "hard"], "clean is low and hard is above it"),
+        ("", ["hard"], "hard falls as clean rises"),
+    ],
+)
+def test_columns_that_may_hold_errors_need_a_flag(cli, table, title, columns, cause):
+    table.write_text(title + as_errors(columns))
+    with pytest.raises(UsageError, match=f"{cause}.*--errors.*--accuracies"):
+        cli("compare", table, *ARGS)
+    flags = [word for name in columns for word in ("--errors", name)]
+    assert cli.json("compare", table, *ARGS, *flags)["models"]["robust"]["effective_robustness"] == pytest.approx(10)
+    assert cli.json("compare", table, *ARGS, "--accuracies", "clean", "--accuracies", "hard")["table_notes"] == []
+
+
+def test_mce_is_neither_an_accuracy_nor_an_error(cli, table):
+    table.write_text(TABLE.replace("hard", "mCE"))
+    with pytest.raises(UsageError, match="mCE does not seem to be an accuracy"):
+        cli("compare", table, *ARGS[:3], "mCE")
+
+
+@pytest.mark.parametrize(
+    "row",
+    ["Average,,66,37,66", "AVG.,standard,9,9,9", "Total,,400,224,396", "new mean,,1,1,1", "Keskiarvo,,66.7,37.4,66.1"],
+)
+def test_a_summary_row_is_no_model(cli, table, row):
+    expected = cli.json("compare", table, *ARGS[:4])
+    table.write_text(TABLE + row)
+    report = cli.json("compare", table, *ARGS[:4])
+    assert report["models"] == expected["models"]
+    assert "line 8" in report["table_notes"][0]
+
+
+def test_models_with_names_like_a_summarys_or_an_apostrophe_stay(cli, table):
+    names = ["Mean Teacher", "Max", "'tis", "'19", "19", "''"]
+    table.write_text(TABLE + "".join(f"{name},new,70,40,60\n" for name in names))
+    report = cli.json("compare", table, *ARGS, "--keep", "Max", "--out", "joined.csv")
+    assert list(report["models"])[6:] == names
+    assert cli.json("compare", "joined.csv", *ARGS, "--keep", "Max")["models"].keys() == report["models"].keys()
+
+
+def test_attacks_and_released_files_are_shifts(cli):
+    for name, clean, shifted in (("a", 0.5, 0.2), ("b", 0.8, 0.5)):
+        attacked = {"clean/0": clean} | dict.fromkeys(map(str, ATTACKS), shifted)
+        record(f"{name}1.csv", attacked, model=name, per_class=5)
+        record(f"{name}2.csv", benchmark(shifted, None), model=name, dataset="c", suite="imagenet-c", released=True)
+    shifts = [word for name in ("pgd.linf.eps2", "inc/pgd", "c") for word in ("--shifted", name)]
+    labels = ("--plot", "p.svg", "--xlabel", "ImageNet $1", "--ylabel", "under attack")
+    report = cli.json("compare", "a1.csv", "a2.csv", "b1.csv", "b2.csv", "--clean", "clean", *shifts, *labels)
+    assert [shift["intercept"] for shift in report["shifts"].values()] == pytest.approx([-np.log(4)] * 3)
+    assert "c was measured on c (the released files)." in report["table_notes"]
+    assert [Path("p.svg").read_text().count(label) for label in labels[3::2]] == [3, 3]
