@@ -18,6 +18,11 @@ class Variant(NamedTuple):
     corruption: str
     severity: int
 
+    @property
+    def parts(self) -> list[str]:
+        """The names of the single corruptions in it."""
+        return [part.partition("-")[0] for part in self.corruption.split("+")]
+
     def __str__(self) -> str:
         return f"{self.corruption}/{self.severity}"
 

@@ -15,6 +15,7 @@ from build_c.builders.sinks import Sink
 from build_c.builders.spec import Execution
 from build_c.builders.task import Task
 from build_c.builders.workers import Workers, local_workers
+from build_c.cards.provenance import storage_note
 from build_c.console import say
 from build_c.errors import some_of
 from build_c.recipes.choosing import corruptions_in
@@ -47,6 +48,8 @@ def computing(
     """Workers that are ready for the `wanted` variants of each block, and a source that is as it was recorded."""
     to_make = tuple(variant for variant in draft.variants if any(variant in some for some in wanted.values()))
     _warn_of_moved_pixels(draft, to_make)
+    if note := storage_note(draft.spec.suite.recipe, draft.settings, to_make):
+        say(f"Warning: {note}")
     # Before any worker starts, so that the kernels are compiled once.
     deviations = warn_of_deviations(draft.maker, to_make)
     with _workers(draft, execution, to_make, deviations, work) as workers:

@@ -18,6 +18,7 @@ from build_c.builders import changes, plan
 from build_c.builders.makers import maker_for
 from build_c.builders.receipts import Receipt, UnfinishedBuild
 from build_c.builders.spec import BuildSpec
+from build_c.console import say
 from build_c.errors import BuildCError, UsageError, some_of
 from build_c.manifests.dataset import Dataset
 from build_c.manifests.differences import settings_differences
@@ -126,7 +127,11 @@ class ManifestDraft:
         base = self._base
         about = replace(base.about if base else self.spec.suite.about, **self.spec.about)
         if base and set(self.variants) <= set(base.variants):
-            # Only shards that are not the same on every machine can have changed.
+            if other := dict.fromkeys(str(each.variant) for each in base.shards if each != self.shards[each.path]):
+                say(
+                    f"{some_of(list(other))} came out with other bytes than the manifest's, as a network's output may "
+                    "on another machine. That is no fault, but this copy has a digest of its own."
+                )
             return replace(base, about=about, shards=tuple(self.shards[each.path] for each in base.shards)).sealed()
         source = base.source if base else self._source()
         return Manifest(
@@ -159,6 +164,8 @@ class ManifestDraft:
     def _select(self, earlier: Settings | None) -> tuple[Settings, list[Sample]]:
         spec, samples = self.spec, self.listing.samples
         settings = spec.settings
+        if earlier and spec.any_format:
+            settings = replace(settings, format=earlier.format)
         if spec.subset:
             settings = replace(settings, subset=tuple(sorted(read_subset(spec.subset, samples))))
         if settings.subset is not None:

@@ -37,13 +37,15 @@ def specify(name: str, options: Options, *, only_clean: bool = False) -> BuildSp
     if suite.released:  # whatever the download holds
         chosen = chosen[0] or "all", chosen[1]
     variants = choose(recipe, *chosen) if recipe and not only_clean else (CLEAN,)
+    used = corruptions_in(recipe, variants) if recipe else []
+    lossless = bool(used) and all(each.lossless for each in used) and not options.get("format")
     settings = Settings(
         suite=suite.name,
         recipe=recipe.name if recipe else None,
         resize=suite.preparation.name if suite.preparation else None,
         split=_split(suite, options.get("split")),
         seed=checks.whole_number("The seed", options.get("seed", 0), 0),
-        format=_format(options.get("format") or suite.format),
+        format="png" if lossless else _format(options.get("format") or suite.format),
         shard_size=1,
         limit=checks.count("--limit", options.get("limit")),
         subset=None,
@@ -56,6 +58,7 @@ def specify(name: str, options: Options, *, only_clean: bool = False) -> BuildSp
         _with_recipe(settings, recipe) if recipe else settings,
         variants,
         shard_size=checks.count("--shard-size", options.get("shard_size")),
+        any_format=lossless,
         subset=checks.path("--subset", options.get("subset")),
         skip_bad=bool(options.get("skip_bad")),
         outside_paths=_outside_paths(recipe, options),

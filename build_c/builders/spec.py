@@ -27,6 +27,7 @@ class BuildSpec:
     settings: Settings
     variants: tuple[Variant, ...]
     shard_size: int | None = None
+    any_format: bool = False  # an earlier build's format will do
     subset: Path | None = None
     skip_bad: bool = False
     outside_paths: Mapping[str, Path] = field(default_factory=dict)

@@ -1,12 +1,15 @@
 """What a card says of where its images come from, and of what can be promised about them."""
 
+from collections.abc import Iterable
+
 from build_c.errors import some_of
 from build_c.manifests.dataset import Dataset
-from build_c.manifests.manifest import Manifest, Strength, Strengths
+from build_c.manifests.manifest import Manifest, Settings, Strength, Strengths
 from build_c.markup import markdown_text
 from build_c.recipes.catalogue import known_recipe
+from build_c.recipes.recipe import Recipe
 from build_c.suites.catalogue import SUITES
-from build_c.variants import CLEAN
+from build_c.variants import CLEAN, Variant
 
 
 def introduction(dataset: Dataset) -> str:
@@ -57,6 +60,11 @@ def _origin(dataset: Dataset) -> list[str]:
             f"**The strengths are not the published ones** of the `{settings.recipe}` recipe that this starts from, "
             "so it is a benchmark of its own, and its scores compare with no published one."
         )
+    elif suite and suite.recipe and suite.is_benchmark and suite.recipes and suite.recipe.name != settings.recipe:
+        notes.append(
+            f"**This is not the published benchmark**, whose recipe is `{suite.recipe.name}`, so its scores do not "
+            "compare with published ones."
+        )
     elif suite and recipe and suite.is_benchmark:
         notes.append(
             "**This is a seeded rebuild of the published recipe, not the original files.** The original release "
@@ -67,8 +75,24 @@ def _origin(dataset: Dataset) -> list[str]:
     return notes + ([recipe.note] if recipe and recipe.note else [])
 
 
+def storage_note(recipe: Recipe | None, settings: Settings, variants: Iterable[Variant]) -> str | None:
+    used = _parts(variants) if settings.format == "jpeg" else set()
+    if lossless := [each.name for each in recipe.corruptions if each.lossless and each.name in used] if recipe else []:
+        return (
+            f"{some_of(lossless)} was published as lossless PNG. JPEG adds artefacts of its own, so scores on it are "
+            "not comparable with the published ones; --format png avoids that."
+        )
+    return None
+
+
+def _parts(variants: Iterable[Variant]) -> set[str]:
+    return {part for variant in variants for part in variant.parts}
+
+
 def _caveats(manifest: Manifest) -> list[str]:
-    notes = [
+    recipe = known_recipe(manifest.settings.recipe, manifest.data_version)
+    notes = [note] if (note := storage_note(recipe, manifest.settings, manifest.variants)) else []
+    notes += [
         f"The plugin {markdown_text(plugin.name)} (SHA-256 `{plugin.sha256}`) adds "
         f"{some_of([f'`{name}`' for name in plugin.corruptions], 50)}. Reading this dataset does not need it. "
         "build-c cannot promise a plugin's bytes on other machines; `reproduce` checks them."
@@ -86,7 +110,7 @@ def strengths_table(manifest: Manifest) -> list[str]:
     """A section on the corruptions in use, where any is the user's own or has the user's strengths."""
     settings = manifest.settings
     strengths = settings.strengths | {k: v for plugin in settings.plugins for k, v in plugin.corruptions.items()}
-    used = {part.partition("-")[0] for variant in manifest.variants for part in variant.corruption.split("+")}
+    used = _parts(manifest.variants)
     base = known_recipe(settings.recipe, manifest.data_version)
 
     def published(name: str) -> Strengths:

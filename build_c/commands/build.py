@@ -13,7 +13,7 @@ from typer.core import TyperCommand
 from build_c.api.finding import find_manifest
 from build_c.commands import options as o
 from build_c.console import say
-from build_c.errors import some_of, unknown_name
+from build_c.errors import unknown_name
 from build_c.manifests.dataset import open_dataset
 from build_c.manifests.summary import headline, summary
 from build_c.suites.catalogue import SUITES
@@ -113,13 +113,8 @@ def reproduce(
     started, target = time.monotonic(), find_manifest(manifest, revision)
     given = {name: value for name, value in context.params.items() if name not in ("manifest", "revision", "as_json")}
     root = build.reproduce(target, **given)
-    if other := sorted({str(shard.variant) for shard in set(open_dataset(root).shards) - set(target.shards)}):
-        say(
-            f"{some_of(other)} came out with other bytes, as a network's output may on another machine; that is no "
-            "fault, but this copy has a digest of its own. Every other shard is identical to the manifest's."
-        )
-    else:
-        say("Every shard is identical to the manifest's.")
+    same = open_dataset(root).manifest.digest == target.digest
+    say(f"Every {'' if same else 'other '}shard is identical to the manifest's.")
     _report(root, started, as_json)
 
 

@@ -99,7 +99,7 @@ class Settings(Growing, frozen=True):
 
     def is_portable(self, variant: Variant) -> bool:
         """Whether every machine gives this variant's bytes."""
-        return not any(part.partition("-")[0] in self.machine_dependent for part in variant.corruption.split("+"))
+        return not any(part in self.machine_dependent for part in variant.parts)
 
 
 class Skipped(Frozen, frozen=True):
