@@ -7,44 +7,95 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from typer import Option
 
-from build_c.commands.options import Corruptions, Severities
+from build_c.commands import options as o
 from build_c.console import say
 
 app = typer.Typer()
 
+_MODEL = "The model"
+
 
 @app.command("eval", rich_help_panel="Score models")
 def evaluate(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A built or packed dataset.")],
+    context: typer.Context,
     model: Annotated[
         str,
-        typer.Option(
+        Option(
             metavar="M",
-            help="A timm name, Hub id or folder; or module:function, from a uint8 batch (images, height, "
-            "width, channels) to class scores.",
+            help="A timm or transformers model's name, Hub id or folder; or file.py:name, of a torch.nn.Module (float "
+            "N×C×H×W in 0 to 1) or of a function (uint8 N×H×W×C).",
+            rich_help_panel=_MODEL,
         ),
     ],
-    out: Annotated[Path, typer.Option(metavar="F.csv", help="The results; a rerun resumes.")] = Path("results.csv"),
-    corruptions: Corruptions = None,
-    severities: Severities = None,
+    dataset: Annotated[
+        str | None,
+        typer.Argument(metavar="[DIR|MANIFEST]", help="A dataset; or, with --source, a manifest or its repository."),
+    ] = None,
+    suite: Annotated[
+        str | None, Option(metavar="NAME", help="Compute this suite's images, with its build's options; store none.")
+    ] = None,
+    source: o.Source = None,
+    out: Annotated[Path, Option(metavar="F.csv", help="The results; a rerun resumes.")] = Path("results.csv"),
+    corruptions: o.Corruptions = None,
+    severities: o.Severities = None,
     classes: Annotated[
         Path | None,
-        typer.Option(metavar="DIR|F", help="Use only the classes of this packed set or list of class names."),
+        Option(metavar="DIR|F", help="Use only the classes of this packed set or list of class names."),
     ] = None,
-    batch_size: Annotated[int, typer.Option(min=1, max=65_536, metavar="N", help="Images at a time.")] = 64,
+    attacks: Annotated[
+        str | None, Option(metavar="NAME,…|all", help="Also attack the clean images, as with pgd.linf.eps2.")
+    ] = None,
+    per_class: Annotated[int | None, Option(metavar="N", help="Use a fixed sample of N images of each class.")] = None,
+    metric: Annotated[
+        str | None, Option(metavar="accuracy|ap|miou", help="Default: the suite's, or miou where there are masks.")
+    ] = None,
+    ignore_label: Annotated[
+        int | None, Option(metavar="N", help="The mask value that mIoU leaves out. Default: 255.")
+    ] = None,
+    name: Annotated[
+        str | None, Option(metavar="N", help="The model's name in the results.", rich_help_panel=_MODEL)
+    ] = None,
+    device: Annotated[
+        str | None, Option(metavar="D", help="Like cpu or cuda:1. Default: a GPU, if any.", rich_help_panel=_MODEL)
+    ] = None,
+    precision: Annotated[
+        str | None, Option(metavar="float16|bfloat16", help="Run in half precision.", rich_help_panel=_MODEL)
+    ] = None,
+    batch_size: Annotated[
+        int | None,
+        Option(min=1, max=65_536, metavar="N", help="Default: 64 for a classifier.", rich_help_panel=_MODEL),
+    ] = None,
+    revision: o.Revision = None,
+    labels: o.Labels = None,
+    annotations: o.Annotations = None,
+    label_column: o.LabelColumn = None,
+    image_member: o.ImageMember = None,
+    masks: o.Masks = None,
+    clean: o.Clean = None,
+    exif: o.Exif = None,
+    edition: o.Edition = None,
+    split: o.Split = None,
+    resolution: o.Resolution = None,
+    recipe: o.Recipe = None,
+    plugin: o.Plugin = None,
+    noise_matrix: o.NoiseMatrix = None,
+    styles: o.Styles = None,
+    style_weights: o.StyleWeights = None,
+    seed: Annotated[int | None, Option(metavar="N", help="Decides every random draw. Default: 0.")] = None,
+    format: o.Format = None,
+    limit: o.Limit = None,
+    subset: o.Subset = None,
+    shard_size: o.ShardSize = None,
+    skip_bad: o.SkipBad = False,
+    workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
 ) -> None:
-    """Run a model over every variant, recording its accuracy and its predictions."""
-    from build_c.scores import evaluation
+    """Run a model over every variant, stored or computed, and record its figures and its predictions."""
+    from build_c.api.evaluating import run_evaluation
 
+    given = {key: value for key, value in context.params.items() if value not in ((), [])}
     with redirect_stdout(sys.stderr):  # whatever the model prints
-        evaluation.evaluate(
-            folder,
-            model,
-            out,
-            corruptions=corruptions,
-            severities=severities,
-            classes=classes,
-            batch_size=batch_size,
-        )
+        run_evaluation(**given | {"out": out})
     say(f"Wrote {out}. Next: build-c score {shlex.quote(str(out))}")

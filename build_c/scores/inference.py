@@ -1,108 +1,100 @@
-"""Running a model on the samples of one shard."""
+"""Running a model on samples as they come: decoding ahead of it, and gathering batches."""
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
-from itertools import islice
+from collections import defaultdict, deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor, Future
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from PIL import Image
 
 from build_c.cropping import MAX_ASPECT, central, short_side_256
-from build_c.errors import BuildCError, UsageError
-from build_c.manifests.dataset import Dataset
-from build_c.manifests.manifest import Shard
+from build_c.errors import BuildCError
+from build_c.manifests.manifest import Settings
 from build_c.manifests.pixels import sample_pixels
-from build_c.manifests.shards import StoredSample, read_shard
-from build_c.scores.models import Batch, Model
-from build_c.scores.predictions import TOP, Ranking, Truth, predictions_table, truth_of
+from build_c.readers.feed import Fed
+from build_c.scores.models.model import Batch
+from build_c.scores.tasks.task import Task
+from build_c.suites.catalogue import SUITES
 from build_c.variants import Variant
 
-_OBJECTNET_BORDER = 2
 _MOST_BATCH_BYTES = 128_000_000  # keeps a batch of full-size photographs in memory
 
 
-@dataclass(frozen=True)
+@dataclass
+class Question:
+    """A sample for the model, under an `attack` or as it is. `answers` grows by one for each of its frames."""
+
+    fed: Fed
+    truth: Any
+    attack: Variant | None = None
+    answers: list[Any] = field(default_factory=list)
+
+    @property
+    def row(self) -> Variant:
+        return self.attack or self.fed.variant
+
+
 class Inference:
-    """Only the classes in `competing` can be predicted, and only their samples are run; None means all."""
+    """`answered` gets each question once it has all its answers, at the latest during `finish`."""
 
-    dataset: Dataset
-    model: Model
-    competing: tuple[int, ...] | None
-    batch_size: int
+    def __init__(self, task: Task, batch_size: int, threads: Executor, answered: Callable[[Question], None]) -> None:
+        self._task, self._batch_size, self._threads, self._answered = task, batch_size, threads, answered
+        self._settings = task.outline.settings
+        self._decoding: deque[tuple[Sequence[Question], Future[Batch]]] = deque()
+        self._batches: dict[Variant | None, list[tuple[Question, int, Batch]]] = defaultdict(list)
+        self._ahead = 4
 
-    def run(self, shard: Shard, done: Callable[[int], object]) -> pa.Table:
-        """The shard's predictions. `done` is told of each number of images as they finish."""
-        settings, variant = self.dataset.manifest.settings, shard.variant
-        frames, competing = len(settings.image_members(variant)), set(self.competing or ())
-        keys, truths = list[str](), list[Truth]()
+    def ask(self, questions: Sequence[Question]) -> None:
+        """All of `questions` are about one sample."""
+        self._decoding.append((questions, self._threads.submit(model_input, self._settings, questions[0].fed)))
+        while len(self._decoding) > self._ahead:
+            self._take_decoded()
 
-        def wanted() -> Iterator[StoredSample]:
-            for sample in read_shard(self.dataset.root, shard):
-                truth = truth_of(sample, packed=settings.recipe is None)
-                if competing and competing.isdisjoint(truth.labels):
-                    done(frames)
-                    continue
-                keys.append(sample.key)
-                truths.append(truth)
-                yield sample
+    def finish(self) -> None:
+        while self._decoding:
+            self._take_decoded()
+        for attack in list(self._batches):
+            self._run(attack)
 
-        rankings: list[Ranking] = []
-        for batch in self._batches(self._decoded(wanted(), variant, frames)):
-            rankings.append(self._rank(batch))
-            done(len(batch))
-        per_sample = np.concatenate(rankings).reshape(len(keys), frames, -1) if keys else np.empty(0, np.int32)
-        return predictions_table(variant, keys, truths, per_sample)
+    def _take_decoded(self) -> None:
+        questions, decoding = self._decoding.popleft()
+        frames = decoding.result()
+        most = max(1, min(self._batch_size, _MOST_BATCH_BYTES // frames[0].nbytes))
+        sizes_vary = self._settings.resize is None and self._settings.recipe
+        self._ahead = 4 if sizes_vary else 2 + most // len(frames)
+        for question in questions:
+            for frame in frames:
+                if (batch := self._batches[question.attack]) and batch[0][2].shape != frame.shape:
+                    self._run(question.attack)
+                self._batches[question.attack].append((question, len(frames), frame))
+                if len(self._batches[question.attack]) >= most:
+                    self._run(question.attack)
 
-    def _decoded(self, samples: Iterator[StoredSample], variant: Variant, frames: int) -> Iterator[Batch]:
-        """Each image in order, decoded by threads that stay up to one batch ahead of the model."""
-        own_size = self.dataset.manifest.settings.resize is None and self.dataset.manifest.settings.recipe
-        ahead = 4 if own_size else 2 + self.batch_size // frames
-        with ThreadPoolExecutor(8) as pool:
-            started = (pool.submit(self._frames, sample, variant) for sample in samples)
-            waiting: deque[Future[Batch]] = deque(islice(started, ahead))
-            while waiting:
-                waiting.extend(islice(started, 1))
-                yield from waiting.popleft().result()
+    def _run(self, attack: Variant | None) -> None:
+        if not (waiting := self._batches.pop(attack)):
+            return
+        batch = np.stack([frame for _, _, frame in waiting])
+        if attack:
+            answers = self._task.attacked(attack, batch, [question.fed.sample.key for question, _, _ in waiting])
+        else:
+            answers = self._task.answers(batch)
+        for (question, frames, _), answer in zip(waiting, answers, strict=True):
+            question.answers.append(answer)
+            if len(question.answers) == frames:
+                self._answered(question)
 
-    def _frames(self, sample: StoredSample, variant: Variant) -> Batch:
-        settings = self.dataset.manifest.settings
-        pixels = sample_pixels(settings, variant, sample)
-        if settings.recipe == "mnist":
-            pixels = pixels[..., None]
-        elif settings.recipe is None:  # a build's images are prepared already, and are never cropped again
-            if settings.suite == "objectnet":
-                pixels = pixels[_OBJECTNET_BORDER:-_OBJECTNET_BORDER, _OBJECTNET_BORDER:-_OBJECTNET_BORDER]
-            short, long = sorted(pixels.shape[:2])
-            if not short or long > MAX_ASPECT * short:
-                raise BuildCError(f"{sample.key!r} is too thin to resize: {short}×{long} pixels.")
-            pixels = np.asarray(central(short_side_256(Image.fromarray(pixels)), 224, 224))
-        return pixels.reshape(-1, *pixels.shape[-3:])
 
-    def _batches(self, images: Iterable[Batch]) -> Iterator[Batch]:
-        """A batch ends early where the images' size changes."""
-        batch: list[Batch] = []
-        for image in images:
-            full = len(batch) == self.batch_size or len(batch) * image.nbytes > _MOST_BATCH_BYTES
-            if batch and (full or image.shape != batch[0].shape):
-                yield np.stack(batch)
-                batch = []
-            batch.append(image)
-        if batch:
-            yield np.stack(batch)
-
-    def _rank(self, batch: Batch) -> Ranking:
-        scores, classes = self.model.scores(batch), len(self.dataset.manifest.classes)
-        outputs = scores.shape[1]
-        indices = np.array(self.competing or range(outputs), np.int32)
-        if outputs == classes:
-            scores = scores[:, indices]
-        elif not outputs or (classes and outputs != len(self.competing or ())):
-            subset = f", of which {len(self.competing)} compete" if self.competing else ""
-            raise UsageError(
-                f"{self.model.name} gives {outputs:,} class scores, but {self.dataset.root} has {classes:,} "
-                f"classes{subset}; wrap it in a module:function that returns one score for each, in order."
-            )
-        return indices[np.argsort(-scores, axis=1, kind="stable")[:, :TOP]]
+def model_input(settings: Settings, fed: Fed) -> Batch:
+    """A sample's frames. A build's images are prepared already, and are never cropped again."""
+    pixels = sample_pixels(settings, fed.variant, fed.sample)
+    if settings.recipe is None:
+        if border := SUITES[settings.suite].border if settings.suite in SUITES else 0:
+            pixels = pixels[border:-border, border:-border]
+        short, long = sorted(pixels.shape[:2])
+        if not short or long > MAX_ASPECT * short:
+            raise BuildCError(f"{fed.sample.key!r} is too thin to resize: {short}×{long} pixels.")
+        pixels = np.asarray(central(short_side_256(Image.fromarray(pixels)), 224, 224))
+    frames = pixels if len(settings.image_members(fed.variant)) > 1 else pixels[None]
+    return frames if frames.ndim == 4 else frames[..., None]

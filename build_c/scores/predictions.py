@@ -1,7 +1,7 @@
 """Per-sample predictions: the measures that follow from them, and the folder that keeps them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import msgspec
@@ -18,10 +18,12 @@ from build_c.scores.results import DEFAULT_PM_K, Measures, Results, Values
 from build_c.variants import Variant
 
 TOP = 5
+_DIGESTS = ".digests"
+_DAMAGE = (OSError, ValueError, LookupError, TypeError, pa.ArrowException, msgspec.DecodeError)
 _ROUNDING = 5.1e-5  # a spreadsheet saves what it shows, such as 76.13%
 Ranking = NDArray[np.int32]  # samples × frames × the best classes, best first; a still image has one frame
 
-_SCHEMA = pa.schema(
+SCHEMA = pa.schema(
     {
         "corruption": pa.string(),
         "severity": pa.int8(),
@@ -57,7 +59,7 @@ def truth_of(sample: StoredSample, packed: bool) -> Truth:
 
 def predictions_table(variant: Variant, keys: Sequence[str], truths: Sequence[Truth], rankings: Ranking) -> pa.Table:
     if not keys:
-        return _SCHEMA.empty_table()
+        return SCHEMA.empty_table()
     frames = pa.FixedSizeListArray.from_arrays(rankings.ravel(), rankings.shape[2])
     columns = [
         [variant.corruption] * len(keys),
@@ -65,10 +67,10 @@ def predictions_table(variant: Variant, keys: Sequence[str], truths: Sequence[Tr
         keys,
         [truth.labels for truth in truths],
         rankings[:, 0, 0],
-        pa.FixedSizeListArray.from_arrays(frames, rankings.shape[1]).cast(_SCHEMA.field("top5").type),
+        pa.FixedSizeListArray.from_arrays(frames, rankings.shape[1]).cast(SCHEMA.field("top5").type),
         [msgspec.to_builtins(truth.anchors) for truth in truths],
     ]
-    return pa.table(columns, schema=_SCHEMA)
+    return pa.table(columns, schema=SCHEMA)
 
 
 def measure(variant: Variant, table: pa.Table, *, difficulty: int = 1, pm_k: int = DEFAULT_PM_K) -> Measures:
@@ -120,13 +122,23 @@ def _on_anchors(anchors: list[list[dict[str, str | int]]], right: Values, pm_k: 
 
 @dataclass(frozen=True)
 class Stamp:
-    """What a predictions file belongs to, and how many of its variant's shards are still to do."""
+    """What a predictions file belongs to, and its `figures`. Only the first release wrote files with `shards_left`.
+
+    `digest` is what was known of the dataset at the start. `task` is empty for a classifier's predictions.
+    """
 
     model: str
     weights: str
     digest: str
     classes: str
     shards_left: int = 0
+    precision: str = ""
+    per_class: int = 0
+    task: str = ""
+    figures: dict[str, float] = field(default_factory=dict)
+
+    def with_figures(self, figures: dict[str, float]) -> "Stamp":
+        return replace(self, figures=figures)
 
 
 @dataclass(frozen=True)
@@ -139,6 +151,24 @@ class PredictionStore:
     def beside(cls, results: Path) -> "PredictionStore":
         return cls(results.with_name(f"{results.name.removesuffix('.csv')}.predictions"))
 
+    @property
+    def work(self) -> Path:
+        """Where a run that computes its images keeps their hashes."""
+        return self.folder / ".computed"
+
+    def note_digest(self, stamped: str, final: str) -> None:
+        """A computed dataset's digest is known only at the end, and changes as variants are added."""
+        if not self.belongs_to(stamped, final):
+            write_whole(self.folder / _DIGESTS, "\n".join([*self._digests(), f"{stamped} {final}"]).encode())
+
+    def belongs_to(self, stamped: str, final: str) -> bool:
+        """Whether predictions with this stamp are behind results with that digest."""
+        return stamped == final or f"{stamped} {final}" in self._digests()
+
+    def _digests(self) -> list[str]:
+        path = self.folder / _DIGESTS
+        return path.read_text("ascii", "replace").splitlines() if path.exists() else []
+
     def _path(self, variant: Variant) -> Path:
         return self.folder / f"{variant.corruption}.{variant.severity}.parquet"
 
@@ -149,13 +179,19 @@ class PredictionStore:
         self.folder.mkdir(exist_ok=True)
         write_whole(self._path(variant), content.getvalue().to_pybytes())
 
-    def read(self, variant: Variant) -> tuple[pa.Table, Stamp] | None:
-        """None if the file is missing or damaged."""
+    def stamp(self, variant: Variant) -> Stamp | None:
+        """None if the file is missing or damaged, as in `read`."""
+        try:
+            return msgspec.json.decode(pq.read_schema(self._path(variant)).metadata[b"build_c"], type=Stamp)
+        except _DAMAGE:
+            return None
+
+    def read(self, variant: Variant, schema: pa.Schema = SCHEMA) -> tuple[pa.Table, Stamp] | None:
+        stamp = self.stamp(variant)
         try:
             with pq.ParquetFile(self._path(variant), page_checksum_verification=True) as file:
-                table = file.read()
-            return table.cast(_SCHEMA), msgspec.json.decode(table.schema.metadata[b"build_c"], type=Stamp)
-        except (OSError, ValueError, LookupError, TypeError, pa.ArrowException, msgspec.DecodeError):
+                return (file.read().cast(schema), stamp) if stamp else None
+        except _DAMAGE:
             return None
 
 
@@ -165,7 +201,7 @@ def add_predictions(results: Results, path: Path, *, difficulty: int, pm_k: int)
     per_sample = {}
     for variant, means in results.measures.items():
         stored = store.read(variant)
-        if not stored or stored[1].shards_left or stored[1].digest != origin.digest:
+        if not stored or stored[1].shards_left or not store.belongs_to(stored[1].digest, origin.digest):
             break
         values = measure(variant, stored[0])
         if any(name not in values or abs(values[name].mean() - means[name][0]) > _ROUNDING for name in means):

@@ -1,5 +1,6 @@
 """`eval` on still images, and `score` on per-sample data."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from tests.scores.painted import MODEL, paint
 
 LABELS = [0, 1, 2, 3, 4]
 ANSWERS = {"clean/0": [0, 1, 2, 3, 9], "fog/1": [0, 1, 2, 9, 9], "fog/2": [0, 9, 9, 9, 9]}
+RECHECKED = 4  # the first shard of the first variant that has predictions, and of the last
 EVAL = ("eval", "inc", "--model", MODEL)
 
 
@@ -89,9 +91,9 @@ def test_an_interrupted_run_resumes_at_its_shard(cli, monkeypatch):
     assert cli.json("score", "results.csv")["mean_error"] is None
     monkeypatch.setattr(painted, "nearest", nearest)
     cli(*EVAL)
-    assert images_run() == 8
+    assert images_run() == 8 + RECHECKED
     cli(*EVAL)
-    assert images_run() == 0
+    assert images_run() == RECHECKED
     cli(*EVAL, "--out", "straight.csv")
     assert Path("results.csv").read_text() == Path("straight.csv").read_text()
     assert pq.read_table("results.predictions") == pq.read_table("straight.predictions")
@@ -105,7 +107,7 @@ def test_a_spreadsheets_copy_still_scores_and_resumes(cli):
     assert cli.json("score", path) == before
     images_run()
     cli(*EVAL)
-    assert images_run() == 5
+    assert images_run() == 5 + RECHECKED
     assert cli.json("score", path)["mean_error"] == pytest.approx(60)
 
 
@@ -116,7 +118,7 @@ def test_damaged_predictions_lose_the_intervals_until_they_are_redone(cli):
     assert (score["mean_error"], score["intervals"]) == (pytest.approx(60), {})
     images_run()
     cli(*EVAL)
-    assert images_run() == 5
+    assert images_run() == 5 + RECHECKED
     assert cli.json("score", "results.csv")["intervals"]
 
 
@@ -136,6 +138,72 @@ def test_another_run_never_overwrites_results(cli):
     with pytest.raises(UsageError, match="lacks fog/2"):
         cli(*EVAL, "--severities", 1)
     assert Path("results.csv").read_bytes() == before
+
+
+def test_a_function_that_was_edited_does_not_resume(cli):
+    Path("mine.py").write_text("from tests.scores.painted import nearest as run")
+    cli("eval", "inc", "--model", "mine.py:run", "--severities", 1)
+    before = Path("results.csv").read_bytes()
+    Path("mine.py").write_text("from tests.scores.painted import nearest\nrun = lambda batch: nearest(batch // 9 * 9)")
+    with pytest.raises(UsageError, match=r"mine\.py:run now answers otherwise for 00001 in clean/0"):
+        cli("eval", "inc", "--model", "mine.py:run")
+    assert Path("results.csv").read_bytes() == before
+    # As on another device, rounding now decides between the classes that tie.
+    Path("mine.py").write_text("from tests.scores.painted import *\nrun = lambda b: nearest(b) + np.arange(10) / 1e4")
+    cli("eval", "inc", "--model", "mine.py:run")
+    assert cli.json("score", "results.csv")["mean_error"] == pytest.approx(60)
+
+
+def test_a_variant_that_the_first_release_left_unfinished_resumes(cli):
+    cli(*EVAL)
+    whole, fog = pq.read_table("results.predictions"), Path("results.predictions/fog.2.parquet")
+    stamp = {"model": MODEL, "weights": "", "digest": f"sha256:{open_dataset('inc').manifest.digest}", "classes": "all"}
+    begun = pq.read_table(fog).slice(0, 4).replace_schema_metadata({"build_c": json.dumps(stamp | {"shards_left": 1})})
+    pq.write_table(begun, fog)
+    images_run()
+    cli(*EVAL)
+    assert images_run() == 1 + RECHECKED
+    assert pq.read_table("results.predictions") == whole
+
+
+def test_a_dataset_of_an_unknown_suite_and_recipe_is_evaluated(cli):
+    answers = {"clean/0": LABELS, "rain/1": [0] * 5, "hail/1": [1] * 5}
+    later = paint("later", LABELS, answers, suite="weather", recipe="storms")
+    cli("eval", later, "--model", MODEL, "--corruptions", "rain")
+    assert pq.read_table("results.predictions")["prediction"].to_pylist() == [*LABELS, 0, 0, 0, 0, 0]
+
+
+def test_per_class_takes_the_same_sample_however_the_shards_are_cut(cli):
+    labels, keys = [0, 1] * 6 + [2], []
+    for size in (2, 13):
+        paint(f"cut{size}", labels, {"clean/0": labels, "fog/1": labels}, shard_size=size)
+        cli("eval", f"cut{size}", "--model", MODEL, "--per-class", 2, "--out", f"{size}.csv")
+        predictions = pq.read_table(f"{size}.predictions").to_pydict()
+        assert sorted(predictions["prediction"][:5]) == [0, 0, 1, 1, 2]
+        keys += [predictions["key"][:5], predictions["key"][5:]]
+    assert keys == [keys[0]] * 4
+    assert keys[0][:4] != ["00000", "00001", "00002", "00003"]
+    with pytest.raises(UsageError, match=r"another --per-class \(2\)"):
+        cli("eval", "cut2", "--model", MODEL, "--out", "2.csv")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--seed 1", "--seed is for images that are computed"),
+        ("--source val --limit 3", "--limit is decided by the manifest"),
+        ("--suite imagenet", "either a dataset"),
+        ("--device cpu", "is a function, which chooses its own device"),
+        ("--attacks all", "a function of uint8 images has no gradient"),
+        ("--attacks pgd.linf.eps3", "did you mean 'pgd.linf.eps2'"),
+        ("--metric miou", "inc has no masks"),
+        ("--ignore-label 0", "has no use where a classifier"),
+    ],
+)
+def test_an_option_that_would_have_no_effect_is_refused(cli, options, message):
+    with pytest.raises(UsageError, match=message):
+        cli(*EVAL, *options.split())
+    assert not list(Path().glob("*results*"))
 
 
 def test_deleting_the_results_starts_afresh(cli):
@@ -160,14 +228,8 @@ def test_images_reach_the_model_as_stored(cli):
     cli("eval", paint("own", LABELS, {"clean/0": images}, shard_size=9), "--model", MODEL, "--batch-size", 2)
     assert [batch.shape for batch in painted.batches] == [(2, 6, 8, 3), (1, 6, 8, 3), (1, 9, 5, 3)]
     assert np.array_equal(painted.batches[-1][0], images[-1])
-    cli(
-        "eval",
-        paint("grey", LABELS, ANSWERS, suite="mnist", recipe="mnist"),
-        "--model",
-        MODEL,
-        "--out",
-        "g.csv",
-    )
+    grey = paint("grey", LABELS, {"clean/0": [np.zeros((4, 4), np.uint8)]}, suite="mnist", recipe="mnist")
+    cli("eval", grey, "--model", MODEL, "--out", "g.csv")
     assert painted.batches[-1].shape == (1, 4, 4, 1)
 
 
