@@ -96,6 +96,7 @@ def evaluate(
     from build_c.api.evaluating import run_evaluation
 
     given = {key: value for key, value in context.params.items() if value not in ((), [])}
+    given["out"] = out
     with redirect_stdout(sys.stderr):  # whatever the model prints
-        run_evaluation(**given | {"out": out})
+        run_evaluation(**given)
     say(f"Wrote {out}. Next: build-c score {shlex.quote(str(out))}")

@@ -80,7 +80,11 @@ def test_a_detector_that_finds_nothing_has_no_ap():
 
 @pytest.mark.parametrize(
     ("box", "label", "message"),
-    [([9, 9, 4, 4], 1, "ends before it begins"), ([0, 0, 0.5, 0.5], 1, "between 0 and 1"), ([1, 1, 9, 9], 0, "label 0")],
+    [
+        ([9, 9, 4, 4], 1, "ends before it begins"),
+        ([0, 0, 0.5, 0.5], 1, "between 0 and 1"),
+        ([1, 1, 9, 9], 0, "label 0"),
+    ],
 )
 def test_boxes_in_another_convention_are_refused(box, label, message):
     with pytest.raises(BuildCError, match=message):
