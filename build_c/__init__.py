@@ -7,6 +7,7 @@ from build_c.errors import BuildCError
 
 if TYPE_CHECKING:
     from build_c.api.corrupting import corrupt
+    from build_c.api.evaluating import evaluate
     from build_c.api.generating import generate
     from build_c.api.loading import load
     from build_c.api.transform import Corrupt
@@ -16,13 +17,14 @@ if TYPE_CHECKING:
 
     __version__: str
 
-__all__ = ["BuildCError", "Corrupt", "build", "corrupt", "corruption", "generate", "load", "verify"]
+__all__ = ["BuildCError", "Corrupt", "build", "corrupt", "corruption", "evaluate", "generate", "load", "verify"]
 
 _HOMES = {
     "Corrupt": "api.transform",
     "build": "builders.build",
     "corrupt": "api.corrupting",
     "corruption": "recipes.plugins",
+    "evaluate": "api.evaluating",
     "generate": "api.generating",
     "load": "api.loading",
     "verify": "manifests.verification",
