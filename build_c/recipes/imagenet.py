@@ -92,7 +92,7 @@ _CORRUPTIONS = (
         "frost",
         "weather:frost",
         {"image_weight": (1, 0.8, 0.7, 0.65, 0.6), "frost_weight": (0.4, 0.6, 0.7, 0.7, 0.75), "texture_scale": 1},
-        {"image_weight": Between(0, 2), "frost_weight": Between(0, 2), "texture_scale": Between(0.05, 2)},
+        {"image_weight": Between(0, 2), "frost_weight": Between(0, 2), "texture_scale": Between(0.05, 1)},
         family="weather",
     ),
     Corruption(

@@ -5,10 +5,10 @@ import io
 import os
 import unicodedata
 import warnings
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -79,9 +79,9 @@ def find_paintings(folder: Path | None) -> Loaded:
     with (
         progress_bar("Hashing the paintings", len(names), "file", delay=2) as bar,
         warnings.catch_warnings(action="ignore"),
-        ThreadPoolExecutor(8) as pool,
+        ThreadPool(8) as pool,
     ):
-        for digest in pool.map(lambda name: _hash_of_image(folder / name), names):
+        for digest in pool.imap(lambda name: _hash_of_image(folder / name), names, chunksize=16):
             hashes.append(digest)
             bar.update()
     if wrong := [name for name, digest in zip(names, hashes, strict=True) if not digest]:

@@ -15,7 +15,7 @@ from build_c.recipes.recipe import Loaded, OutsideFile
 _SHAPES = {"vgg_normalised.pth": shapes(ENCODER, 3), "decoder.pth": shapes(DECODER, ENCODER[-1].channels)}
 _MAX_BYTES = 1_000_000_000
 _WHERE = (
-    "Give --style-weights a folder with vgg_normalised.pth and decoder.pth. The scripts of "
+    "The weights are a folder with vgg_normalised.pth and decoder.pth. The scripts of "
     "https://github.com/rgeirhos/Stylized-ImageNet fetch and convert the ones that it was made with, and "
     "https://github.com/naoto0804/pytorch-AdaIN/releases has files of these names for download."
 )
@@ -34,7 +34,7 @@ class WeightFiles:
 
 def find_weights(folder: Path | None) -> Loaded:
     if folder is None:
-        raise UsageError(f"stylize needs --style-weights and --styles, which builds and evaluations take. {_WHERE}")
+        raise UsageError(f"stylize needs --styles and --style-weights. {_WHERE}")
     hashes = {name: hashlib.sha256(_content(folder / name)).hexdigest() for name in _SHAPES}
     files = WeightFiles(folder.absolute(), tuple(hashes.values()))
     files.tensors()  # a wrong file is refused before any work
