@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from unicodedata import normalize
 
 from build_c.errors import UsageError
 from build_c.scores.sheets import number
@@ -16,7 +17,7 @@ def _value(text: str) -> float | None:
 def _loosely(name: str) -> str | float:
     """A name as it may come back from a spreadsheet, which saves `007` as `7` or `7.0`."""
     value = _value(name)
-    return name.strip().removeprefix("'").casefold() if value is None else value
+    return normalize("NFKC", name).strip().removeprefix("'").casefold() if value is None else value
 
 
 class ClassCells:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
 
@@ -30,7 +30,10 @@ _OPENING = r"""% Needs booktabs and graphicx. Include this file in a paper, or c
 
 @dataclass(frozen=True)
 class Column:
-    """`unit` is named where it is not the caption's. A heading that `needs_group` says nothing without it."""
+    """`unit` is named where it is not the caption's. A heading that `needs_group` says nothing without it.
+
+    LaTeX, whose page is narrow, gives the columns that stand `apart` a table of their own.
+    """
 
     heading: str
     values: Sequence[float | None]
@@ -40,6 +43,7 @@ class Column:
     digits: int = 1
     signed: bool = False
     needs_group: bool = False
+    apart: bool = False
 
     @property
     def section(self) -> str:
@@ -149,11 +153,20 @@ def _tex(words: str) -> str:
 
 def _tex_heading(column: Column) -> str:
     """Stacked words, without the family's name that stands above them."""
-    words = re.split(r"[_ ]|(?=\+)|\.(?=[a-z])", column.heading.removesuffix(f"_{column.group}"))
+    words = re.split(r"[_ ]|(?=\+)", column.heading.removesuffix(f"_{column.group}"))
     return r"\shortstack{" + r"\\".join(rf"\strut {_tex(word)}" for word in words if word) + "}"
 
 
 def _latex(grid: Grid) -> str:
+    tables = []
+    for apart, columns in groupby(grid.columns, lambda column: column.apart):
+        caption = "In percent." if apart else grid.caption
+        tables.append("\n\\clearpage\n".join(_tex_tables(replace(grid, columns=list(columns), caption=caption))))
+    return "\n".join([_OPENING, *tables, "\\endoftable\n"])
+
+
+def _tex_tables(grid: Grid) -> list[str]:
+    """One for each page."""
     sections, rules, start = [""], [], 2
     for section, members in groupby(grid.columns, lambda column: column.section):
         span = len(list(members))
@@ -184,7 +197,7 @@ def _latex(grid: Grid) -> str:
         ]
         for first in range(0, len(rows), _ROWS_A_PAGE)
     )
-    return "\n".join([_OPENING, "\n\\clearpage\n".join(map("\n".join, pages)), "\\endoftable\n"])
+    return ["\n".join(lines) for lines in pages]
 
 
 _FORMATS = {".tex": _latex, ".md": _markdown, ".csv": _csv}

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import cycle
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 
@@ -16,8 +17,8 @@ from build_c.scores.metrics import ATTACKS
 from build_c.scores.origin import ALL_CLASSES, Origin
 from build_c.scores.results import Results, Values, by_model, is_results_header, read_figures
 from build_c.scores.robustness import Comparison, Mask, compare
-from build_c.scores.sheets import Sheet, is_ours, number, open_sheet, plain, without_unit, write_sheet
-from build_c.scores.user_tables import Answers, doubt_about, holds_errors, model_rows
+from build_c.scores.sheets import Sheet, number, open_sheet, plain, without_unit, write_sheet
+from build_c.scores.user_tables import Answers, check_direction, holds_errors, model_rows, says_errors
 from build_c.variants import CLEAN, Variant
 
 MAX_MODELS = 20_000
@@ -28,14 +29,13 @@ _MODEL = ("model", "model_name", "name")
 class ModelTable:
     """`cells` is keyed by column, then by model. It holds fractions in the columns of shares.
 
-    `errors` says of each column whether it holds errors, where that is known. `joined` ones seem to be from `--out`.
+    `errors` says of each column whether it holds errors, where that is known.
     """
 
     models: dict[str, None] = field(default_factory=dict)
     cells: dict[str, dict[str, str | float]] = field(default_factory=lambda: defaultdict(dict))
     notes: list[str] = field(default_factory=list)
     errors: dict[str, bool] = field(default_factory=dict)
-    joined: set[str] = field(default_factory=set)
 
     def put(self, path: Path, model: str, column: str, value: str | float) -> None:
         earlier = self.cells[column].setdefault(model, value)
@@ -65,14 +65,8 @@ class ModelTable:
         for x, y in pairs:
             unsure = {x[0], y[0]} - self.errors.keys()
             if y[0] in unsure or (unsure and self.errors[y[0]]):
-                self._check_direction(x, y, is_joined=unsure <= self.joined)
+                check_direction(x, y, chosen)
         return [compare(models, x, y, chosen, position, seed) for x, y in pairs]
-
-    def _check_direction(self, clean: tuple[str, Values], shifted: tuple[str, Values], is_joined: bool) -> None:
-        if doubt := doubt_about(clean, shifted):
-            if not is_joined:
-                raise UsageError(doubt)
-            self.notes.append(doubt)
 
     def accuracies(self, name: str) -> tuple[str, Values]:
         held = self.cells[self.column(name)]
@@ -90,11 +84,11 @@ class ModelTable:
                 raise UsageError(f"--baseline is written COLUMN=VALUE, like kind=standard; got {condition!r}.")
             held = self.cells[self.column(name)]
             cells = [str(held.get(model, "")) for model in self.models]
-            matches = [cell.casefold() == value.casefold() for cell in cells]
+            matches = [_label(cell) == _label(value) for cell in cells]
             if not any(matches):
                 raise unknown_name(f"value in the column {name},", value, sorted(set(cells) - {""}))
             chosen |= matches
-            others = {cell for cell in cells if cell.casefold() != value.casefold()}
+            others = {cell for cell in cells if _label(cell) != _label(value)}
             if alike := sorted(cell for cell in others if plain(cell) == plain(value)):
                 self.notes.append(f"{name}={value} does not take in the like values {some_of(alike)}.")
         return chosen
@@ -103,7 +97,8 @@ class ModelTable:
         if path.exists():
             raise UsageError(f"{path} exists already; choose a new file for --out.")
         shares = [name for name, held in self.cells.items() if any(isinstance(v, float) for v in held.values())]
-        rows: list[list[str | float | None]] = [[f"{n} (%)" if n in shares else n for n in self.cells]]
+        marked = {name: name + " error" * (self.errors.get(name, False) and not says_errors(name)) for name in shares}
+        rows: list[list[str | float | None]] = [[f"{marked[n]} (%)" if n in marked else n for n in self.cells]]
         for model in self.models:
             values = (held.get(model) for held in self.cells.values())
             rows.append([model, *map(_saved, list(values)[1:])])
@@ -138,6 +133,10 @@ def read_models(paths: Sequence[Path], accuracies: Sequence[str], text: Sequence
     return table
 
 
+def _label(cell: str) -> str:
+    return normalize("NFKC", cell).casefold().rstrip(".")
+
+
 def _find(kind: str, name: str, names: list[str]) -> str:
     matches = [name] if name in names else [other for other in names if plain(other) == plain(name)]
     if len(matches) > 1:
@@ -155,7 +154,7 @@ def _add_table(table: ModelTable, sheet: Sheet, wanted: set[str], text: set[str]
     rows, notes = model_rows(sheet, rows, names, answers)
     table.notes += notes
     for row in rows:
-        model = row.cells[names]
+        model = normalize("NFC", row.cells[names])  # so that files from any system join
         if not model:
             raise sheet.error(row, "the model has no name.")
         if model in lines:
@@ -169,7 +168,6 @@ def _add_table(table: ModelTable, sheet: Sheet, wanted: set[str], text: set[str]
             if table.errors.setdefault(heading, errors) != errors:
                 raise UsageError(f"{heading} holds errors in {sheet.path} or another file, but not in both.")
             table.notes += [f"{heading} holds errors, so its accuracy is taken as 100% minus each."] * errors
-        table.joined |= {heading} if is_ours(sheet.header) else set()
     sheet.check_unit(rows, used)
     for index, heading in headings.items():
         if plain(heading) in wanted | text and list(headings.values()).count(heading) > 1:
@@ -220,11 +218,11 @@ def _add_dataset(table: ModelTable, name: str, files: list[tuple[Path, Results]]
     if reasons := standards.departures(first, held) if held else standards.other_conditions(first):
         table.notes.append(f"{name} is not the standard benchmark: {'; '.join(reasons)}.")
     if origin.dataset:
-        table.notes.append(f"{name} was measured on {standards.dataset_title(origin)}.")
+        table.notes.append(f"Measured on {standards.dataset_title(origin)}.")
     table.notes += [f"{name}: {suite.score_note}"] if suite and suite.score_note else []
     table.notes += [f"{name} holds {first.metric.labels[measure]}."] if measure != "accuracy" else []
     for path, results in files:
-        model, values = results.origin.model or path.stem, results.of(measure)
+        model, values = normalize("NFC", results.origin.model or path.stem), results.of(measure)
         table.models[model] = None
         table.notes += [note for each in results.notes if (note := f"{path}: {each}") not in table.notes]
         for column, variants in _columns(name, first, held).items():

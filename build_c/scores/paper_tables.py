@@ -107,11 +107,12 @@ def _corruptions(rows: list[Score], metric: Metric, figure: str) -> list[Column]
 
 
 def _attacks(rows: list[Score]) -> list[Column]:
-    def column(name: str) -> Column:
-        return _column(rows, name, lambda each: each.attacks.get(name), True, group="attacks", unit="accuracy")
+    style: dict[str, Any] = {"group": "attacks", "unit": "accuracy", "apart": True}
 
-    mean = _total(rows, MEAN_ATTACK, "mean PGD", True, group="attacks", unit="accuracy")
-    return [*(column(attack.corruption) for attack in ATTACKS), mean]
+    def column(name: str) -> Column:
+        return _column(rows, name, lambda each: each.attacks.get(name), True, **style)
+
+    return [*(column(attack.corruption) for attack in ATTACKS), _total(rows, MEAN_ATTACK, "mean PGD", True, **style)]
 
 
 def _contests(rows: list[Score]) -> list[list[int]]:
@@ -131,6 +132,11 @@ def _not_standard(score: Score) -> str:
     return f"Not the standard benchmark: {'; '.join(score.reasons)}." if score.reasons else ""
 
 
+def remark(text: str, models: list[str], among: int) -> str:
+    """Names the models that it holds for, unless those are all."""
+    return text if len(models) == among else f"{', '.join(models)}: {text}"
+
+
 def _footnotes(scores: Mapping[str, Score]) -> list[str]:
     models = defaultdict[tuple[str, str], list[str]](list)
     for name, score in scores.items():
@@ -138,7 +144,7 @@ def _footnotes(scores: Mapping[str, Score]) -> list[str]:
         assumed = f"Assumed, not checked: {', '.join(score.assumed)}."
         for mark, text, holds in (
             ("", f"Measured on {dataset_title(origin)}.", origin.dataset),
-            ("", f"Run in {origin.precision}.", origin.precision),
+            ("", f"The model ran in {origin.precision}.", origin.precision),
             ("", suite.score_note if suite else "", suite and suite.score_note),
             (_NOT_STANDARD, _not_standard(score), score.reasons),
             (_ASSUMED, assumed, score.assumed),
@@ -146,7 +152,7 @@ def _footnotes(scores: Mapping[str, Score]) -> list[str]:
             if holds:
                 models[mark, text].append(name)
     return [
-        f"{mark} {text}".lstrip() + ("" if len(names) == len(scores) else f" ({', '.join(names)})")
+        f"{mark} {remark(text, names, len(scores))}".lstrip()
         for (mark, text), names in sorted(models.items(), key=lambda item: item[0][0])
     ]
 

@@ -7,7 +7,7 @@ from typing import Any
 from build_c.scores.estimates import Estimate
 from build_c.scores.grids import Grid
 from build_c.scores.metrics import ACCURACY, Metric
-from build_c.scores.paper_tables import fit_one_table, score_grid
+from build_c.scores.paper_tables import fit_one_table, remark, score_grid
 from build_c.scores.scoring import INDICATIVE, MEAN_ATTACK, Line, Score
 from build_c.scores.standards import dataset_title
 
@@ -20,11 +20,8 @@ def scores_text(scores: Mapping[str, Score]) -> str:
     for name, score in scores.items():
         for note in score.notes:
             models.setdefault(note, []).append(name)
-    notes = (
-        note + ("" if len(names) == len(scores) else f" ({', '.join(names)})")
-        for note, names in models.items()
-        if note not in grid.footnotes
-    )
+    notes = [remark(note, names, len(scores)) for note, names in models.items()]
+    notes = [note for note in notes if note not in grid.footnotes]
     return "\n".join([_grid_text(grid), *notes])
 
 

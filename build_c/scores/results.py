@@ -5,6 +5,7 @@ from collections import defaultdict
 from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
@@ -119,6 +120,8 @@ def by_model(sheet: Sheet) -> list[Sheet]:
         return [replace(sheet, rows=iter(rows))]
     if "" in groups:
         raise sheet.error(groups[""][0], "the model has no name.")
+    if name := next(filter(is_summary, groups), None):
+        raise sheet.error(groups[name][0], f"{name!r} seems a summary, not a model; remove its rows or rename it.")
     return [replace(sheet, rows=iter(group)) for group in groups.values()]
 
 
@@ -152,13 +155,7 @@ def read_figures(
     corruption, severity = sheet.column(*CORRUPTION), sheet.column(*SEVERITY)
     if corruption is None or severity is None:
         raise UsageError(f"{sheet.path} has no severity column.")
-    rows, notes = [], []
-    for row in sheet.rows:
-        name, level = row.cells[corruption], row.cells[severity]
-        if is_summary(level) or (is_summary(name) and sheet.column("results_version") is None):
-            notes.append(f"Line {row.line} ({f'{name} {level}'.strip()}) is left out, as a summary of other rows.")
-        else:
-            rows.append(row)
+    rows, notes = _without_summaries(sheet, corruption, severity, (given or like or Origin()).plugins)
     if not rows:
         raise UsageError(f"{sheet.path} has a header but no results.")
     origin, samples = _read_origin(sheet, rows)
@@ -206,11 +203,26 @@ def read_figures(
     return results
 
 
+def _without_summaries(
+    sheet: Sheet, corruption: int, severity: int, plugins: tuple[str, ...]
+) -> tuple[list[Row], list[str]]:
+    """A user's corruption may be called `median`, but then it is a plugin's, or `eval` wrote its row."""
+    rows, notes, digest = [], [], sheet.column("digest")
+    for row in sheet.rows:
+        name, level = row.cells[corruption], row.cells[severity]
+        is_measured = name in plugins or (digest is not None and row.cells[digest])
+        if is_summary(level) or (is_summary(name) and not is_measured):
+            notes.append(f"Line {row.line} ({f'{name} {level}'.strip()}) is left out, as a summary of other rows.")
+        else:
+            rows.append(row)
+    return rows, notes
+
+
 def _read_origin(sheet: Sheet, rows: list[Row]) -> tuple[Origin, int | None]:
     def same_in_all_rows(name: str) -> str:
         column = sheet.column(name)
         values = [] if column is None else sorted({row.cells[column] for row in rows} - {""})
-        if len(values) > 1:
+        if len({normalize("NFC", each) for each in values}) > 1:
             raise UsageError(f"{sheet.path} mixes rows of more than one {name}: {some_of(values)}.")
         return values[0] if values else ""
 

@@ -118,13 +118,13 @@ def open_sheet(
     rows, title = stream_rows(path, max_bytes), list[str]()
     for _, header in islice(rows, _MOST_TITLE_ROWS):
         if is_header(header):
-            guarded = _NOT_KEPT_AS_TEXT if is_ours(header) else _FORMULA
+            guarded = _NOT_KEPT_AS_TEXT if _is_ours(header) else _FORMULA
             return Sheet(path, _unguarded(header, guarded), _body(path, header, rows, guarded), tuple(title))
         title += filter(None, header)
     raise UsageError(f"{path} has no header row with {wanted}.")
 
 
-def is_ours(header: list[str]) -> bool:
+def _is_ours(header: list[str]) -> bool:
     """Whether this is headed as a results file or as the table of `compare --out` is."""
     is_joined = header[0] == "model" and any(heading.endswith(" (%)") for heading in header)
     return is_joined or "results_version" in map(plain, header)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import PurePosixPath
+from unicodedata import normalize
 from urllib.parse import unquote
 
 import numpy as np
@@ -100,7 +101,7 @@ def _other_spellings(cell: str) -> list[str]:
 
 def _short_name(name: str) -> str:
     """A key without its folders, and an index without the zeros that a spreadsheet drops."""
-    name = unquote(name).rpartition("/")[2]
+    name = normalize("NFC", unquote(name)).rpartition("/")[2]
     return name.lstrip("0").zfill(1) if name.isdecimal() else name
 
 

@@ -71,7 +71,7 @@ def test_empty_cells_and_accuracies_of_0_or_100_stay_out_of_the_fit(cli, table):
 
 
 def test_a_spreadsheets_copy_gives_the_same(cli, table):
-    saved = "Results, 2nd try;;\n;;\nModel;Kind;Clean (%);Hard\na;Standard;50;20,0%\nb;standard;80;50,0 %\n"
+    saved = "Results, 2nd try;;\n;;\nModel;Kind;Clean (%);Hard\na;Standard;50;20,0%\nb;standard.;80;50,0 %\n"
     Path("saved.csv").write_text(saved + "robust;new;80,00;60%\n", encoding="utf-8-sig")
     assert cli.json("compare", "saved.csv", *ARGS)["models"]["robust"]["effective_robustness"] == pytest.approx(10)
 
@@ -148,7 +148,7 @@ def test_a_column_headed_as_errors_is_read_as_errors(cli, table, heading):
     ("title", "columns", "cause"),
     [
         ("Top-1 error\n", ["clean", "hard"], "speaks of errors"),
-        ("", ["clean", "hard"], "clean is low and hard is above it"),
+        ("", ["clean", "hard"], "hard is above clean"),
         ("", ["hard"], "hard falls as clean rises"),
     ],
 )
@@ -157,7 +157,9 @@ def test_columns_that_may_hold_errors_need_a_flag(cli, table, title, columns, ca
     with pytest.raises(UsageError, match=f"{cause}.*--errors.*--accuracies"):
         cli("compare", table, *ARGS)
     flags = [word for name in columns for word in ("--errors", name)]
-    assert cli.json("compare", table, *ARGS, *flags)["models"]["robust"]["effective_robustness"] == pytest.approx(10)
+    models = cli.json("compare", table, *ARGS, *flags, "--out", "joined.csv")["models"]
+    assert models["robust"]["effective_robustness"] == pytest.approx(10)
+    assert "hard error (%)" in Path("joined.csv").read_text()
     assert cli.json("compare", table, *ARGS, "--accuracies", "clean", "--accuracies", "hard")["table_notes"] == []
 
 
@@ -196,5 +198,5 @@ def test_attacks_and_released_files_are_shifts(cli):
     labels = ("--plot", "p.svg", "--xlabel", "ImageNet $1", "--ylabel", "under attack")
     report = cli.json("compare", "a1.csv", "a2.csv", "b1.csv", "b2.csv", "--clean", "clean", *shifts, *labels)
     assert [shift["intercept"] for shift in report["shifts"].values()] == pytest.approx([-np.log(4)] * 3)
-    assert "c was measured on c (the released files)." in report["table_notes"]
+    assert "Measured on c (the released files)." in report["table_notes"]
     assert [Path("p.svg").read_text().count(label) for label in labels[3::2]] == [3, 3]

@@ -38,7 +38,7 @@ def test_the_best_standard_score_is_bold_and_the_rest_is_marked(cli, runs):
     assert b["mCE"] == f"**{report['models'][AWKWARD]['mce']:.1f}**"
     assert a["weather: fog"] == f"**{report['models']['a']['corruptions']['fog']['ce']:.1f}**"
     assert (c["model"], c["mCE"], a["indicative mean CE"]) == ("c †", "", "")
-    assert "† Not the standard benchmark: the source is not the whole" in Path("t.md").read_text()
+    assert "† c: Not the standard benchmark: the source is not the whole" in Path("t.md").read_text()
     assert b["model"].startswith(r"\=\[a_b\] \& 50%")
 
 
