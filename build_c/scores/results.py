@@ -15,13 +15,11 @@ from build_c.recipes.choosing import steps
 from build_c.recipes.recipe import Recipe
 from build_c.scores.assuming import assumed_origin
 from build_c.scores.metrics import ACCURACY, ATTACKS, METRICS, Measure, Metric, all_measures, metrics_of
-from build_c.scores.origin import ALL_CLASSES, PACKED, PART, Origin
+from build_c.scores.origin import PACKED, Origin
 from build_c.scores.sheets import Sheet, number, open_sheet, plain, write_sheet
 from build_c.scores.summary_rows import is_summary
 from build_c.tables import Row
 from build_c.variants import CLEAN, Variant, stored_name
-
-__all__ = ["ALL_CLASSES", "ATTACKS", "PACKED", "PART", "Origin"]
 
 RESULTS_VERSION = 2  # the newest that this release reads
 MAX_RESULTS_BYTES = 1_000_000_000  # ImageNet-C's 4.8 million predictions take about 300 MB
