@@ -114,6 +114,7 @@ class _Pass:
             variant = CLEAN if row in ATTACKS else row
             self._rows[variant].append(row)
             self._needed[variant] |= blocks
+        self._images_done = 0
         self._keys = per_class_keys(images.feed, request.per_class) if request.per_class and self._rows else None
 
     def run(self) -> None:
@@ -145,6 +146,7 @@ class _Pass:
                         self._take(event)
                     else:
                         self._end(event)
+                    self._show_progress()
                     progress.checkpoint(only_if_due=True)
             finally:
                 progress.checkpoint()
@@ -157,19 +159,24 @@ class _Pass:
         if asked:
             self._inference.ask([Question(fed, truth, None if row == variant else row) for row in asked])
         if len(asked) < len(rows):
-            self._bar.update((len(rows) - len(asked)) * self._frames(variant))
+            self._images_done += (len(rows) - len(asked)) * self._frames(variant)
 
     def _answered(self, question: Question) -> None:
         _, block, sample = question.fed
         self._progress.add(question.row, block, sample, self._task.record(question.truth, question.answers))
-        self._bar.update(len(question.answers))
+        self._images_done += len(question.answers)
 
     def _end(self, shard: ShardEnd) -> None:
         self._inference.finish()
         for row in self._open_rows(*shard):
             self._progress.end_shard(row, shard.block)
-        if not any(self._progress.to_do.values()):
+        if not any(self._progress.to_do.values()):  # hashing may follow, with a bar of its own
+            self._show_progress()
             self._bar.close()
+
+    def _show_progress(self) -> None:
+        if self._images_done > self._bar.n:
+            self._bar.update(self._images_done - self._bar.n)
 
     def _open_rows(self, variant: Variant, block: int) -> list[Variant]:
         return [row for row in self._rows[variant] if block in self._progress.to_do[row]]
