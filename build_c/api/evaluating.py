@@ -15,13 +15,13 @@ from build_c.manifests.dataset import WORK_FOLDER, open_dataset
 from build_c.manifests.manifest import MANIFEST_NAME
 from build_c.readers.stored import StoredFeed
 from build_c.recipes.choosing import choose_among
-from build_c.scores import evaluation
-from build_c.scores.evaluation import Images, Request
 from build_c.scores.loading import score_file
-from build_c.scores.models.loading import name_of
-from build_c.scores.models.model import Placement
 from build_c.scores.origin import Origin
-from build_c.scores.selection import chosen_attacks
+from build_c.scores.running import evaluation
+from build_c.scores.running.evaluation import Images, Request
+from build_c.scores.running.models.loading import name_of
+from build_c.scores.running.models.model import Placement
+from build_c.scores.running.selection import chosen_attacks
 from build_c.suites.catalogue import SUITES, find_suite
 from build_c.variants import Names
 
@@ -119,12 +119,13 @@ def _refuse_others(options: Mapping[str, Any], taken: tuple[str, ...], why: str)
 
 @contextmanager
 def _stored(folder: str, options: Mapping[str, Any], work: Path) -> Iterator[Images]:
-    _refuse_others(options, _CHOOSING, f"is for images that are computed, and those of {folder} are stored")
+    _refuse_others(options, (*_CHOOSING, "workers"), f"is for images that are computed; those of {folder} are stored")
     dataset = open_dataset(folder)
     origin, listed = Origin.of(dataset, model=""), dataset.manifest.variants
     recipe = origin.recipe_for(listed)
     chosen = choose_among(recipe, dataset.variants, options.get("corruptions"), options.get("severities"))
-    yield Images(StoredFeed(dataset), chosen, listed, origin)
+    threads = checks.count("--workers", options.get("workers"))
+    yield Images(StoredFeed(dataset), chosen, listed, origin, decoding_threads=threads)
 
 
 @contextmanager

@@ -124,7 +124,7 @@ def _on_anchors(anchors: list[list[dict[str, str | int]]], right: Values, pm_k: 
 class Stamp:
     """What a predictions file belongs to, and its `figures`. Only the first release wrote files with `shards_left`.
 
-    `digest` is what was known of the dataset at the start. `task` is empty for a classifier's predictions.
+    `digest` is what was known of the dataset at the start. `evaluator` is empty for a classifier's predictions.
     """
 
     model: str
@@ -134,7 +134,7 @@ class Stamp:
     shards_left: int = 0
     precision: str = ""
     per_class: int = 0
-    task: str = ""
+    evaluator: str = ""
     figures: dict[str, float] = field(default_factory=dict)
 
     def with_figures(self, figures: dict[str, float]) -> "Stamp":

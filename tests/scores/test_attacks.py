@@ -12,7 +12,7 @@ from build_c.scores.metrics import ATTACKS
 from tests.scores.painted import paint
 
 torch = pytest.importorskip("torch")
-attacks = pytest.importorskip("build_c.scores.attacks")
+attacks = pytest.importorskip("build_c.scores.running.attacks")
 pytestmark = [pytest.mark.torch, pytest.mark.usefixtures("cli")]
 
 HEIGHT = 56  # a quarter of the height for which the l2 radii are stated

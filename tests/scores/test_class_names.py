@@ -3,8 +3,8 @@
 import pytest
 
 from build_c.errors import UsageError
-from build_c.scores.models.class_names import category_ids, check_class_order
-from build_c.scores.models.model import Model
+from build_c.scores.running.models.class_names import category_ids, check_class_order
+from build_c.scores.running.models.model import Model
 
 CLASSES = ["cat", "dog", "sea_lion"]
 

@@ -20,7 +20,7 @@ from tests.support import photo, run_cli, write_photos
 OPTIONS = BUILT_OPTIONS | {"workers": 1}
 KILLED = """\
 import os, signal
-from build_c.scores import progress
+from build_c.scores.running import progress
 from tests.scores.test_computed_eval import Hashing
 progress._CHECKPOINT_SECONDS = 0
 def model(batch, hashing=Hashing()):

@@ -10,9 +10,9 @@ from PIL import Image
 
 from build_c.api.evaluating import evaluate
 from build_c.errors import UsageError
-from build_c.scores.models.loading import loaded
-from build_c.scores.models.model import Placement
-from build_c.scores.tasks.classifying import Classifying
+from build_c.scores.running.evaluators.classification import ClassificationEvaluator
+from build_c.scores.running.models.loading import loaded
+from build_c.scores.running.models.model import Placement
 from tests.scores.painted import paint
 
 torch = pytest.importorskip("torch")
@@ -32,7 +32,7 @@ model = Nearest()
 
 
 def scores(name):
-    with loaded(name, Placement(), Classifying.pretrained) as model:
+    with loaded(name, Placement(), ClassificationEvaluator.pretrained) as model:
         return model.run(IMAGE[None])
 
 
@@ -129,8 +129,8 @@ def test_a_network_in_training_is_evaluated_and_left_as_it_was(cli):
 
 
 def test_wordnet_ids_are_compared_with_a_models_words():
-    from build_c.scores.models.class_names import check_class_order
-    from build_c.scores.models.model import Model
+    from build_c.scores.running.models.class_names import check_class_order
+    from build_c.scores.running.models.model import Model
 
     model = Model("net", "", print, class_names={0: "goldfish, Carassius auratus", 1: "tench"})
     with pytest.raises(UsageError, match="'n01440764' is class 0 of the dataset and class 1 of the model"):

@@ -1,7 +1,7 @@
 """What an evaluation has done and has still to do, kept on disk so that a rerun is a resume.
 
-A row of the results is a variant or an attack. A sample's prediction waits in the journal until its shard has ended
-with the right hash; a shard waits there until its row is whole, and then the row gets its file and its figures.
+A row of the results is a variant or an attack. A sample's prediction counts only once its shard has ended with the
+right hash. When all of a row's shards have, the row gets its file and its figures.
 """
 
 import time
@@ -16,13 +16,13 @@ import xxhash
 
 from build_c.errors import UsageError
 from build_c.manifests.shards import StoredSample
-from build_c.scores.journal import Journal
 from build_c.scores.metrics import ATTACKS
 from build_c.scores.origin import Origin
 from build_c.scores.predictions import PredictionStore, Stamp
 from build_c.scores.results import Results, write_results
-from build_c.scores.results_file import refuse_other
-from build_c.scores.tasks.task import Record, Task
+from build_c.scores.running.evaluators.evaluator import Evaluator, Record
+from build_c.scores.running.results_file import refuse_other
+from build_c.scores.running.unfinished import UnfinishedPredictions
 from build_c.variants import Variant
 
 _CHECKPOINT_SECONDS = 2
@@ -44,11 +44,22 @@ class Progress:
     """`to_do` has each row's blocks that are not finished."""
 
     def __init__(
-        self, out: Path, journal: Journal, task: Task, origin: Origin, stamp: Stamp, listed: Results | None
+        self,
+        out: Path,
+        unfinished: UnfinishedPredictions,
+        evaluator: Evaluator,
+        origin: Origin,
+        stamp: Stamp,
+        listed: Results | None,
     ) -> None:
-        self._out, self._store, self._journal, self._task = out, PredictionStore.beside(out), journal, task
+        self._out, self._store, self._unfinished, self._evaluator = (
+            out,
+            PredictionStore.beside(out),
+            unfinished,
+            evaluator,
+        )
         self._stamp, self._results, self._listed = stamp, Results(origin, {}), listed
-        self._blocks = list(task.outline.blocks)
+        self._blocks = list(evaluator.outline.blocks)
         self._open: dict[tuple[Variant, int], _OpenShard] = {}
         self._saved_at, self._is_unsaved, self._has_new_rows = 0.0, False, False
         self.rows: tuple[Variant, ...] = ()
@@ -57,44 +68,44 @@ class Progress:
     def resume(self, chosen: Sequence[Variant], held: Sequence[Variant]) -> None:
         """Take in what earlier runs left of the rows `held`, and plan the rest of those `chosen`."""
         self.rows = (*held, *ATTACKS)
-        for stamp in self._journal.stamps():
+        for stamp in self._unfinished.stamps():
             refuse_other(self._out, stamp, self._stamp)
-        self._journal.sign(self._stamp)
+        self._unfinished.sign(self._stamp)
         for row in self.rows:
             if found := self._store.stamp(row):
                 refuse_other(self._out, found, self._stamp)
-            if stored := self._store.read(row, self._task.schema):
+            if stored := self._store.read(row, self._evaluator.schema):
                 self._take_in(row, *stored)
         for row in chosen:
             if row not in self._results.measures:
-                self.to_do[row] = set(self._blocks) - self._journal.finished_blocks(row)
+                self.to_do[row] = set(self._blocks) - self._unfinished.finished_blocks(row)
         listed = self._listed.measures.keys() if self._listed else set()
         if lost := listed - self._results.measures.keys() - self.to_do.keys():
             raise UsageError(f"{self._store.folder} lacks {min(lost)}, which {self._out} lists; choose another --out.")
 
     def has_finished_shards(self) -> bool:
-        return bool(self._results.measures) or any(map(self._journal.finished_blocks, self.rows))
+        return bool(self._results.measures) or any(map(self._unfinished.finished_blocks, self.rows))
 
     def first_block(self, row: Variant) -> int | None:
         """The first block of which there are predictions."""
         if row in self._results.measures:
             return self._blocks[0]
-        return min(self._journal.finished_blocks(row) | self._journal.begun_blocks(row), default=None)
+        return min(self._unfinished.finished_blocks(row) | self._unfinished.begun_blocks(row), default=None)
 
     def earlier(self, row: Variant, block: int) -> dict[str, tuple[bytes | None, Record]]:
         """The records of a row's `first_block`, with the hash of their members where the shard's is still unchecked."""
-        if stored := row in self._results.measures and self._store.read(row, self._task.schema):
+        if stored := row in self._results.measures and self._store.read(row, self._evaluator.schema):
             table = stored[0]
-        elif block in self._journal.finished_blocks(row):
-            table = self._journal.shard(row, block)
+        elif block in self._unfinished.finished_blocks(row):
+            table = self._unfinished.shard(row, block)
         else:
-            return {**self._journal.samples(row, block)}
-        return {each["key"]: (None, each) for each in table.slice(0, self._task.outline.blocks[block]).to_pylist()}
+            return {**self._unfinished.samples(row, block)}
+        return {each["key"]: (None, each) for each in table.slice(0, self._evaluator.outline.blocks[block]).to_pylist()}
 
     def needs(self, row: Variant, block: int, sample: StoredSample) -> bool:
         """Enter a sample, and say whether the model has to see it."""
         if (row, block) not in self._open:
-            self._open[row, block] = _OpenShard(self._journal.samples(row, block))
+            self._open[row, block] = _OpenShard(self._unfinished.samples(row, block))
         shard = self._open[row, block]
         members, record = shard.earlier.pop(sample.key, (None, None))
         shard.records[sample.key] = record if members and members == members_hash(sample) else None
@@ -102,13 +113,13 @@ class Progress:
 
     def add(self, row: Variant, block: int, sample: StoredSample, record: Record) -> None:
         self._open[row, block].records[sample.key] = record
-        self._journal.add_sample(row, block, sample.key, members_hash(sample), record)
+        self._unfinished.add_sample(row, block, sample.key, members_hash(sample), record)
         self._is_unsaved = True
 
     def end_shard(self, row: Variant, block: int) -> None:
         records = self._open.pop((row, block), _OpenShard({})).records
         rows = [{**row._asdict(), "key": key, **record} for key, record in records.items()]  # type: ignore[dict-item]
-        self._journal.add_shard(row, block, pa.Table.from_pylist(rows, self._task.schema))
+        self._unfinished.add_shard(row, block, pa.Table.from_pylist(rows, self._evaluator.schema))
         self.to_do[row].remove(block)
         if not self.to_do[row]:
             self._end_row(row)
@@ -125,28 +136,28 @@ class Progress:
         listed, rows = self._listed, self._results.measures.keys()
         if self.to_do or not listed or listed.origin.digest != origin.digest or listed.measures.keys() != rows:
             self._save_results()
-        self._journal.commit()
+        self._unfinished.commit()
 
     def _take_in(self, row: Variant, table: pa.Table, stamp: Stamp) -> None:
         if not stamp.shards_left:
             self._enter_figures(row, table, stamp.figures)
-            self._journal.forget(row)
-        elif not self._journal.finished_blocks(row):  # the first release kept a row's first shards in its file
+            self._unfinished.forget(row)
+        elif not self._unfinished.finished_blocks(row):  # the first release kept a row's first shards in its file
             for index, block in enumerate(self._blocks[: -stamp.shards_left]):
-                self._journal.add_shard(row, block, table if index == 0 else table.slice(0, 0))
+                self._unfinished.add_shard(row, block, table if index == 0 else table.slice(0, 0))
 
     def _end_row(self, row: Variant) -> None:
-        table = pa.concat_tables(self._journal.shard(row, block) for block in self._blocks)
+        table = pa.concat_tables(self._unfinished.shard(row, block) for block in self._blocks)
         if not len(table):
-            raise UsageError(f"{self._task.outline.name} has no sample of the classes that --classes gives.")
+            raise UsageError(f"{self._evaluator.outline.name} has no sample of the classes that --classes gives.")
         self.checkpoint(only_if_due=self._out.exists())
         figures = self._enter_figures(row, table, {})
         self._store.write(row, table, self._stamp.with_figures(figures))
-        self._journal.forget(row)
+        self._unfinished.forget(row)
         self._is_unsaved = self._has_new_rows = True
 
     def _enter_figures(self, row: Variant, table: pa.Table, known: dict[str, float]) -> dict[str, float]:
-        figures = known or {name: float(values.mean()) for name, values in self._task.measure(row, table).items()}
+        figures = known or {name: float(values.mean()) for name, values in self._evaluator.measure(row, table).items()}
         measures = self._results.measures | {row: {name: np.array([value]) for name, value in figures.items()}}
         self._results.measures = {each: measures[each] for each in self.rows if each in measures}
         self._results.samples = len(table)
@@ -155,7 +166,7 @@ class Progress:
     def _commit(self) -> None:
         if self._has_new_rows or not self._out.exists():  # predictions without a results file count as abandoned
             self._save_results()
-        self._journal.commit()
+        self._unfinished.commit()
         self._saved_at, self._is_unsaved, self._has_new_rows = time.monotonic(), False, False
 
     def _save_results(self) -> None:

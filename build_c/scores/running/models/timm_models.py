@@ -9,8 +9,8 @@ import timm
 import torch
 
 from build_c.errors import BuildCError, UsageError
-from build_c.scores.models.model import Model, Placement, one_line
-from build_c.scores.models.networks import place, resized_whole, resizing_note
+from build_c.scores.running.models.model import Model, Placement, one_line
+from build_c.scores.running.models.networks import place, resized_whole, resizing_note
 
 
 def timm_model(name: str, placement: Placement, restoring: ExitStack) -> Model:

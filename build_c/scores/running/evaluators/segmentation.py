@@ -13,9 +13,9 @@ from build_c.errors import BuildCError, UsageError
 from build_c.manifests.shards import StoredSample
 from build_c.readers.feed import Outline
 from build_c.readers.samples import decoded_extra
-from build_c.scores.models.model import Batch, Model, as_array
 from build_c.scores.results import Measures
-from build_c.scores.tasks.task import ROW_NAMES, Record, Rules, Task
+from build_c.scores.running.evaluators.evaluator import ROW_NAMES, Evaluator, Record, Rules
+from build_c.scores.running.models.model import Batch, Model, as_array
 from build_c.variants import Variant
 
 _MASK = "mask."
@@ -29,7 +29,7 @@ class Mask(NamedTuple):
     labels: NDArray[Any]
 
 
-class Segmenting(Task):
+class SegmentationEvaluator(Evaluator):
     """A record holds the diagonal and the two margins of an image's confusion matrix, which is all that IoU needs."""
 
     schema = pa.schema(ROW_NAMES | dict.fromkeys(("classes", *_COUNTS), pa.list_(pa.int64())))

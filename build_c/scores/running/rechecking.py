@@ -5,9 +5,9 @@ from pathlib import Path
 
 from build_c.errors import UsageError
 from build_c.readers.feed import Fed, ShardEnd
-from build_c.scores.inference import Inference, Question
-from build_c.scores.progress import Progress, members_hash
-from build_c.scores.tasks.task import Task
+from build_c.scores.running.evaluators.evaluator import Evaluator
+from build_c.scores.running.inference import Answered, Inference, Question
+from build_c.scores.running.progress import Progress, members_hash
 from build_c.variants import Variant
 
 _MOST_HELD_BYTES = 200_000_000
@@ -16,22 +16,22 @@ _MOST_HELD_BYTES = 200_000_000
 class Recheck:
     """`shards` are those to ask the feed for, ahead of all others."""
 
-    def __init__(self, out: Path, task: Task, progress: Progress, batch_size: int) -> None:
-        self._out, self._task = out, task
-        firsts = {row: block for row in task.outline.variants if (block := progress.first_block(row)) is not None}
+    def __init__(self, out: Path, evaluator: Evaluator, progress: Progress, batch_size: int) -> None:
+        self._out, self._evaluator = out, evaluator
+        firsts = {row: block for row in evaluator.outline.variants if (block := progress.first_block(row)) is not None}
         begun = [ShardEnd(row, block) for row, block in firsts.items() if block == min(firsts.values())]
         to_do = [shard for shard in begun if shard.block in progress.to_do.get(shard.variant, ())]
         done = [shard for shard in begun if shard not in to_do]
-        self.shards = list(dict.fromkeys([*done[:1], *done[-1:], *to_do]))[: task.rechecked]
+        self.shards = list(dict.fromkeys([*done[:1], *done[-1:], *to_do]))[: evaluator.rechecked]
         # Of a few shards a whole batch each, which is the same batch as before where they are stored.
-        self._images_each = batch_size if len(self.shards) <= 3 else task.rechecked // len(self.shards)
+        self._images_each = batch_size if len(self.shards) <= 3 else evaluator.rechecked // len(self.shards)
         self._earlier = {shard: progress.earlier(*shard) for shard in self.shards}
 
     def passed(
         self,
         events: Iterator[Fed | ShardEnd],
         needed: Mapping[Variant, set[int]],
-        inference: Callable[[Callable[[Question], None]], Inference],
+        inference: Callable[[Answered], Inference],
     ) -> Iterator[Fed | ShardEnd]:
         """The `needed` shards' events, none of them before the check has passed."""
         held, size, asked = list[Fed | ShardEnd](), 0, 0
@@ -46,7 +46,7 @@ class Recheck:
             if isinstance(event, Fed) and (question := self._question(event)):
                 model.ask([question])
                 asked += 1
-                left[shard] -= len(self._task.outline.settings.image_members(event.variant))
+                left[shard] -= len(self._evaluator.outline.settings.image_members(event.variant))
             if event == shard or left[shard] <= 0:
                 del left[shard]
                 model.finish()
@@ -59,13 +59,14 @@ class Recheck:
         members, record = self._earlier[ShardEnd(*fed[:2])].get(fed.sample.key, (None, None))
         if record is None or members not in (None, members_hash(fed.sample)):
             return None
-        return Question(fed, self._task.truth(fed.sample))
+        return Question(fed, self._evaluator.truth(fed.sample))
 
-    def _compare(self, question: Question) -> None:
-        variant, block, sample = question.fed
-        _, earlier = self._earlier[ShardEnd(variant, block)][sample.key]
-        if not self._task.repeats(earlier, question.truth, question.answers):
-            raise UsageError(
-                f"{self._out} was begun with another model: {self._task.model.name} now answers otherwise for "
-                f"{sample.key} in {variant}. It has changed, or is random; choose another --out."
-            )
+    def _compare(self, questions: list[Question]) -> None:
+        for question in questions:
+            variant, block, sample = question.fed
+            _, earlier = self._earlier[ShardEnd(variant, block)][sample.key]
+            if not self._evaluator.repeats(earlier, question.truth, question.answers):
+                raise UsageError(
+                    f"{self._out} was begun with another model: {self._evaluator.model.name} now answers otherwise "
+                    f"for {sample.key} in {variant}. It has changed, or is random; choose another --out."
+                )

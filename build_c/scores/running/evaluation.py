@@ -12,19 +12,19 @@ from build_c import checks
 from build_c.console import progress_bar, say
 from build_c.errors import UsageError
 from build_c.readers.feed import Fed, Feed, Outline, ShardEnd
-from build_c.scores.inference import Inference, Question
-from build_c.scores.journal import open_journal
 from build_c.scores.metrics import ATTACKS
-from build_c.scores.models.loading import loaded
-from build_c.scores.models.model import Placement
 from build_c.scores.origin import Origin
-from build_c.scores.progress import Progress
-from build_c.scores.rechecking import Recheck
-from build_c.scores.results_file import claimed, earlier_results, refuse_other_results, stamp_of
-from build_c.scores.selection import competing_classes, per_class_keys
-from build_c.scores.tasks.catalogue import task_for
-from build_c.scores.tasks.classifying import Classifying
-from build_c.scores.tasks.task import Rules, Task
+from build_c.scores.running.evaluators.catalogue import evaluator_for
+from build_c.scores.running.evaluators.classification import ClassificationEvaluator
+from build_c.scores.running.evaluators.evaluator import Evaluator, Rules
+from build_c.scores.running.inference import Inference, Question
+from build_c.scores.running.models.loading import loaded
+from build_c.scores.running.models.model import Placement
+from build_c.scores.running.progress import Progress
+from build_c.scores.running.rechecking import Recheck
+from build_c.scores.running.results_file import claimed, earlier_results, refuse_other_results, stamp_of
+from build_c.scores.running.selection import competing_classes, per_class_keys
+from build_c.scores.running.unfinished import open_unfinished
 from build_c.variants import CLEAN, Variant
 
 
@@ -57,6 +57,7 @@ class Images:
     listed: Sequence[Variant]
     origin: Origin
     remembers_source: bool = True
+    decoding_threads: int | None = None
 
 
 def evaluate(request: Request, opened: Callable[[Path], AbstractContextManager[Images]]) -> None:
@@ -66,7 +67,7 @@ def evaluate(request: Request, opened: Callable[[Path], AbstractContextManager[I
         listed = earlier_results(out)
         with opened(store.work) as images:
             outline = images.feed.outline
-            kind = task_for(outline, request.metric)
+            kind = evaluator_for(outline, request.metric)
             _refuse_misplaced_options(request, kind, outline)
             competing, classes = competing_classes(outline, request.classes)
             precision = request.placement.precision
@@ -76,27 +77,30 @@ def evaluate(request: Request, opened: Callable[[Path], AbstractContextManager[I
             origin = run_as(images.origin)
             if listed:
                 refuse_other_results(out, listed.origin, origin)
-            with loaded(request.model, request.placement, kind.pretrained) as model, open_journal(store.folder) as log:
+            with (
+                loaded(request.model, request.placement, kind.pretrained) as model,
+                open_unfinished(store.folder) as unfinished,
+            ):
                 if request.attacks and not model.network:
                     raise UsageError(
                         f"{model.name} cannot be attacked: a function of uint8 images has no gradient. "
                         "Give a timm or transformers model, or a torch.nn.Module."
                     )
-                task = kind(outline, model, Rules(competing, request.ignore_label, precision))
-                asked = "" if kind is Classifying else f"{kind.head} {request.ignore_label}"
-                stamp = replace(stamp_of(origin), weights=model.weights, task=asked)
-                progress = Progress(out, log, task, origin, stamp, listed)
+                evaluator = kind(outline, model, Rules(competing, request.ignore_label, precision))
+                asked = "" if kind is ClassificationEvaluator else f"{kind.head} {request.ignore_label}"
+                stamp = replace(stamp_of(origin), weights=model.weights, evaluator=asked)
+                progress = Progress(out, unfinished, evaluator, origin, stamp, listed)
                 progress.resume((*images.chosen, *request.attacks), images.listed)
                 if not images.remembers_source and progress.has_finished_shards():
                     raise UsageError(f"{store.work}, the record of the source, is gone; choose another --out.")
-                _Pass(request, images, task, progress).run()
+                _Pass(request, images, evaluator, progress).run()
                 progress.finish(run_as(Origin.of_manifest(images.feed.manifest(), outline.name, request.name)))
 
 
-def _refuse_misplaced_options(request: Request, task: type[Task], outline: Outline) -> None:
+def _refuse_misplaced_options(request: Request, evaluator: type[Evaluator], outline: Outline) -> None:
     for option in ("classes", "attacks", "per_class", "ignore_label"):
-        if getattr(request, option) not in (None, ()) and option not in task.options:
-            raise UsageError(f"{checks.flag(option)} has no use where a {task.head} is evaluated.")
+        if getattr(request, option) not in (None, ()) and option not in evaluator.options:
+            raise UsageError(f"{checks.flag(option)} has no use where a {evaluator.head} is evaluated.")
     if request.attacks and not (CLEAN in outline.variants and outline.classes):
         raise UsageError(f"--attacks needs clean images with class labels, and {outline.name} has none.")
     if request.attacks and request.placement.precision:
@@ -106,21 +110,20 @@ def _refuse_misplaced_options(request: Request, task: type[Task], outline: Outli
 class _Pass:
     """One reading of the feed, for all the rows that are still to do."""
 
-    def __init__(self, request: Request, images: Images, task: Task, progress: Progress) -> None:
-        self._request, self._images, self._task, self._progress = request, images, task, progress
+    def __init__(self, request: Request, images: Images, evaluator: Evaluator, progress: Progress) -> None:
+        self._request, self._images, self._evaluator, self._progress = request, images, evaluator, progress
         self._rows: dict[Variant, list[Variant]] = defaultdict(list)  # by the variant that feeds them
         self._needed: dict[Variant, set[int]] = defaultdict(set)
         for row, blocks in progress.to_do.items():
             variant = CLEAN if row in ATTACKS else row
             self._rows[variant].append(row)
             self._needed[variant] |= blocks
-        self._images_done = 0
         self._keys = per_class_keys(images.feed, request.per_class) if request.per_class and self._rows else None
 
     def run(self) -> None:
-        task, progress, outline = self._task, self._progress, self._task.outline
-        batch_size = self._request.batch_size or task.batch_size
-        recheck = Recheck(self._request.out, task, progress, batch_size)
+        evaluator, progress, outline = self._evaluator, self._progress, self._evaluator.outline
+        batch_size = self._request.batch_size or evaluator.batch_size
+        recheck = Recheck(self._request.out, evaluator, progress, batch_size)
         if recheck.shards:
             rows = len(self._images.chosen) + len(self._request.attacks)
             say(f"Resuming: {rows - len(progress.to_do)} of {rows} variants are done.")
@@ -135,10 +138,10 @@ class _Pass:
         )
         with (
             closing(self._images.feed.samples(wanted)) as events,  # type: ignore[type-var]
-            ThreadPoolExecutor(8) as threads,
+            ThreadPoolExecutor(self._images.decoding_threads or 8) as threads,
             progress_bar("Evaluating", total, " images", delay=0 if total else 3600) as self._bar,
         ):
-            inference = partial(Inference, task, batch_size, threads)
+            inference = partial(Inference, evaluator, batch_size, threads)
             self._inference = inference(self._answered)
             try:
                 for event in recheck.passed(events, self._needed, inference):
@@ -146,40 +149,36 @@ class _Pass:
                         self._take(event)
                     else:
                         self._end(event)
-                    self._show_progress()
-                    progress.checkpoint(only_if_due=True)
             finally:
                 progress.checkpoint()
 
     def _take(self, fed: Fed) -> None:
         variant, block, sample = fed
         rows = self._open_rows(variant, block)
-        truth = self._task.truth(sample) if self._keys is None or sample.key in self._keys else None
+        truth = self._evaluator.truth(sample) if self._keys is None or sample.key in self._keys else None
         asked = [] if truth is None else [row for row in rows if self._progress.needs(row, block, sample)]
         if asked:
             self._inference.ask([Question(fed, truth, None if row == variant else row) for row in asked])
         if len(asked) < len(rows):
-            self._images_done += (len(rows) - len(asked)) * self._frames(variant)
+            self._bar.update((len(rows) - len(asked)) * self._frames(variant))
 
-    def _answered(self, question: Question) -> None:
-        _, block, sample = question.fed
-        self._progress.add(question.row, block, sample, self._task.record(question.truth, question.answers))
-        self._images_done += len(question.answers)
+    def _answered(self, questions: list[Question]) -> None:
+        for question in questions:
+            _, block, sample = question.fed
+            self._progress.add(question.row, block, sample, self._evaluator.record(question.truth, question.answers))
+        self._bar.update(sum(len(question.answers) for question in questions))
+        self._progress.checkpoint(only_if_due=True)
 
     def _end(self, shard: ShardEnd) -> None:
         self._inference.finish()
         for row in self._open_rows(*shard):
             self._progress.end_shard(row, shard.block)
+        self._progress.checkpoint(only_if_due=True)
         if not any(self._progress.to_do.values()):  # hashing may follow, with a bar of its own
-            self._show_progress()
             self._bar.close()
-
-    def _show_progress(self) -> None:
-        if self._images_done > self._bar.n:
-            self._bar.update(self._images_done - self._bar.n)
 
     def _open_rows(self, variant: Variant, block: int) -> list[Variant]:
         return [row for row in self._rows[variant] if block in self._progress.to_do[row]]
 
     def _frames(self, variant: Variant) -> int:
-        return len(self._task.outline.settings.image_members(variant))
+        return len(self._evaluator.outline.settings.image_members(variant))

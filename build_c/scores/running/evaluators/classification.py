@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from build_c.errors import BuildCError, UsageError
 from build_c.manifests.shards import StoredSample
 from build_c.readers.feed import Outline
-from build_c.scores.models.class_names import check_class_order
-from build_c.scores.models.model import Batch, Model, as_array
 from build_c.scores.predictions import SCHEMA, TOP, Truth, measure, truth_of
 from build_c.scores.results import Measures
-from build_c.scores.tasks.task import Record, Rules, Task
+from build_c.scores.running.evaluators.evaluator import Evaluator, Record, Rules
+from build_c.scores.running.models.class_names import check_class_order
+from build_c.scores.running.models.model import Batch, Model, as_array
 from build_c.variants import Variant
 
 # Two classes may change places if their scores are this close: a share of the range of the best, and of their size.
@@ -28,7 +28,7 @@ class Answer(NamedTuple):
     scores: NDArray[np.float64]  # of the competing classes
 
 
-class Classifying(Task):
+class ClassificationEvaluator(Evaluator):
     schema, batch_size, rechecked, head = SCHEMA, 64, 64, "classifier"
     options = ("classes", "attacks", "per_class")
 
@@ -54,7 +54,7 @@ class Classifying(Task):
             return self._ranked(self._of_competing(as_array(self.model.run(batch)), len(batch)))
 
     def attacked(self, attack: Variant, batch: Batch, keys: Sequence[str]) -> list[Answer]:
-        from build_c.scores import attacks
+        from build_c.scores.running import attacks
 
         network = self.model.network
         assert network

@@ -14,8 +14,8 @@ from build_c.errors import BuildCError
 from build_c.manifests.manifest import Settings
 from build_c.manifests.pixels import sample_pixels
 from build_c.readers.feed import Fed
-from build_c.scores.models.model import Batch
-from build_c.scores.tasks.task import Task
+from build_c.scores.running.evaluators.evaluator import Evaluator
+from build_c.scores.running.models.model import Batch
 from build_c.suites.catalogue import SUITES
 from build_c.variants import Variant
 
@@ -36,12 +36,15 @@ class Question:
         return self.attack or self.fed.variant
 
 
-class Inference:
-    """`answered` gets each question once it has all its answers, at the latest during `finish`."""
+Answered = Callable[[list[Question]], None]
 
-    def __init__(self, task: Task, batch_size: int, threads: Executor, answered: Callable[[Question], None]) -> None:
-        self._task, self._batch_size, self._threads, self._answered = task, batch_size, threads, answered
-        self._settings = task.outline.settings
+
+class Inference:
+    """After each batch, `answered` gets the questions that now have all their answers. `finish` leaves none open."""
+
+    def __init__(self, evaluator: Evaluator, batch_size: int, threads: Executor, answered: Answered) -> None:
+        self._evaluator, self._batch_size, self._threads, self._answered = evaluator, batch_size, threads, answered
+        self._settings = evaluator.outline.settings
         self._decoding: deque[tuple[Sequence[Question], Future[Batch]]] = deque()
         self._batches: dict[Variant | None, list[tuple[Question, int, Batch]]] = defaultdict(list)
         self._ahead = 4
@@ -77,13 +80,15 @@ class Inference:
             return
         batch = np.stack([frame for _, _, frame in waiting])
         if attack:
-            answers = self._task.attacked(attack, batch, [question.fed.sample.key for question, _, _ in waiting])
+            answers = self._evaluator.attacked(attack, batch, [question.fed.sample.key for question, _, _ in waiting])
         else:
-            answers = self._task.answers(batch)
+            answers = self._evaluator.answers(batch)
+        complete = []
         for (question, frames, _), answer in zip(waiting, answers, strict=True):
             question.answers.append(answer)
             if len(question.answers) == frames:
-                self._answered(question)
+                complete.append(question)
+        self._answered(complete)
 
 
 def model_input(settings: Settings, fed: Fed) -> Batch:

@@ -11,8 +11,8 @@ import pyarrow as pa
 from build_c.errors import UsageError
 from build_c.manifests.shards import StoredSample
 from build_c.readers.feed import Outline
-from build_c.scores.models.model import Batch, Model, Placement
 from build_c.scores.results import Measures
+from build_c.scores.running.models.model import Batch, Model, Placement
 from build_c.variants import Variant
 
 Record = dict[str, Any]  # a sample's row of the predictions, without its variant and key
@@ -28,11 +28,11 @@ class Rules:
     precision: str = ""
 
 
-class Task(ABC):
+class Evaluator(ABC):
     """A kind of prediction. A resumed run makes at least `rechecked` images' predictions again.
 
     `head` names the function of `transformers_models` that runs such a model. `options` are those of `eval` that only
-    some tasks take.
+    some evaluators take.
     """
 
     schema: ClassVar[pa.Schema]
@@ -46,7 +46,7 @@ class Task(ABC):
 
     @classmethod
     def pretrained(cls, source: Any, name: str, placement: Placement, restoring: ExitStack) -> Model:
-        from build_c.scores.models import transformers_models
+        from build_c.scores.running.models import transformers_models
 
         model: Model = getattr(transformers_models, cls.head)(source, name, placement, restoring)
         return model
@@ -54,7 +54,7 @@ class Task(ABC):
     @staticmethod
     @abstractmethod
     def lack(outline: Outline) -> str | None:
-        """What the dataset would need for this task, if it does not have it."""
+        """What the dataset would need for this evaluator, if it does not have it."""
 
     @abstractmethod
     def truth(self, sample: StoredSample) -> Any:

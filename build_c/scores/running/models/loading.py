@@ -15,9 +15,9 @@ from typing import Any
 
 from build_c import checks
 from build_c.errors import BuildCError, UsageError
-from build_c.scores.models.model import Model, Placement, one_line
+from build_c.scores.running.models.model import Model, Placement, one_line
 
-# A task's way to run a transformers model: (id, folder or the network itself; name; placement; clean-up) → Model.
+# An evaluator's way to run a transformers model: (id, folder or the network itself; name; placement; clean-up) → Model.
 Pretrained = Callable[[Any, str, Placement, ExitStack], Model]
 
 
@@ -44,7 +44,7 @@ def loaded(model: object, placement: Placement, pretrained: Pretrained) -> Itera
             yield pretrained(name, name, placement, restoring)
         else:
             _require("timm", name)
-            from build_c.scores.models.timm_models import timm_model
+            from build_c.scores.running.models.timm_models import timm_model
 
             yield timm_model(name, placement, restoring)
 
@@ -56,7 +56,7 @@ def _from_object(
     if torch and isinstance(model, type) and issubclass(model, torch.nn.Module):
         raise UsageError(f"{name} is a class; give an instance of it, with its weights loaded.")
     if torch and isinstance(model, torch.nn.Module):
-        from build_c.scores.models.networks import module_model, where_it_is
+        from build_c.scores.running.models.networks import module_model, where_it_is
 
         placement = where_it_is(model, placement) if is_callers else placement
         if getattr(model, "name_or_path", "") and "transformers" in sys.modules:

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from build_c.console import say
 from build_c.errors import UsageError, some_of
-from build_c.scores.models.model import Model
+from build_c.scores.running.models.model import Model
 
 _PLACEHOLDER = re.compile(r"(label|class)?[ _]?\d+", re.IGNORECASE)
 _WORDNET_ID = re.compile(r"n\d{8}")

@@ -11,7 +11,7 @@ import torch
 
 from build_c.console import say
 from build_c.errors import UsageError
-from build_c.scores.models.model import Batch, Model, Network, Placement, one_line
+from build_c.scores.running.models.model import Batch, Model, Network, Placement, one_line
 
 
 @dataclass(frozen=True)

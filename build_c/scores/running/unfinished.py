@@ -11,10 +11,10 @@ import pyarrow as pa
 from build_c.console import say
 from build_c.errors import BuildCError
 from build_c.scores.predictions import Stamp
-from build_c.scores.tasks.task import Record
+from build_c.scores.running.evaluators.evaluator import Record
 from build_c.variants import Variant
 
-JOURNAL_NAME = ".journal.sqlite"
+_FILE_NAME = ".unfinished.sqlite"
 _TABLES = """
     CREATE TABLE IF NOT EXISTS stamp (stamp BLOB PRIMARY KEY);
     CREATE TABLE IF NOT EXISTS shards (row TEXT, block INTEGER, records BLOB, PRIMARY KEY (row, block));
@@ -24,7 +24,7 @@ _TABLES = """
 """
 
 
-class Journal:
+class UnfinishedPredictions:
     """Nothing lasts before `commit`. A sample's record is kept with a hash of the members that it was made from."""
 
     def __init__(self, database: sqlite3.Connection) -> None:
@@ -75,17 +75,17 @@ class Journal:
 
 
 @contextmanager
-def open_journal(folder: Path) -> Iterator[Journal]:
-    """What is not committed on leaving is dropped, and an empty journal leaves no file."""
-    path = folder / JOURNAL_NAME
+def open_unfinished(folder: Path) -> Iterator[UnfinishedPredictions]:
+    """What is not committed on leaving is dropped, and no file is left if nothing is unfinished."""
+    path = folder / _FILE_NAME
     try:
         with closing(_connect(path)) as database:
-            journal = Journal(database)
+            unfinished = UnfinishedPredictions(database)
             try:
-                yield journal
+                yield unfinished
             finally:
                 database.rollback()
-                if journal.is_empty():
+                if unfinished.is_empty():
                     database.close()
                     path.unlink()
     except sqlite3.Error as error:

@@ -11,10 +11,10 @@ from filelock import FileLock, Timeout
 
 from build_c.console import say
 from build_c.errors import BuildCError, UsageError
-from build_c.scores.journal import open_journal
 from build_c.scores.origin import Origin
 from build_c.scores.predictions import PredictionStore, Stamp
 from build_c.scores.results import Results, open_results, read_figures
+from build_c.scores.running.unfinished import open_unfinished
 
 
 @contextmanager
@@ -65,7 +65,7 @@ def refuse_other(out: Path, before: Stamp, now: Stamp) -> None:
         (before.per_class != now.per_class, f"another --per-class ({before.per_class or 'none'})"),
         (before.model != now.model, f"another model ({before.model})"),
         (before.precision != now.precision, f"another --precision ({before.precision or 'float32'})"),
-        (before.task != now.task, "another --metric or --ignore-label"),
+        (before.evaluator != now.evaluator, "another --metric or --ignore-label"),
         (before.weights != now.weights, f"other weights of {now.model}"),
     ):
         if differs:
@@ -89,7 +89,7 @@ def _locked(out: Path) -> Iterator[None]:
 
 def _set_aside(store: PredictionStore, out: Path) -> None:
     """Deleting the results file asks for a fresh run, but it may only have been renamed."""
-    with open_journal(store.folder):  # which removes an empty one
+    with open_unfinished(store.folder):  # which removes its file if that is empty
         pass
     if set(store.folder.iterdir()) <= {store.work}:
         shutil.rmtree(store.folder)

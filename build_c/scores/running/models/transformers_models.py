@@ -12,8 +12,8 @@ import transformers
 from PIL import Image
 
 from build_c.errors import BuildCError, UsageError, some_of
-from build_c.scores.models.model import Batch, Model, Placement, one_line
-from build_c.scores.models.networks import Placed, place, resized_whole, resizing_note
+from build_c.scores.running.models.model import Batch, Model, Placement, one_line
+from build_c.scores.running.models.networks import Placed, place, resized_whole, resizing_note
 
 _SWATCH_SIDE = 301  # no processor's own size
 

@@ -14,10 +14,10 @@ from build_c.console import say
 from build_c.errors import BuildCError, UsageError, some_of
 from build_c.manifests.shards import StoredSample
 from build_c.readers.feed import Outline
-from build_c.scores.models.class_names import category_ids
-from build_c.scores.models.model import Batch, Model, as_array
 from build_c.scores.results import Measures
-from build_c.scores.tasks.task import ROW_NAMES, Record, Rules, Task
+from build_c.scores.running.evaluators.evaluator import ROW_NAMES, Evaluator, Record, Rules
+from build_c.scores.running.models.class_names import category_ids
+from build_c.scores.running.models.model import Batch, Model, as_array
 from build_c.variants import Variant
 
 _MOST_PER_CATEGORY = 100  # pycocotools looks at no more in an image
@@ -46,7 +46,7 @@ class _Category(msgspec.Struct):
     name: str = ""
 
 
-class Detecting(Task):
+class DetectionEvaluator(Evaluator):
     schema = pa.schema(
         ROW_NAMES
         | {
