@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from build_c.errors import BuildCError, UsageError, some_of
 from build_c.manifests.shards import MAX_MEMBER_BYTES
 from build_c.sources.locations import TOO_LARGE, File, Found, Span, Spool, Stored
+from build_c.sources.outline import Outline
 from build_c.sources.splits import Preference, wanted_files
 from build_c.sources.tree import Tree, base_name, check_size, reading
 
@@ -51,7 +52,7 @@ def read_idx(content: bytes, name: str) -> Array:
     return np.frombuffer(values, np.uint8).reshape(shape)
 
 
-def array_images(tree: Tree, wanted: Preference, spool: Spool) -> list[Found]:
+def array_images(tree: Tree, wanted: Preference, spool: Spool, outline: Outline) -> list[Found]:
     """The one array of images of the wanted split, with the one array of labels if there is any."""
     arrays: dict[str, tuple[Stored, str | None]] = {}
     for name in filter(is_array_file, tree):
@@ -68,6 +69,7 @@ def array_images(tree: Tree, wanted: Preference, spool: Spool) -> list[Found]:
             "The source must hold one array of images and one of labels, named like images.npy and "
             f"labels.npy or x_test and y_test, but holds {some_of([*images, *labels]) or 'none'}."
         )
+    outline.other_files += sorted(arrays.keys() - {*images, *labels})
     numbers = _load(*arrays[labels[0]]) if labels else None
     return list(spooled(_load(*arrays[images[0]]), numbers, arrays[images[0]][0].describe(), spool))
 
@@ -132,4 +134,4 @@ def _class_numbers(labels: Array, origin: str) -> list[Any]:
         labels = labels[:, 0]
     if labels.ndim != 1 or labels.dtype.kind not in "iuf" or (labels % 1 != 0).any():
         raise UsageError(f"The labels of {origin} must be one whole number for each image.")
-    return list(labels.astype(np.int64).tolist())
+    return [None if label == -1 else label for label in labels.astype(np.int64).tolist()]

@@ -7,10 +7,13 @@ import msgspec
 
 from build_c.console import say
 from build_c.errors import UsageError, some_of
+from build_c.sources.images import header_of
 from build_c.sources.json_files import canonical, read_json
 from build_c.sources.keys import keys_for, normalised, without_extension
 from build_c.sources.listing import Listing, Sample
 from build_c.sources.locations import Annotated, File, Found
+from build_c.sources.notices import passing_over
+from build_c.sources.orientation import exif_answer, refuse_undecided
 from build_c.sources.rules import OpenedSource
 from build_c.sources.tree import base_name, relative
 
@@ -50,18 +53,26 @@ def coco_listing(opened: OpenedSource) -> Listing:
         files[_stem(found.name)].append(found)
 
     names = [relative(normalised(image.file_name).replace("\\", "/")) for image in needed.images]
-    samples, missing = [], []
+    turn = exif_answer(opened.request)
+    turn = False if turn is None and opened.request.rebuilding else turn  # as the first release did, unasked
+    samples, missing, listed = [], [], {}
     for key, name, image, record in zip(keys_for(names), names, needed.images, header.pop("images"), strict=True):
         if file := _find(name, files[_stem(name)]):
             own = canonical({"image": record, "annotations": annotations[image.id]})
-            samples.append(Sample(key, None, Annotated(file.location, (image.width, image.height)), own))
+            listed[file.name] = Annotated(file.location, (image.width, image.height), turn)
+            samples.append(Sample(key, None, listed[file.name], own))
         else:
             missing.append(name)
     if not samples:
         raise UsageError(f"The source holds none of the images that {path} lists ({some_of(missing, 3)}).")
+    if turn is None:
+        refuse_undecided([(each, header_of(each.image)) for each in listed.values()], "boxes")
     if missing:
-        say(f"Warning: leaving out images that {path} lists but the source lacks: {some_of(missing, 3)}.")
-    return Listing(samples, annotation_header=header)
+        say(f"Warning: the set is partial; the source lacks {len(missing):,} image(s) of {path}: {some_of(missing)}.")
+    passing_over([image.name for image in images if image.name not in listed], f"image(s) that {path} does not list")
+    if strays := sorted(map(str, annotations.keys() - {image.id for image in needed.images})):
+        passing_over(strays, f"image id(s) that have annotations in {path}, but no entry")
+    return Listing(samples, annotation_header=header, partial=bool(missing), spatial="boxes")
 
 
 def _stem(name: str) -> str:

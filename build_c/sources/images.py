@@ -1,21 +1,51 @@
 """Turning a source image into 8-bit pixels."""
 
 import io
+import math
+import re
 import warnings
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from build_c.manifests.pixels import raster_formats
 from build_c.sources.listing import Location
 from build_c.sources.locations import DAMAGED, Annotated, File, Span, UnreadableImage
+from build_c.sources.stripping import with_less_metadata
 
 __all__ = ["UnreadableImage", "decode", "decode_file", "original_bytes", "pixel_count"]
 
 MAX_PIXELS = 128_000_000
 _TOO_MANY_PIXELS = f"over the limit of {MAX_PIXELS // 10**6} million pixels"
 _SIGNATURES = (b"\xff\xd8", b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*", b"RIFF")
+_RARE = re.compile(rb"P[1-7f]\s|....ftyp.*avi[fs]|\0\0\0\x0cjP  |\xff\x4f\xff\x51", re.DOTALL)
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+
+class Header(NamedTuple):
+    """The stored size, and EXIF's orientation."""
+
+    size: tuple[int, int]
+    orientation: int
+
+    @property
+    def turned_size(self) -> tuple[int, int]:
+        return self.size if self.orientation < 5 else self.size[::-1]
+
+    def fits_either_way(self, size: tuple[int, int] | None) -> bool:
+        return self.orientation != 1 and self.size == self.turned_size == size
 
 
 def decode(location: Location, *, grey: bool, upright: bool) -> Image.Image:
@@ -30,9 +60,11 @@ def decode(location: Location, *, grey: bool, upright: bool) -> Image.Image:
     try:
         with warnings.catch_warnings(action="ignore"):  # about metadata, which is not used
             image = _load(content, name)
-            # Annotations that agree only with the turned picture were made on the turned picture.
-            if upright or (isinstance(location, Annotated) and image.size != location.size):
-                ImageOps.exif_transpose(image, in_place=True)
+            header = Header(image.size, _orientation(image))
+            if header.orientation in _TURNS and (
+                _turns(location, header) if isinstance(location, Annotated) else upright
+            ):
+                image = image.transpose(_TURNS[header.orientation])
             image = image if image.mode == mode else _eight_bit(image, name).convert(mode)
     except (UnreadableImage, MemoryError):
         raise
@@ -44,7 +76,7 @@ def decode(location: Location, *, grey: bool, upright: bool) -> Image.Image:
         raise UnreadableImage(name, DAMAGED) from error
     finally:
         ImageFile.LOAD_TRUNCATED_IMAGES = lenient
-    if isinstance(location, Annotated) and image.size != location.size:
+    if isinstance(location, Annotated) and location.size not in (None, image.size):
         raise UnreadableImage(name, "not the size that its annotations give")
     image.info = {}  # or an encoder would copy comments and profiles into the shards
     return image
@@ -54,28 +86,91 @@ def decode_file(path: Path, *, upright: bool) -> Image.Image:
     return decode(File(str(path)), grey=False, upright=upright)
 
 
+def header_of(location: Location) -> Header | None:
+    """Without decoding; None for an image that `decode` would refuse."""
+    if isinstance(location, Span) and location.shape:
+        return Header((location.shape[1], location.shape[0]), 1)
+    with warnings.catch_warnings(action="ignore"), suppress(Exception):  # decoders raise many kinds
+        for file in _readings(location):
+            with suppress(Exception), Image.open(file, formats=raster_formats()) as image:
+                # Pillow always turns a TIFF, and gives the size that it then has.
+                return Header(image.size, 1 if image.format == "TIFF" else _orientation(image))
+    return None
+
+
 def pixel_count(location: Location) -> int:
     """From the header alone; 0 for an image that `decode` would refuse."""
-    if isinstance(location, Span) and location.shape:
-        return location.shape[0] * location.shape[1]
+    count = math.prod(header.size) if (header := header_of(location)) else 0
+    return count if count <= MAX_PIXELS else 0
+
+
+def rare_format(location: Location) -> bool:
+    """Whether a file is in a format that many readers lack, whatever its name."""
+    try:
+        if isinstance(location, File):
+            with Path(location.path).open("rb") as file:
+                return bool(_RARE.match(file.read(32)))
+        start = location._replace(size=min(location.size, 32)) if isinstance(location, Span) else location
+        return bool(_RARE.match(start.read()))
+    except (OSError, UnreadableImage):  # the task that meets it names it
+        return False
+
+
+def check_decodes(content: bytes, name: str) -> None:
     try:
         with warnings.catch_warnings(action="ignore"):
-            width, height = Image.open(io.BytesIO(original_bytes(location)), formats=raster_formats()).size
-    except Exception:  # decoders raise many kinds
-        return 0
-    return width * height if width * height <= MAX_PIXELS else 0
+            _load(content, name)
+    except (UnreadableImage, MemoryError):
+        raise
+    except Exception as error:  # decoders raise many kinds
+        raise UnreadableImage(name, DAMAGED) from error
 
 
 def original_bytes(location: Location) -> bytes:
     return location.read()
 
 
+def _readings(location: Location) -> Iterator[str | io.BytesIO]:
+    yield location.path if isinstance(location, File) else io.BytesIO(location.read())
+    yield from map(io.BytesIO, with_less_metadata(location.read()))
+
+
 def _load(content: bytes, name: str) -> Image.Image:
+    try:
+        return _load_as_it_is(content, name)
+    except (UnreadableImage, MemoryError):
+        raise
+    except Exception:
+        for less in with_less_metadata(content):
+            with suppress(OSError, ValueError, SyntaxError):
+                return _load_as_it_is(less, name)
+        raise
+
+
+def _load_as_it_is(content: bytes, name: str) -> Image.Image:
     image = Image.open(io.BytesIO(content), formats=raster_formats())
     if image.width * image.height > MAX_PIXELS:
         raise UnreadableImage(name, _TOO_MANY_PIXELS)
     image.load()
     return image
+
+
+def _orientation(image: Image.Image) -> int:
+    """Damaged EXIF turns nothing."""
+    with suppress(Exception):
+        # PNG's own method would decode the image, in case EXIF follows the pixels.
+        if (orientation := Image.Image.getexif(image).get(ExifTags.Base.Orientation)) in _TURNS:
+            return int(orientation)
+    return 1
+
+
+def _turns(location: Annotated, header: Header) -> bool:
+    """Annotations that agree only with the turned picture were made on the turned picture."""
+    if location.size and not header.fits_either_way(location.size):
+        return header.size != location.size
+    if location.turn is None:
+        raise UnreadableImage(location.describe(), "its annotations fit it turned or not, which --exif decides")
+    return location.turn
 
 
 def _eight_bit(image: Image.Image, name: str) -> Image.Image:

@@ -14,13 +14,20 @@ from build_c.tables import read_rows
 
 WORDNET_ID = re.compile(r"n[0-9]{8}", re.IGNORECASE)
 _ID_IN_ROW = re.compile(r"(?<![^\s,;|])n[0-9]{8}(?![^\s,;|])", re.IGNORECASE)
+_SUFFIX = re.compile(r"(?<=[0-9])_n[0-9]{8}(?=(\.[a-z0-9]+)?\Z)", re.IGNORECASE)
+_VALIDATION_SUFFIX = re.compile(r"(?<=ILSVRC2012_val_[0-9]{8})_n[0-9]{8}(?=(\.[a-z0-9]+)?\Z)", re.IGNORECASE)
 _GROUND_TRUTH = "ILSVRC2012_validation_ground_truth.txt"
 
 
 def image_id(name: str) -> str:
     """An image's name without folder, extension or letter case, any of which a list may have or lack."""
-    name = base_name(normalised(name).replace("\\", "/"))
+    name = without_wordnet_suffix(base_name(normalised(name).replace("\\", "/")))
     return (without_extension(name) if is_image(name) else name).lower()
+
+
+def without_wordnet_suffix(name: str, *, validation_only: bool = False) -> str:
+    """The Hub's copy of ImageNet appends each image's class to its name."""
+    return (_VALIDATION_SUFFIX if validation_only else _SUFFIX).sub("", name)
 
 
 def as_path(file: Stored, scratch: Path) -> Path:

@@ -86,10 +86,11 @@ Stored = File | Span | Zipped
 
 
 class Annotated(NamedTuple):
-    """An image whose annotations say how wide and high it is."""
+    """An image whose boxes or masks say how wide and high it is. Where that leaves EXIF open, `turn` decides."""
 
     image: Stored
-    size: tuple[int, int]
+    size: tuple[int, int] | None
+    turn: bool | None = None
 
     @property
     def path(self) -> str:
@@ -108,6 +109,7 @@ class Found(NamedTuple):
     name: str
     location: Stored
     label: int | str | None = None
+    extras: tuple[tuple[str, Stored], ...] = ()
 
 
 class Spool:

@@ -7,7 +7,6 @@ from typing import Any
 
 import msgspec
 
-from build_c.console import say
 from build_c.errors import UsageError, some_of
 from build_c.sources.classes import class_names, class_numbers
 from build_c.sources.json_files import canonical, read_json
@@ -15,8 +14,9 @@ from build_c.sources.keys import keys_for, without_extension
 from build_c.sources.labels import as_path
 from build_c.sources.listing import Listing, Sample
 from build_c.sources.locations import Found, Stored
+from build_c.sources.notices import ReadsOtherwise, passing_over
 from build_c.sources.rules import OpenedSource
-from build_c.sources.tree import Tree, named
+from build_c.sources.tree import Tree, base_name, is_image, named
 from build_c.tables import read_rows
 
 ClassMap = dict[Any, list[int]]  # the set's own class -> ImageNet's indices
@@ -45,7 +45,28 @@ def objectnet_listing(opened: OpenedSource) -> Listing:
 
 
 def vid_robust_listing(opened: OpenedSource) -> Listing:
-    images, tree = opened.contents.images, opened.tree
+    return _from_frame_sets(*_own_part(opened, "vid"))
+
+
+def _own_part(opened: OpenedSource, word: str) -> tuple[list[Found], Tree]:
+    """The two video sets come in one archive, with mapping files of the same names. Folders say whose a file is."""
+
+    def owner(name: str) -> str | None:
+        for folder in reversed(name.lower().split("/")[:-1]):
+            if len(words := {"vid", "ytbb"} & set(re.findall("[a-z]+", folder))) == 1:
+                return words.pop()
+        return None
+
+    tree = {name: file for name, file in opened.tree.items() if owner(name) in (word, None)}
+    images = [image for image in opened.contents.images if owner(image.name) in (word, None)]
+    if len(tree) < len(opened.tree):
+        passing_over([name for name in opened.tree if name not in tree], "file(s) of the other video set")
+        opened.contents.outline.corrections.append("it could take the other video set's mapping files")
+    own = {base_name(name) for name in tree if owner(name) and not is_image(name)}
+    return images, {name: file for name, file in tree.items() if owner(name) or base_name(name) not in own}
+
+
+def _from_frame_sets(images: list[Found], tree: Tree) -> Listing:
     own = {_short(name): some for name, some in _json(tree, "labels.json", dict[str, list[int]]).items()}
     frames = {_short(name): list(map(_short, near)) for name, near in _json(tree, "pmsets.json", Frames).items()}
     used = {name for anchor, near in frames.items() for name in (anchor, *near)}
@@ -53,9 +74,9 @@ def vid_robust_listing(opened: OpenedSource) -> Listing:
 
 
 def ytbb_robust_listing(opened: OpenedSource) -> Listing:
-    images, tree = opened.contents.images, opened.tree
+    images, tree = _own_part(opened, "ytbb")
     if named(tree, "pmsets.json"):
-        return vid_robust_listing(opened)
+        return _from_frame_sets(images, tree)
     numbers = {name: number for number, name in _json(tree, "ytbb_class_index.json", dict[int, str]).items()}
     first_labels = _first_labels(as_path(_needed(tree, "ytbb_robustness_test_anchors_full.csv"), opened.scratch))
     pairs = {tuple(map(_short, key.split(","))): tags for key, tags in _reviews(tree, "pmk_labels.json").items()}
@@ -128,14 +149,17 @@ def _listing(images: list[Found], own: dict[str, Any], class_map: ClassMap, fram
     kept = [image for image in images if labels.get(_short(image.name))]
     if not kept:
         raise UsageError("The mapping files give none of the source's images an ImageNet class.")
-    if len(kept) < len(images):
-        say(f"Leaving out {len(images) - len(kept):,} image(s) that the mapping files give no ImageNet class.")
+    unmapped = [image.name for image in images if not labels.get(_short(image.name))]
+    passing_over(unmapped, "image(s) that the mapping files give no ImageNet class")
     names = [_short(image.name) for image in kept]
     extensions = (image.name.rpartition(".")[2] for image in kept)
     keys = dict(zip(names, keys_for([f"{a}.{b}" for a, b in zip(names, extensions, strict=True)]), strict=True))
     if len(keys) < len(kept):
         raise UsageError("The source holds some images twice, in two formats; pass only the download.")
 
+    absent = [anchor for anchor in frames if labels[anchor] and anchor not in keys]
+    passing_over(absent, "anchor(s) that the source lacks")
+    passing_over([anchor for anchor in frames if not labels[anchor]], "anchor(s) that no ImageNet class fits")
     anchors = defaultdict(list)
     for anchor, near in sorted(frames.items()):
         if anchor not in keys:
@@ -148,7 +172,7 @@ def _listing(images: list[Found], own: dict[str, Any], class_map: ClassMap, fram
         Sample(keys[n], labels[n][0], image.location, canonical({"labels": labels[n], "anchors": anchors[n]}))
         for n, image in zip(names, kept, strict=True)
     ]
-    return Listing(samples, class_names("imagenet"), subset)
+    return Listing(samples, class_names("imagenet"), subset, partial=bool(absent))
 
 
 def _short(path: str) -> str:
@@ -165,6 +189,12 @@ def _frame_number(name: str) -> int:
 def _needed(tree: Tree, name: str) -> Stored:
     if not (file := named(tree, name)):
         raise UsageError(f"The source lacks {name}; pass the folder that holds the images and mapping files.")
+    copies = [each for each in tree if base_name(each) == name]
+    if len(copies) > 1 and len({b"".join(tree[each].read().split()) for each in copies}) > 1:
+        raise ReadsOtherwise(
+            f"The source has differing copies of a mapping file ({some_of(copies)}); pass only this set's folder.",
+            f"it took the {name} with the shortest path",
+        )
     return file
 
 

@@ -10,18 +10,23 @@ METADATA = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 
 @dataclass
 class Outline:
-    """`folders` are all that were entered, the empty ones too. `other_splits` has each one's class folders.
+    """`folders` are all that were entered, the empty ones too; `outputs` are those that build-c wrote.
 
-    `side_files` describe the images, and `other_tables` those of other splits. `outer_list` is a list of classes
-    that lies beside the source rather than in it.
+    Of the other splits it has each folder's class folders, the names of `other_files`, the metadata (`other_tables`)
+    and the parquet files at hand (`other_rows`). `side_files` describe the images. `outer_list` is a list of classes
+    that only lies beside a source file. `corrections` are those of the `Listing`.
     """
 
     folders: set[str] = field(default_factory=set)
+    outputs: list[str] = field(default_factory=list)
     other_splits: dict[str, set[str]] = field(default_factory=dict)
-    side_files: dict[str, Stored] = field(default_factory=dict)
+    other_files: list[str] = field(default_factory=list)
     other_tables: list[Stored] = field(default_factory=list)
+    other_rows: list[Stored] = field(default_factory=list)
+    side_files: dict[str, Stored] = field(default_factory=dict)
     outer_list: Stored | None = None
     passed_over: list[str] = field(default_factory=list)
+    corrections: list[str] = field(default_factory=list)
 
 
 def is_class_list(name: str) -> bool:

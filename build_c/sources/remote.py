@@ -1,7 +1,8 @@
 """Sources on the Hugging Face Hub: the wanted split's files, fetched into the Hub client's cache."""
 
 import re
-from pathlib import Path
+from functools import cache
+from pathlib import Path, PurePosixPath
 
 from huggingface_hub import HfApi, constants, hf_hub_download, snapshot_download
 from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError, RevisionNotFoundError
@@ -9,21 +10,22 @@ from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError, Revi
 from build_c.console import say
 from build_c.errors import BuildCError, UsageError
 from build_c.sources.locations import File
-from build_c.sources.splits import Preference
-from build_c.sources.tree import Tree, is_hidden, walk
-from build_c.sources.unpacking import needed_files
+from build_c.sources.outline import CLASS_LIST, Outline
+from build_c.sources.splits import Preference, split_named
+from build_c.sources.tree import Tree, base_name, is_hidden, is_image, without_other_splits
+from build_c.sources.unpacking import folder_tree, needed_files
 
 _ADDRESS = re.compile(r"hf://datasets/([\w.-]+/[\w.-]+)(?:@([^/]+))?/?(.*?)/?")
 _LOCAL = "or pass a local copy with --source"
 
 
-def hub_tree(address: str, wanted: Preference) -> Tree:
+def hub_tree(address: str, wanted: Preference, outline: Outline) -> Tree:
     if not (match := _ADDRESS.fullmatch(address)):
         raise UsageError(f"A source on the Hub is written hf://datasets/ORG/NAME, not {address!r}.")
     repo, revision, folder = match.groups()
     say(f"Taking the images from {address}.")
     try:
-        return _fetch(repo, revision, folder, wanted)
+        return _fetch(repo, revision, folder, wanted, outline)
     except BuildCError:
         raise
     except GatedRepoError as error:
@@ -46,13 +48,28 @@ def hub_tree(address: str, wanted: Preference) -> Tree:
         ) from error
 
 
-def _fetch(repo: str, revision: str | None, folder: str, wanted: Preference) -> Tree:
+def _fetch(repo: str, revision: str | None, folder: str, wanted: Preference, outline: Outline) -> Tree:
     if constants.HF_HUB_OFFLINE:
         cached = Path(snapshot_download(repo, repo_type="dataset", revision=revision, allow_patterns=[]))
-        return walk(cached / folder, wanted)
-    names = HfApi().list_repo_files(repo, repo_type="dataset", revision=revision)
-    names = [name for name in names if f"{name}/".startswith(folder and f"{folder}/") and not is_hidden(name)]
-    return {
-        name: File(str(Path(hf_hub_download(repo, name, repo_type="dataset", revision=revision)).absolute()))
-        for name in needed_files(names, wanted)
-    }
+        if not (cached / folder).is_dir():
+            return {base_name(folder): File(str(cached / folder))}
+        tree = folder_tree(cached / folder, wanted, outline)
+        if any(map(is_image, tree)):
+            say("Warning: offline, only the cached class folders are known; one that another split has gets no number.")
+        return tree
+
+    @cache
+    def fetch(name: str) -> File:
+        return File(str(Path(hf_hub_download(repo, name, repo_type="dataset", revision=revision)).absolute()))
+
+    held = [n for n in HfApi().list_repo_files(repo, repo_type="dataset", revision=revision) if not is_hidden(n)]
+    above, slash, last = folder.rpartition("/")
+    if split := split_named(last):  # it has the classes of the whole set
+        without_other_splits([name for name in held if name.startswith(above + slash)], (split,), outline)
+    lists = (f"{parent}/{CLASS_LIST}".removeprefix("./") for parent in PurePosixPath(folder).parents)
+    if class_list := next((name for name in lists if name in held), None):
+        outline.outer_list = fetch(class_list)
+        if split:
+            outline.side_files[f"../{folder}/{CLASS_LIST}"] = outline.outer_list
+    names = [name for name in held if f"{name}/".startswith(folder and f"{folder}/")]
+    return {name: fetch(name) for name in needed_files(names, wanted, fetch, outline)}

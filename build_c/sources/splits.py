@@ -1,9 +1,11 @@
 """Choosing one split among folders or files that are named after theirs."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable
 
 from build_c.errors import UsageError, some_of
+from build_c.sources.mask_names import says_mask
 
 Preference = tuple[str, ...]  # the splits that will do, the best first
 
@@ -12,6 +14,10 @@ _SPLITS = {
     "test": "test", "testing": "test", "t10k": "test",
     "val": "val", "valid": "val", "validation": "val",
 }  # fmt: skip
+
+
+def split_named(folder: str) -> str | None:
+    return _SPLITS.get(folder.lower())
 
 
 def names_a_split(folder: str) -> bool:
@@ -25,6 +31,15 @@ def unwanted_folders(siblings: Collection[str], wanted: Preference) -> set[str]:
         return set()
     best = next((split for split in wanted if split in splits.values()), None)
     return {name for name, split in splits.items() if split != best}
+
+
+def are_classes(with_images: Iterable[str], subfolders: Iterable[set[str]]) -> bool:
+    """Whether folders named after splits are classes like the ones `with_images` beside them.
+
+    Splits would have some of their `subfolders` in common.
+    """
+    shared = max(Counter(name for some in subfolders for name in some).values(), default=0) > 1
+    return not shared and any(not names_a_split(name) and not says_mask(name) for name in with_images)
 
 
 def wanted_files(names: Iterable[str], wanted: Preference) -> list[str]:

@@ -12,14 +12,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from build_c.console import progress_bar
+from build_c.console import progress_bar, say
 from build_c.errors import BuildCError, UsageError
 from build_c.manifests.dataset import CHECKSUMS_NAME, WORK_FOLDER
 from build_c.manifests.manifest import MANIFEST_NAME
 from build_c.manifests.shards import MAX_MEMBER_BYTES
 from build_c.sources.locations import TOO_LARGE, File, Span, Spool, Stored, Zipped
-from build_c.sources.outline import Outline
-from build_c.sources.splits import Preference, unwanted_folders
+from build_c.sources.outline import METADATA, Outline
+from build_c.sources.splits import Preference, are_classes, names_a_split, unwanted_folders
 
 Tree = dict[str, Stored]
 
@@ -51,41 +51,95 @@ def is_hidden(name: str) -> bool:
     return any(part.startswith(".") or part.lower() in _SYSTEM_NAMES for part in name.split("/"))
 
 
-def walk(root: Path, wanted: Preference) -> Tree:
+def walk(root: Path, wanted: Preference, outline: Outline | None = None) -> Tree:
     """Follows links, except in circles. It never enters another split's folder, or what build-c wrote."""
+    return _walk(str(root), "", (), wanted, outline or Outline())
+
+
+def _entries(folder: str) -> dict[str, os.DirEntry[str]]:
+    with os.scandir(folder) as scan:
+        return {os.fsencode(entry.name).decode(errors="surrogateescape"): entry for entry in scan}  # any locale
+
+
+def _walk(folder: str, prefix: str, ancestors: tuple[str, ...], wanted: Preference, outline: Outline) -> Tree:
+    if (real := os.path.realpath(folder)) in ancestors:
+        return {}
+    entries = _entries(folder)
+    if prefix and (WORK_FOLDER in entries or {MANIFEST_NAME, CHECKSUMS_NAME} <= entries.keys()):
+        outline.outputs.append(prefix)
+        return {}
+    if prefix:
+        outline.folders.add(prefix[:-1])
+    outline.passed_over += (prefix + name for name in entries if _is_hidden_image(name))
     tree: Tree = {}
-    pending: list[tuple[str, str, tuple[str, ...]]] = [(str(root), "", ())]
-    while pending:
-        folder, prefix, ancestors = pending.pop()
-        if (real := os.path.realpath(folder)) in ancestors:
-            continue
-        with os.scandir(folder) as scan:
-            entries = {os.fsencode(entry.name).decode(errors="surrogateescape"): entry for entry in scan}  # any locale
-        if prefix and (WORK_FOLDER in entries or {MANIFEST_NAME, CHECKSUMS_NAME} <= entries.keys()):
-            continue
-        folders = set()
-        for name in sorted(name for name in entries if not is_hidden(name)):
-            entry = entries[name]
-            if entry.is_dir():
-                folders.add(name)
-            elif entry.is_file() or entry.is_symlink():  # a broken link is reported when it is read
-                tree[prefix + name] = File(entry.path)
-        for name in sorted(folders - unwanted_folders(folders, wanted), reverse=True):
-            pending.append((entries[name].path, f"{prefix}{name}/", (*ancestors, real)))
+    folders = []
+    for name in sorted(name for name in entries if not is_hidden(name)):
+        if (entry := entries[name]).is_dir():
+            folders.append(name)
+        elif entry.is_file() or entry.is_symlink():  # a broken link is reported when it is read
+            tree[prefix + name] = File(entry.path)
+
+    def enter(name: str) -> Tree:
+        return _walk(entries[name].path, f"{prefix}{name}/", (*ancestors, real), wanted, outline)
+
+    unwanted = unwanted_folders(folders, wanted)
+    inside = {name: enter(name) for name in folders if name not in unwanted}
+    with_images = [name for name in inside if unwanted and any(map(is_image, inside[name]))]
+    if unwanted and are_classes(with_images, (_subfolders(entries[n].path) for n in folders if names_a_split(n))):
+        outline.corrections.append(_dropped_class(unwanted))
+        inside |= {name: enter(name) for name in unwanted}
+    for name in folders:
+        if name in inside:
+            tree |= inside[name]
+        else:
+            note_split(entries[name].path, prefix + name, outline)
     return tree
 
 
-def without_other_splits(names: list[str], wanted: Preference) -> list[str]:
+def _subfolders(folder: str) -> set[str]:
+    try:
+        return {name for name, entry in _entries(folder).items() if not is_hidden(name) and entry.is_dir()}
+    except PermissionError:
+        say(f"Warning: {folder} cannot be listed, so classes that only it has get no number.")
+        return set()
+
+
+def note_split(folder: str, name: str, outline: Outline) -> None:
+    """Take what labels depend on from another split's folder."""
+    classes = _subfolders(folder)
+    outline.other_splits[name] = _subfolders(f"{folder}/images") if classes == {"images"} else classes
+    outline.other_tables += (File(path) for file in METADATA if os.path.isfile(path := f"{folder}/{file}"))  # noqa: PTH113
+
+
+def _dropped_class(folders: set[str]) -> str:
+    return f"it took the class {min(folders)} for another split, and left it out"
+
+
+def without_other_splits(names: list[str], wanted: Preference, outline: Outline | None = None) -> list[str]:
     """What `walk` would have kept of these names."""
-    folders = {name.rpartition("/")[0] for name in names}
-    children = defaultdict(set)
-    for folder in folders:
+    outline = outline or Outline()
+    pictured = {name.rpartition("/")[0] for name in names if is_image(name)}
+    children, with_images = defaultdict(set), defaultdict(set)
+    for folder in {name.rpartition("/")[0] for name in names} | outline.folders:
         parent = ""
         for part in folder.split("/") if folder else ():
             children[parent].add(part)
+            if folder in pictured:
+                with_images[parent].add(part)
             parent += f"{part}/"
-    unwanted = tuple(f"{parent}{name}/" for parent, some in children.items() for name in unwanted_folders(some, wanted))
-    return [name for name in names if not name.startswith(unwanted)]
+    dropped: tuple[str, ...] = ()
+    for parent, some in sorted(children.items()):
+        if parent.startswith(dropped) or not (unwanted := unwanted_folders(some, wanted)):
+            continue
+        if are_classes(with_images[parent], (children[f"{parent}{name}/"] for name in some if names_a_split(name))):
+            outline.corrections.append(_dropped_class(unwanted))
+            continue
+        for name in (parent + name for name in sorted(unwanted)):
+            classes = children[f"{name}/"]
+            outline.other_splits[name] = children[f"{name}/images/"] if classes == {"images"} else classes
+            dropped += (f"{name}/",)
+    outline.folders -= {folder for folder in outline.folders if f"{folder}/".startswith(dropped)}
+    return [name for name in names if not name.startswith(dropped)]
 
 
 @contextmanager

@@ -5,7 +5,8 @@ from functools import partial
 
 from build_c.manifests.manifest import About
 from build_c.recipes.catalogue import RECIPES
-from build_c.recipes.citations import IMAGENET_C, MNIST_C
+from build_c.recipes.citations import COCO_C, IMAGENET_C, MNIST_C
+from build_c.recipes.imagecorruptions import IMAGECORRUPTIONS
 from build_c.recipes.imagenet import IMAGENET
 from build_c.recipes.imagenet_p import IMAGENET_P
 from build_c.recipes.mnist import MNIST
@@ -14,8 +15,10 @@ from build_c.recipes.preparation import Preparation, exactly
 from build_c.sources.cifar import Batches, cifar_images
 from build_c.sources.coco import coco_listing
 from build_c.sources.demo import demo_images
-from build_c.sources.labelling import indexed_listing, own_listing, wordnet_listing
+from build_c.sources.indexed_sets import indexed_listing
+from build_c.sources.own_images import own_listing
 from build_c.sources.rules import SourceRules
+from build_c.sources.wordnet_sets import tiny_listing, wordnet_listing
 from build_c.suites import credits
 from build_c.suites.layouts import AnnotatedFolders, ArrayFolders, ImageFolders, StackedArrays, Videos
 from build_c.suites.suite import Suite
@@ -33,7 +36,7 @@ def _cifar(classes: int, batches: Batches) -> Suite:
         name,
         About(f"CIFAR-{classes}-C", credits.CIFAR_TERMS, (IMAGENET_C, credits.CIFAR), False),
         SourceRules(
-            partial(indexed_listing, class_list=name),
+            partial(indexed_listing, class_list=name, reordered_on_hub=True),
             ("test", "val"),
             default=f"hf://datasets/uoft-cs/{name}",
             own_form=partial(cifar_images, batches),
@@ -85,12 +88,13 @@ IMAGENET_P_SUITE = replace(
     resolutions={},
     layout=Videos("JPEG"),
     metric="stability",
+    score_note="ImageNet-P was released as H.264 video, so published figures differ a little from those of a build.",
     reference=None,
 )
 TINY_SUITE = Suite(
     "tiny-imagenet",
     _from_imagenet("Tiny-ImageNet-C"),
-    SourceRules(partial(wordnet_listing, tiny=True), _VALIDATION, ("labels",), download="tiny-imagenet-200.zip"),
+    SourceRules(tiny_listing, _VALIDATION, ("labels",), download="tiny-imagenet-200.zip"),
     TINY,
     TINY.preparation,
     out="tiny-imagenet-c",
@@ -116,7 +120,12 @@ _STILLS = tuple(recipe for recipe in RECIPES if not recipe.frames)
 FOLDER_SUITE = Suite(
     "folder",
     About("Corrupted images", credits.OWN_TERMS, (IMAGENET_C,), False),
-    SourceRules(own_listing, upright=True),  # people expect their own photographs so
+    SourceRules(
+        own_listing,
+        options=("labels", "masks"),
+        choices=("label_column", "image_member", "exif"),
+        upright=True,  # people expect their own photographs so
+    ),
     IMAGENET,
     None,
     out="folder-c",
@@ -128,17 +137,18 @@ FOLDER_SUITE = Suite(
 )
 COCO_SUITE = Suite(
     "coco",
-    About("COCO-C", credits.COCO_TERMS, (IMAGENET_C, credits.COCO), False),
-    SourceRules(coco_listing, (), ("annotations",)),
-    IMAGENET,
+    About("COCO-C", credits.COCO_TERMS, (COCO_C, credits.COCO), False),
+    SourceRules(coco_listing, (), ("annotations",), ("exif",)),
+    IMAGECORRUPTIONS,
     None,
     out="coco-c",
     help="Build COCO-C: COCO's images at their own size, with their annotations.",
     computed_format="png",
     largest_shard=250,
-    recipes=(IMAGENET,),
+    recipes=(IMAGECORRUPTIONS, IMAGENET),
     layout=AnnotatedFolders(),
     metric="ap",
+    published_samples=5_000,
 )
 
 CORRUPTED = (

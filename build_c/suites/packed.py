@@ -5,16 +5,19 @@ from functools import partial
 from typing import Any
 
 from build_c.manifests.manifest import About
-from build_c.sources.labelling import wordnet_listing
 from build_c.sources.listing import Listing
 from build_c.sources.mapped_sets import objectnet_listing, vid_robust_listing, ytbb_robust_listing
 from build_c.sources.rules import OpenedSource, SourceRules
+from build_c.sources.wordnet_sets import some_classes_listing, v2_listing, wordnet_listing
 from build_c.suites.layouts import ImageFolders
 from build_c.suites.suite import Suite
 
 
-def _packed(name: str, about: About, labelling: Callable[[OpenedSource], Listing], **rest: Any) -> Suite:
-    return Suite(name, about, SourceRules(labelling, files_only=True), None, None, f"{name}-packed", **rest)
+def _packed(
+    name: str, about: About, labelling: Callable[[OpenedSource], Listing], choices: tuple[str, ...] = (), **rest: Any
+) -> Suite:
+    rules = SourceRules(labelling, choices=choices, files_only=True)
+    return Suite(name, about, rules, None, None, f"{name}-packed", **rest)
 
 
 def _bibtex(key: str, title: str, authors: str, venue: str, year: int) -> str:
@@ -84,19 +87,27 @@ _OBJECTNET_TERMS = (
     "be used to tune a model's parameters, and an image may be posted only with its red border."
 )
 _YOUTUBE = f"The frames come from the videos of YouTube-BoundingBoxes. {_OWNERS}"
+_COLLAPSE = (
+    "The ImageNet testbed merges a model's 1,000 outputs into this set's classes for its clean figure too. "
+    "A clean figure here needs the exact ImageNet class, so it can be lower than the testbed's."
+)
+_UNMAPPED_ANCHORS = (
+    "The testbed counts as errors the 78 of 2,169 anchors that no ImageNet class fits. "
+    "They are left out here: multiply an accuracy by 2,091/2,169 to compare."
+)
 
 PACKED = (
     _packed(
         "imagenet-a",
         About("ImageNet-A", _OWNERS, (_ADVERSARIAL,), False),
-        partial(wordnet_listing, class_list="imagenet-a"),
+        partial(some_classes_listing, class_list="imagenet-a"),
         whole={None: 7_500},
         under_imagenet_terms=True,
     ),
     _packed(
         "imagenet-r",
         About("ImageNet-R", _OWNERS, (_RENDITIONS,), False),
-        partial(wordnet_listing, class_list="imagenet-r"),
+        partial(some_classes_listing, class_list="imagenet-r"),
         whole={None: 30_000},
         under_imagenet_terms=True,
     ),
@@ -111,7 +122,9 @@ PACKED = (
     _packed(
         "imagenet-v2",
         About("ImageNetV2", _OWNERS, (_V2,), False),
-        partial(wordnet_listing, numbered_folders=True),
+        v2_listing,
+        choices=("edition",),
+        score_note="ImageNetV2 has three versions, whose scores differ by several points.",
         whole={None: 10_000},
         under_imagenet_terms=True,
         layout=ImageFolders("jpeg", numbered=True),
@@ -130,12 +143,19 @@ PACKED = (
         format="png",
         whole={None: 18_574},
         border=2,
+        score_note=_COLLAPSE,
     ),
     _packed(
         "imagenet-vid-robust",
         About("ImageNet-Vid-Robust", _IMAGENET, (_ACROSS_TIME,), True),
         vid_robust_listing,
+        score_note=_COLLAPSE,
         layout=ImageFolders("JPEG"),
     ),
-    _packed("ytbb-robust", About("YTBB-Robust", _YOUTUBE, (_ACROSS_TIME,), False), ytbb_robust_listing),
+    _packed(
+        "ytbb-robust",
+        About("YTBB-Robust", _YOUTUBE, (_ACROSS_TIME,), False),
+        ytbb_robust_listing,
+        score_note=f"{_COLLAPSE} {_UNMAPPED_ANCHORS}",
+    ),
 )

@@ -83,11 +83,13 @@ CAPPED = """
 import resource, sys, pathlib, psutil
 from build_c.sources import images, listing, reader
 from build_c.errors import BuildCError
+from build_c.suites.catalogue import SUITES
 cap = psutil.Process().memory_info().vms + 100_000_000
 resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
 for source in sys.argv[2:]:
     try:
-        found = reader.read_source(listing.SourceRequest("folder", source), pathlib.Path(sys.argv[1]))
+        request = listing.SourceRequest("folder", source)
+        found = reader.read_source(SUITES["folder"].source, request, pathlib.Path(sys.argv[1]))
         images.decode(found.samples[0].location, grey=False, upright=True)
     except BuildCError as error:
         print(error)

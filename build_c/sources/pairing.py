@@ -1,0 +1,44 @@
+"""Telling which of several namesakes a row or a mask belongs to, by the folders in their paths."""
+
+from collections.abc import Iterable, Sequence
+
+from build_c.sources.keys import normalised, without_extension
+from build_c.sources.locations import File, Found
+from build_c.sources.splits import split_named
+from build_c.sources.tree import is_image
+
+_FOLDERS_ABOVE = 2  # of the source's own path, as in `val/images`
+
+
+def parts_of(path: str) -> tuple[list[str], str]:
+    """The folders and the file name of a typed path, in lower case."""
+    *folders, name = normalised(path).replace("\\", "/").lower().split("/")
+    return [split_named(folder) or folder for folder in folders if folder not in ("", ".")], name
+
+
+def stem_of(name: str) -> str:
+    return without_extension(name) if is_image(name) else name
+
+
+class Places:
+    """Where each image lies."""
+
+    def __init__(self, images: Iterable[Found]) -> None:
+        self._own: list[list[str]] = []
+        self._telling: set[str] = set()
+        for image in images:
+            inner, at = parts_of(image.name)[0], image.location
+            whole = at.path if isinstance(at, File) else f"{getattr(at, 'archive', at.path)}/{at.name}"
+            self._own.append(parts_of(whole)[0][-len(inner) - _FOLDERS_ABOVE :] + inner)
+            self._telling.update(inner)
+
+    def fit(self, image: int, folders: Sequence[str]) -> int | None:
+        """How many of the folders are the image's; None if one is another image's, or another split's."""
+        own = self._own[image]
+        split = next((folder for folder in reversed(own) if split_named(folder)), None)
+        nearest = next((folder for folder in reversed(folders) if split_named(folder)), None)
+        if split and nearest and nearest not in own:
+            return None
+        if any(folder in self._telling and folder not in own for folder in folders):
+            return None
+        return len(set(folders) & set(own))
