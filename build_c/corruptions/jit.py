@@ -4,7 +4,10 @@ Images are (height, width, channels) arrays. Floats are float32 levels, 0 to 255
 
 A kernel uses only + − × ÷, square roots, comparisons and rounding, which IEEE 754 fixes to the bit, in a fixed
 order: no fastmath, so nothing is fused or reordered. Every conversion is written out, because Numba and NumPy
-promote mixed types differently and a kernel must give the same result under NUMBA_DISABLE_JIT=1.
+promote mixed types differently and a kernel must give the same result under NUMBA_DISABLE_JIT=1. Only beside `lanes`
+does a Python number become a float32 by itself.
+
+A corruption leaves its image as it is, and returns a new one.
 """
 
 import atexit

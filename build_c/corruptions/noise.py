@@ -37,8 +37,8 @@ def speckle_noise(image: Bytes, draws: Draws, nearest: bool, *, sigma: float) ->
 def _impulses(image: Bytes, bits: NDArray[uint32], threshold: int, out: Bytes) -> None:
     half, whole = uint32(threshold), uint32(min(2 * threshold, 2**32 - 1))
     for i in range(len(out)):
-        level = uint8(255) if bits[i] < whole else image[i]
-        out[i] = uint8(0) if bits[i] < half else level
+        drawn, level = bits[at(i)], image[at(i)]  # with a branch, this would not vectorise before AVX-512
+        out[at(i)] = (level | uint8(255) * uint8(drawn < whole)) * uint8(drawn >= half)
 
 
 def impulse_noise(image: Bytes, draws: Draws, nearest: bool, *, amount: float) -> Bytes:

@@ -77,7 +77,7 @@ class Stream:
 
     def integers(self, low: int, high: int, shape: Shape) -> NDArray[int16]:
         words = self.words((math.prod(shape) + 3) // 4)
-        _to_integers(words.view(uint16), low, high - low)
+        _to_integers(words.view(uint16), uint16(low % _CELLS), uint16(high - low))
         return np.ndarray(shape, int16, words)
 
     def uniform(self, shape: Shape) -> Floats:
@@ -122,10 +122,9 @@ def _fill_words(first: int, key: int, used: int, out: NDArray[uint64]) -> None:
 
 
 @kernel
-def _to_integers(cells: NDArray[uint16], low: int, span: int) -> None:
+def _to_integers(cells: NDArray[uint16], low: uint16, span: uint16) -> None:
     for i in range(len(cells)):
-        scaled = uint16(uint32(uint32(cells[at(i)]) * uint32(span & 0xFFFF)) >> uint32(16))
-        cells[at(i)] = uint16(scaled + uint16(low & 0xFFFF))
+        cells[at(i)] = uint16(uint16(uint32(uint32(cells[at(i)]) * uint32(span)) >> uint32(16)) + low)
 
 
 @kernel

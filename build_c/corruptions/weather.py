@@ -9,7 +9,7 @@ from build_c.corruptions import portable
 from build_c.corruptions.assets import FROST_FILES, frost_photograph
 from build_c.corruptions.buffers import readable, writable
 from build_c.corruptions.filters import streak
-from build_c.corruptions.jit import Bytes, Floats, at, byte, kernel
+from build_c.corruptions.jit import Array, Bytes, Floats, at, byte, kernel
 from build_c.corruptions.lanes import (
     greater,
     in_every_channel,
@@ -78,14 +78,19 @@ def snow(
 
 def rescaled_window(texture: Bytes, scale: float, top: int, left: int, height: int, width: int) -> Bytes:
     """Part of a texture as OpenCV would resize it: linear interpolation, with no antialiasing."""
-    for axis, (start, count) in enumerate(((top, height), (left, width))):
-        last = texture.shape[axis] - 1
-        positions = np.clip((np.arange(start, start + count) + 0.5) / scale - 0.5, 0, last)
+    down, along = (
+        np.clip((np.arange(start, start + count) + 0.5) / scale - 0.5, 0, size - 1)
+        for start, count, size in zip((top, left), (height, width), texture.shape, strict=False)
+    )
+    skipped = int(along[0])
+    # Cut first, or a thin, tall window would take the memory of a wide one.
+    part: Array = texture[:, skipped : int(along[-1]) + 2]
+    for axis, positions in enumerate((down, along - skipped)):
         lower = positions.astype(np.intp)
         share = (positions - lower).astype(float32).reshape(-1, *[1] * (2 - axis))
-        first = texture.take(lower, axis).astype(float32, copy=False)
-        texture = first + share * (texture.take(np.minimum(lower + 1, last), axis) - first)
-    return np.ascontiguousarray(texture + float32(0.5), uint8)
+        first = part.take(lower, axis).astype(float32, copy=False)
+        part = first + share * (part.take(lower + 1, axis, mode="clip") - first)
+    return np.ascontiguousarray(part + float32(0.5), uint8)
 
 
 @cache

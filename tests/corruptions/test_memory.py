@@ -19,16 +19,17 @@ from tests.support import photo
 
 
 @pytest.mark.parametrize("recipe", ["imagenet", "imagecorruptions"])
-def test_fog_on_a_strip_takes_no_memory_for_the_square_around_it(recipe):
-    strip = np.tile(photo(64, 100), (1, 82, 1))
-    build_c.corrupt(strip[:, :1100], "fog", 1, recipe=recipe)  # compiles
+@pytest.mark.parametrize(("name", "shape"), [("fog", (64, 8200, 3)), ("frost", (8200, 2, 3))])
+def test_a_strip_takes_no_memory_for_the_square_around_it(recipe, name, shape):
+    strip = np.resize(photo(64, 100), shape)
+    build_c.corrupt(strip, name, 1, recipe=recipe)  # compiles, and decodes the photograph
     tracemalloc.start()
     try:
-        build_c.corrupt(strip, "fog", 1, recipe=recipe)
+        build_c.corrupt(strip, name, 1, recipe=recipe)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert peak < 50e6  # the whole map has 1 GB
+    assert peak < 50e6  # fog's whole map has 1 GB
 
 
 @pytest.mark.parametrize("shape", [(500, 3), (3, 500), (512, 512), (129, 257)], ids=str)

@@ -1,0 +1,188 @@
+"""How Numba compiles `lanes`: their type, their operators, and the LLVM instructions behind their functions."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.typing.templates import AbstractTemplate, infer_global, signature
+from numba.extending import lower_builtin, models, register_model
+
+from build_c.corruptions.jit import Function
+
+PIXEL_ORDER = np.arange(48).reshape(3, 16).T.ravel()  # from three runs of 16 to 16 pixels
+_FLOAT, _INTEGER = ir.FloatType(), ir.IntType(32)
+
+
+class LanesType(types.Type):  # type: ignore[misc]
+    def __init__(self, count: int, truths: bool = False) -> None:
+        self.count = count
+        # LLVM takes a vector apart unless its length is a power of two, and drops the work on unused lanes.
+        self.vector = ir.VectorType(ir.IntType(1) if truths else _FLOAT, 64 if count == 48 else count)
+        super().__init__(f"{'truths' if truths else 'lanes'}{count}")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LanesType, (self.count, self.vector.element != _FLOAT)
+
+
+register_model(LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.vector))
+
+
+def compiled_as(
+    result: Callable[..., Any], emit: Callable[..., Any], *accepted: tuple[Any, ...]
+) -> Callable[[Function], Function]:
+    """`result` gives the type from the arguments' types, or None to decline; `emit` the code from LLVM values."""
+
+    def lower(context: Any, builder: Any, types_of: Any, arguments: Any) -> Any:
+        builder.features, builder.kinds = context.codegen().magic_tuple()[2], types_of.args
+        vector = emit(
+            builder, *(_unpacked(context, builder, *pair) for pair in zip(types_of.args, arguments, strict=True))
+        )
+        return context.get_dummy_value() if types_of.return_type == types.none else vector
+
+    def generic(_template: Any, kinds: Any, _keywords: Any) -> Any:
+        kind = result(*kinds)
+        return None if kind is None else signature(kind, *map(types.unliteral, kinds))
+
+    def register(function: Function) -> Function:
+        template = type("Template", (AbstractTemplate,), {"key": staticmethod(function), "generic": generic})
+        infer_global(function, types.Function(template))
+        for kinds in accepted or [(types.VarArg(types.Any),)]:
+            lower_builtin(function, *kinds)(lower)
+        return function
+
+    return register
+
+
+def _unpacked(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    if isinstance(kind, types.Array):
+        return builder.extract_value(value, context.data_model_manager[kind].get_field_position("data"))
+    if isinstance(kind, types.Integer | types.Float):
+        return context.cast(builder, value, kind, types.intp if isinstance(kind, types.Integer) else types.float32)
+    return value
+
+
+def shuffled(builder: Any, order: Any, first: Any, second: Any = None) -> Any:
+    order = [*map(int, order), *[0] * 16 * (len(order) == 48)]
+    mask = ir.VectorType(_INTEGER, len(order))(order)
+    return builder.shuffle_vector(first, second or first, mask)
+
+
+def joined(builder: Any, *vectors: Any) -> Any:
+    """Two or four vectors as one."""
+    halves = vectors if len(vectors) == 2 else (joined(builder, *vectors[:2]), joined(builder, *vectors[2:]))
+    return shuffled(builder, range(2 * halves[0].type.count), *halves)
+
+
+def spread(builder: Any, value: Any, count: int) -> Any:
+    if isinstance(value.type, ir.VectorType):
+        return value
+    value = value if value.type == _FLOAT else builder.sitofp(value, _FLOAT)
+    single = builder.insert_element(ir.VectorType(_FLOAT, count)(ir.Undefined), value, _INTEGER(0))
+    return builder.shuffle_vector(single, single, ir.VectorType(_INTEGER, count)(None))
+
+
+def alike(builder: Any, *values: Any) -> list[Any]:
+    count = max(getattr(value.type, "count", 0) for value in values)
+    return [spread(builder, value, count) for value in values]
+
+
+def call(builder: Any, name: str, *values: Any) -> Any:
+    kind = ir.FunctionType(values[0].type, [value.type for value in values])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+
+
+def lanes_among(*kinds: Any) -> Any:
+    return next((kind for kind in reversed(kinds) if isinstance(kind, LanesType)), None)
+
+
+def _address(builder: Any, data: Any, start: Any, count: int) -> Any:
+    return builder.bitcast(builder.gep(data, [start]), ir.VectorType(data.type.pointee, count).as_pointer())
+
+
+def load(builder: Any, data: Any, start: Any, count: int) -> Any:
+    if count == 48:
+        thirds = [load(builder, data, builder.add(start, start.type(first)), 16) for first in (0, 16, 32)]
+        return joined(builder, *thirds, thirds[0].type(ir.Undefined))
+    loaded = builder.load(_address(builder, data, start, count), align=1)
+    return loaded if data.type.pointee == _FLOAT else builder.uitofp(loaded, ir.VectorType(_FLOAT, count))
+
+
+def select(builder: Any, comparison: str, first: Any, second: Any) -> Any:
+    first, second = alike(builder, first, second)
+    return builder.select(builder.fcmp_ordered(comparison, first, second), first, second)
+
+
+def _as_bytes(builder: Any, lanes: Any) -> Any:
+    clipped = select(builder, "<", select(builder, ">", lanes, _FLOAT(0)), _FLOAT(255))
+    whole = builder.fptosi(clipped, ir.VectorType(_INTEGER, lanes.type.count))
+    return builder.trunc(whole, ir.VectorType(ir.IntType(8), lanes.type.count))
+
+
+def _store(builder: Any, data: Any, start: Any, lanes: Any) -> None:
+    values = lanes if data.type.pointee == lanes.type.element else _as_bytes(builder, lanes)
+    builder.store(values, _address(builder, data, start, lanes.type.count), align=1)
+
+
+def load_pixels(builder: Any, data: Any, start: Any) -> Any:
+    values = builder.load(_address(builder, data, start, 48), align=1)
+    channels = [shuffled(builder, range(channel, 48, 3), values) for channel in range(3)]
+    return cgutils.pack_array(builder, [builder.uitofp(channel, LanesType(16).vector) for channel in channels])
+
+
+def store_pixels(builder: Any, data: Any, start: Any, *channels: Any) -> None:
+    red, green, blue = (_as_bytes(builder, channel) for channel in channels)
+    values = shuffled(builder, PIXEL_ORDER, joined(builder, red, green, blue, blue))
+    store_rows(builder, data, start, start.type(16), values, 3)
+
+
+def row_starts(builder: Any, start: Any, stride: Any) -> list[Any]:
+    return [builder.add(start, builder.mul(stride, stride.type(row))) for row in range(4)]
+
+
+def store_rows(builder: Any, data: Any, start: Any, stride: Any, tile: Any, rows: int = 4) -> None:
+    for row, first in enumerate(row_starts(builder, start, stride)[:rows]):
+        _store(builder, data, first, shuffled(builder, range(16 * row, 16 * row + 16), tile))
+
+
+def store_lanes(builder: Any, data: Any, start: Any, lanes: Any) -> None:
+    if builder.kinds[2].count == 48:
+        store_rows(builder, data, start, start.type(16), lanes, 3)
+    else:
+        _store(builder, data, start, lanes)
+
+
+def pick(builder: Any, lanes: Any, order: Any) -> Any:
+    indices = builder.fptosi(order, ir.VectorType(_INTEGER, 8))
+    if "+avx2" in builder.features.split(","):
+        return call(builder, "llvm.x86.avx2.permps", lanes, indices)
+    picked = lanes
+    for lane in map(_INTEGER, range(8)):
+        value = builder.extract_element(lanes, builder.extract_element(indices, lane))
+        picked = builder.insert_element(picked, value, lane)
+    return picked
+
+
+def _operator(function: Callable[..., Any], instruction: str, *comparison: str) -> None:
+    def result(*kinds: Any) -> Any:
+        lanes = lanes_among(*kinds)
+        return LanesType(lanes.count, truths=True) if lanes is not None and comparison else lanes
+
+    def emit(builder: Any, *values: Any) -> Any:
+        return getattr(builder, instruction)(*comparison, *alike(builder, *values))
+
+    pairs = (LanesType, LanesType), (LanesType, types.Number), (types.Number, LanesType)
+    compiled_as(result, emit, *pairs)(function)
+
+
+_operator(operator.add, "fadd")
+_operator(operator.sub, "fsub")
+_operator(operator.mul, "fmul")
+_operator(operator.truediv, "fdiv")
+_operator(operator.and_, "and_")
+_operator(operator.lt, "fcmp_ordered", "<")
+_operator(operator.gt, "fcmp_ordered", ">")
+_operator(operator.ge, "fcmp_ordered", ">=")
