@@ -1,6 +1,6 @@
 """Times one library's 95 variants on an array of images. Runs in that library's own environment.
 
-Usage: kernel_timer.py ours|peer IMAGES.npy ROUNDS. Prints seconds per image for each corruption, as JSON.
+Usage: kernel_timer.py peer|RECIPE IMAGES.npy ROUNDS. Prints seconds per image for each corruption, as JSON.
 """
 
 import json
@@ -17,10 +17,10 @@ NAMES = (
 )  # fmt: skip
 
 
-def ours():
+def ours(recipe: str):
     from build_c import corrupt
 
-    return lambda image, name, severity, key: corrupt(image, name, severity, key=key)
+    return lambda image, name, severity, key: corrupt(image, name, severity, recipe=recipe, key=key)
 
 
 def peer():
@@ -33,7 +33,7 @@ def peer():
 
 
 def main(library: str, path: str, rounds: str) -> None:
-    corrupt, images = {"ours": ours, "peer": peer}[library](), np.load(path)
+    corrupt, images = peer() if library == "peer" else ours(library), np.load(path)
     seconds = dict.fromkeys(NAMES, 0.0)
     # The first image runs once more beforehand, untimed, because both libraries compile on first use.
     for number, image in enumerate([images[0], *list(images) * int(rounds)]):

@@ -1,11 +1,14 @@
 """Running a build as a user would, with its time and memory."""
 
+import argparse
+import itertools
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -23,21 +26,37 @@ class Run(NamedTuple):
     stored_megabytes: float
 
 
+def photographs(folder: str) -> list[Path]:
+    photos = sorted(path for path in Path(folder).rglob("*") if path.suffix.lower() in (".jpg", ".jpeg"))
+    if not photos:
+        raise argparse.ArgumentTypeError(f"{folder} holds no JPEG file")
+    return photos
+
+
+def linked_source(photos: list[Path], count: int, scratch: Path) -> Path:
+    """`count` images in one class folder, the photographs repeated as often as it takes."""
+    folder = Path(tempfile.mkdtemp(dir=scratch)) / "n01440764"
+    folder.mkdir()
+    for number, path in zip(range(count), itertools.cycle(photos)):
+        (folder / f"{number}{path.suffix}").symlink_to(path.absolute())
+    return folder.parent
+
+
 def timed_build(*arguments: object, **environment: str) -> Run:
     """The whole command, start-up included, into a folder that is then removed."""
     scratch = Path(tempfile.mkdtemp())
     command = [sys.executable, "-m", "build_c", *map(str, arguments), "--out", str(scratch / "out")]
     main = worker = 0
     try:
-        with (scratch / "log").open("w") as log:
+        with (scratch / "log").open("w") as log, ThreadPoolExecutor(1) as pool:
             started = time.perf_counter()
-            process = psutil.Popen(command, env=os.environ | environment, stdout=log, stderr=log)
-            while process.returncode is None:
+            process = subprocess.Popen(command, env=os.environ | environment, stdout=log, stderr=log)
+            watched = psutil.Process(process.pid)
+            exit_code = pool.submit(process.wait)  # a wait with a timeout would poll, and notice the end late
+            while not wait([exit_code], timeout=0.2).done:
                 with suppress(psutil.Error):
-                    main = max(main, process.memory_info().rss)
-                    worker = max([worker, *(child.memory_info().rss for child in process.children(True))])
-                with suppress(subprocess.TimeoutExpired):
-                    process.communicate(timeout=0.2)
+                    main = max(main, watched.memory_info().rss)
+                    worker = max([worker, *(child.memory_info().rss for child in watched.children(True))])
             seconds = time.perf_counter() - started
         if process.returncode:
             sys.exit((scratch / "log").read_text())

@@ -19,7 +19,12 @@ def main() -> None:
 
     self_check.common_answers()
     for recipe in RECIPES:
-        variants = [Variant(name, level) for name, entry in recipe.by_name.items() for level in entry.severities]
+        variants = [
+            Variant(name, level)
+            for name, entry in recipe.by_name.items()
+            if entry.portable
+            for level in entry.severities
+        ]
         self_check.kernel_answers(recipe, variants)
     rows = []
     for module in [module for name, module in sys.modules.items() if name.startswith("build_c.")]:
