@@ -44,8 +44,7 @@ class Metric:
     """`name` is what `Suite.metric` says. The first of `figures` is the one that tables and plots show, as `axis`.
 
     `labels` gives each key's name in print. A table that names no dataset is taken to follow a suite whose metric is
-    `name`, or else `like`. `per_sample` measures are means over samples, so they have intervals. `note` goes with
-    the scores of a build.
+    `name`, or else `like`. `per_sample` measures are means over samples, so they have intervals.
     """
 
     name: str
@@ -56,7 +55,6 @@ class Metric:
     higher_is_better: bool = False
     per_sample: bool = True
     like: str = ""
-    note: str = ""
 
     @property
     def shown(self) -> Figure:
@@ -122,7 +120,6 @@ STABILITY = Metric(
         "mt5d": "mT5D",
     },
     "flip probability (%)",
-    note="ImageNet-P was released as H.264 video, so published figures differ a little from these.",
 )
 _AP = ("ap", "map", "box_ap", "box_map", "bbox_ap", "bbox_map", "mask_ap", "mask_map", "segm_ap", "segm_map")
 AP = _performance(Measure("ap", _AP), "AP")

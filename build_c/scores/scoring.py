@@ -207,8 +207,6 @@ def _add_corruptions(scored: Score, reference: Results | None) -> None:
         scored.assumed += ["reference"] * bool(reference.assumed)
     elif held and metric.shown.ratio:
         scored.notes.append("These results have no standard reference; to score against a model, give --reference.")
-    if metric.note and results.origin.digest:
-        scored.notes.append(metric.note)
     if CLEAN not in results.measures and results.origin.released:
         scored.notes.append("The release has no clean images, so there is no clean figure; --clean adds them.")
     for each in figures:

@@ -143,3 +143,8 @@ def test_only_lossless_coco_under_its_own_recipe_is_standard(cli, origin, reason
     score = cli.json("score", record("r.csv", benchmark(), "ap", **COCO | origin))
     assert score["rpc"] == pytest.approx(50)
     assert [reason in each for each in score["reasons"]] == [True] * bool(reason)
+
+
+@pytest.mark.parametrize("suite", ["objectnet", "imagenet-vid-robust", "ytbb-robust"])
+def test_a_difference_from_the_testbed_stands_beside_the_score(cli, suite):
+    assert "testbed" in cli("score", record("r.csv", {"clean/0": 0.5}, suite=suite, recipe="packed"))
