@@ -35,6 +35,8 @@ def __getattr__(name: str) -> object:
     # On demand, so that reading a dataset never loads Numba.
     if name == "__version__":
         return import_module("importlib.metadata").version("build-c")
+    if name == "imagecorruptions":
+        return import_module("build_c.imagecorruptions")
     if name not in _HOMES:
         raise AttributeError(f"module 'build_c' has no attribute {name!r}")
     globals()[name] = getattr(import_module(f"build_c.{_HOMES[name]}"), name)

@@ -3,45 +3,59 @@
 import inspect
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 import typer
 
 import build_c
 from build_c.cli import application
+from tests.support import call
 
 FUNCTIONS = {
     "corrupt": "(image, name, severity, *, recipe='imagenet', seed=0, key='')",
     "build": "(suite='imagenet', *, source=None, out=None, corruptions=None, severities=None, seed=0, format=None, "
     "limit=None, subset=None, shard_size=None, workers=None, scheduler=None, skip_bad=False, labels=None, "
-    "annotations=None, split=None, resolution=None, recipe=None, noise_matrix=None)",
+    "annotations=None, split=None, resolution=None, recipe=None, noise_matrix=None, manifest_only=False, "
+    "plugin=None, title=None, license=None, author=None, description=None, **options)",
     "verify": "(dir)",
-    "load": "(dir_or_repo, corruption, severity=None, *, rank=0, world_size=1, revision=None)",
+    "load": "(dir_or_repo, corruption, severity=None, *, rank=0, world_size=1, revision=None, transform=None, "
+    "extras=False)",
+    "generate": "(suite, corruption, severity=None, *, source=None, transform=None, extras=False, rank=0, "
+    "world_size=1, **options)",
+    "evaluate": "(model, dataset=None, *, out=None, **options)",
+    "Corrupt": "(names, severities, *, recipe='imagenet', seed=0)",
+    "corruption": "(function=None, /, **strengths)",
 }
-STORING = "out limit subset shard-size workers scheduler skip-bad json"
-CORRUPTING = f"corruptions severities seed format {STORING}"
+STORING = "out limit subset shard-size workers scheduler skip-bad json manifest-only title license author description"
+SEQUENCES = f"corruptions severities seed format {STORING}"
+CORRUPTING = f"plugin {SEQUENCES}"
+STYLES = "styles style-weights"
+INPUTS = f"source labels annotations masks clean plugin noise-matrix {STYLES}"
 COMMANDS = {
-    "demo": CORRUPTING,
-    "imagenet": f"source labels resolution {CORRUPTING}",
+    "demo": f"{STYLES} {CORRUPTING}",
+    "imagenet": f"source labels resolution {STYLES} {CORRUPTING}",
     "tiny-imagenet": f"source labels split {CORRUPTING}",
     "cifar10": f"source split {CORRUPTING}",
     "cifar100": f"source split {CORRUPTING}",
     "mnist": f"source split noise-matrix {CORRUPTING}",
-    "folder": f"source recipe noise-matrix {CORRUPTING}",
-    "coco": f"source annotations {CORRUPTING}",
-    "imagenet-p": f"source labels {CORRUPTING}",
-    "pack": f"as source {STORING}",
-    "reproduce": "source out corruptions severities revision labels annotations noise-matrix workers scheduler json",
-    "list": "recipe json",
-    "preview": "out recipe corruptions severities seed",
+    "folder": f"source recipe noise-matrix labels masks exif label-column image-member {STYLES} {CORRUPTING}",
+    "coco": f"source annotations recipe exif {STYLES} {CORRUPTING}",
+    "imagenet-p": f"source labels {SEQUENCES}",
+    "pack": f"as source clean labels split edition corruptions severities {STORING}",
+    "reproduce": f"{INPUTS} out corruptions severities revision workers scheduler json",
+    "list": "recipe plugin json",
+    "preview": "out recipe plugin corruptions severities seed",
     "info": "json",
     "verify": "against json",
     "export": "out",
     "push": "public accept-imagenet-terms manifest-only dry-run json",
     "pull": "out corruptions severities revision digest json",
-    "eval": "model out corruptions severities classes batch-size",
-    "score": "reference dataset recipe difficulty pm-k plot json",
-    "compare": "clean shifted baseline against seed plot out json",
+    "eval": "model out corruptions severities classes batch-size suite attacks per-class metric ignore-label name "
+    f"device precision revision {INPUTS} label-column image-member exif edition split resolution recipe seed format "
+    "limit subset shard-size skip-bad workers scheduler",
+    "score": "reference dataset recipe difficulty pm-k plot json predictions table",
+    "compare": "clean shifted baseline against seed plot out json errors accuracies keep table xlabel ylabel",
 }
 
 
@@ -51,7 +65,10 @@ def without_annotations(function):
 
 
 def test_the_functions():
-    assert {name: without_annotations(getattr(build_c, name)) for name in build_c.__all__} == FUNCTIONS
+    assert {name: without_annotations(getattr(build_c, name)) for name in FUNCTIONS} == FUNCTIONS
+    assert set(build_c.__all__) == {*FUNCTIONS, "BuildCError"}
+    assert build_c.imagecorruptions.__all__ == ["corrupt", "get_corruption_names"]
+    assert call("--version") == f"build-c {build_c.__version__}\n" == f"build-c {version('build-c')}\n"
 
 
 def test_the_commands():
@@ -62,7 +79,7 @@ def test_the_commands():
     assert found == {name: set(flags.split()) for name, flags in COMMANDS.items()}
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["imagenet", "--help"], ["verify", "."], ["info", "."]], ids=str)
+@pytest.mark.parametrize("arguments", [["--help"], ["list"], ["verify", "."], ["info", "."]], ids=str)
 def test_reading_does_not_load_numba(arguments, built):
     command = [sys.executable, "-X", "importtime", "-m", "build_c", *arguments]
     done = subprocess.run(command, cwd=built, capture_output=True, check=True)

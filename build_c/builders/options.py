@@ -38,6 +38,7 @@ def specify(name: str, options: Options, *, only_clean: bool = False) -> BuildSp
         chosen = chosen[0] or "all", chosen[1]
     variants = choose(recipe, *chosen) if recipe and not only_clean else (CLEAN,)
     used = corruptions_in(recipe, variants) if recipe else []
+    suite = suite.citing(used)
     lossless = bool(used) and all(each.lossless for each in used) and not options.get("format")
     settings = Settings(
         suite=suite.name,

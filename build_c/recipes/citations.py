@@ -18,3 +18,11 @@ COCO_C = """@article{michaelis2019winter,
   journal = {arXiv:1907.07484},
   year    = {2019}
 }"""
+STYLIZED = """@inproceedings{geirhos2019texture,
+  title     = {{ImageNet}-trained {CNNs} are biased towards texture; increasing shape bias improves accuracy and
+               robustness},
+  author    = {Geirhos, Robert and Rubisch, Patricia and Michaelis, Claudio and Bethge, Matthias and
+               Wichmann, Felix A. and Brendel, Wieland},
+  booktitle = {International Conference on Learning Representations},
+  year      = {2019}
+}"""

@@ -197,5 +197,6 @@ _STYLIZE = Corruption(
     needs=(STYLE_WEIGHTS, PAINTINGS),
     portable=False,
     lossless=True,
+    own_paper=("Stylized ImageNet", citations.STYLIZED),
 )
 IMAGENET = replace(COMMON, corruptions=(*_CORRUPTIONS, _STYLIZE))

@@ -63,6 +63,7 @@ class Corruption:
     moves_pixels: bool = False
     portable: bool = True
     lossless: bool = False
+    own_paper: tuple[str, str] | None = None  # the title and citation of a set that was published apart
 
     @property
     def default_severities(self) -> tuple[int, ...]:

@@ -1,6 +1,6 @@
 """What a suite declares."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -8,13 +8,13 @@ import msgspec
 
 from build_c.manifests.manifest import About, Format
 from build_c.recipes.preparation import Preparation
-from build_c.recipes.recipe import Recipe
+from build_c.recipes.recipe import Corruption, Recipe
 from build_c.sources.rules import SourceRules
 from build_c.suites.layouts import ImageFolders, Layout
 
 _STORING = ("out", "limit", "subset", "shard_size", "skip_bad", "manifest_only", "workers", "scheduler")
 _DESCRIBING = ("title", "license", "author", "description")
-_CORRUPTING = ("corruptions", "severities", "seed", "format", "plugin")
+_CORRUPTING = ("corruptions", "severities", "seed", "format")
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class Suite:
         own += ["recipe"] * bool(self.recipes)
         if self.recipe and not self.released:
             own += [file.option for recipe in (self.recipe, *self.recipes) for file in recipe.outside_files]
-            own += _CORRUPTING
+            own += _CORRUPTING if self.recipe.frames else (*_CORRUPTING, "plugin")
         elif self.released:
             own += "corruptions", "severities"
         return tuple(dict.fromkeys((*own, *_STORING, *_DESCRIBING)))
@@ -82,6 +82,13 @@ class Suite:
         recipe, title = self.resolutions[resolution]
         about = msgspec.structs.replace(self.about, title=title)
         return replace(self, recipe=recipe, preparation=recipe.preparation, about=about)
+
+    def citing(self, used: Sequence[Corruption]) -> Self:
+        """With the papers of those that were published apart. One that is built alone also gives the title."""
+        papers = [each.own_paper for each in used if each.own_paper]
+        title = papers[0][0] if self.is_benchmark and len(papers) == len(used) == 1 else self.about.title
+        citations = (*(citation for _, citation in papers), *self.about.citations)
+        return replace(self, about=msgspec.structs.replace(self.about, title=title, citations=citations))
 
     def with_recipe(self, recipe: Recipe) -> Self:
         """As `--recipe` makes it. A benchmark keeps its title only under its own recipe."""

@@ -53,7 +53,9 @@ def test_the_body(built):
     assert Image.open(built / "preview.jpg").width > 300
 
 
-@pytest.mark.parametrize("library", ["datasets", "webdataset", "build_c", "timm"])
+@pytest.mark.parametrize(
+    "library", ["datasets", "webdataset", "build_c", pytest.param("timm", marks=pytest.mark.torch)]
+)
 def test_the_snippets_run(library, built, monkeypatch):
     pytest.importorskip(library)
     monkeypatch.chdir(built)
