@@ -73,6 +73,19 @@ def test_labels_that_sorted_folders_would_not_give_are_written_down(tmp_path, ca
     assert "read labels.json" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("unused", ["bee", "../../../../bee", "a:b"])
+def test_a_class_without_images_keeps_its_number_whatever_its_name(unused, tmp_path):
+    source = write(tmp_path / "in", {"classnames.txt": f"Ant\n{unused}\ncat\n".encode()})
+    write(source / "0.tar", {"x.png": DOT, "x.cls": b"0", "y.png": DOT, "y.cls": b"2"})
+    out = exported("folder", {}, tmp_path, corruptions="contrast:1")
+    folders = sorted(path.name for path in (out / "contrast/1").iterdir())
+    labels = {name: folders.index(name.partition("/")[0]) for name in files_in(out / "contrast/1")}
+    if (out / "labels.json").exists():
+        labels = json.loads((out / "labels.json").read_bytes())["labels"]
+    assert labels == {"Ant/x.jpg": 0, "cat/y.jpg": 2}
+    assert {path.name for path in tmp_path.iterdir()} == {"in", "built", "out"}
+
+
 def test_cifar_stacks_severities_in_source_order(tmp_path):
     images, labels = np.stack([photo(32, 32, n) for n in range(4)]), [3, 8, 0, 6]
     out = exported("cifar10", {"x.npy": npy(images), "y.npy": npy(labels)}, tmp_path, corruptions="contrast")
