@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -51,11 +51,11 @@ def is_mask_member(kind: str) -> bool:
 def with_masks(images: list[Found], folder: Path, scratch: Path) -> list[Found]:
     """The images that are not themselves among the masks, each with its mask if it has one."""
     masks = _mask_files(folder, scratch)
-    identities = {_identity(file) for file in masks.values()}
-    if all(_identity(image.location) in identities for image in images):  # one folder holds both
+    own = _identities(image.location for image in images)
+    if set(own) <= set(_identities(masks.values())):  # one folder holds both
         masks = {name: masks[name] for name in _masks_among(list(masks), twins=True)}
-        identities = {_identity(file) for file in masks.values()}
-    images = [image for image in images if _identity(image.location) not in identities]
+    taken = set(_identities(masks.values()))
+    images = [image for image, identity in zip(images, own, strict=True) if identity not in taken]
     chosen = _paired(images, list(masks))
     if not chosen:
         raise UsageError(
@@ -122,14 +122,11 @@ def _mask_files(folder: Path, scratch: Path) -> Tree:
     return {name: file for name, file in tree.items() if is_picture(name)}
 
 
-def _identity(file: Stored) -> str:
-    if not isinstance(file, File):
-        return file.describe()
-    folder, name = os.path.split(file.path)
-    return f"{_real_folder(folder)}/{name}"
-
-
-_real_folder = cache(os.path.realpath)
+def _identities(files: Iterable[Stored]) -> list[str]:
+    """The same for one file, by whichever path its folder was reached."""
+    real = cache(os.path.realpath)
+    paths = (os.path.split(file.path) if isinstance(file, File) else ("", file.describe()) for file in files)
+    return [f"{real(folder)}/{name}" for folder, name in paths]
 
 
 def _masks_among(names: list[str], *, twins: bool = False) -> list[str]:

@@ -26,6 +26,16 @@ def encoded(pixels, kind="PNG", **options):
 DOT = encoded(np.zeros((2, 2, 3), np.uint8))
 
 
+def dots(*names):
+    return dict.fromkeys(names, DOT)
+
+
+def turned(pixels, orientation):
+    exif = Image.Exif()
+    exif[0x112] = orientation
+    return encoded(pixels, "JPEG", exif=exif)
+
+
 def write(path, files):
     """A folder, a zip or a tar, as the name says. Values that are not bytes are written as JSON."""
     files = {name: v if isinstance(v, bytes) else json.dumps(v).encode() for name, v in files.items()}

@@ -9,10 +9,10 @@ import zlib
 
 import numpy as np
 import pytest
-from PIL import Image, ImageFile
+from PIL import Image, ImageFile, ImageOps
 
 from build_c.sources.images import UnreadableImage, decode_file
-from tests.sources.forms import DOT, encoded, write
+from tests.sources.forms import DOT, encoded, turned, write
 from tests.support import photo
 
 PHOTO = Image.fromarray(photo(40, 60))
@@ -49,11 +49,46 @@ def test_16_bit_is_scaled(kind, tmp_path):
     assert decoded(content, tmp_path)[0, :, 1].tolist() == [0, 1, 128, 255]
 
 
-def test_exif_turns_only_on_request(tmp_path):
-    exif = Image.Exif()
-    exif[0x112] = 6
-    content = encoded(PHOTO, "JPEG", exif=exif)
-    assert np.array_equal(decoded(content, tmp_path, upright=True), np.rot90(decoded(content, tmp_path), -1))
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_exif_turns_only_on_request(orientation, tmp_path):
+    content = turned(PHOTO, orientation)
+    stored = Image.open(io.BytesIO(content))
+    assert np.array_equal(decoded(content, tmp_path), stored)
+    assert np.array_equal(decoded(content, tmp_path, upright=True), ImageOps.exif_transpose(stored))
+
+
+def with_chunk(kind, content, *, sound=True, at=33):
+    png, checksum = encoded(PHOTO), zlib.crc32(kind + content) * sound
+    return png[:at] + struct.pack(">I", len(content)) + kind + content + struct.pack(">I", checksum) + png[at:]
+
+
+def with_segment(marker, content):
+    jpeg = encoded(PHOTO, "JPEG")
+    return jpeg[:2] + struct.pack(">2BH", 0xFF, marker, len(content) + 2) + content + jpeg[2:]
+
+
+LARGE = b"name\0\0" + zlib.compress(bytes(3_000_000))
+BAD_METADATA = {
+    "PNG EXIF": with_chunk(b"eXIf", b"not a TIFF header"),
+    "PNG text": with_chunk(b"zTXt", LARGE),
+    "PNG late text": with_chunk(b"zTXt", LARGE, at=-12),
+    "PNG profile": with_chunk(b"iCCP", LARGE),
+    "PNG checksum": with_chunk(b"tEXt", b"a\0b", sound=False),
+    "PNG density": with_chunk(b"pHYs", b"\0"),
+    "JPEG EXIF": with_segment(0xE1, b"Exif\0\0not a TIFF header"),
+    "JPEG profile": with_segment(0xE2, b"ICC_PROFILE\0"),
+    "JPEG JFIF": with_segment(0xE0, b"JFIF\0"),
+    "JPEG Photoshop": with_segment(0xED, b"Photoshop 3.0\08BIM\4\4"),
+    "WEBP EXIF": encoded(PHOTO, "WEBP", exif=b"Exif\0\0not a TIFF header"),
+}
+
+
+@pytest.mark.parametrize("name", BAD_METADATA)
+def test_bad_metadata_does_not_damage_sound_pixels(name, tmp_path):
+    expected = decoded(encoded(PHOTO, name.split()[0]), tmp_path)
+    assert np.array_equal(decoded(BAD_METADATA[name], tmp_path, upright=True), expected)
+    with pytest.raises(UnreadableImage, match="cut or damaged"):
+        decoded(BAD_METADATA[name][: len(encoded(PHOTO, name.split()[0])) * 3 // 4], tmp_path)
 
 
 @pytest.mark.parametrize(

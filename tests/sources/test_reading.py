@@ -7,12 +7,7 @@ import pytest
 
 from build_c.errors import BuildCError, UsageError
 from build_c.sources.images import UnreadableImage, decode
-from build_c.sources.subset import read_subset
-from tests.sources.forms import DOT, idx, labels_of, listed, npy, write
-
-
-def dots(*names):
-    return dict.fromkeys(names, DOT)
+from tests.sources.forms import DOT, dots, encoded, idx, labels_of, listed, npy, parquet, write
 
 
 def test_ordinary_names_are_samples_and_clutter_is_not(tmp_path):
@@ -85,31 +80,13 @@ def test_a_cifar_batch_cannot_run_code(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-def test_subsets(tmp_path):
-    samples = listed("folder", write(tmp_path / "in", dots("a/x.y.png", "a/007.png", "a/z.png", "b/z.png"))).samples
-
-    def subset(text, encoding="utf-8"):
-        (tmp_path / "list").write_text(text, encoding)
-        return read_subset(tmp_path / "list", samples)
-
-    for text in ("a/x.y.png\na/007.png", "x.y\n\n7\n", "My list\nid;name\n1;C:\\val\\a\\X.Y.PNG\n2;007.png"):
-        assert subset(text) == subset(text, "utf-16") == {"a/x%2Ey", "a/007"}
-    for text, message in (
-        ("z", "any of a/z, b/z"),
-        ("b/x.y.png\n7\nq", "2 of .*b/x.y.png, q"),
-        ("\n", "no image"),
-    ):
-        with pytest.raises(UsageError, match=message):
-            subset(text)
-
-
 def test_coco_annotations_travel_and_sizes_must_agree(tmp_path):
     images = [{"id": n, "file_name": f"{n}.png", "width": 2, "height": n} for n in (2, 3, 4)]
     coco = {"images": images, "annotations": [{"image_id": 2, "id": 1}], "categories": []}
     source = write(tmp_path / "in", dots("val2017/2.png", "val2017/3.png", "train2017/9.png") | {"a.json": coco})
     listing = listed("coco", source, annotations=source / "a.json")
     assert labels_of(listing) == {"2": None, "3": None}
-    assert listing.annotation_header == {"categories": []}
+    assert (listing.annotation_header, listing.partial) == ({"categories": []}, True)
     assert json.loads(listing.samples[0].annotation) == {
         "image": images[0],
         "annotations": coco["annotations"],
@@ -128,6 +105,49 @@ def test_shifted_sets_get_imagenet_labels(tmp_path):
     assert (labels_of(renditions), len(renditions.class_subset)) == ({"n01443537/art_0": 1}, 200)
     second = listed("imagenet-v2", write(tmp_path / "v2", dots("format-val/281/a.jpeg", "format-val/0/b.jpeg")))
     assert (labels_of(second), second.class_subset) == ({"n02123045/a": 281, "n01440764/b": 0}, None)
+
+
+def test_imagenet_v2s_version_is_recorded_and_never_mixed(tmp_path):
+    folders = {"threshold-0.7": "imagenetv2-threshold0.7-format-val", "top-images": "imagenetv2-top-images-format-val"}
+    both = write(tmp_path / "in", {f"{folder}/{n}/a.jpeg": DOT for n, folder in enumerate(folders.values())})
+    with pytest.raises(UsageError, match=r"threshold-0\.7, top-images; choose with --edition"):
+        listed("imagenet-v2", both)
+    for label, (edition, folder) in enumerate(folders.items()):
+        for listing in (
+            listed("imagenet-v2", both / folder),
+            listed("imagenet-v2", both, reading={"edition": edition}),
+        ):
+            assert (listing.edition, list(labels_of(listing).values())) == (edition, [label])
+    with pytest.raises(UsageError, match="the source's names say"):
+        listed("imagenet-v2", both, reading={"edition": "matched-frequency"})
+
+
+@pytest.mark.parametrize("kind", ["AVIF", "JPEG2000", "PPM"])
+def test_pack_names_files_that_other_readers_may_not_open(kind, tmp_path, capsys):
+    files = {"n01443537/rare.jpg": encoded(DIGITS[0], kind), "n01443537/usual.jpg": DOT}
+    listed("imagenet-r", write(tmp_path / "in.tar", files))
+    assert "may not open: n01443537/rare.jpg in " in (messages := capsys.readouterr().err)
+    assert "usual" not in messages
+
+
+def test_the_order_of_the_hubs_cifar_training_rows_is_mentioned(tmp_path, capsys):
+    source = write(
+        tmp_path / "in", {f"{split}.parquet": parquet([DOT], [None], label=[1]) for split in ("train", "test")}
+    )
+    for split in ("test", "train"):
+        listed("cifar10", source, split=split)
+        assert ("original order" in capsys.readouterr().err) == (split == "train")
+
+
+def test_each_video_set_takes_its_own_part_of_the_joint_archive(tmp_path):
+    files = {}
+    for name, index in (("imagenet-vid-robust", 281), ("ytbb-robust", 407)):
+        root, frame = f"imagenet_vid_ytbb_robust/{name}", f"val/clip{index}/1.JPEG"
+        mappings = {"labels": {frame: [0]}, "pmsets": {frame: []}, "rev_class_idx_map": {"0": [index]}}
+        files |= dots(f"{root}/{frame}") | {f"{root}/misc/{file}.json": mappings[file] for file in mappings}
+    for source in (write(tmp_path / "both.tar.gz", files), write(tmp_path / "both", files)):
+        assert labels_of(listed("imagenet-vid-robust", source)) == {"clip281/1": 281}
+        assert labels_of(listed("ytbb-robust", source)) == {"clip407/1": 407}
 
 
 def test_objectnet(tmp_path):

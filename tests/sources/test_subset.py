@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+
+from build_c.errors import UsageError
+from build_c.sources.listing import Sample
+from build_c.sources.locations import File
+from build_c.sources.subset import read_subset
+
+DIGITS = [Sample(f"{index:05}", index * 7 % 10, File("")) for index in range(10_000)]
+NAMED = [Sample(key, 0, File("")) for key in ("a/x%2Ey", "a/007", "a/z", "b/z", "b/tabby", "b/my cat", "b/one, two")]
+PHOTOS = [Sample(f"n01440764/ILSVRC2012_val_{number:08}", 0, File("")) for number in range(1, 5)]
+
+
+@pytest.fixture
+def subset(tmp_path):
+    def read(text, samples, encoding="utf-8"):
+        (tmp_path / "list").write_text(text, encoding)
+        return read_subset(tmp_path / "list", samples)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ",index\n0,4017\n1,523\n2,9001\n",
+        ",0\n0,4017\n1,523\n2,9001\n",
+        "index,id\n0,4017\n1,523\n2,9001\n",
+        "#;image\n1;4017\n2;523\n3;9001\n",
+        "1\t4017\n2\t523\n3\t9001\n",
+        "label,index\n7,4017\n7,523\n2,9001\n",
+        "7,4017\n3,523\n2,9001\n",
+        "0,4017,9\n1,523,1\n2,9001,7\n",
+        "4017 9\n523 1\n9001 7\n",
+        "4017,523,9001\n",
+        "4017 523 9001",
+        "My digits\n4017; 523; 9001",
+        "[4017, 523, 9001]",
+        "[\n 4017,\n 523,\n 9001\n]",
+        "Hard digits, 2024\nindex\n4017.0\n523.0\n9001.0",
+        "".join(f"{number:.18e}\n" for number in np.array([4017, 523, 9001], float)),
+    ],
+)
+def test_indices(text, subset):
+    assert subset(text, DIGITS) == {"00523", "04017", "09001"}
+
+
+@pytest.mark.parametrize("text", ["index,label\n0,7\n1,2\n2,1", "0,0\n1,7\n2,4", "0\n1\n2", "0,1,2"])
+def test_the_first_indices_are_not_row_numbers(text, subset):
+    assert subset(text, DIGITS) == {"00000", "00001", "00002"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["a/x.y.png\na/007.png", "x.y\n\n7\n", "My list\nid;name\n1;C:\\val\\a\\X.Y.PNG\n2;007.png", "x.y.png, 007.png"],
+)
+def test_names(text, subset):
+    assert subset(text, NAMED) == subset(text, NAMED, "utf-16") == {"a/x%2Ey", "a/007"}
+
+
+def test_names_with_spaces_commas_or_the_hubs_suffix(subset):
+    assert subset("my cat.jpg\none, two.jpg", NAMED) == {"b/my cat", "b/one, two"}
+    assert subset("ILSVRC2012_val_00000002_n01440764.JPEG 0", PHOTOS) == {PHOTOS[1].key}
+
+
+@pytest.mark.parametrize(
+    ("text", "samples", "message"),
+    [
+        ("z", NAMED, "any of a/z, b/z"),
+        ("b/x.y.png\n7\nq", NAMED, "2 of .*b/x.y.png, q"),
+        ("\n", NAMED, "no image"),
+        ("taby\nx.y", NAMED, "lacks 1 .*taby"),
+        ("my kat\ntabby", NAMED, "lacks 1 .*my kat"),
+        ("ILSVRC2012 val_00000001\nILSVRC2012_val_00000002", PHOTOS, "lacks 1 "),
+        ("4O17\n523", DIGITS, "lacks 1 .*4O17"),
+        ("0,40170\n1,52300", DIGITS, "lacks 2 .*40170"),
+        (",name\n0,a.png\n1,b.png", DIGITS, "lacks 2 .*a.png"),
+        ("4017,523\n9001,88", DIGITS, "several columns"),
+        ("4,017\n523\n9,001", DIGITS, "no comma in a number"),
+    ],
+)
+def test_a_wrong_list_never_gives_other_images(text, samples, message, subset):
+    with pytest.raises(UsageError, match=message):
+        subset(text, samples)
