@@ -22,7 +22,7 @@ import psutil
 from PIL import Image
 
 VARIANTS = 76  # the benchmark's, and clean
-MODEL = "import numpy as np\ndef model(batch): return batch.reshape(len(batch), -1)[:, :1000]\n"
+MODEL = "def model(batch): return batch.reshape(len(batch), -1)[:, :1000]\n"
 PICTURES = ("*.jpg", "*.jpeg", "*.JPEG")
 
 
@@ -78,7 +78,8 @@ def main() -> None:
         folder = Path(name)
         write_source(folder, options.photographs, 10 * options.images)
         (folder / "model.py").write_text(MODEL)
-        source, model = ("--source", "val", "--workers", options.workers), ("--model", "model.py:model")
+        source = "--source", "val", "--corruptions", "benchmark", "--workers", options.workers
+        model = "--model", "model.py:model"
         timed(folder, "imagenet", *source, "--limit", 1, "--out", "compiling")
         for images in (options.images, 10 * options.images):
             build = timed(folder, "imagenet", *source, "--limit", images, "--out", f"built{images}")

@@ -154,7 +154,12 @@ def _of_suite(name: str, options: Mapping[str, Any], work: Path) -> Iterator[Ima
         raise UsageError(f"{checks.flag(misplaced[0])} has no use with --suite, which writes no dataset.")
     spec = specify(suite.name, {"format": suite.computed_format, **options})
     execution = Execution.checked(*map(options.get, ("workers", "scheduler")))
-    remembers_source = not ReceiptFolder(work).is_empty()
+    receipts = ReceiptFolder(work)
+    remembers_source = not receipts.is_empty()
+    if remembers_source and (begun := receipts.unfinished()):
+        before, now = (f"{each.suite} under the recipe {each.recipe}" for each in (begun.settings, spec.settings))
+        if before != now:
+            raise UsageError(f"{work.parent} was begun with {before}; choose another --out.")
     with computed_feed(suite.out, spec, execution, work) as feed:
         outline, settings = feed.outline, spec.settings
         is_part = bool(settings.limit or spec.subset)

@@ -97,6 +97,8 @@ def test_a_run_grows_like_a_build_and_refuses_other_options(photos, stored):
     assert evaluate(Hashing(), **run) == stored[0]
     with pytest.raises(UsageError, match="seed"):
         evaluate(Hashing(), **run, seed=1)
+    with pytest.raises(UsageError, match="begun with imagenet under the recipe imagenet"):
+        evaluate(Hashing(), **run | {"suite": "imagenet-p", "corruptions": "tilt", "severities": 1})
     with pytest.raises(UsageError, match="now answers otherwise"):
         evaluate(lambda batch: Hashing()(batch + 1), **run, name="Hashing")
     shutil.rmtree("results.predictions/.computed")

@@ -9,9 +9,11 @@ import pytest
 from tests.support import run_cli
 
 MODEL = """\
+import sys
 import numpy as np
 print("loading")
 def first(batch):
+    assert not {"numba", "torch"} & set(sys.modules)
     assert batch.dtype == np.uint8 and batch.shape[1:] == (224, 224, 3)
     return np.tile(-np.arange(1000), (len(batch), 1))
 """

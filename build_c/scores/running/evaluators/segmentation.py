@@ -9,16 +9,16 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from build_c.console import say
-from build_c.errors import BuildCError, UsageError
+from build_c.errors import BuildCError, UsageError, some_of
 from build_c.manifests.shards import StoredSample
 from build_c.readers.feed import Outline
 from build_c.readers.samples import decoded_extra
 from build_c.scores.results import Measures
 from build_c.scores.running.evaluators.evaluator import ROW_NAMES, Evaluator, Record, Rules
 from build_c.scores.running.models.model import Batch, Model, as_array
+from build_c.sources.masks import is_mask_member
 from build_c.variants import Variant
 
-_MASK = "mask."
 _IGNORED = 255
 _MOST_CLASSES = 2**16
 _COUNTS = ("true_pixels", "predicted_pixels", "right_pixels")
@@ -45,15 +45,15 @@ class SegmentationEvaluator(Evaluator):
 
     @staticmethod
     def lack(outline: Outline) -> str | None:
-        if any(kind.startswith(_MASK) for kind in outline.extras):
+        if any(map(is_mask_member, outline.extras)):
             return None
         return "masks, so there is no mIoU; build it with folder --masks"
 
     def truth(self, sample: StoredSample) -> Mask:
-        kind = next((kind for kind in sample.members if kind.startswith(_MASK)), None)
-        labels = decoded_extra(sample, kind) if kind else None
-        if not isinstance(labels, np.ndarray):
-            raise BuildCError(f"{sample.key!r} has no mask that is an image.")
+        kinds = list(filter(is_mask_member, sample.members))
+        if len(kinds) != 1:
+            raise BuildCError(f"mIoU needs one mask of each image, and {sample.key!r} has {some_of(kinds) or 'none'}.")
+        labels = decoded_extra(sample, kinds[0])
         if labels.ndim == 3 and labels.shape[2] == 3 and (labels == labels[..., :1]).all():  # grey, saved as RGB
             labels = labels[..., 0]
         if labels.ndim != 2 or labels.dtype.kind == "f":

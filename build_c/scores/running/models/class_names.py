@@ -16,9 +16,10 @@ _CHANCE_NAMESAKES = 0.02  # among 1,000 short names, a few fit another class by 
 
 def check_class_order(model: Model, classes: Sequence[str], dataset: str) -> None:
     """Refuse a classifier whose outputs, one for each of `classes`, are named as other classes."""
-    theirs, ours = [str(name) for _, name in sorted(model.class_names.items())], _with_words(classes)
-    if len(theirs) != len(ours) or _are_placeholders(theirs):
+    theirs = [str(name) for _, name in sorted(model.class_names.items())]
+    if len(theirs) != len(classes) or _are_placeholders(theirs):
         return
+    ours = _with_words(classes)
     places = _places(dict(enumerate(_with_words(theirs))))
     found = [{index for word in _words(name) for index in places.get(word, ())} for name in ours]
     unlike = [index for index, fitting in enumerate(found) if index not in fitting]
