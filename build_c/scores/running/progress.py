@@ -4,6 +4,7 @@ A row of the results is a variant or an attack. A sample's prediction counts onl
 right hash. When all of a row's shards have, the row gets its file and its figures.
 """
 
+import sys
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -34,10 +35,10 @@ def members_hash(sample: StoredSample) -> bytes:
 
 @dataclass
 class _OpenShard:
-    """`records` are those of the samples that this run was fed, in order; None is one that the model still has."""
+    """`earlier` has the hashes of the samples that an earlier run predicted, and `keys` those that this run was fed."""
 
-    earlier: dict[str, tuple[bytes, Record]]
-    records: dict[str, Record | None] = field(default_factory=dict)
+    earlier: dict[str, bytes]
+    keys: list[str] = field(default_factory=list)
 
 
 class Progress:
@@ -105,20 +106,20 @@ class Progress:
     def needs(self, row: Variant, block: int, sample: StoredSample) -> bool:
         """Enter a sample, and say whether the model has to see it."""
         if (row, block) not in self._open:
-            self._open[row, block] = _OpenShard(self._unfinished.samples(row, block))
+            earlier = self._unfinished.samples(row, block)
+            self._open[row, block] = _OpenShard({key: members for key, (members, _) in earlier.items()})
         shard = self._open[row, block]
-        members, record = shard.earlier.pop(sample.key, (None, None))
-        shard.records[sample.key] = record if members and members == members_hash(sample) else None
-        return shard.records[sample.key] is None
+        shard.keys.append(sys.intern(sample.key))  # thousands of shards may be open, with the same keys
+        return sample.key not in shard.earlier or shard.earlier.pop(sample.key) != members_hash(sample)
 
     def add(self, row: Variant, block: int, sample: StoredSample, record: Record) -> None:
-        self._open[row, block].records[sample.key] = record
         self._unfinished.add_sample(row, block, sample.key, members_hash(sample), record)
         self._is_unsaved = True
 
     def end_shard(self, row: Variant, block: int) -> None:
-        records = self._open.pop((row, block), _OpenShard({})).records
-        rows = [{**row._asdict(), "key": key, **record} for key, record in records.items()]  # type: ignore[dict-item]
+        keys, samples = self._open.pop((row, block), _OpenShard({})).keys, self._unfinished.samples(row, block)
+        names = row._asdict()
+        rows = [names | {"key": key} | samples[key][1] for key in keys]
         self._unfinished.add_shard(row, block, pa.Table.from_pylist(rows, self._evaluator.schema))
         self.to_do[row].remove(block)
         if not self.to_do[row]:

@@ -18,9 +18,8 @@ _FILE_NAME = ".unfinished.sqlite"
 _TABLES = """
     CREATE TABLE IF NOT EXISTS stamp (stamp BLOB PRIMARY KEY);
     CREATE TABLE IF NOT EXISTS shards (row TEXT, block INTEGER, records BLOB, PRIMARY KEY (row, block));
-    CREATE TABLE IF NOT EXISTS samples (
-        row TEXT, block INTEGER, key BLOB, members BLOB, record BLOB, PRIMARY KEY (row, block, key)
-    ) WITHOUT ROWID;
+    CREATE TABLE IF NOT EXISTS samples (row TEXT, block INTEGER, key TEXT, members BLOB, record BLOB);
+    CREATE INDEX IF NOT EXISTS samples_by_shard ON samples (row, block);
 """
 
 
@@ -48,14 +47,15 @@ class UnfinishedPredictions:
         return {block for (block,) in found}
 
     def samples(self, row: Variant, block: int) -> dict[str, tuple[bytes, Record]]:
+        """The latest of each key. Samples are only appended, so that a checkpoint writes little."""
         found = self._database.execute(
-            "SELECT key, members, record FROM samples WHERE row = ? AND block = ?", [str(row), block]
+            "SELECT key, members, record FROM samples WHERE row = ? AND block = ? ORDER BY rowid", [str(row), block]
         )
-        return {key.decode(): (members, msgspec.msgpack.decode(record)) for key, members, record in found}
+        return {key: (members, msgspec.msgpack.decode(record)) for key, members, record in found}
 
     def add_sample(self, row: Variant, block: int, key: str, members: bytes, record: Record) -> None:
-        values = str(row), block, key.encode(), members, msgspec.msgpack.encode(record)
-        self._database.execute("INSERT OR REPLACE INTO samples VALUES (?, ?, ?, ?, ?)", values)
+        values = str(row), block, key, members, msgspec.msgpack.encode(record)
+        self._database.execute("INSERT INTO samples VALUES (?, ?, ?, ?, ?)", values)
 
     def shard(self, row: Variant, block: int) -> pa.Table:
         found = self._database.execute("SELECT records FROM shards WHERE row = ? AND block = ?", [str(row), block])
