@@ -6,11 +6,13 @@ from pathlib import Path
 from build_c.errors import UsageError
 from build_c.sources.columns import CLASS_TITLES, title_of
 from build_c.sources.labels import as_path
+from build_c.sources.notices import passing_over
 from build_c.sources.outline import is_class_list
 from build_c.sources.rules import OpenedSource
 from build_c.tables import MAX_TABLE_BYTES, read_rows, read_text
 
 _NUMBERED = re.compile(r"([0-9]{1,9})\s*[\s,;:|]\s*(\S.*)")
+_TITLE = re.compile(r":\Z|\b(classes|class names|labels|categories)\b", re.IGNORECASE)
 _TITLES = {*CLASS_TITLES, "name"}
 
 
@@ -33,6 +35,8 @@ def read_class_list(path: Path, origin: str) -> tuple[str, ...]:
     headers = [n for n, line in enumerate(lines[:5]) if title_of(re.split("[,;|\t]", line)[-1]) in _TITLES]
     if headers and (headers[0] == 0 or all(" " in line for line in lines[: headers[0]])):
         lines = lines[headers[0] + 1 :]
+    elif lines and _TITLE.search(lines[0]):
+        passing_over([repr(lines.pop(0))], f"title line of {origin}")
     matches = [match for line in lines if (match := _NUMBERED.fullmatch(line))]
     if len(matches) == len(lines):
         numbers = [int(match[1]) for match in matches]

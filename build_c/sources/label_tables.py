@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import NamedTuple
 from build_c.console import say
 from build_c.errors import UsageError, some_of, unknown_name
 from build_c.sources.columns import CLASS_TITLES, NAME_TITLES, counts_rows, title_of, whole_number
+from build_c.sources.keys import normalised
 from build_c.sources.labels import as_path
 from build_c.sources.locations import Found, Stored
 from build_c.sources.notices import ReadsOtherwise, passing_over
@@ -72,6 +74,7 @@ def from_metadata(opened: OpenedSource, images: list[Found]) -> Labelled | None:
         labelled = _applied(entries, others, images, some_of(list(files), 3))
     except UsageError as error:
         raise ReadsOtherwise(str(error), f"it did not read {some_of(list(files), 3)}") from None
+    say(f"Taking the labels from {some_of(list(files), 3)}.")
     outline.corrections.append(f"it did not read the labels in {some_of(list(files), 3)}")
     return labelled
 
@@ -157,9 +160,17 @@ def _values(entries: Iterable[Entry]) -> dict[str, int | str]:
         if numbers.get(label, place) != place:
             word = next(first[other] for other in first if other not in numbers)
             raise UsageError(f"{word.place}, has the class {word.label!r}, where other rows have class numbers.")
-        if (other := spellings.setdefault(label.lower(), label)) != label and len(label) > 1:
+        if any(unicodedata.category(character) == "Cc" for character in label):
+            raise UsageError(f"{first[label].place}, has a line break or control character in the class {label!r}.")
+        if (other := spellings.setdefault(_plain(label), label)) != label and len(label) > 1:
             raise UsageError(f"{first[label].place}, has the class {label!r}, and another row {other!r}; keep one.")
     return {label: label for label in first}
+
+
+def _plain(label: str) -> str:
+    """Without the slips of typing and pasting that would make one class two."""
+    words = re.sub(r"</?\w+>|&nbsp;", "", unicodedata.normalize("NFKC", label).casefold())
+    return " ".join(words.replace("_", " ").strip(" .,;*`'\"").split()) or label
 
 
 def _entries(path: Path, table: str, names: _Names, asked: str | None, *, strict: bool) -> list[Entry]:
@@ -174,7 +185,7 @@ def _entries(path: Path, table: str, names: _Names, asked: str | None, *, strict
     width = max((len(row.cells) for row in rows), default=0)
     cells = {c: [row.cells[c] if c < len(row.cells) else "" for row in rows] for c in range(max(width, column + 1))}
     files = cells.pop(column)
-    cells = {c: ["" if cell.lower() in _NO_VALUE else cell for cell in cells[c]] for c in cells}
+    cells = {c: ["" if cell.lower() in _NO_VALUE else normalised(cell) for cell in cells[c]] for c in cells}
     titles = {c: header[c] if c < len(header) else "" for c in cells}
     labels, class_names = _class_columns(cells, titles, asked, table, strict)
     return [

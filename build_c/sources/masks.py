@@ -74,7 +74,9 @@ def refuse_masks_as_images(images: Sequence[Found], classes: Sequence[str]) -> N
     """`classes` are those that the user listed, and so no masks whatever they are called."""
     names = [image.name for image in images]
     masks = [name for name in _masks_among(names) if not set(name.split("/")[:-1]) & set(classes)]
-    if 4 * len(masks) >= len(names):
+    words = {folder for name in names for folder in name.split("/")[:-1]}
+    in_folders = any(map(says_image, words)) and any(map(says_mask, words))
+    if masks and (in_folders or 4 * len(masks) >= len(names)):
         folders = sorted({name.rpartition("/")[0] or "." for name in masks})
         raise ReadsOtherwise(
             f"{len(masks):,} of the source's files look like masks, such as {masks[0]}. To carry them unchanged, "

@@ -31,8 +31,9 @@ def by_number(
             before,
         )
     names = [_as_folder(name) for name in declared or (titles.get(n, str(n)) for n in range(count))]
-    if not declared and (absent := [str(number) for number in range(count) if number not in labels]):
-        say(f"Labels keep their numbers, though no image has {some_of(absent)}. A {CLASS_LIST} can name the classes.")
+    if absent := [name for number, name in enumerate(names) if number not in labels]:
+        advice = f" A {CLASS_LIST} can name them." * (not declared and not titles)
+        say(f"Keeping the place of {len(absent):,} class(es) with no image here: {some_of(absent)}.{advice}")
     if len(labels) <= max(labels):
         outline.corrections.append(f"{before}, where now they keep their numbers")
     seen = Counter(names)

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 
 from build_c.console import progress_bar
 from build_c.errors import BuildCError, UsageError, some_of, unknown_name
+from build_c.sources.keys import normalised
 from build_c.sources.locations import File, Found, Spool, Stored
 from build_c.sources.mask_names import says_mask
 from build_c.sources.notices import ReadsOtherwise, passing_over
@@ -58,7 +59,9 @@ def parquet_images(
     for file in outline.other_rows if not classes and any(isinstance(image.label, str) for image in found) else ():
         with _table(file) as table:
             if columns.label in table.schema_arrow.names:
-                others |= set(filter(None, table.read([columns.label])[0].to_pylist()))
+                others |= {
+                    normalised(str(name)) for name in table.read([columns.label])[0].unique().to_pylist() if name
+                }
     return found, classes, frozenset(others)
 
 
@@ -108,7 +111,8 @@ def _columns(schema: Any, origin: str, reading: Mapping[str, str]) -> _Columns:
 
 def _class_names(schema: Any) -> dict[str, tuple[str, ...]]:
     """By column."""
-    names = {field.name: ("False", "True") for field in schema if field.name in _LABEL_COLUMNS and field.type == "bool"}
+    flags = (field.name for field in schema if field.name in _LABEL_COLUMNS and field.type == "bool")
+    names: dict[str, tuple[str, ...]] = dict.fromkeys(flags, ("False", "True"))
     try:
         features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
         return names | {
@@ -125,6 +129,7 @@ def _found(row: dict[str, Any], columns: _Columns, number: int, origin: str, spo
     label = int(label) if isinstance(label, bool) or (isinstance(label, float) and label.is_integer()) else label
     if not isinstance(label, int | str | None):
         raise UsageError(f"{origin} must have one class for each image in {columns.label!r}.")
+    label = None if label in (-1, "") else normalised(label) if isinstance(label, str) else label
     # ILSVRC/imagenet-1k appends the WordNet id to each name.
     name = re.sub(r"(?<=[0-9])_n[0-9]{8}(?=\.)", "", base_name(path)) or f"{number:05}"
     name = name if is_image(name) else f"{name}.jpg"
@@ -133,7 +138,7 @@ def _found(row: dict[str, Any], columns: _Columns, number: int, origin: str, spo
         mask = _file_in(row, columns.mask, origin)[0]
         kind = "mask.png" if mask.startswith(b"\x89PNG") else "mask.jpg" if mask[:2] == b"\xff\xd8" else "mask.tif"
         extras.append((kind, spool.add(mask, f"the {columns.mask} of {name}", origin)))
-    return Found(name, spool.add(content, name, origin), None if label in (-1, "") else label, tuple(extras))
+    return Found(name, spool.add(content, name, origin), label, tuple(extras))
 
 
 def _file_in(row: dict[str, Any], column: str, origin: str) -> tuple[bytes, str]:

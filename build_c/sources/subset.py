@@ -16,6 +16,7 @@ from build_c.tables import Row, read_rows
 
 _ROWS_SAMPLED = 1000
 _MOST_TITLES = 20
+_CELL_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
 _THOUSANDS = re.compile(r"[0-9]{1,3},[0-9]{3}")
 
 
@@ -46,6 +47,8 @@ def read_subset(path: Path, samples: list[Sample]) -> set[str]:
     if len(body) > 1 and body[0].cells in (["0"], ["", "0"]) and len(body[1].cells) > 1:  # pandas' header
         above, body = [*above, body[0]], body[1:]
     header = above[-1].cells if above else []
+    if len(body) == 1 and _is_header(body[0]) and not any(map(known.keys, body[0].cells)):
+        raise UsageError(f"{path} names no image.")
     if _is_one_line(header, body, known):
         column, body = 0, [Row(body[0].line, [cell]) for cell in body[0].cells if cell]
     else:
@@ -77,8 +80,9 @@ def read_subset(path: Path, samples: list[Sample]) -> set[str]:
 
 
 def _is_data(row: Row, known: _Known) -> bool:
-    """`#` may begin a name, or be the title of a column of row numbers."""
-    return bool(known.keys(row.cells[0])) or (row.cells[0] == "#" and len(row.cells) > 1)
+    """`#` may begin a name, a spreadsheet's error or a header, as well as a comment."""
+    first = row.cells[0]
+    return bool(known.keys(first) or _CELL_ERROR.fullmatch(first)) or (len(row.cells) > 1 and _is_header(row))
 
 
 def _split(row: Row, known: _Known) -> Row:
@@ -108,8 +112,11 @@ def _name_column(path: Path, header: list[str], body: list[Row], known: _Known) 
     cells = [[row.cells[c] if c < len(row.cells) else "" for row in body] for c in range(width)]
     keys = [[known.keys(cell) for cell in column] for column in cells]
     hits = [sum(map(bool, column)) for column in keys]
-    columns = [c for c in range(width) if hits[c]] or [0]
     titles = [title_of(header[c]) if c < len(header) else "" for c in range(width)]
+    columns = [c for c in range(width) if hits[c] and titles[c] not in CLASS_TITLES]
+    if any(hits) and not columns:
+        raise UsageError(f"{path} has a column of labels, but none that names an image of the source.")
+    columns = columns or [0]
     numbers = [list(map(whole_number, column)) for column in cells]
     classes = max((label for label in known.labels.values() if label is not None), default=0) + 1
 
@@ -127,7 +134,6 @@ def _name_column(path: Path, header: list[str], body: list[Row], known: _Known) 
     cut_numbers = len(header) < 2 and all(map(_THOUSANDS.fullmatch, lines)) and not counts_rows(cells[0])
     tests = (
         worded,
-        lambda c: titles[c] not in CLASS_TITLES,
         lambda c: not labels_another(c),
         lambda c: not (counts_rows(cells[c]) and titles[c] in ("", "index", "idx", "id", "unnamed0", "row", "no", "n")),
         lambda c: titles[c] in NAME_TITLES,

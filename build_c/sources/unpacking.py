@@ -1,5 +1,6 @@
 """From the files of a source to its images, whatever holds them."""
 
+import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -51,7 +52,7 @@ def local_tree(source: str, wanted: Preference, outline: Outline) -> Tree:
 
 def folder_tree(path: Path, wanted: Preference, outline: Outline) -> Tree:
     """A split's folder has the same classes as the whole set, so what lies beside it counts."""
-    if names_a_split(path.name):
+    if names_a_split(path.name) and os.access(path.parent, os.R_OK):
         for other in sorted(path.parent.iterdir()):
             if other != path and names_a_split(other.name) and other.is_dir():
                 note_split(str(other), f"../{other.name}", outline)

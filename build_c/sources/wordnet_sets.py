@@ -29,14 +29,14 @@ _EDITIONS = ("matched-frequency", "threshold-0.7", "top-images")
 
 def wordnet_listing(opened: OpenedSource) -> Listing:
     """All of ImageNet's classes compete."""
-    classes = class_names("imagenet")
+    opened, classes = _with_metadata(opened), class_names("imagenet")
     images = _identified(opened, _numbering(opened, classes), opened.request.labels, _WITH_LABELS)
     return _listing(opened, images, classes)
 
 
 def some_classes_listing(opened: OpenedSource, *, class_list: str) -> Listing:
     """Only the classes of `class_list` compete. A copy's labels may be numbered among those, or among ImageNet's."""
-    classes, own = class_names("imagenet"), class_names(class_list)
+    opened, classes, own = _with_metadata(opened), class_names("imagenet"), class_names(class_list)
     declared, numbers = declared_classes(opened, numbered=True), _numbers(opened.contents.images)
     among_own = len(declared) == len(own) if declared else all(number < len(own) for number in numbers)
     if among_own and numbers and not opened.contents.classes:
@@ -51,6 +51,7 @@ def tiny_listing(opened: OpenedSource) -> Listing:
     """The classes are those of `wnids.txt`, or else those that the source names or has a folder for."""
     outline, labels = opened.contents.outline, opened.request.labels
     ids, annotations = named(opened.tree, "wnids.txt"), named(opened.tree, "val_annotations.txt")
+    opened = opened if annotations else _with_metadata(opened)
     ids = ids or outline.side_files.get("../wnids.txt")
     cells = (cell.lower() for row in (read_rows(as_path(ids, opened.scratch)) if ids else ()) for cell in row.cells)
     classes = tuple(sorted(set(filter(WORDNET_ID.fullmatch, cells))))
@@ -81,7 +82,7 @@ def v2_listing(opened: OpenedSource) -> Listing:
         image._replace(label=int(folder)) if image.label is None and NUMBER.fullmatch(folder) else image
         for image, folder in zip(images, folders, strict=True)
     ]
-    opened, classes = opened._replace(contents=opened.contents._replace(images=images)), class_names("imagenet")
+    opened, classes = _with_metadata(_with_images(opened, images)), class_names("imagenet")
     listing = _listing(opened, _identified(opened, _numbering(opened, classes), None, _WHOLE), classes)
     return replace(listing, edition=edition)
 
@@ -113,6 +114,19 @@ def _one_edition(opened: OpenedSource) -> tuple[str, list[Found]]:
     kept = [not found or each == edition for each in editions]
     passing_over([i.name for i, keep in zip(images, kept, strict=True) if not keep], f"image(s) not of {edition}")
     return edition, [image for image, keep in zip(images, kept, strict=True) if keep]
+
+
+def _with_images(opened: OpenedSource, images: list[Found]) -> OpenedSource:
+    return opened._replace(contents=opened.contents._replace(images=images))
+
+
+def _with_metadata(opened: OpenedSource) -> OpenedSource:
+    """Metadata counts where nothing else gives labels."""
+    images = opened.contents.images
+    if opened.request.labels or any(image.label is not None or _in_folder(image.name)[0] for image in images):
+        return opened
+    labelled = from_metadata(opened, images)
+    return _with_images(opened, labelled.images) if labelled else opened
 
 
 def _numbers(images: Sequence[Found]) -> set[int]:
@@ -155,8 +169,8 @@ def _identified(
     """Each image's WordNet id, and the image under its name in that class. All that state an id must agree."""
     images = opened.contents.images
     table = read_labels(labels, [image.name for image in images], opened.scratch) if labels else {}
-    if not table and not any(image.label is not None or _in_folder(image.name)[0] for image in images):
-        images = labelled.images if (labelled := from_metadata(opened, images)) else images
+    if table:
+        passing_over(sorted(table.keys() - {image_id(image.name) for image in images}), "label(s) that have no image")
     identified, suffixed = [], False
     for image in images:
         own, name = _in_folder(image.name)

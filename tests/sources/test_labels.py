@@ -47,6 +47,7 @@ def test_numbers_are_kept_and_named(form, tmp_path):
     [
         ("Class names\r\nant\r\n\r\nbee, honey\r\ncat", ("ant", "bee, honey", "cat")),
         ("id,name\n1,bee\n0,ant\n2,cat", ("ant", "bee", "cat")),
+        ("Our three classes\nant\nbee\ncat", ("ant", "bee", "cat")),
         ("ant;bee;cat", ("ant", "bee", "cat")),
         ("crane\nbee\ncrane", ("crane (0)", "bee", "crane (2)")),
     ],
@@ -155,6 +156,12 @@ def test_200_classes_are_numbered_among_themselves(suite, names, tmp_path):
     assert list(labels_of(listed(suite, write(tmp_path / "wide.tar", shard(indices)))).values()) == indices
 
 
+@pytest.mark.parametrize(("suite", "label", "expected"), [("imagenet", "n01443537", 1), ("cifar10", "cat", 3)])
+def test_a_benchmark_reads_metadata(suite, label, expected, tmp_path):
+    source = write(tmp_path / "in", dots("7.png") | {"metadata.csv": f"file_name,label\n7.png,{label}".encode()})
+    assert list(labels_of(listed(suite, source)).values()) == [expected]
+
+
 def test_tiny_imagenet_keeps_the_classes_of_the_whole_set(tmp_path):
     source = write(tmp_path / "in", dots("val/n01629819/a.JPEG", "train/n01443537/b.JPEG", "train/n01629819/c.JPEG"))
     assert labels_of(listed("tiny-imagenet", source)) == {"n01629819/a": 1}
@@ -181,6 +188,7 @@ def tabled(tmp_path):
         ("My pets;;\n;;\nArt;Datei\ncat;C:\\pets\\images\\0.JPG\ndog;1.jpg\ncat;2.jpg\n2;Total", PETS),
         (",id,species\n0,2,cat\n1,1,dog\n2,0,cat", PETS),
         ("file,age,Class\n0.jpg,3,cat\n1.jpg,4,dog\n2.jpg,1,cat", PETS),
+        ("0.jpg,é\n1.jpg,e\u0301\n2.jpg,a", {"é/0": 1, "é/1": 1, "a/2": 0}),
         ("0.jpg cat\n1.jpg dog\n2.jpg cat", PETS),
         ("image,dog,cat\n0,0.0,1.0\n1,1.0,0.0\n2,0.0,1.0", {"cat/0": 1, "dog/1": 0, "cat/2": 1}),
         ("id,label\n0,1.0\n1,3.0\n2,1.0", {"1/0": 1, "3/1": 3, "1/2": 1}),
@@ -211,6 +219,7 @@ def test_rows_of_another_split_do_not_label_their_namesakes(tmp_path):
         ("file,breed,age\n0.jpg,cat,3\n1.jpg,dog,5", r"\(breed, age\); choose with --label-column"),
         ("0.jpg,cat\n0.jpg,dog", "line 2, gives 0.jpg a second class"),
         ("0.jpg,cat\n1.jpg,Cat", "'cat', and another row 'Cat'"),
+        ("0.jpg,cat\n1.jpg,cat.", r"'cat\.', and another row 'cat'"),
         ("0.jpg,1\n1.jpg,two", "line 2, has the class 'two'"),
         ("0.jpg\n1.jpg", "no column of classes"),
         ("a.jpg,cat", "names an image"),
