@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 from numbers import Integral
-from typing import overload
+from typing import Any, overload
 
 import numpy as np
 from PIL import Image
@@ -42,8 +42,10 @@ def corrupt(
         renderer = _renderer(recipe, name, severity, seed)
     except TypeError:  # a value that cannot be hashed, which the checks will name
         renderer = _renderer.__wrapped__(recipe, name, severity, seed)
-    result = renderer.first(_checked_pixels(image), str(key))
-    return Image.fromarray(result) if isinstance(image, Image.Image) else result
+    if isinstance(image, np.ndarray):
+        _check_layout(image.dtype, image.shape)
+        return renderer.first(image, str(key))
+    return Image.fromarray(renderer.first(_checked_pixels(image), str(key)))
 
 
 @lru_cache(maxsize=512, typed=True)
@@ -62,16 +64,20 @@ def _checked_pixels(image: Bytes | Image.Image) -> Bytes:
         image = np.asarray(image)
     if not isinstance(image, np.ndarray):
         raise UsageError(f"The image must be a uint8 NumPy array or a PIL image, not a {type(image).__name__}.")
-    if image.dtype.type is not np.uint8:
+    _check_layout(image.dtype, image.shape)
+    return image
+
+
+@lru_cache(maxsize=64)
+def _check_layout(dtype: np.dtype[Any], shape: tuple[int, ...]) -> None:
+    if dtype != np.uint8:
         raise UsageError(
-            f"The image must be uint8, not {image.dtype}; "
+            f"The image must be uint8, not {dtype}; "
             "for floats from 0 to 1, pass (image * 255).round().astype(numpy.uint8)."
         )
-    shape = image.shape
     if shape[2:] == (4,):
         raise UsageError("The image has 4 channels (RGBA); drop the alpha channel with image[..., :3].")
     if len(shape) < 2 or shape[2:] not in ((3,), (), (1,)) or 0 in shape:
         raise UsageError(f"The image must have shape (H, W), (H, W, 1) or (H, W, 3), channels last; got {shape}.")
     if shape[0] > MAX_SIDE or shape[1] > MAX_SIDE:
         raise UsageError(f"The image has shape {shape}, over the limit of {MAX_SIDE:,} pixels a side.")
-    return image

@@ -106,13 +106,28 @@ def _mode_count(size: int, sigma: float) -> int:
 
 @lru_cache(maxsize=16)
 def _cosine_modes(size: int, sigma: float) -> tuple[Floats, Floats, Floats]:
-    """The lowest rows of the orthonormal DCT-II, their transpose, and the filter's gain for each."""
+    """The lowest rows of the orthonormal DCT-II and their transpose, both flat, and the filter's gain for each."""
     weights, modes = gaussian_weights(sigma, 3), np.arange(_mode_count(size, sigma))[:, None]
     cosines = portable.cosines_around(4 * size)
     basis = cosines[modes * (2 * np.arange(size) + 1) % (4 * size)] * np.sqrt(np.where(modes, 2, 1) / size)
     taps = np.arange(len(weights)) - len(weights) // 2
     gains = np.cumsum(weights * cosines[2 * modes * taps % (4 * size)], axis=1)[:, -1]
-    return _as_weights(basis), _as_weights(basis.T.copy()), _as_weights(gains)
+    return readable(_as_weights(basis)), readable(_as_weights(basis.T)), _as_weights(gains)
+
+
+@kernel
+def _scale_modes(
+    field: Floats, height: int, width: int, to_rows: Floats, from_rows: Floats, row_gains: Floats,
+    from_columns: Floats, to_columns: Floats, column_gains: Floats, half: Floats, modes: Floats, out: Floats,
+) -> None:  # fmt: skip
+    rows, columns = len(row_gains), len(column_gains)
+    multiply(to_rows, field, rows, height, width, half)
+    multiply(half, to_columns, rows, width, columns, modes)
+    for r in range(rows):
+        for c in range(columns):
+            modes[at(r * columns + c)] = modes[at(r * columns + c)] * row_gains[at(r)] * column_gains[at(c)]
+    multiply(modes, from_columns, rows, columns, width, half)
+    multiply(from_rows, half, height, rows, width, out)
 
 
 def smooth_field(field: Floats, sigma: float) -> Floats:
@@ -122,12 +137,10 @@ def smooth_field(field: Floats, sigma: float) -> Floats:
         return gauss(field, sigma, cut=3, edges="symmetric")
     # With fold edges a filter only scales each cosine, and a long one leaves next to nothing of the fast ones:
     # in ImageNet-C those left out would move a pixel by about a thousandth of its width.
-    to_rows, from_rows, row_gains = _cosine_modes(height, sigma)
-    from_columns, to_columns, column_gains = _cosine_modes(width, sigma)
-    modes = matrix_product(matrix_product(to_rows, field[..., 0]), to_columns)
-    modes *= row_gains[:, None]
-    modes *= column_gains
-    return matrix_product(from_rows, matrix_product(modes, from_columns))[..., None]
+    down, along = _cosine_modes(height, sigma), _cosine_modes(width, sigma)
+    room, (out, flat) = (len(down[2]) + 3) * width + 16, writable(field.shape, float32)
+    _scale_modes(readable(field), height, width, *down, *along, scratch("along", room), scratch("down", room), flat)
+    return out
 
 
 @kernel

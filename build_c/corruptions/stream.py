@@ -53,16 +53,22 @@ class Draws(Protocol):
 
 
 class Stream:
-    __slots__ = ("_first", "_key", "_used")
+    __slots__ = ("_keys", "_name", "_used")
 
     def __init__(self, seed: int, corruption: str, severity: int, key: str) -> None:
-        name = f"{seed}/{corruption}/{severity}/{key}".encode("utf-8", "surrogatepass")
-        self._first, self._key = _KEYS.unpack(hashlib.blake2b(name, digest_size=16).digest())
-        self._used = 0
+        self._name, self._used = (seed, corruption, severity, key), 0
+        self._keys: tuple[int, int] | None = None  # many corruptions draw nothing
+
+    def _keyed(self) -> tuple[int, int]:
+        if self._keys is None:
+            seed, corruption, severity, key = self._name
+            name = f"{seed}/{corruption}/{severity}/{key}".encode("utf-8", "surrogatepass")
+            self._keys = _KEYS.unpack(hashlib.blake2b(name, digest_size=16).digest())
+        return self._keys
 
     def words(self, count: int) -> NDArray[uint64]:
-        words = np.empty(count, uint64)
-        _fill_words(self._first, self._key, self._used, words)
+        words, (first, key) = np.empty(count, uint64), self._keyed()
+        _fill_words(first, key, self._used, words)
         self._used += count
         return words
 
@@ -91,7 +97,7 @@ class Stream:
 
         def part(start: int, stop: int) -> Floats:
             words, out = np.empty((stop + 3) // 4 - start // 4, uint64), np.empty(stop - start, float32)
-            _fill_words(self._first, self._key, used + start // 4, words)
+            _fill_words(*self._keyed(), used + start // 4, words)
             _fill_uniform(words.view(uint16)[start % 4 :], out)
             return out
 
@@ -100,7 +106,7 @@ class Stream:
     def normal(self, shape: Shape) -> Floats:
         out, words = np.empty(shape, float32), np.empty(513, uint64)
         self._used = _fill_normal(
-            self._first, self._key, self._used, *_normal_quantiles(), words, words.view(uint16), out.ravel()
+            *self._keyed(), self._used, *_normal_quantiles(), words, words.view(uint16), out.ravel()
         )
         return out
 

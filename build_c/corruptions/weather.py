@@ -185,11 +185,19 @@ def _fog(
                 store(out, 3 * i, rounded_if((load48(image, 3 * i) + in_every_channel(haze)) * dimming, nearest))
 
 
+@kernel
+def _brightest(levels: Bytes) -> int:
+    most = uint8(0)
+    for i in range(len(levels)):
+        most = max(most, levels[at(i)])
+    return int(most)
+
+
 def fog(image: Bytes, draws: Draws, nearest: bool, *, strength: float, decay: float, map_size: int) -> Bytes:
     height, width, channels = image.shape
     size = 1 << (max(height, width, map_size) - 1).bit_length()
     heights, stride, lowest, span = plasma(size, decay, draws, height, width)
-    top, (out, flat) = int(np.maximum.reduce(image, None)) / 255, writable(image.shape)
+    top, (out, flat) = _brightest(image.ravel()) / 255, writable(image.shape)
     # A map of one point is flat, and black with no fog stays black.
     depth, dimming = 255 * strength / span if span else 0.0, top / (top + strength) if top else 0.0
     _fog(readable(image), height, width, channels, heights, stride, lowest, depth, dimming, nearest, flat)
