@@ -85,9 +85,10 @@ class _Names:
     def __init__(self, images: Sequence[Found]) -> None:
         self._files = [parts_of(image.name)[1] for image in images]
         self._places = Places(images)
-        self._by_stem: dict[str, list[int]] = defaultdict(list)
+        self._by_stem: dict[tuple[str, str], list[int]] = defaultdict(list)
         for index, file in enumerate(self._files):
-            self._by_stem[self._loose(file)].append(index)
+            for clue in self._places.clues_to(index):
+                self._by_stem[self._loose(file), clue].append(index)
 
     @staticmethod
     def _loose(file: str) -> str:
@@ -95,14 +96,14 @@ class _Names:
         return stem if number is None else str(number)
 
     def knows(self, typed: str) -> bool:
-        return self._loose(parts_of(typed)[1]) in self._by_stem
+        return (self._loose(parts_of(typed)[1]), "") in self._by_stem
 
     def find(self, typed: str) -> dict[int, tuple[int, int]]:
         """The images that fit best, and how well."""
         folders, file = parts_of(typed)
         fits = {
             index: (fit, (self._files[index] == file) + (stem_of(self._files[index]) == stem_of(file)))
-            for index in self._by_stem.get(self._loose(file), ())
+            for index in self._by_stem.get((self._loose(file), self._places.clue(folders)), ())
             if (fit := self._places.fit(index, folders)) is not None
         }
         best = max(fits.values(), default=None)

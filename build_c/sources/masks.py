@@ -4,6 +4,7 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -157,19 +158,20 @@ def _masks_among(names: list[str], *, twins: bool = False) -> list[str]:
 
 
 def _paired(images: list[Found], masks: list[str]) -> dict[int, str]:
+    places, files = Places(images), [parts_of(image.name)[1] for image in images]
     by_stem = defaultdict(list)
     for name in masks:
         folders, file = parts_of(name)
-        by_stem[stem_of(file)].append((name, folders))
-    places, files = Places(images), [parts_of(image.name)[1] for image in images]
+        by_stem[stem_of(file), places.clue(folders)].append((name, folders))
+
+    def namesakes(index: int, suffix: str) -> list[tuple[str, list[str]]]:
+        stems = {files[index], *mask_stems(stem_of(files[index]), suffix)}
+        return [mask for key in product(stems, places.clues_to(index)) for mask in by_stem.get(key, ())]
+
     candidates = {
-        suffix: {
-            index: found
-            for index, file in enumerate(files)
-            if (found := [m for stem in {file, *mask_stems(stem_of(file), suffix)} for m in by_stem.get(stem, ())])
-        }
+        suffix: {index: found for index in range(len(images)) if (found := namesakes(index, suffix))}
         for suffix in MASK_SUFFIXES
-        if any(stem.endswith(suffix) for stem in by_stem)
+        if any(stem.endswith(suffix) for stem, _ in by_stem)
     }
     chosen: dict[int, str] = {}
     # The suffix that serves most images comes first, so that one kind of mask serves all where it can.

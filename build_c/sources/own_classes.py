@@ -56,8 +56,14 @@ def by_name(
     if absent := [name for name in classes if name not in present]:
         say(f"Keeping the place of {len(absent):,} class(es) with no image here: {some_of(absent)}.")
         outline.corrections.append(f"it gave no number to classes with no image, such as {absent[0]}")
-    if list(classes) != sorted(classes):
-        say(f"The classes are numbered in the order {some_of(classes)}; torchvision's differs. A {CLASS_LIST} decides.")
+    if all(map(NUMBER.fullmatch, classes)):
+        moved = [f"{name} is {place}" for place, name in enumerate(classes) if int(name) != place]
+        if moved:
+            say(f"Warning: the class names are not their labels ({some_of(moved, 3)}). A {CLASS_LIST} decides.")
+        if list(classes) != sorted(classes):
+            say(
+                f"The classes are in the order of their numbers; torchvision sorts them as text. A {CLASS_LIST} decides."
+            )
     return classes, {name: number for number, name in enumerate(classes)}
 
 

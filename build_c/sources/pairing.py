@@ -32,6 +32,13 @@ class Places:
             self._own.append(parts_of(whole)[0][-len(inner) - _FOLDERS_ABOVE :] + inner)
             self._telling.update(inner)
 
+    def clue(self, folders: Sequence[str]) -> str:
+        """The last folder that an image must lie in to fit, or "". It spares a look at every namesake."""
+        return next((folder for folder in reversed(folders) if folder in self._telling), "")
+
+    def clues_to(self, image: int) -> set[str]:
+        return {"", *self._telling.intersection(self._own[image])}
+
     def fit(self, image: int, folders: Sequence[str]) -> int | None:
         """How many of the folders are the image's; None if one is another image's, or another split's."""
         own = self._own[image]

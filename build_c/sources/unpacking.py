@@ -70,8 +70,9 @@ def needed_files(names: list[str], wanted: Preference, fetch: Callable[[str], St
     if any(base_name(name) in _FIRST_BATCHES for name in names):
         return names
     loose, shards = sum(map(is_image, names)), {_shard_name(name) for name in names if _is_archive(name)}
+    samples = {_sample_name(name) for name in names if is_image(name)}
     for holds_images in (_is_parquet, is_array_file, _is_archive):
-        containers = list(filter(holds_images, names))
+        containers = [name for name in names if holds_images(name) and not _is_member(name, samples)]
         if holds_images is is_array_file and all(_shard_name(name) in shards for name in containers):
             continue  # one beside each shard
         if containers and len(containers) >= loose:
@@ -122,6 +123,15 @@ def contents(tree: Tree, wanted: Preference, spool: Spool, outline: Outline, rea
         return Contents(grouped, outline)
     outline.passed_over += (name for name in tree if not is_image(name))
     return Contents([Found(name, tree[name]) for name in tree if is_image(name)], outline)
+
+
+def _sample_name(name: str) -> str:
+    return name.removesuffix(base_name(name)) + base_name(name).partition(".")[0]
+
+
+def _is_member(name: str, samples: set[str]) -> bool:
+    """As `a.depth.npy` is of the sample with the image `a.jpg`."""
+    return is_array_file(name) and _sample_name(name) in samples
 
 
 def _shard_name(name: str) -> str:

@@ -69,6 +69,7 @@ def test_captions_and_other_members_reach_every_reader(tmp_path):
         ("a.jpg a.png b.jpg", {"a%2Ejpg": {}, "a%2Epng": {}, "b": {}}),
         ("a.jpg a.png b.jpg b.png", {"a": {"mask.png": "a.png"}, "b": {"mask.png": "b.png"}}),
         ("x.input.jpg x.mask.png", {"x": {"mask.png": "x.mask.png"}}),
+        ("x.jpg x.depth.npy", {"x": {"depth.npy": "x.depth.npy"}}),
         ("x.jpg x.txt y.png", {"x": {"txt": "x.txt"}, "y": {}}),
     ],
 )
