@@ -61,9 +61,7 @@ def by_name(
         if moved:
             say(f"Warning: the class names are not their labels ({some_of(moved, 3)}). A {CLASS_LIST} decides.")
         if list(classes) != sorted(classes):
-            say(
-                f"The classes are in the order of their numbers; torchvision sorts them as text. A {CLASS_LIST} decides."
-            )
+            say(f"The classes are sorted as numbers; torchvision sorts them as text. A {CLASS_LIST} decides.")
     return classes, {name: number for number, name in enumerate(classes)}
 
 

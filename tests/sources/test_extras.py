@@ -4,13 +4,15 @@ import io
 
 import datasets
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
 import build_c
 from build_c.errors import BuildCError, UsageError
 from build_c.sources.images import decode
-from tests.sources.forms import DOT, dots, encoded, labels_of, listed, parquet, turned, write
+from tests.sources.forms import DOT, dots, encoded, labels_of, listed, npy, parquet, turned, write
 from tests.support import photo, samples_in
 
 PHOTO = photo(32, 40)
@@ -83,6 +85,13 @@ def test_the_user_says_which_member_is_the_image(tmp_path):
         listed("folder", source)
     listing = listed("folder", source, reading={"image_member": "right"})
     assert extras_of(listing) == {"0/a": {"left.png": "a.left.png"}}
+
+
+def test_what_lies_beside_a_shard_is_not_the_source(tmp_path):
+    source = write(tmp_path / "in", {"00000_stats.json": {}, "embeddings/00000.npy": npy(np.zeros((1, 8)))})
+    write(source / "00000.tar", {"a.jpg": DOT, "a.txt": b"a caption"})
+    pq.write_table(pa.table({"key": ["a"], "status": ["success"]}), source / "00000.parquet")
+    assert [(s.key, s.carried()) for s in listed("folder", source).samples] == [("a", {"txt": b"a caption"})]
 
 
 def test_a_benchmark_takes_no_extras(tmp_path):
