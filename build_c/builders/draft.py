@@ -220,7 +220,8 @@ class ManifestDraft:
             raise self._other_source("its class names differ")
 
     def _other_source(self, change: str) -> BuildCError:
-        corrections = self.listing.corrections
+        by_first_release = self._base and self._base.libraries.get("build-c", "").startswith("0.1.")
+        corrections = self.listing.corrections if by_first_release else ()
         why = f" The source now reads otherwise than in build-c 0.1: {'; '.join(corrections)}." * bool(corrections)
         if self.spec.reproduces:
             return BuildCError(f"This is a different source from the manifest's: {change}.{why}")

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from build_c.cards.about import own_citation
-from build_c.cards.commands import build_commands, needs_source, reproduce_command
+from build_c.cards.commands import build_commands, has_masks, needs_source, reproduce_command
 from build_c.cards.contact_sheet import PREVIEW_NAME
 from build_c.cards.front_matter import front_matter, split_name
 from build_c.cards.provenance import introduction, strengths_table
@@ -78,7 +78,10 @@ def _rebuilding(dataset: Dataset, repo: str | None) -> str:
     manifest, settings = dataset.manifest, dataset.manifest.settings
     parts = []
     if needs_source(manifest):
-        parts.append("Put your own copy of the images in place of `SOURCE`; add `--labels F` if a table labels them.")
+        parts.append(
+            "Put your own copy of the images in place of `SOURCE`. Add `--labels F` if a table labels them"
+            + (", and leave out `--masks` if the source holds its own." if has_masks(manifest) else ".")
+        )
     if commands := build_commands(dataset):
         subset = "" if settings.subset is None else " `SUBSET_FILE` lists the keys in the manifest's `subset`."
         parts += f"This builds the shards again.{subset}", _fenced("\n".join(commands), "sh")

@@ -22,6 +22,10 @@ def needs_source(manifest: Manifest) -> bool:
     return not (suite and suite.source.bundled)
 
 
+def has_masks(manifest: Manifest) -> bool:
+    return any(kind.startswith("mask.") for kind in manifest.source.extras)
+
+
 def build_commands(dataset: Dataset) -> list[str]:
     """One command, unless corruptions differ in their severities: then each adds to the same folder.
 
@@ -65,13 +69,13 @@ def _recipe_options(suite: Suite, manifest: Manifest) -> list[str]:
 
 def _inputs(manifest: Manifest) -> list[str]:
     """The files that someone else must bring, as placeholders."""
-    settings, source = manifest.settings, manifest.source
+    settings = manifest.settings
     words = ["--source", "SOURCE"] if needs_source(manifest) else []
     suite, recipe = SUITES.get(settings.suite), known_recipe(settings.recipe, manifest.data_version)
     taken = suite.options if suite else ()
     if "annotations" in taken:
         words += "--annotations", "ANNOTATIONS_FILE"
-    if "masks" in taken and any(kind.startswith("mask.") for kind in source.extras):
+    if "masks" in taken and has_masks(manifest):
         words += "--masks", "MASKS_FOLDER"
     if "clean" in taken and CLEAN in manifest.variants:
         words += "--clean", "CLEAN_SOURCE"

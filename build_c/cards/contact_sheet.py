@@ -7,9 +7,8 @@ from collections.abc import Mapping
 
 from PIL import Image, ImageDraw, ImageFont
 
-from build_c.errors import BuildCError
 from build_c.manifests.dataset import Dataset
-from build_c.manifests.pixels import raster_formats
+from build_c.manifests.pixels import member_image
 from build_c.manifests.shards import first_member
 from build_c.variants import Variant
 
@@ -67,12 +66,7 @@ def dataset_sheet(dataset: Dataset) -> bytes:
     for variant in dataset.variants:
         member = dataset.manifest.settings.image_members(variant)[-1]
         path = dataset.root / dataset.shards_by_variant[variant][0].path
-        try:
-            with Image.open(io.BytesIO(first_member(path, member)), formats=raster_formats()) as image:
-                image.draft(None, (_STORED_TILE, _STORED_TILE))
-                tiles[variant] = thumbnail(image, _STORED_TILE)
-        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-            raise BuildCError(f"The first image of {path} cannot be decoded: {error}.") from error
+        tiles[variant] = thumbnail(member_image(str(path), first_member(path, member)), _STORED_TILE)
     file = io.BytesIO()
     contact_sheet(tiles).save(file, "JPEG", quality=90, subsampling=0)
     return file.getvalue()

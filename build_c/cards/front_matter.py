@@ -9,6 +9,12 @@ from build_c.manifests.dataset import Dataset
 from build_c.manifests.pixels import is_picture
 from build_c.variants import CLEAN, Variant
 
+_DTYPES = {
+    **dict.fromkeys(("json", "jsn", "npy", "npz"), "json"),
+    **dict.fromkeys(("txt", "text", "transcript"), "string"),
+    **dict.fromkeys(("cls", "cls2", "index", "inx", "id"), "int64"),
+}
+
 
 class _Text(str):
     """Always quoted, so that no YAML version reads a class called `1e3` or `no` as anything but text."""
@@ -81,8 +87,7 @@ def _configs(dataset: Dataset) -> dict[str, Any]:
 
 def _dtype(kind: str) -> str:
     """What `datasets` makes of a member, which it tells by the extension."""
-    extension = kind.rpartition(".")[2].lower()
-    return "image" if is_picture(kind) else {"json": "json", "txt": "string", "text": "string"}.get(extension, "binary")
+    return "image" if is_picture(kind) else _DTYPES.get(kind.rpartition(".")[2].lower(), "binary")
 
 
 def timm_info(dataset: Dataset) -> dict[str, Any]:

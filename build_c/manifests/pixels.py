@@ -1,6 +1,7 @@
-"""Decoding a stored sample."""
+"""Decoding an image file, and a stored sample."""
 
 import io
+from contextlib import suppress
 from functools import cache
 from importlib.util import find_spec
 
@@ -11,7 +12,10 @@ from PIL import Image
 from build_c.errors import BuildCError
 from build_c.manifests.manifest import Settings
 from build_c.manifests.shards import StoredSample
+from build_c.manifests.stripping import with_less_metadata
 from build_c.variants import Variant
+
+MAX_PIXELS = 128_000_000
 
 
 @cache
@@ -19,6 +23,34 @@ def raster_formats() -> tuple[str, ...]:
     """What a source or a shard may hold. Either may come from anyone, and Pillow hands EPS to an outside program."""
     has_avif = "AVIF" in Image.OPEN or find_spec("PIL.AvifImagePlugin")  # Pillow loads each reader when it is tried
     return "JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", *["AVIF"] * bool(has_avif), "JPEG2000"
+
+
+def loaded_image(content: bytes) -> Image.Image:
+    """Sound pixels are read even where Pillow refuses their metadata."""
+    try:
+        return _loaded_as_it_is(content)
+    except (Image.DecompressionBombError, MemoryError):
+        raise
+    except Exception:  # decoders raise many kinds
+        for less in with_less_metadata(content):
+            with suppress(OSError, ValueError, SyntaxError):
+                return _loaded_as_it_is(less)
+        raise
+
+
+def _loaded_as_it_is(content: bytes) -> Image.Image:
+    image = Image.open(io.BytesIO(content), formats=raster_formats())
+    if image.width * image.height > MAX_PIXELS:
+        raise Image.DecompressionBombError(f"it has over {MAX_PIXELS // 10**6} million pixels")
+    image.load()
+    return image
+
+
+def member_image(name: str, content: bytes) -> Image.Image:
+    try:
+        return loaded_image(content)
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise BuildCError(f"{name!r} cannot be decoded: {error}") from error
 
 
 def is_picture(kind: str) -> bool:
@@ -39,8 +71,5 @@ def _decode(sample: StoredSample, member: str, modes: tuple[str, ...]) -> NDArra
     name = f"{sample.key}.{member}"
     if member not in sample.members:
         raise BuildCError(f"{name!r} is missing from its shard.")
-    try:
-        with Image.open(io.BytesIO(sample.members[member]), formats=raster_formats()) as image:
-            return np.array(image if image.mode in modes else image.convert("RGB"))
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise BuildCError(f"{name!r} cannot be decoded: {error}") from error
+    image = member_image(name, sample.members[member])
+    return np.array(image if image.mode in modes else image.convert("RGB"))

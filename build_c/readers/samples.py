@@ -1,6 +1,5 @@
 """What `load` and `generate` return: the samples of some variants, one variant after another."""
 
-import io
 import json
 import operator
 from bisect import bisect_right
@@ -9,13 +8,12 @@ from itertools import accumulate
 from typing import Any, Protocol
 
 import numpy as np
-from PIL import Image
 
 from build_c import checks
 from build_c.errors import BuildCError, UsageError
 from build_c.manifests.dataset import find_variant
 from build_c.manifests.manifest import Settings
-from build_c.manifests.pixels import is_picture, raster_formats, sample_pixels
+from build_c.manifests.pixels import is_picture, member_image, sample_pixels
 from build_c.manifests.shards import StoredSample
 from build_c.recipes.choosing import choose_among
 from build_c.recipes.recipe import Recipe
@@ -71,14 +69,13 @@ class Samples:
 
 def decoded_extra(sample: StoredSample, kind: str) -> Any:
     """A picture as its own values (a palette's indices, all 16 bits), JSON parsed, text as text; else the bytes."""
-    content, extension = sample.members[kind], kind.rpartition(".")[2].lower()
+    name, content, extension = f"{sample.key}.{kind}", sample.members[kind], kind.rpartition(".")[2].lower()
+    if is_picture(kind):
+        return np.array(member_image(name, content))
     try:
-        if is_picture(kind):
-            with Image.open(io.BytesIO(content), formats=raster_formats()) as image:
-                return np.array(image)
         return json.loads(content) if extension == "json" else content.decode() if extension == "txt" else content
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise BuildCError(f"'{sample.key}.{kind}' cannot be decoded: {error}") from error
+    except ValueError as error:
+        raise BuildCError(f"{name!r} cannot be decoded: {error}") from error
 
 
 def in_given_order(

@@ -12,14 +12,13 @@ from typing import NamedTuple
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
-from build_c.manifests.pixels import raster_formats
+from build_c.manifests.pixels import MAX_PIXELS, loaded_image, raster_formats
+from build_c.manifests.stripping import with_less_metadata
 from build_c.sources.listing import Location
 from build_c.sources.locations import DAMAGED, Annotated, File, Span, UnreadableImage
-from build_c.sources.stripping import with_less_metadata
 
 __all__ = ["UnreadableImage", "decode", "decode_file", "original_bytes", "pixel_count"]
 
-MAX_PIXELS = 128_000_000
 _TOO_MANY_PIXELS = f"over the limit of {MAX_PIXELS // 10**6} million pixels"
 _SIGNATURES = (b"\xff\xd8", b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*", b"RIFF")
 _RARE = re.compile(rb"P[1-7f]\s|....ftyp.*avi[fs]|\0\0\0\x0cjP  |\xff\x4f\xff\x51", re.DOTALL)
@@ -59,7 +58,7 @@ def decode(location: Location, *, grey: bool, upright: bool) -> Image.Image:
     lenient, ImageFile.LOAD_TRUNCATED_IMAGES = ImageFile.LOAD_TRUNCATED_IMAGES, False
     try:
         with warnings.catch_warnings(action="ignore"):  # about metadata, which is not used
-            image = _load(content, name)
+            image = loaded_image(content)
             header = Header(image.size, _orientation(image))
             if header.orientation in _TURNS and (
                 _turns(location, header) if isinstance(location, Annotated) else upright
@@ -119,7 +118,7 @@ def rare_format(location: Location) -> bool:
 def check_decodes(content: bytes, name: str) -> None:
     try:
         with warnings.catch_warnings(action="ignore"):
-            _load(content, name)
+            loaded_image(content)
     except (UnreadableImage, MemoryError):
         raise
     except Exception as error:  # decoders raise many kinds
@@ -133,26 +132,6 @@ def original_bytes(location: Location) -> bytes:
 def _readings(location: Location) -> Iterator[str | io.BytesIO]:
     yield location.path if isinstance(location, File) else io.BytesIO(location.read())
     yield from map(io.BytesIO, with_less_metadata(location.read()))
-
-
-def _load(content: bytes, name: str) -> Image.Image:
-    try:
-        return _load_as_it_is(content, name)
-    except (UnreadableImage, MemoryError):
-        raise
-    except Exception:
-        for less in with_less_metadata(content):
-            with suppress(OSError, ValueError, SyntaxError):
-                return _load_as_it_is(less, name)
-        raise
-
-
-def _load_as_it_is(content: bytes, name: str) -> Image.Image:
-    image = Image.open(io.BytesIO(content), formats=raster_formats())
-    if image.width * image.height > MAX_PIXELS:
-        raise UnreadableImage(name, _TOO_MANY_PIXELS)
-    image.load()
-    return image
 
 
 def _orientation(image: Image.Image) -> int:
