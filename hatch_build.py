@@ -1,8 +1,9 @@
-"""Puts the frost photographs, which the repository does not hold, into the wheel or an editable install's tree."""
+"""Puts the frost photographs, which the repository does not hold, into the wheel and the clone."""
 
 import hashlib
 import json
 import shutil
+from contextlib import nullcontext, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -21,8 +22,9 @@ class FrostHook(BuildHookInterface):
             photograph = Path(package.origin).with_name("frost") / name
             if (found := hashlib.sha256(photograph.read_bytes()).hexdigest()) != sha256:
                 raise RuntimeError(f"{photograph} is not the published one: its SHA-256 is {found}, not {sha256}.")
-            if version == "editable":
+            # Python run in a clone imports the clone, however build-c was installed.
+            with nullcontext() if version == "editable" else suppress(OSError):
                 Path(self.root, FOLDER).mkdir(exist_ok=True)
                 shutil.copyfile(photograph, Path(self.root, FOLDER, name))
-            else:
+            if version != "editable":
                 build_data["force_include"][str(photograph)] = f"{FOLDER}/{name}"

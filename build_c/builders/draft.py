@@ -58,6 +58,8 @@ class ManifestDraft:
 
         self.variants = self._variants()
         settings, self.samples = self._select(begun.settings if begun else None)
+        if begun:
+            self._refuse_other_settings(begun, settings)
         self.maker = maker_for(spec, settings, listing, self.variants, begun.settings if begun else None)
         self.settings = self.maker.settings
         self.shards = {shard.path: shard for shard in self._base.shards} if self._base else {}
@@ -69,7 +71,7 @@ class ManifestDraft:
             self.blocks = plan.cut_evenly(self.samples, self.settings.shard_size)
         self.enter(earlier.receipts)
         if begun:
-            self._refuse_changes(begun)
+            self._refuse_other_listing(begun)
 
     @property
     def read_blocks(self) -> list[int]:
@@ -204,14 +206,16 @@ class ManifestDraft:
         if earlier.dataset and self.spec.reproduces and not changes.is_rebuild(earlier.dataset, self.spec.reproduces):
             raise UsageError(f"{earlier.place} already holds another dataset; choose another --out.")
 
-    def _refuse_changes(self, begun: Manifest | UnfinishedBuild) -> None:
-        changed = settings_differences(changes.grown_to(begun.settings, self.settings), self.settings)
+    def _refuse_other_settings(self, begun: Manifest | UnfinishedBuild, settings: Settings) -> None:
+        changed = settings_differences(changes.grown_to(begun.settings, settings), settings)
         if begun.data_version != self.spec.data_version:
             changed.append(f"data_version {begun.data_version} instead of {self.spec.data_version}")
         if changed and self.spec.reproduces:
             raise BuildCError(f"The manifest's dataset was built with {', '.join(changed)}.")
         if changed:
             raise UsageError(f"{self._earlier.place} was built with {', '.join(changed)}; choose another --out.")
+
+    def _refuse_other_listing(self, begun: Manifest | UnfinishedBuild) -> None:
         source = begun.source if isinstance(begun, Manifest) else begun
         if source.listing != plan.listing_digest(self.samples):
             stored = self.shards.values()

@@ -186,3 +186,9 @@ def test_the_cards_words_change_no_shard_and_no_digest_and_stay_text(photos, bui
     assert "First !\\[a\\](b)\n\n\\# Second" in card.text
     assert r"author = {{Müller \& Co. and \textbraceright{} Sons} and Ng, A.}" in card.text
     assert r'{{no: "50\% [x](y)" \textbraceleft{}\textbackslash{}bf \textless{}b\textgreater{}}}' in card.text
+
+
+def test_another_recipe_is_named_although_it_lacks_the_folders_corruptions(photos, tmp_path):
+    build_c.build("folder", source=photos, out=tmp_path, recipe="mnist", corruptions="stripe", workers=1)
+    with pytest.raises(BuildCError, match="recipe mnist instead of imagenet"):
+        build_c.build("folder", source=photos, out=tmp_path, corruptions="contrast")
