@@ -24,6 +24,7 @@ from build_c.variants import CLEAN, Variant, stored_name
 RESULTS_VERSION = 2  # the newest that this release reads
 MAX_RESULTS_BYTES = 1_000_000_000  # ImageNet-C's 4.8 million predictions take about 300 MB
 DEFAULT_PM_K = 10
+_SCORES = ("mce", "relative_mce", "mpc", "rpc")
 
 # One value per sample, or a single one where only the mean is known. Scores are sums of these arrays, so
 # the same arithmetic serves both, and an interval follows from the spread of the result.
@@ -209,7 +210,7 @@ def _without_summaries(
     for row in sheet.rows:
         name, level = row.cells[corruption], row.cells[severity]
         is_measured = name in plugins or (digest is not None and row.cells[digest])
-        if is_summary(level) or (is_summary(name) and not is_measured):
+        if is_summary(level) or ((is_summary(name) or plain(name) in _SCORES) and not is_measured):
             notes.append(f"Line {row.line} ({f'{name} {level}'.strip()}) is left out, as a summary of other rows.")
         else:
             rows.append(row)

@@ -21,7 +21,7 @@ def is_summary(name: str, groups: Collection[str] = ()) -> bool:
     """`Avg.`, `Mean of 5 models` and `standard average` are, given the group `standard`; `Mean Teacher` is not."""
     words = set(plain(name).split("_"))
     rest = {word for word in words - _STATISTICS - _FILLERS if not word.isdecimal() and word not in groups}
-    return bool(_OF_SOMETHING.match(name) or (words & _STATISTICS and not rest))
+    return bool(_OF_SOMETHING.match(name) or (words & _STATISTICS and not rest) or plain(name) == "all_models")
 
 
 def may_be_summary(name: str) -> bool:

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from build_c.errors import BuildCError, UsageError, some_of
 from build_c.manifests.shards import MAX_MEMBER_BYTES
+from build_c.sources.keys import normalised
 from build_c.sources.locations import TOO_LARGE, File, Found, Span, Spool, Stored
 from build_c.sources.outline import Outline
 from build_c.sources.splits import Preference, wanted_files
@@ -129,9 +130,17 @@ def _channels_last(images: Array, origin: str) -> Array:
     return images[..., 0] if images.shape[3:] == (1,) else images
 
 
+def _is_one_hot(labels: Array) -> bool:
+    return bool(labels.size and np.isin(labels, (0, 1)).all() and (labels.sum(1) == 1).all())
+
+
 def _class_numbers(labels: Array, origin: str) -> list[Any]:
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
+    elif labels.ndim == 2 and labels.dtype.kind in "biuf" and _is_one_hot(labels):
+        labels = labels.argmax(1)
+    if labels.ndim == 1 and labels.dtype.kind == "U":
+        return [normalised(name) or None for name in labels.tolist()]
     if labels.ndim != 1 or labels.dtype.kind not in "iuf" or (labels % 1 != 0).any():
-        raise UsageError(f"The labels of {origin} must be one whole number for each image.")
+        raise UsageError(f"The labels of {origin} must be one whole number or name for each image.")
     return [None if label == -1 else label for label in labels.astype(np.int64).tolist()]

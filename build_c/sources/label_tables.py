@@ -18,6 +18,7 @@ from build_c.sources.notices import ReadsOtherwise, passing_over
 from build_c.sources.outline import is_metadata
 from build_c.sources.pairing import Places, parts_of, stem_of
 from build_c.sources.rules import OpenedSource
+from build_c.sources.splits import names_a_split, split_named
 from build_c.sources.tree import is_image
 from build_c.tables import MAX_TABLE_BYTES, Row, read_rows, read_text
 
@@ -54,6 +55,7 @@ def from_metadata(opened: OpenedSource, images: list[Found]) -> Labelled | None:
     """None if there is no metadata with classes."""
     outline, asked = opened.contents.outline, opened.request.reading.get("label_column")
     files = {name: file for name, file in outline.side_files.items() if is_metadata(name)}
+    files = {name: file for name, file in files.items() if not name.startswith("../")} or files
     if not files or opened.contents.in_rows:
         return None
     names = _Names(images)
@@ -67,6 +69,8 @@ def from_metadata(opened: OpenedSource, images: list[Found]) -> Labelled | None:
             for name, file in files.items()
             for entry in read(file)
         ]
+        if all(name.startswith("../") for name in files) and not any(names.find(entry.name) for entry in entries):
+            return None  # it is about the other splits
         if not entries:
             say(f"{some_of(list(files))} gives no labels; if a column holds the classes, name it with --label-column.")
             return None
@@ -138,12 +142,19 @@ def _applied(entries: list[Entry], others: list[Entry], images: list[Found], tab
     shapes = {_shape(entry.name) for entry in matched.values()}
     counted = [*matched.values(), *(e for e in (*unmatched, *others) if e.label and _shape(e.name) in shapes)]
     values = _values(counted)
+    splits = {_split_of(entry) for entry in matched.values()} | {None}
     return Labelled(
         [images[index]._replace(label=values[entry.label]) for index, entry in matched.items()],
         set(values.values()),
         {number: e.title for e in counted if e.title and isinstance(number := values[e.label], int)},
-        any(_shape(entry.name) in shapes for entry in unmatched),
+        any(_shape(entry.name) in shapes and _split_of(entry) in splits for entry in unmatched),
     )
+
+
+def _split_of(entry: Entry) -> str | None:
+    """A class called `train` is no split."""
+    folders = (folder for folder in parts_of(entry.name)[0] if folder != entry.label.lower())
+    return next(filter(None, map(split_named, folders)), None)
 
 
 def _shape(name: str) -> tuple[bool, bool]:
@@ -186,7 +197,7 @@ def _entries(path: Path, table: str, names: _Names, asked: str | None, *, strict
     width = max((len(row.cells) for row in rows), default=0)
     cells = {c: [row.cells[c] if c < len(row.cells) else "" for row in rows] for c in range(max(width, column + 1))}
     files = cells.pop(column)
-    cells = {c: ["" if cell.lower() in _NO_VALUE else normalised(cell) for cell in cells[c]] for c in cells}
+    cells = {c: _with_gaps_empty(cells[c]) for c in cells}
     titles = {c: header[c] if c < len(header) else "" for c in cells}
     labels, class_names = _class_columns(cells, titles, asked, table, strict)
     return [
@@ -194,6 +205,13 @@ def _entries(path: Path, table: str, names: _Names, asked: str | None, *, strict
         for row, *values in zip(rows, files, labels, class_names or [""] * len(rows), strict=False)
         if values[0]
     ]
+
+
+def _with_gaps_empty(cells: list[str]) -> list[str]:
+    """R's `NA` is a gap among numbers; among words it may be a class."""
+    cells = ["" if cell.lower() in _NO_VALUE else normalised(cell) for cell in cells]
+    words = {cell for cell in cells if cell and whole_number(cell) is None}
+    return [cell * (cell != "NA") for cell in cells] if words == {"NA"} and any(map(whole_number, cells)) else cells
 
 
 def _rows(path: Path, table: str) -> list[Row]:
@@ -273,14 +291,15 @@ def _class_columns(
             raise unknown_name(f"column of {table}", asked, [titles[c] or str(c + 1) for c in cells])
         return cells[chosen[0]], []
     filled = [c for c in cells if any(cells[c])]
-    chosen = [c for c in filled if title_of(titles[c]) in CLASS_TITLES]
+    coordinate = "y" if "x" in map(title_of, titles.values()) else None
+    chosen = [c for c in filled if title_of(titles[c]) in CLASS_TITLES and title_of(titles[c]) != coordinate]
     if not chosen and not strict:
         return [], []
     if not chosen:
         chosen = [c for c in filled if title_of(titles[c]) not in _CAPTION_TITLES]
         if len(chosen) > 1 and (marked := _one_hot([cells[c] for c in chosen])) and all(titles[c] for c in chosen):
             return [str(n) for n in marked], [titles[chosen[n]] for n in marked]
-        chosen = [c for c in chosen if not counts_rows(cells[c])] or chosen
+        chosen = [c for c in chosen if not (counts_rows(cells[c]) or all(map(names_a_split, cells[c])))] or chosen
     if not chosen:
         raise UsageError(f"{table} has no column of classes beside the file names.")
     numeric = [c for c in chosen if all(whole_number(cell) is not None for cell in cells[c] if cell)]

@@ -123,6 +123,7 @@ class Spool:
     def add(self, content: bytes, name: str, archive: str, shape: tuple[int, ...] | None = None) -> Span:
         span = Span(self.path, self._file.tell(), len(content), name, archive, shape)
         self._file.write(content)
+        self._file.flush()  # a label is read back while the spool is still open
         return span
 
     def __enter__(self) -> Self:

@@ -25,6 +25,11 @@ def says_image(name: str) -> bool:
     return bool(_IMAGE_WORD.search(name.lower())) and not says_mask(name)
 
 
+def holds_the_images(folder: str) -> bool:
+    """`images` and the like say what a folder is for, where `photos` or `raw` may be a class."""
+    return bool(re.fullmatch(r"(jpeg|png)?images?|imgs?|inputs?", folder.lower()))
+
+
 def mask_stems(image_stem: str, suffix: str) -> set[str]:
     """What the mask of an image may be called. Stems are in lower case."""
     return {image_stem + suffix, _IMAGE_SUFFIX.sub("", image_stem) + suffix}

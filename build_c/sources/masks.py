@@ -14,7 +14,7 @@ from build_c.manifests.pixels import is_picture
 from build_c.sources.images import check_decodes, header_of
 from build_c.sources.listing import Location, Sample
 from build_c.sources.locations import Annotated, File, Found, Spool, Stored, UnreadableImage
-from build_c.sources.mask_names import MASK_SUFFIXES, mask_stems, says_image, says_mask
+from build_c.sources.mask_names import MASK_SUFFIXES, holds_the_images, mask_stems, says_image, says_mask
 from build_c.sources.notices import ReadsOtherwise, passing_over
 from build_c.sources.orientation import refuse_undecided
 from build_c.sources.pairing import Places, parts_of, stem_of
@@ -74,7 +74,8 @@ def with_masks(images: list[Found], folder: Path, scratch: Path) -> list[Found]:
 def refuse_masks_as_images(images: Sequence[Found], classes: Sequence[str]) -> None:
     """`classes` are those that the user listed, and so no masks whatever they are called."""
     names = [image.name for image in images]
-    masks = [name for name in _masks_among(names) if not set(name.split("/")[:-1]) & set(classes)]
+    masks = _masks_among(names) or _namesakes_of_images(names)
+    masks = [name for name in masks if not set(name.split("/")[:-1]) & set(classes)]
     words = {folder for name in names for folder in name.split("/")[:-1]}
     in_folders = any(map(says_image, words)) and any(map(says_mask, words))
     if masks and (in_folders or 4 * len(masks) >= len(names)):
@@ -85,6 +86,15 @@ def refuse_masks_as_images(images: Sequence[Found], classes: Sequence[str]) -> N
             "--source. If their folder is a class, list the classes in a classnames.txt.",
             f"it corrupted masks such as {masks[0]} as if they were images",
         )
+
+
+def _namesakes_of_images(names: list[str]) -> list[str]:
+    """As `depth/a.png` is beside `images/a.jpg`, whatever its folder is called."""
+    parts = {name: parts_of(name) for name in names}
+    inside = {name for name, (folders, _) in parts.items() if folders and holds_the_images(folders[-1])}
+    places = {name: (*folders[:-1], stem_of(file)) for name, (folders, file) in parts.items() if folders}
+    taken = {places[name] for name in inside}
+    return [name for name in places if name not in inside and places[name] in taken]
 
 
 def fitted(samples: list[Sample], images: list[Found], turn: bool | None) -> list[Sample]:

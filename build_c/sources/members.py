@@ -1,5 +1,6 @@
 """WebDataset: the files that share a name up to its first dot are one sample."""
 
+import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -28,11 +29,15 @@ def grouped_images(tree: Tree, asked: str | None, outline: Outline) -> list[Foun
     in_shards = all(isinstance(tree[name], Span) for group in groups.values() for name in group.values())
     if not groups or not (labelled or asked or (in_shards and _have_fields(list(groups.values())))):
         return None
+    in_json = not labelled and _json_label(tree, next(iter(groups.values()))) is not None
+    if in_json:
+        say("Taking each sample's label from its json member.")
+        outline.corrections.append("it did not read the labels in the json members")
     images, used, chosen = [], set(), Counter[str]()
     for stem, group in groups.items():
         if (kind := _image_kind(stem, group, asked)) is None:
             continue
-        if sum(map(is_image, group)) > 1:
+        if sum(is_image(f".{each}") for each in group) > 1:
             chosen[kind] += 1
         label = _label_kind(group)
         others = {
@@ -43,7 +48,7 @@ def grouped_images(tree: Tree, asked: str | None, outline: Outline) -> list[Foun
             Found(
                 original_name(name) if labelled else name,  # such names are keys already
                 tree[group[kind]],
-                _class_number(tree[group[label]]) if label else None,
+                _class_number(tree[group[label]]) if label else _json_label(tree, group) if in_json else None,
                 tuple((each, tree[others[each]]) for each in sorted(others)),
             )
         )
@@ -128,6 +133,14 @@ def _label_kind(group: Group) -> str | None:
     if len(kinds) > 1:
         raise UsageError(f"Both {group[kinds[0]]} and {group[kinds[1]]} could be the label; name it `.cls` alone.")
     return kinds[0] if kinds else None
+
+
+def _json_label(tree: Tree, group: Group) -> int | None:
+    try:
+        label = json.loads(tree[group["json"]].read())["label"]
+    except (KeyError, TypeError, ValueError, RecursionError):
+        return None
+    return label if type(label) is int and label != -1 else None
 
 
 def _class_number(file: Stored) -> int | None:

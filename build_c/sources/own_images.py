@@ -11,14 +11,14 @@ from build_c.sources.label_tables import Labelled, from_labels, from_metadata
 from build_c.sources.labels import without_wordnet_suffix
 from build_c.sources.listing import Listing, Sample
 from build_c.sources.locations import Annotated, Found
-from build_c.sources.mask_names import CITYSCAPES_IMAGE
+from build_c.sources.mask_names import CITYSCAPES_IMAGE, holds_the_images
 from build_c.sources.masks import fitted, is_mask_member, refuse_masks_as_images, with_masks
 from build_c.sources.notices import ReadsOtherwise, passing_over
 from build_c.sources.orientation import exif_answer
-from build_c.sources.outline import CLASS_LIST
+from build_c.sources.outline import CLASS_LIST, is_class_list
 from build_c.sources.own_classes import by_name, by_number, folders_without_images
 from build_c.sources.rules import OpenedSource
-from build_c.sources.splits import names_a_split
+from build_c.sources.splits import names_a_split, splits_among
 
 
 class _Named(NamedTuple):
@@ -34,6 +34,9 @@ def own_listing(opened: OpenedSource) -> Listing:
     table = from_labels(opened, images) if request.labels else from_metadata(opened, images)
     if not table and "label_column" in request.reading and not opened.contents.in_rows:
         raise UsageError("--label-column needs a table: pass it with --labels.")
+    if request.labels and (beside := request.labels.with_name(CLASS_LIST)).is_file():
+        read = any(map(is_class_list, outline.side_files)) or outline.outer_list
+        passing_over([] if read else [str(beside)], "list of classes, which counts only in the source")
     stated = table.images if table else [image for image in images if image.label is not None]
     if stated and not table and len(stated) < len(images):
         passing_over([image.name for image in images if image.label is None], "image(s) that have no label")
@@ -102,6 +105,12 @@ def _by_folder(opened: OpenedSource, images: list[Found], masked: bool) -> _Name
     if not opened.contents.in_rows:
         refuse_masks_as_images(images, declared)
     root, names = _without_wrappers([normalised(image.name) for image in images], keep_lone_folder=not masked)
+    lone = names[0].partition("/")[0]
+    other_splits = [name.rpartition("/")[2] for name in outline.other_splits if not name.startswith("../")]
+    no_class = holds_the_images(lone) or lone in splits_among([lone, *other_splits])
+    if no_class and lone not in declared and all(name.startswith(f"{lone}/") for name in names):
+        outline.corrections.append(f"it took {lone}/ for a class")
+        names = [name.partition("/")[2] for name in names]
     if masked and all(without_extension(name).lower().endswith(CITYSCAPES_IMAGE) for name in names):
         return _Named(names, [None] * len(names))  # its folders are cities
     if loose := [name for name in names if "/" not in name]:
@@ -110,7 +119,8 @@ def _by_folder(opened: OpenedSource, images: list[Found], masked: bool) -> _Name
         return _Named(names, [None] * len(names))
     folders = [name.partition("/")[0] for name in names]
     present = set(folders)
-    split = next(filter(names_a_split, sorted(present)), None)
+    splits = sorted(present.intersection(splits_among([*present, *other_splits])))
+    split = splits[0] if len(splits) < len(present) and splits else next(filter(names_a_split, splits), None)
     if split and len(present) > 1 and any(name.rpartition("/")[0] == root[:-1] for name in outline.other_splits):
         raise ReadsOtherwise(
             f"{split}/ looks like a split, but {some_of(sorted(present - {split}), 3)} beside it hold(s) images too; "

@@ -99,7 +99,8 @@ def _columns(schema: Any, origin: str, reading: Mapping[str, str]) -> _Columns:
     if not (image := reading.get("image_member") or next(iter(images), None)):
         raise UsageError(f"{origin} has no column of images, only {some_of(schema.names)}.")
     labels = [name for name in _LABEL_COLUMNS if name in schema.names and name not in pictures][:1]
-    labels = [reading["label_column"]] if "label_column" in reading else labels or list(_class_names(schema))
+    titled = [name for name in schema.names if name.lower() in _LABEL_COLUMNS and name not in pictures]
+    labels = [reading["label_column"]] if "label_column" in reading else labels or list(_class_names(schema)) or titled
     if len(labels) > 1:
         raise ReadsOtherwise(
             f"Several columns of {origin} hold classes ({some_of(labels)}); choose with --label-column.",

@@ -11,8 +11,8 @@ from build_c.sources.locations import Spool
 from build_c.sources.notices import ReadsOtherwise, passing_over
 from build_c.sources.outline import Outline
 from build_c.sources.rules import OpenedSource, SourceRules
-from build_c.sources.splits import Preference
-from build_c.sources.tree import Tree, is_image
+from build_c.sources.splits import Preference, names_a_split
+from build_c.sources.tree import ARCHIVES, Tree, base_name, is_image
 from build_c.sources.unpacking import Contents, contents, local_tree, opened
 
 _DOCUMENTS = (".txt", ".md", ".json", ".jsonl", ".csv", ".xml", ".parquet", ".py", ".pdf", ".html", ".yaml")
@@ -51,7 +51,10 @@ def _open(rules: SourceRules, request: SourceRequest, scratch: Path, outline: Ou
     _name_the_rest(outline)
     if not source.images:
         split = f" of {request.title}'s {wanted[0]} split" if len(wanted) in (1, 2) else ""
-        raise UsageError(f"{address} holds no images{split}, as files, an archive, arrays or parquet.")
+        nested = " An archive in an archive is not opened; unpack the outer one." * any(
+            name.lower().endswith(ARCHIVES) for name in tree
+        )
+        raise UsageError(f"{address} holds no images{split}, as files, an archive, arrays or parquet.{nested}")
     if rules.files_only and getattr(source.images[0].location, "shape", None):
         raise UsageError(f"{address} holds arrays, but `pack` stores image files as they are.")
     return OpenedSource(request, source, tree, scratch)
@@ -59,6 +62,8 @@ def _open(rules: SourceRules, request: SourceRequest, scratch: Path, outline: Ou
 
 def _name_the_rest(outline: Outline) -> None:
     splits = [f"{name}/" for name in outline.other_splits if not name.startswith("../")] + outline.other_files
+    if unknown := [name for name in outline.other_splits if not (name[:3] == "../" or names_a_split(base_name(name)))]:
+        outline.corrections.append(f"it did not know {unknown[0]}/ for another split")
     passing_over(sorted(set(splits)), "folder(s) or file(s) of other splits")
     rest = sorted(set(outline.passed_over), key=lambda name: (name.lower().endswith(_DOCUMENTS), name))
     passing_over([name for name in rest if is_image(name)], "image file(s) that are hidden or no sample's")

@@ -17,6 +17,7 @@ from build_c.tables import Row, read_rows
 _ROWS_SAMPLED = 1000
 _MOST_TITLES = 20
 _CELL_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
+_PRINTED_NUMBERS = re.compile(r"\[[0-9\s,]+\]")  # NumPy wraps a long list
 _THOUSANDS = re.compile(r"[0-9]{1,3},[0-9]{3}")
 
 
@@ -40,8 +41,10 @@ class _Known:
 def read_subset(path: Path, samples: list[Sample]) -> set[str]:
     """The keys that the list names. Titles and a header may come before the first name."""
     known = _Known(samples)
-    rows = [_split(row, known) for row in read_rows(path) if row.cells[0][:1] != "#" or _is_data(row, known)]
-    rows = [row for row in rows if any(row.cells)]
+    rows = [row for row in read_rows(path) if row.cells[0][:1] != "#" or _is_data(row, known)]
+    if _PRINTED_NUMBERS.fullmatch(text := " ".join(cell for row in rows for cell in row.cells)):
+        rows = [Row(rows[0].line, [number]) for number in re.findall("[0-9]+", text)]
+    rows = [row for row in (_split(row, known) for row in rows) if any(row.cells)]
     first = next((number for number, row in enumerate(rows) if any(map(known.keys, row.cells))), 0)
     above, body = rows[:first], rows[first:]
     if len(body) > 1 and body[0].cells in (["0"], ["", "0"]) and len(body[1].cells) > 1:  # pandas' header

@@ -19,7 +19,7 @@ from build_c.manifests.manifest import MANIFEST_NAME
 from build_c.manifests.shards import MAX_MEMBER_BYTES
 from build_c.sources.locations import TOO_LARGE, File, Span, Spool, Stored, Zipped
 from build_c.sources.outline import METADATA, Outline
-from build_c.sources.splits import Preference, are_classes, names_a_split, unwanted_folders
+from build_c.sources.splits import Preference, are_classes, class_folders, names_a_split, splits_among, unwanted_folders
 
 Tree = dict[str, Stored]
 
@@ -85,8 +85,9 @@ def _walk(folder: str, prefix: str, ancestors: tuple[str, ...], wanted: Preferen
     unwanted = unwanted_folders(folders, wanted)
     inside = {name: enter(name) for name in folders if name not in unwanted}
     with_images = [name for name in inside if unwanted and any(map(is_image, inside[name]))]
-    if unwanted and are_classes(with_images, (_subfolders(entries[n].path) for n in folders if names_a_split(n))):
-        outline.corrections.append(_dropped_class(unwanted))
+    splits = splits_among(folders) if unwanted else {}
+    if unwanted and are_classes(with_images, {name: class_folders(entries[name].path, _subfolders) for name in splits}):
+        outline.corrections += _dropped_class(unwanted)
         inside |= {name: enter(name) for name in unwanted}
     for name in folders:
         if name in inside:
@@ -106,13 +107,13 @@ def _subfolders(folder: str) -> set[str]:
 
 def note_split(folder: str, name: str, outline: Outline) -> None:
     """Take what labels depend on from another split's folder."""
-    classes = _subfolders(folder)
-    outline.other_splits[name] = _subfolders(f"{folder}/images") if classes == {"images"} else classes
+    outline.other_splits[name] = class_folders(folder, _subfolders)
     outline.other_tables += (File(path) for file in METADATA if os.path.isfile(path := f"{folder}/{file}"))  # noqa: PTH113
 
 
-def _dropped_class(folders: set[str]) -> str:
-    return f"it took the class {min(folders)} for another split, and left it out"
+def _dropped_class(folders: set[str]) -> list[str]:
+    plain = sorted(filter(names_a_split, folders))
+    return [f"it took the class {name} for another split, and left it out" for name in plain[:1]]
 
 
 def without_other_splits(names: list[str], wanted: Preference, outline: Outline | None = None) -> list[str]:
@@ -131,13 +132,13 @@ def without_other_splits(names: list[str], wanted: Preference, outline: Outline 
     for parent, some in sorted(children.items()):
         if parent.startswith(dropped) or not (unwanted := unwanted_folders(some, wanted)):
             continue
-        if are_classes(with_images[parent], (children[f"{parent}{name}/"] for name in some if names_a_split(name))):
-            outline.corrections.append(_dropped_class(unwanted))
+        classes = {name: class_folders(parent + name, lambda at: children[f"{at}/"]) for name in splits_among(some)}
+        if are_classes(with_images[parent], classes):
+            outline.corrections += _dropped_class(unwanted)
             continue
-        for name in (parent + name for name in sorted(unwanted)):
-            classes = children[f"{name}/"]
-            outline.other_splits[name] = children[f"{name}/images/"] if classes == {"images"} else classes
-            dropped += (f"{name}/",)
+        for name in sorted(unwanted):
+            outline.other_splits[parent + name] = classes[name]
+            dropped += (f"{parent}{name}/",)
     outline.folders -= {folder for folder in outline.folders if f"{folder}/".startswith(dropped)}
     return [name for name in names if not name.startswith(dropped)]
 

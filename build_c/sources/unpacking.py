@@ -13,8 +13,8 @@ from build_c.manifests.manifest import MANIFEST_NAME
 from build_c.sources.arrays import array_images, holds_labels, is_array_file
 from build_c.sources.locations import File, Found, Spool, Stored
 from build_c.sources.members import grouped_images
-from build_c.sources.outline import CLASS_LIST, Outline, is_metadata, is_side_file
-from build_c.sources.splits import Preference, names_a_split, wanted_files
+from build_c.sources.outline import CLASS_LIST, METADATA, Outline, is_metadata, is_side_file
+from build_c.sources.splits import Preference, may_name_a_split, names_a_split, splits_among, wanted_files
 from build_c.sources.tree import ARCHIVES, Tree, base_name, is_image, note_split, unpack, walk, without_other_splits
 
 _FIRST_BATCHES = ("test_batch", "test_batch.bin", "test", "test.bin")
@@ -52,11 +52,14 @@ def local_tree(source: str, wanted: Preference, outline: Outline) -> Tree:
 
 def folder_tree(path: Path, wanted: Preference, outline: Outline) -> Tree:
     """A split's folder has the same classes as the whole set, so what lies beside it counts."""
-    if names_a_split(path.name) and os.access(path.parent, os.R_OK):
-        for other in sorted(path.parent.iterdir()):
-            if other != path and names_a_split(other.name) and other.is_dir():
+    own = path.parent if path.name in ("images", path.parent.name) else path
+    if may_name_a_split(own.name) and os.access(own.parent, os.R_OK):
+        beside = sorted(own.parent.iterdir())
+        splits = splits_among(other.name for other in beside if other.is_dir())
+        for other in beside if own.name in splits else ():
+            if other != own and other.name in splits:
                 note_split(str(other), f"../{other.name}", outline)
-            elif other.name in (CLASS_LIST, "wnids.txt") and other.is_file():
+            elif other.name in (CLASS_LIST, "wnids.txt", *METADATA) and other.is_file():
                 outline.side_files[f"../{other.name}"] = File(str(other))
     return walk(path, wanted, outline)
 

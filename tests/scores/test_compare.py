@@ -171,7 +171,14 @@ def test_mce_is_neither_an_accuracy_nor_an_error(cli, table):
 
 @pytest.mark.parametrize(
     "row",
-    ["Average,,66,37,66", "AVG.,standard,9,9,9", "Total,,400,224,396", "new mean,,1,1,1", "Keskiarvo,,66.7,37.4,66.1"],
+    [
+        "Average,,66,37,66",
+        "AVG.,standard,9,9,9",
+        "Total,,400,224,396",
+        "new mean,,1,1,1",
+        "Keskiarvo,,66.7,37.4,66.1",
+        "All models,,9,9,9",
+    ],
 )
 def test_a_summary_row_is_no_model(cli, table, row):
     expected = cli.json("compare", table, *ARGS[:4])

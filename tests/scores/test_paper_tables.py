@@ -61,7 +61,7 @@ def test_a_users_benchmark_has_errors_and_its_plugins(cli):
 
 
 def test_one_table_may_hold_several_detectors(cli):
-    rows = "a,clean,0,40\na,fog,1,30\nb,clean,0,50\nb,fog,1,20\nb,Average,,35\n"
+    rows = "a,clean,0,40\na,fog,1,30\nb,clean,0,50\nb,fog,1,20\nb,Average,,35\nb,mCE,,55\n"
     Path("both.csv").write_text("model,corruption,severity,mAP\n" + rows)
     assert "Line 6 (Average) is left out" in cli("score", "both.csv", "--table", "t.md")
     found = [[row[key] for key in ("P", "mPC", "rPC")] for row in markdown("t.md")]

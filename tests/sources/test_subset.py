@@ -37,6 +37,7 @@ def subset(tmp_path):
         "4017 523 9001",
         "My digits\n4017; 523; 9001",
         "[4017, 523, 9001]",
+        "[4017  523\n 9001]",
         "[\n 4017,\n 523,\n 9001\n]",
         "Hard digits, 2024\nindex\n4017.0\n523.0\n9001.0",
         "".join(f"{number:.18e}\n" for number in np.array([4017, 523, 9001], float)),

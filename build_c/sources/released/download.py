@@ -83,7 +83,9 @@ def _some_paths(path: Path, depth: int) -> Iterator[str]:
         with suppress(OSError), os.scandir(path) as scan:
             entries = [entry for entry in islice(scan, _PEEKED_NAMES) if not is_hidden(entry.name)]
             yield from islice((entry.path for entry in entries if not entry.is_dir()), 3)
-            for folder in islice((entry.path for entry in entries if entry.is_dir()), 1):
+            for folder in islice(
+                (entry.path for entry in entries if entry.is_dir()), 2
+            ):  # one may be the clean images'
                 yield from _some_paths(Path(folder), depth - 1)
 
 
