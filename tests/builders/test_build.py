@@ -77,7 +77,7 @@ def test_the_demo_and_the_commands_that_follow_it(tmp_path):
     facts = json.loads(run_cli("info", "demo-c", "--json", cwd=tmp_path).stdout)
     assert (facts["samples"], facts["classes"], facts["variants"]["fog"]) == (4, 1000, [1, 2, 3, 4, 5])
     assert facts["digest"] in run_cli("info", "demo-c", cwd=tmp_path).stdout
-    assert len(json.loads(run_cli("list", "--json").stdout)) == 20
+    assert len(json.loads(run_cli("list", "--json").stdout)) == 19 + 2  # and two on request
 
 
 def test_the_source_may_come_from_the_environment(photos, tmp_path):

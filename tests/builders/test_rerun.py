@@ -137,7 +137,7 @@ def test_another_encoder_is_announced_and_told_from_other_pixels(photos, built, 
 def test_another_kernel_or_source_is_told_apart(photos, built, tmp_path, monkeypatch, capsys):
     SOURCE_CHANGES["pixels of .*00000001"](source := shutil.copytree(photos, tmp_path / "source"))
     assert "source: the prepared pixels differ" in differences(again(source, tmp_path / "other-source"), built)
-    monkeypatch.setattr("build_c.corruptions.tones._channel_sums", lambda *_: (0, 0, 0))
+    monkeypatch.setattr("build_c.corruptions.tones.contrast", lambda image, *_, **__: image)
     other = again(photos, tmp_path / "other-kernel")
     assert "other bytes than the reference in: contrast." in capsys.readouterr().err
     assert "contrast/1, contrast/3: the pixels differ" in differences(other, built)
