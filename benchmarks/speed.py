@@ -25,6 +25,7 @@ from build_c.recipes.preparation import centre_of_256
 HERE = Path(__file__).parent
 PEER = "imagecorruptions-imaug==1.1.5"
 REPEATS = 3  # the sides take turns, and each keeps its best time
+BUILD_REPEATS = 5
 BUILT = 200  # images in a timed build
 TOTAL = "all 95 variants"
 
@@ -72,9 +73,14 @@ def kernel_seconds(python: Path | str, library: str, images: Path, rounds: int) 
     return seconds | {TOTAL: sum(seconds.values())}
 
 
+def saved_images(case: Case, photos: list[Path], scratch: Path) -> Path:
+    np.save(images := scratch / "images.npy", [prepared(path, case.size) for path in photos[: case.images]])
+    return images
+
+
 def compare_kernels(case: Case, photos: list[Path], scratch: Path) -> tuple[Seconds, Seconds]:
     """Our seconds per image, and the peer's."""
-    np.save(images := scratch / "images.npy", [prepared(path, case.size) for path in photos[: case.images]])
+    images = saved_images(case, photos, scratch)
     sides = (sys.executable, case.recipe, images, case.rounds), (peer_python(), "peer", images, 1)
     turns = [[kernel_seconds(*side) for side in sides] for _ in range(REPEATS)]
     ours, theirs = (min(runs, key=lambda run: run[TOTAL]) for runs in zip(*turns, strict=True))
@@ -103,11 +109,15 @@ def build_seconds(source: Path, workers: int = 1, **environment: str) -> float:
     return timed_build("imagenet", "--source", source, "--workers", workers, **environment).seconds
 
 
-def seconds_per_image(single: Path, some: Path) -> float:
-    """A build of one image stands for the start-up."""
-    turns = [(build_seconds(single), build_seconds(some)) for _ in range(REPEATS)]
-    start_up, whole = map(min, zip(*turns, strict=True))
-    return (whole - start_up) / (BUILT - 1)
+def compare_builds(single: Path, some: Path, photos: list[Path], scratch: Path) -> tuple[float, float]:
+    """Our seconds per image, and the peer's. A build of one image stands for the start-up."""
+    images = saved_images(CASES["224"], photos, scratch)
+    turns = [
+        (build_seconds(single), build_seconds(some), kernel_seconds(peer_python(), "peer", images, 1)[TOTAL])
+        for _ in range(BUILD_REPEATS)
+    ]
+    start_up, whole, peer = map(min, zip(*turns, strict=True))
+    return (whole - start_up) / (BUILT - 1), peer + storage_seconds(photos[:12])
 
 
 def print_start_up(single: Path, scratch: Path) -> None:
@@ -142,8 +152,7 @@ def print_workers(single: Path, some: Path) -> None:
 def run(parts: set[str], photos: list[Path], scratch: Path) -> None:
     single, some = (linked_source(photos, count, scratch) for count in (1, BUILT))
     build_seconds(single)  # compiles
-    needed = parts | {"224"} if "build" in parts else parts
-    kernels = {case: compare_kernels(case, photos, scratch) for part, case in CASES.items() if part in needed}
+    kernels = {case: compare_kernels(case, photos, scratch) for part, case in CASES.items() if part in parts}
     if kernels:
         print_table(
             ["five severities, ms per image", *(cell for case in kernels for cell in (case, "peer", "ratio"))],
@@ -152,10 +161,10 @@ def run(parts: set[str], photos: list[Path], scratch: Path) -> None:
                 for name in (*NAMES, TOTAL)
             ],
         )
-        rows = [[f"kernels, {case}", *cells(ours[TOTAL], theirs[TOTAL])] for case, (ours, theirs) in kernels.items()]
-        if "build" in parts:
-            peer = kernels[CASES["224"]][1][TOTAL] + storage_seconds(photos[:12])
-            rows.append(["whole build, after start-up", *cells(seconds_per_image(single, some), peer)])
+    rows = [[f"kernels, {case}", *cells(ours[TOTAL], theirs[TOTAL])] for case, (ours, theirs) in kernels.items()]
+    if "build" in parts:
+        rows.append(["whole build, after start-up", *cells(*compare_builds(single, some, photos, scratch))])
+    if rows:
         print_table(["one thread, ms per image", "build-c", "peer", "ratio"], rows)
     if "start-up" in parts:
         print_start_up(single, scratch)

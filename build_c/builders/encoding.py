@@ -5,9 +5,11 @@ import zlib
 from functools import lru_cache
 from threading import get_ident
 
+import numba
 import numpy as np
 from PIL import Image
 
+from build_c.builders.baseline_jpeg import Encoder
 from build_c.corruptions.jit import Bytes, kernel
 
 JPEG_QUALITY = 85  # part of the published benchmark
@@ -29,16 +31,25 @@ def _canvas(height: int, width: int, _thread: int) -> tuple[Bytes, Image.Image]:
     return memory, Image.frombuffer("RGBX", (width, height), memory, "raw", "RGBX", 0, 1)
 
 
+@lru_cache(maxsize=8)
+def _own_encoder(side: int, quality: int, _thread: int) -> Encoder:
+    return Encoder(side, side, quality)
+
+
 def encode_jpeg(pixels: Bytes) -> bytes:
     """With the standard Huffman tables: the same pixels as with optimised ones, much sooner.
 
-    `tobytes` runs the encoder that `save` would, without reading options that take as long as a small image.
+    Every way here gives the same bytes. `tobytes` runs the encoder that `save` would, without reading options that
+    take as long as a small image.
     """
     if pixels.ndim == 2:
         return Image.fromarray(pixels).tobytes("jpeg", "L", JPEG_QUALITY)
     height, width, _ = pixels.shape
-    memory, image = (_canvas if height * width <= _MOST_KEPT else _canvas.__wrapped__)(height, width, get_ident())
-    _spread_to_four((pixels if pixels.flags.carray else pixels.copy()).ravel(), memory)
+    pixels, is_small = pixels if pixels.flags.carray else pixels.copy(), height * width <= _MOST_KEPT
+    if height == width and not width % 16 and is_small and not numba.config.DISABLE_JIT:  # as recipes prepare them
+        return _own_encoder(width, JPEG_QUALITY, get_ident())(pixels)
+    memory, image = (_canvas if is_small else _canvas.__wrapped__)(height, width, get_ident())
+    _spread_to_four(pixels.ravel(), memory)
     return image.tobytes("jpeg", "RGB", JPEG_QUALITY)
 
 

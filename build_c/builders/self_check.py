@@ -5,7 +5,7 @@ Running it also compiles the kernels, once, before any worker needs them.
 
 import io
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from importlib.resources import files
 
 import xxhash
@@ -58,10 +58,9 @@ def self_check(maker: Maker, variants: Sequence[Variant]) -> list[str]:
     expected = known["common"] | (known.get(answers_name(recipe), {}) if recipe else {})
     singles = dict.fromkeys(step for variant in variants for step in steps(maker.recipe, variant))
     with event.install_listener("numba:compile", _Announcer()):
-        answers = common_answers()
+        answers = common_answers([maker.settings.format])
         if recipe and not maker.settings.released:
             answers |= kernel_answers(recipe, [step for step in singles if str(step) in expected])
-    del answers["PNG encoding" if maker.settings.format == "jpeg" else "JPEG encoding"]
     differing = (part for part, answer in answers.items() if answer != expected[part])
     return list(dict.fromkeys(part.partition("/")[0] for part in differing))
 
@@ -74,15 +73,17 @@ def expected_answers() -> dict[str, dict[str, str]]:
     return dict(json.loads((_REFERENCES / "answers.json").read_bytes()))
 
 
-def common_answers() -> dict[str, str]:
+def common_answers(formats: Collection[str] = tuple(ENCODERS)) -> dict[str, str]:
     image = pattern(41, 50)
     results = {
         "JPEG decoding": Image.open(io.BytesIO((_REFERENCES / "pattern.jpg").read_bytes())).tobytes(),
         "resizing": b"".join(bilinear(Image.fromarray(image), side, side).tobytes() for side in (17, 64)),
-        "JPEG encoding": ENCODERS["jpeg"](image),
-        "PNG encoding": ENCODERS["png"](image),
         "the random stream": Stream(0, "", 0, "").normal((20_000,)).tobytes(),
     }
+    for name in formats:
+        results[f"{name.upper()} encoding"] = ENCODERS[name](image)
+    if "jpeg" in formats:
+        results["JPEG encoding/whole blocks"] = ENCODERS["jpeg"](pattern(48, 48))
     return {part: xxhash.xxh32_hexdigest(result) for part, result in results.items()}
 
 
