@@ -11,9 +11,20 @@ def bilinear(image: Image.Image, width: int, height: int) -> Image.Image:
     return image.resize((width, image.height), method).resize((width, height), method)
 
 
-def short_side_256(image: Image.Image) -> Image.Image:
+def _size_at_256(image: Image.Image) -> tuple[int, int]:
     long = int(256 * max(image.size) / min(image.size))
-    return bilinear(image, 256, long) if image.width <= image.height else bilinear(image, long, 256)
+    return (256, long) if image.width <= image.height else (long, 256)
+
+
+def short_side_256(image: Image.Image) -> Image.Image:
+    return bilinear(image, *_size_at_256(image))
+
+
+def short_side_256_centre(image: Image.Image, side: int) -> Image.Image:
+    """The centre of `short_side_256`. Columns that are cut off are spared the second pass."""
+    width, height = _size_at_256(image)
+    columns = central(image.resize((width, image.height), Image.Resampling.BILINEAR), side, image.height)
+    return central(columns.resize((side, height), Image.Resampling.BILINEAR), side, side)
 
 
 def central(image: Image.Image, width: int, height: int) -> Image.Image:

@@ -20,7 +20,8 @@ from PIL import Image
 from build_c.corruptions.jit import Bytes, Integers, at, helper, kernel, variable
 from build_c.corruptions.lowering import compiled_as
 
-Shorts, Halfwords = NDArray[int16], NDArray[uint16]
+Shorts = NDArray[int16]
+Halfwords = NDArray[uint16]
 Operation = Callable[[Any, Any], int32]
 Eight = tuple[int32, int32, int32, int32, int32, int32, int32, int32]
 
@@ -38,7 +39,7 @@ class _Tables(NamedTuple):
 
     before_size: bytes
     after_size: bytes
-    halves: Shorts  # of the quantisation steps, in eighths, for each value of a batch
+    halves: Shorts  # of the quantisation steps, in eighths
     reciprocals: Halfwords
     dc_codes: NDArray[uint32]  # by difference
     ac_codes: NDArray[uint32]  # by value, and then by the run of zeros before it
@@ -67,7 +68,7 @@ def _tables(quality: int) -> _Tables:
         marker, end = file[start + 1], start + 2 + int.from_bytes(file[start + 2 : start + 4])
         content = file[start + 4 : end]
         if marker == _QUANTISATION:
-            steps[content[0], _ZIGZAG] = list(content[1:])
+            steps[content[0]] = list(content[1:])
         elif marker == _HUFFMAN and content[0] < 16:
             dc_codes.append(_codes(content[1:17], content[17:], 1, 2 * _ZERO))
         elif marker == _HUFFMAN:
@@ -75,7 +76,6 @@ def _tables(quality: int) -> _Tables:
         elif marker == _FRAME:
             size = start + 5
         start = end
-    steps = steps.repeat(_BATCH, axis=1)
     assert 2 <= steps.min() <= steps.max() < 56  # or 16 bits of reciprocal would not be exact
     halves, reciprocals = (4 * steps).astype(int16), (-(-65536 // steps)).astype(uint16)
     return _Tables(file[:size], file[size + 4 : start], halves, reciprocals, np.stack(dc_codes), np.stack(ac_codes))
@@ -166,7 +166,7 @@ def _transform(
     blocks: Integers, chroma: int, halves: Shorts, reciprocals: Halfwords, across: Shorts, both: Shorts,
     out: Shorts, nonzero: Halfwords,
 ) -> None:  # fmt: skip
-    """`out[batch]` gets coefficient k of its block i at `k·_BATCH + i`, and `nonzero[:, block]` a bit for each."""
+    """`out[batch, k]` gets its blocks' quantised coefficient k, in zigzag order; `nonzero[:, block]` a bit for each."""
     n = 8 * _BATCH
     for batch in range(len(out)):
         for row in range(8):
@@ -180,15 +180,14 @@ def _transform(
             _store_rounded(both, i, variable(n), _cosines(*(upper + lower)), variable(15))
         for i in range(_BATCH):
             both[i] -= 64 * 128  # as if 128 had been taken from every level
-        table, levels = int(batch * _BATCH >= chroma), out[batch]
-        half, reciprocal = halves[table], reciprocals[table]
-        for i in range(8 * n):
-            size = int16(_shifted(_times(uint16(abs(both[i]) + half[i]) >> 3, reciprocal[i]), 16))
-            levels[i] = int16(-size) if both[i] < 0 else size
-        for k in range(1, 64):
-            rounded, marks, bit = levels[_ZIGZAG[k] * _BATCH :], nonzero[k // 16, batch * _BATCH :], uint16(1 << k % 16)
+        table = int(batch * _BATCH >= chroma)
+        for k in range(64):
+            half, reciprocal, bit = halves[table, k], reciprocals[table, k], uint16(1 << k % 16 if k else 0)
+            source, levels, marks = both[_ZIGZAG[k] * _BATCH :], out[batch, k], nonzero[k // 16, batch * _BATCH :]
             for i in range(_BATCH):
-                marks[i] |= bit if rounded[i] else uint16(0)
+                size = int16(_shifted(_times(uint16(abs(source[i]) + half) >> 3, reciprocal), 16))
+                levels[i] = int16(-size) if source[i] < 0 else size
+                marks[i] |= bit if size else uint16(0)
 
 
 @helper
@@ -212,22 +211,21 @@ def _entropy_code(
             for part in range(6):
                 plane = max(part - 3, 0)
                 luma = (2 * unit_row + part // 2) * 2 * across + 2 * unit + part % 2
-                block = at(chroma + ((plane - 1) * down + unit_row) * across + unit if plane else luma)
-                first, table = block // at(_BATCH) * at(64 * _BATCH) + block % at(_BATCH), at(min(plane, 1))
-                codes, marks, last = ac_codes[table], uint64(0), 0
+                block = chroma + ((plane - 1) * down + unit_row) * across + unit if plane else luma
+                own, table = levels[block // _BATCH * 64 * _BATCH + block % _BATCH :], int(plane > 0)
+                codes, marks, following = ac_codes[table], uint64(0), 1
                 for quarter in range(4):
-                    marks |= uint64(nonzero[quarter, block]) << uint64(16 * quarter)
-                held, count = _put(words, held, count, dc_codes[table, at(levels[first] - previous[plane] + 2 * _ZERO)])
-                previous[plane] = levels[first]
+                    marks |= uint64(nonzero[quarter, at(block)]) << uint64(16 * quarter)
+                held, count = _put(words, held, count, dc_codes[table, own[0] - previous[plane] + 2 * _ZERO])
+                previous[plane] = own[0]
                 while marks:
                     k = int(np.int64(trailing_zeros(marks)))
-                    run, last, marks = k - last - 1, k, marks & (marks - uint64(1))
+                    run, following, marks = k - following, k + 1, marks & (marks - uint64(1))
                     while run > 15:
                         held, count = _put(words, held, count, codes[16 * _ZERO + 15])
                         run -= 16
-                    level = levels[first + at(_ZIGZAG[at(k)] * _BATCH)]
-                    held, count = _put(words, held, count, codes[at(16 * (_ZERO + level) + run)])
-                held, count = _put(words, held, count, codes[16 * _ZERO] if last < 63 else uint32(0))
+                    held, count = _put(words, held, count, codes[at(16 * (_ZERO + own[at(k * _BATCH)]) + run)])
+                held, count = _put(words, held, count, codes[16 * _ZERO] if following < 64 else uint32(0))
     ones = uint64(32) - (count & uint64(31))
     words[count >> uint64(5)] = uint32((held << ones) | ((uint64(1) << ones) - uint64(1)))
     return int(np.int64((count + uint64(7)) >> uint64(3)))
@@ -245,25 +243,25 @@ class Encoder:
         self._planes, self._pairs = tuple(planes), planes[1:].ravel().view(uint16)
         self._luma_rows = planes[0].view(uint64).reshape(height, -1)
         self._chroma_rows = self._halved.view(uint64).reshape(2 * height, -1)
-        self._biases = np.tile(uint16([1, 2]), height * width // 2)  # halves round down and up in turn
+        self._biases = np.tile(np.array([1, 2], uint16), height * width // 2)  # halves round down and up in turn
         self._blocks = np.zeros((8, count), uint64)
         self._across, self._both = np.empty((2, 64 * _BATCH), int16)
         self._levels, self._words = np.empty(count * 64, int16), np.empty(count * _MOST_WORDS, uint32)
+        self._block_words, self._batches = self._blocks.view(int32), self._levels.reshape(-1, 64, _BATCH)
 
     def __call__(self, pixels: Bytes) -> bytes:
-        tables, chroma, blocks = self._tables, self._chroma, self._blocks
-        nonzero = np.zeros((4, blocks.shape[1]), uint16)
+        tables, chroma, nonzero = self._tables, self._chroma, np.zeros((4, self._blocks.shape[1]), uint16)
         _to_ycbcr(pixels.ravel(), *self._planes)
         _halve(self._pairs, self._width // 2, self._biases, self._halved)
-        _to_blocks(self._luma_rows, 1, 0, blocks)
-        _to_blocks(self._chroma_rows, 2, chroma, blocks)
+        _to_blocks(self._luma_rows, 1, 0, self._blocks)
+        _to_blocks(self._chroma_rows, 2, chroma, self._blocks)
         _transform(
-            blocks.view(int32), chroma, tables.halves, tables.reciprocals, self._across, self._both,
-            self._levels.reshape(-1, 64 * _BATCH), nonzero,
+            self._block_words, chroma, tables.halves, tables.reciprocals,
+            self._across, self._both, self._batches, nonzero,
         )  # fmt: skip
         size = _entropy_code(
             self._levels, nonzero, self._width // 16, self._height // 16, chroma,
             tables.dc_codes, tables.ac_codes, np.zeros(3, int32), self._words,
         )  # fmt: skip
-        scan = self._words[: size // 4 + 1].astype(">u4").tobytes()[:size]
+        scan = self._words[: size // 4 + 1].byteswap().tobytes()[:size]
         return b"".join((self._header, scan.replace(b"\xff", b"\xff\0"), b"\xff\xd9"))

@@ -17,6 +17,11 @@ _FLUSH_BYTES = 256 * 1024
 _HEADER = struct.Struct("124s 12s 12s 8s 356s")
 
 
+@lru_cache(maxsize=16)
+def _spelt(shape: tuple[int, ...]) -> bytes:
+    return repr(shape).encode()
+
+
 class PixelDigest:
     """A digest of a run of images and their shapes. It tells causes apart; SHA-256 guards the files."""
 
@@ -24,14 +29,14 @@ class PixelDigest:
         self._hash = xxhash.xxh3_128()
 
     def add(self, pixels: NDArray[np.uint8]) -> None:
-        self._hash.update(repr(pixels.shape).encode())
+        self._hash.update(_spelt(pixels.shape))
         self._hash.update(np.ascontiguousarray(pixels).data)
 
     def hexdigest(self) -> str:
         return self._hash.hexdigest()
 
 
-@lru_cache(maxsize=64)  # a sample's names are the same in every variant
+@lru_cache(maxsize=512)  # a sample's names are the same in every variant
 def _header_maker(name: str) -> Callable[[int], bytes]:
     """Gives `tarfile`'s header for any size. `tarfile` itself takes longer over one than some corruptions take."""
     empty = tarfile.TarInfo(name).tobuf(tarfile.PAX_FORMAT, "utf-8")  # no time, owner or host
@@ -67,8 +72,7 @@ class ShardWriter:
         """Append one sample, as `tar_entries` gives its members."""
         self._samples += 1
         self._pixels.add(pixels)
-        for entry in entries:
-            self._append(entry)
+        self._append(b"".join(entries))
         if self._size - self._written >= _FLUSH_BYTES:
             self._flush()
 

@@ -7,14 +7,15 @@ import os
 import shutil
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from build_c.builders.making import Maker
+from build_c.builders.making import Maker, Pixels
 from build_c.builders.receipts import Receipt, ReceiptFolder
 from build_c.builders.shard_writer import PixelDigest, ShardWriter, tar_entries
 from build_c.builders.sinks import Sink
@@ -24,6 +25,8 @@ from build_c.manifests.manifest import Shard, Skipped, shard_path
 from build_c.sources.images import UnreadableImage
 from build_c.sources.listing import Sample
 from build_c.variants import Variant
+
+_GROUP, _GROUP_BYTES = 8, 1_200_000
 
 
 @dataclass(frozen=True)
@@ -57,8 +60,8 @@ class _Heartbeat:
         self._file, self._steps, self._due = file, 0, 0.0
         file.touch()
 
-    def step(self) -> None:
-        self._steps += 1
+    def step(self, count: int) -> None:
+        self._steps += count
         if time.monotonic() > self._due:
             os.truncate(self._file, self._steps)
             self._due = time.monotonic() + 0.2
@@ -73,6 +76,12 @@ def run_task(task: Task, number: int, scratch: Path) -> Receipt:
         shutil.rmtree(folder, ignore_errors=True)
 
 
+class _Read(NamedTuple):
+    sample: Sample
+    source: Pixels
+    carried: dict[str, bytes]
+
+
 class _Run:
     def __init__(self, task: Task, folder: Path) -> None:
         self._task, self._sink = task, task.sink(folder)
@@ -82,17 +91,18 @@ class _Run:
         self._make = task.maker.making(task.variants) if task.variants else None
         self._source = PixelDigest()
         self._skipped: list[Skipped] = []
+        self._current = task.samples[0]
 
     def to_the_end(self) -> Receipt:
         task = self._task
-        for sample in task.samples:
-            try:
-                self._add(sample)
-            except MemoryError:
-                raise BuildCError(
-                    f"There is not enough memory for {sample.location.describe()}. Run the same command again with "
-                    "fewer --workers to resume; if one is too many, make the image smaller or leave it out."
-                ) from None
+        try:
+            for group in self._groups():
+                self._make_variants(group)
+        except MemoryError:
+            raise BuildCError(
+                f"There is not enough memory for {self._current.location.describe()}. Run the same command again "
+                "with fewer --workers to resume; if one is too many, make the image smaller or leave it out."
+            ) from None
         kept = len(task.samples) - len(self._skipped)
         shards = self._checked_shards() if kept else ()
         self._sink.finish(shards)
@@ -101,29 +111,49 @@ class _Run:
             task.receipts.record(receipt)
         return receipt
 
-    def _add(self, sample: Sample) -> None:
-        task, key = self._task, sample.key
+    def _groups(self) -> Iterator[list[_Read]]:
+        """A few small images go through each variant together, which keeps its code and tables in the cache."""
+        group: list[_Read] = []
+        for sample in self._task.samples:
+            self._current = sample
+            if read := self._read(sample):
+                group.append(read)
+            if len(group) == _GROUP or sum(each.source.nbytes for each in group) > _GROUP_BYTES:
+                yield group
+                group = []
+        yield group
+
+    def _read(self, sample: Sample) -> _Read | None:
         try:
-            source, carried = task.maker.read(sample), sample.carried()
+            source, carried = self._task.maker.read(sample), sample.carried()
         except UnreadableImage as error:
-            if not task.skip_bad:
+            if not self._task.skip_bad:
                 raise BuildCError(
                     f"Cannot use {error.name}: {error.reason}. Replace it, or add --skip-bad "
                     "to leave it out of every variant; finished shards are kept either way."
                 ) from None
-            self._skipped.append(Skipped(key, error.reason))
-            return
+            self._skipped.append(Skipped(sample.key, error.reason))
+            return None
         self._source.add(source)
         for kind, _ in sample.extras:
             self._source.add(np.frombuffer(carried[kind], np.uint8))
+        return _Read(sample, source, carried)
+
+    def _make_variants(self, group: list[_Read]) -> None:
         if self._make is None:
-            self._heartbeat.step()
+            self._heartbeat.step(len(group))
             return
-        carried_entries = tar_entries(key, carried)
-        for variant, writer, made in zip(task.variants, self._writers, self._make(sample, source), strict=True):
-            writer.add(made.pixels, tar_entries(key, made.images), carried_entries)
-            self._sink.take_sample(variant, key, made.images, carried)
-            self._heartbeat.step()
+        making = [
+            (sample, self._make(sample, source), carried, tar_entries(sample.key, carried))
+            for sample, source, carried in group
+        ]
+        for variant, writer in zip(self._task.variants, self._writers, strict=True):
+            for sample, variants, carried, carried_entries in making:
+                self._current = sample
+                pixels, images = next(variants)
+                writer.add(pixels, tar_entries(sample.key, images), carried_entries)
+                self._sink.take_sample(variant, sample.key, images, carried)
+            self._heartbeat.step(len(group))
 
     def _checked_shards(self) -> tuple[Shard, ...]:
         shards = tuple(writer.finish() for writer in self._writers)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from PIL import Image
 
-from build_c.cropping import MAX_ASPECT, bilinear, central, short_side_256
+from build_c.cropping import MAX_ASPECT, bilinear, central, short_side_256, short_side_256_centre
 
 MAX_SIDE = 16_384
 
@@ -33,13 +33,17 @@ def prepared(image: Image.Image, preparation: Preparation | None) -> Image.Image
 
 
 def to_short_side_256(image: Image.Image, side: int) -> Image.Image:
-    if max(image.size) > MAX_ASPECT * min(image.size):
-        raise UnfitImage(f"over {MAX_ASPECT} times as long as wide")
-    return short_side_256(image)
+    return short_side_256(_not_too_long(image))
 
 
 def centre_of_256(image: Image.Image, side: int) -> Image.Image:
-    return central(to_short_side_256(image, side), side, side)
+    return short_side_256_centre(_not_too_long(image), side)
+
+
+def _not_too_long(image: Image.Image) -> Image.Image:
+    if max(image.size) > MAX_ASPECT * min(image.size):
+        raise UnfitImage(f"over {MAX_ASPECT} times as long as wide")
+    return image
 
 
 def squeezed(image: Image.Image, side: int) -> Image.Image:

@@ -79,7 +79,7 @@ def test_workers_wait_for_the_reader_and_stop_with_it(built, photos, tmp_path, m
         for _ in range(6):
             next(samples)
         samples.close()
-    assert len(decoded) == 2  # of 12, each in five variants
+    assert len(decoded) == 5  # the first block, of three
     with computed_feed("x", spec, Execution(1), tmp_path / "work") as feed:
         assert list(feed.samples({})) == []
         assert feed.manifest().digest == build_c.verify(built).digest

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from build_c.cropping import MAX_ASPECT, central, short_side_256
+from build_c.cropping import MAX_ASPECT, short_side_256_centre
 from build_c.errors import BuildCError
 from build_c.manifests.manifest import Settings
 from build_c.manifests.pixels import sample_pixels
@@ -100,6 +100,6 @@ def model_input(settings: Settings, fed: Fed) -> Batch:
         short, long = sorted(pixels.shape[:2])
         if not short or long > MAX_ASPECT * short:
             raise BuildCError(f"{fed.sample.key!r} is too thin to resize: {short}×{long} pixels.")
-        pixels = np.asarray(central(short_side_256(Image.fromarray(pixels)), 224, 224))
+        pixels = np.asarray(short_side_256_centre(Image.fromarray(pixels), 224))
     frames = pixels if len(settings.image_members(fed.variant)) > 1 else pixels[None]
     return frames if frames.ndim == 4 else frames[..., None]
