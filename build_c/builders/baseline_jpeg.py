@@ -76,6 +76,7 @@ def _tables(quality: int) -> _Tables:
         elif marker == _FRAME:
             size = start + 5
         start = end
+    assert len(dc_codes) == len(ac_codes) == 2  # libjpeg gives each table a segment of its own
     assert 2 <= steps.min() <= steps.max() < 56  # or 16 bits of reciprocal would not be exact
     halves, reciprocals = (4 * steps).astype(int16), (-(-65536 // steps)).astype(uint16)
     return _Tables(file[:size], file[size + 4 : start], halves, reciprocals, np.stack(dc_codes), np.stack(ac_codes))
