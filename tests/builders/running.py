@@ -2,9 +2,11 @@
 
 import hashlib
 import json
+import signal
 import subprocess
 import time
 from contextlib import contextmanager, suppress
+from functools import partial
 
 import psutil
 
@@ -30,7 +32,10 @@ def receipts(out):
 def building(source, out, *options):
     """Yields once the job has begun."""
     command = [*CLI, *ARGUMENTS, "--source", source, "--out", out, *(options or ("--workers", "2"))]
-    with psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+    heeding_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background job ignores it
+    with psutil.Popen(
+        command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, preexec_fn=heeding_ctrl_c
+    ) as process:
         try:
             wait_until(lambda: (out / ".build-c/job.json").exists() or process.poll() is not None)
             yield process
