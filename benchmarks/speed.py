@@ -120,13 +120,29 @@ def compare_builds(single: Path, some: Path, photos: list[Path], scratch: Path) 
     return (whole - start_up) / (BUILT - 1), peer + storage_seconds(photos[:12])
 
 
-def print_start_up(single: Path, scratch: Path) -> None:
+def first_sample_seconds(photos: list[Path], scratch: Path) -> float:
+    """A new Python process, to the first sample of a variant of ImageNet-C's size."""
+    (folder := scratch / "load").mkdir()
+    files = [folder / f"{number}.jpg" for number in range(len(photos[:50]))]
+    for file, path in zip(files, photos, strict=False):
+        file.write_bytes(encode_jpeg(prepared(path)))
+    packed = build_c.build("imagenet-sketch", source=linked_source(files, 50_000, folder), out=folder / "out")
+    seconds = []
+    for _ in range(REPEATS):
+        started = time.perf_counter()
+        subprocess.run([sys.executable, "-c", f"import build_c; build_c.load({str(packed)!r}, 'clean')[0]"], check=True)
+        seconds.append(time.perf_counter() - started)
+    return min(seconds)
+
+
+def print_start_up(single: Path, photos: list[Path], scratch: Path) -> None:
     cold, *warm = (build_seconds(single, NUMBA_CACHE_DIR=str(scratch / "cache")) for _ in range(1 + REPEATS))
     print_table(
         ["waiting", "seconds"],
         [
             ["a build of one image, kernels cached", f"{min(warm):.1f}"],
             ["compilation, once", f"{cold - min(warm):.0f}"],
+            ["the first sample from `load`, of 50,000", f"{first_sample_seconds(photos, scratch):.1f}"],
         ],
     )
 
@@ -167,7 +183,7 @@ def run(parts: set[str], photos: list[Path], scratch: Path) -> None:
     if rows:
         print_table(["one thread, ms per image", "build-c", "peer", "ratio"], rows)
     if "start-up" in parts:
-        print_start_up(single, scratch)
+        print_start_up(single, photos, scratch)
     if "workers" in parts:
         print_workers(single, some)
 

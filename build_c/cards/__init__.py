@@ -4,8 +4,6 @@ import itertools
 import json
 from pathlib import Path
 
-import yaml
-
 from build_c.cards.card import render_card
 from build_c.cards.contact_sheet import PREVIEW_NAME, dataset_sheet
 from build_c.cards.front_matter import timm_info
@@ -28,6 +26,7 @@ def refresh_card(dataset: Dataset, earlier: Dataset | None) -> None:
         contents |= {_INFO_NAME: json.dumps(timm_info(dataset)).encode(), PREVIEW_NAME: dataset_sheet(dataset)}
     if earlier and _is_edited(root / _CARD_NAME, before := render_card(earlier).encode()):
         if before == card:
+            say(f"Leaving {_CARD_NAME} as it is, since it may be edited; delete it to have it written anew.")
             del contents[_CARD_NAME]
         elif (root / _CARD_NAME).read_bytes() != card:
             names = (f"README.edited{number or ''}.md" for number in itertools.count())
@@ -41,16 +40,8 @@ def refresh_card(dataset: Dataset, earlier: Dataset | None) -> None:
 
 
 def _is_edited(path: Path, ours: bytes) -> bool:
-    """A person's version is still a card: text, with its metadata whole. One that is ours but cut short is not."""
+    """Any other text is a person's. Ours cut short, or bytes that are no text, are damage."""
     content = path.read_bytes().replace(b"\r\n", b"\n") if path.is_file() else b""
-    if content == ours or b"\0" in content or (ours.startswith(content) and not content.endswith(b"\n\n")):
+    if b"\0" in content or (ours.startswith(content) and not content.endswith(b"\n\n")):
         return False
-    try:
-        text = content.decode("utf-8-sig")
-        _, mark, rest = text.partition("---\n")
-        if text.startswith("---\n"):
-            metadata, mark, _ = rest.partition("\n---")
-            return bool(mark) and isinstance(yaml.safe_load(metadata), dict)
-    except (UnicodeDecodeError, yaml.YAMLError):
-        return False
-    return text.lstrip().startswith("#")
+    return content.startswith((b"---", b"#")) or "\ufffd" not in content.decode(errors="replace")

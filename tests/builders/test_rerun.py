@@ -151,8 +151,9 @@ def test_a_damaged_card_file_is_repaired(name, damage, photos, built, copy):
     assert files(copy) == files(built)
 
 
-def test_an_edited_card_is_never_lost(photos, copy):
-    edited = (copy / "README.md").read_bytes().replace(b"## Use", b"Our own words.\n\n## Use")
+@pytest.mark.parametrize("edit", [lambda card: card.replace(b"## Use", b"Ours.\n\n## Use"), lambda _: b"All ours."])
+def test_an_edited_card_is_never_lost(edit, photos, copy):
+    edited = edit((copy / "README.md").read_bytes())
     (copy / "README.md").write_bytes(edited)
     (copy / "data/clean/0/00002.tar").unlink()
     again(photos, copy)
