@@ -19,7 +19,7 @@ from measuring import ONE_THREAD, linked_source, photographs, print_table, timed
 from PIL import Image
 
 import build_c
-from build_c.builders.encoding import encode_jpeg
+from build_c.builders.storage.encoding import encode_jpeg
 from build_c.recipes.preparation import centre_of_256
 
 HERE = Path(__file__).parent

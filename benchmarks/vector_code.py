@@ -13,7 +13,7 @@ VECTOR = re.compile(r"%[yz]mm\d|\bv\d+\.(?:4s|16b|8h|2d)")
 def main() -> None:
     from numba.extending import is_jitted
 
-    from build_c.builders import self_check
+    from build_c.builders.execution import self_check
     from build_c.recipes.catalogue import RECIPES
     from build_c.variants import Variant
 

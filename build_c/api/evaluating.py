@@ -11,17 +11,17 @@ from typing import Any
 from build_c import checks
 from build_c.api.finding import find_manifest
 from build_c.errors import UsageError, unknown_name
+from build_c.evaluation import loop as evaluation
+from build_c.evaluation.loop import Images, Request
+from build_c.evaluation.models.loading import name_of
+from build_c.evaluation.models.model import Placement
+from build_c.evaluation.selection import chosen_attacks
 from build_c.manifests.dataset import WORK_FOLDER, open_dataset
 from build_c.manifests.manifest import MANIFEST_NAME
 from build_c.readers.stored import StoredFeed
-from build_c.recipes.choosing import choose_among
+from build_c.recipes.variant_choice import choose_among
 from build_c.scores.loading import score_file
-from build_c.scores.origin import Origin
-from build_c.scores.running import evaluation
-from build_c.scores.running.evaluation import Images, Request
-from build_c.scores.running.models.loading import name_of
-from build_c.scores.running.models.model import Placement
-from build_c.scores.running.selection import chosen_attacks
+from build_c.scores.records.origin import Origin
 from build_c.suites.catalogue import SUITES, find_suite
 from build_c.variants import Names
 
@@ -130,8 +130,8 @@ def _stored(folder: str, options: Mapping[str, Any], work: Path) -> Iterator[Ima
 
 @contextmanager
 def _of_manifest(address: str, options: Mapping[str, Any], work: Path) -> Iterator[Images]:
-    from build_c.builders.options import specify_again
-    from build_c.builders.spec import Execution
+    from build_c.builders.planning.options import specify_again
+    from build_c.builders.planning.spec import Execution
     from build_c.readers.computed import computed_feed
 
     _refuse_others(options, _WITH_A_MANIFEST, "is decided by the manifest; use --suite to choose it")
@@ -144,9 +144,9 @@ def _of_manifest(address: str, options: Mapping[str, Any], work: Path) -> Iterat
 
 @contextmanager
 def _of_suite(name: str, options: Mapping[str, Any], work: Path) -> Iterator[Images]:
-    from build_c.builders.options import specify
-    from build_c.builders.receipts import ReceiptFolder
-    from build_c.builders.spec import Execution
+    from build_c.builders.execution.receipts import ReceiptFolder
+    from build_c.builders.planning.options import specify
+    from build_c.builders.planning.spec import Execution
     from build_c.readers.computed import computed_feed
 
     suite = find_suite(name)
@@ -161,8 +161,8 @@ def _of_suite(name: str, options: Mapping[str, Any], work: Path) -> Iterator[Ima
         if before != now:
             raise UsageError(f"{work.parent} was begun with {before}; choose another --out.")
     with computed_feed(suite.out, spec, execution, work) as feed:
-        outline, settings = feed.outline, spec.settings
+        facts, settings = feed.facts, spec.settings
         is_part = bool(settings.limit or spec.subset)
-        origin = Origin.unfinished(settings, outline.name, model="", partial=is_part, plan=outline.identity)
-        chosen = [variant for variant in outline.variants if variant in spec.variants]
-        yield Images(feed, chosen, outline.variants, origin, remembers_source)
+        origin = Origin.unfinished(settings, facts.name, model="", partial=is_part, plan=facts.identity)
+        chosen = [variant for variant in facts.variants if variant in spec.variants]
+        yield Images(feed, chosen, facts.variants, origin, remembers_source)

@@ -3,8 +3,8 @@
 from typing import Any
 
 from build_c import checks
-from build_c.builders.options import specify
-from build_c.builders.self_check import warn_of_deviations
+from build_c.builders.execution.self_check import warn_of_deviations
+from build_c.builders.planning.options import specify
 from build_c.errors import UsageError
 from build_c.readers.computed import ComputedRun, Scratch, listed
 from build_c.readers.samples import Samples, Transform, in_given_order, share_of

@@ -12,7 +12,7 @@ from build_c.api.corrupting import corrupt
 from build_c.corruptions.jit import Bytes
 from build_c.corruptions.stream import Stream
 from build_c.recipes.catalogue import find_recipe
-from build_c.recipes.choosing import choose, corruptions_in
+from build_c.recipes.variant_choice import choose, corruptions_in
 from build_c.variants import CLEAN, Names, Severities, by_corruption, parse_names
 
 _COUNTING = threading.Lock()

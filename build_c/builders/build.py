@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from build_c import checks
-from build_c.builders.options import specify, specify_again
 from build_c.builders.pipeline import build_into
-from build_c.builders.spec import BuildSpec, Execution
+from build_c.builders.planning.options import specify, specify_again
+from build_c.builders.planning.spec import BuildSpec, Execution
 from build_c.checks import AnyPath
 from build_c.manifests.manifest import Manifest
 from build_c.variants import Names, Severities

@@ -7,13 +7,13 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from build_c.builders.computation import computing
-from build_c.builders.draft import EarlierWork, ManifestDraft
-from build_c.builders.receipts import ReceiptFolder
-from build_c.builders.recovery import recover_manifest
-from build_c.builders.sinks import ShardFiles, Sink
-from build_c.builders.space import check_space
-from build_c.builders.spec import BuildSpec, Execution
+from build_c.builders.execution.computation import computing
+from build_c.builders.execution.receipts import ReceiptFolder
+from build_c.builders.planning.draft import EarlierWork, ManifestDraft
+from build_c.builders.planning.recovery import recover_manifest
+from build_c.builders.planning.space import check_space
+from build_c.builders.planning.spec import BuildSpec, Execution
+from build_c.builders.storage.sinks import ShardFiles, Sink
 from build_c.cards import refresh_card
 from build_c.console import format_size, say
 from build_c.errors import BuildCError, UsageError, some_of

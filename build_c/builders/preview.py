@@ -11,15 +11,15 @@ from build_c import checks
 from build_c.cards.contact_sheet import contact_sheet, thumbnail
 from build_c.errors import UsageError
 from build_c.files import write_whole
-from build_c.recipes.choosing import choose
 from build_c.recipes.imagenet import IMAGENET
 from build_c.recipes.imagenet_p import IMAGENET_P
 from build_c.recipes.lookup import recipe_for
 from build_c.recipes.plugins import PluginError
 from build_c.recipes.preparation import UnfitImage, prepared
 from build_c.recipes.render import Renderer
-from build_c.sources.demo import demo_images
-from build_c.sources.images import UnreadableImage, decode_file
+from build_c.recipes.variant_choice import choose
+from build_c.sources.datasets.demo import demo_images
+from build_c.sources.formats.images import UnreadableImage, decode_file
 from build_c.variants import Names, Severities
 
 _FORMATS = {".png": "PNG", ".gif": "GIF", ".webp": "WEBP", ".jpg": "JPEG", ".jpeg": "JPEG"}

@@ -6,8 +6,8 @@ from build_c import checks
 from build_c.manifests.dataset import Dataset
 from build_c.manifests.manifest import Manifest
 from build_c.recipes.catalogue import known_recipe
-from build_c.recipes.choosing import choose
 from build_c.recipes.recipe import Recipe
+from build_c.recipes.variant_choice import choose
 from build_c.suites.catalogue import SUITES
 from build_c.suites.suite import Suite
 from build_c.variants import CLEAN, SEVERITIES, Variant, by_corruption

@@ -43,7 +43,8 @@ def score(
 ) -> None:
     """Print a model's scores by corruption, such as mCE or mPC; or a table of several models'."""
     from build_c.manifests.dataset import open_dataset
-    from build_c.scores import grids, loading, paper_tables, reports
+    from build_c.scores import loading
+    from build_c.scores.output import grids, paper_tables, terminal
 
     if table:
         grids.check_table_path(table, [*files, reference])
@@ -53,7 +54,7 @@ def score(
     if plot and others:
         raise UsageError("--plot draws one model; give it one model's results.")
     if plot:
-        from build_c.scores.plots import plot_score
+        from build_c.scores.output.plots import plot_score
 
         plot_score(first, plot)
     if table:
@@ -62,7 +63,7 @@ def score(
     if as_json:
         print_json({"models": {name: each.as_json() for name, each in scores.items()}} if others else first.as_json())
     else:
-        typer.echo(reports.scores_text(scores))
+        typer.echo(terminal.scores_text(scores))
 
 
 @app.command(rich_help_panel=_PANEL)
@@ -104,7 +105,9 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Give each model's effective robustness: its shifted accuracy above the baseline's trend."""
-    from build_c.scores import grids, model_table, paper_tables, reports, robustness, user_tables
+    from build_c.scores.figures import robustness
+    from build_c.scores.inputs import model_table, user_tables
+    from build_c.scores.output import grids, paper_tables, terminal
 
     clean, shifted, baseline = clean or [], shifted or [], baseline or []
     for flag, given in (("--clean", clean), ("--xlabel", xlabel), ("--ylabel", ylabel)):
@@ -122,7 +125,7 @@ def compare(
         raise UsageError(f"Give --clean and --shifted; the columns are {some_of(list(joined.cells)[1:], 12)}.")
     comparisons = joined.compare(clean, shifted, baseline, against, seed)
     if plot:
-        from build_c.scores.plots import plot_comparisons
+        from build_c.scores.output.plots import plot_comparisons
 
         plot_comparisons(comparisons, plot, xlabel or [], ylabel or [])
     if out:
@@ -139,4 +142,4 @@ def compare(
     if as_json:
         print_json(report)
     else:
-        typer.echo(reports.comparison_text(report))
+        typer.echo(terminal.comparison_text(report))

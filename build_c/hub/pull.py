@@ -19,7 +19,7 @@ from build_c.manifests.lock import claimed
 from build_c.manifests.manifest import MANIFEST_NAME, Manifest
 from build_c.manifests.verification import damaged_shards
 from build_c.recipes.catalogue import known_recipe
-from build_c.recipes.choosing import choose_among
+from build_c.recipes.variant_choice import choose_among
 from build_c.variants import Names, Severities, Variant, parse_severities
 
 

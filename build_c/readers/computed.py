@@ -14,18 +14,18 @@ from pathlib import Path
 
 import msgspec
 
-from build_c.builders.changes import readable
-from build_c.builders.computation import Computation, computing
-from build_c.builders.draft import EarlierWork, ManifestDraft, extra_kinds
-from build_c.builders.making import Maker, Making
-from build_c.builders.receipts import ReceiptFolder
-from build_c.builders.sinks import Handover, Sink, handed_over
-from build_c.builders.spec import BuildSpec, Execution
+from build_c.builders.execution.computation import Computation, computing
+from build_c.builders.execution.maker import Maker, Making
+from build_c.builders.execution.receipts import ReceiptFolder
+from build_c.builders.planning.changes import readable
+from build_c.builders.planning.draft import EarlierWork, ManifestDraft, extra_kinds
+from build_c.builders.planning.spec import BuildSpec, Execution
+from build_c.builders.storage.sinks import Handover, Sink, handed_over
 from build_c.console import say
 from build_c.errors import some_of
 from build_c.manifests.manifest import Manifest
 from build_c.manifests.shards import StoredSample
-from build_c.readers.feed import Fed, Outline, ShardEnd, Wanted
+from build_c.readers.feed import DatasetFacts, Fed, ShardEnd, Wanted
 from build_c.sources.listing import Sample
 from build_c.variants import Variant
 
@@ -86,14 +86,14 @@ class ComputedFeed:
         self._deviations: Sequence[str] = ()
 
     @cached_property
-    def outline(self) -> Outline:
+    def facts(self) -> DatasetFacts:
         draft, listing = self._draft, self._draft.listing
         if draft.spec.reproduces:
-            return Outline.of(self._name, draft.spec.reproduces, draft.variants)
+            return DatasetFacts.of(self._name, draft.spec.reproduces, draft.variants)
         # Outside files and plugins may join as corruptions are added; the draft refuses any that change.
         lasting = msgspec.structs.replace(draft.settings, plugins=(), outside_files={}, machine_dependent=())
         begun = msgspec.structs.replace(draft.unfinished(), variants=(), settings=lasting)
-        return Outline(
+        return DatasetFacts(
             self._name,
             draft.settings,
             draft.spec.data_version,

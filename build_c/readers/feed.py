@@ -25,7 +25,7 @@ class ShardEnd(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Outline:
+class DatasetFacts:
     """What is known before any sample is read.
 
     A build that was never run has no `digest` yet, and its `blocks` (index → samples) count images that
@@ -45,7 +45,7 @@ class Outline:
     digest: str | None
 
     @classmethod
-    def of(cls, name: str, manifest: Manifest, variants: tuple[Variant, ...]) -> "Outline":
+    def of(cls, name: str, manifest: Manifest, variants: tuple[Variant, ...]) -> "DatasetFacts":
         return cls(
             name,
             manifest.settings,
@@ -63,7 +63,7 @@ class Outline:
 
 class Feed(Protocol):
     @property
-    def outline(self) -> Outline: ...
+    def facts(self) -> DatasetFacts: ...
 
     def samples(self, wanted: Wanted) -> Iterator[Fed | ShardEnd]:
         """Each shard's samples are in order, but several shards may be under way at once. Close it when done."""

@@ -15,8 +15,8 @@ from build_c.manifests.dataset import find_variant
 from build_c.manifests.manifest import Settings
 from build_c.manifests.pixels import is_picture, member_image, sample_pixels
 from build_c.manifests.shards import StoredSample
-from build_c.recipes.choosing import choose_among
 from build_c.recipes.recipe import Recipe
+from build_c.recipes.variant_choice import choose_among
 from build_c.variants import CLEAN, Names, Variant, parse_names
 
 UNLABELLED = -1  # not None, which torch's default collate refuses

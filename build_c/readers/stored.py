@@ -14,7 +14,7 @@ from build_c.errors import BuildCError
 from build_c.manifests.dataset import Dataset
 from build_c.manifests.manifest import Manifest, Shard
 from build_c.manifests.shards import StoredSample, damage, list_members, read_shard, require_whole
-from build_c.readers.feed import Fed, Outline, ShardEnd, Wanted
+from build_c.readers.feed import DatasetFacts, Fed, ShardEnd, Wanted
 from build_c.variants import Variant
 
 Stretch = tuple[Shard, range]  # some positions within a shard
@@ -91,8 +91,8 @@ class StoredFeed:
     dataset: Dataset
 
     @property
-    def outline(self) -> Outline:
-        return Outline.of(self.dataset.root.resolve().name, self.dataset.manifest, self.dataset.variants)
+    def facts(self) -> DatasetFacts:
+        return DatasetFacts.of(self.dataset.root.resolve().name, self.dataset.manifest, self.dataset.variants)
 
     def samples(self, wanted: Wanted) -> Iterator[Fed | ShardEnd]:
         for variant, blocks in wanted.items():

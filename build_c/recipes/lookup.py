@@ -8,11 +8,11 @@ import msgspec
 
 from build_c.errors import BuildCError, UsageError
 from build_c.manifests.manifest import Manifest
-from build_c.recipes.altering import altered, read_recipe_file
 from build_c.recipes.catalogue import find_recipe, known_recipe, stored_recipe
-from build_c.recipes.choosing import choose_among, corruptions_in
-from build_c.recipes.extending import check_files, read_plugins, with_plugin, with_plugins
+from build_c.recipes.plugin_recipes import check_files, read_plugins, with_plugin, with_plugins
 from build_c.recipes.recipe import Recipe
+from build_c.recipes.user_strengths import altered, read_recipe_file
+from build_c.recipes.variant_choice import choose_among, corruptions_in
 from build_c.variants import Names, Severities
 
 

@@ -10,8 +10,8 @@ import numpy as np
 from build_c.corruptions.allocator import keep_freed_memory
 from build_c.corruptions.jit import Bytes
 from build_c.corruptions.stream import Draws, Stream
-from build_c.recipes.choosing import steps
 from build_c.recipes.recipe import Kernel, Recipe
+from build_c.recipes.variant_choice import steps
 from build_c.variants import Variant
 
 Outside = Mapping[str, Any]  # the values of outside files, by option

@@ -9,10 +9,10 @@ from typing import Literal
 
 from build_c.errors import UsageError
 from build_c.manifests.dataset import Dataset
-from build_c.scores.origin import Origin
-from build_c.scores.results import DEFAULT_PM_K, PREDICTION, Results, by_model, open_results, read_figures
-from build_c.scores.scoring import Score, score
-from build_c.scores.sheets import Sheet
+from build_c.scores.figures.scoring import Score, score
+from build_c.scores.inputs.sheets import Sheet
+from build_c.scores.records.origin import Origin
+from build_c.scores.records.results import DEFAULT_PM_K, PREDICTION, Results, by_model, open_results, read_figures
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def _load(path: Path, reading: Reading, like: Origin | None = None) -> list[Resu
     if sheet.column("key") is not None and sheet.column(*PREDICTION) is not None:
         if not dataset:
             raise UsageError(f"{path} holds per-sample predictions; give --dataset DIR for their labels.")
-        from build_c.scores.submitted import read_predictions
+        from build_c.scores.inputs.submitted import read_predictions
 
         found = [read_predictions(sheet, dataset, reading.pm_k, reading.predictions)]
     else:
@@ -70,7 +70,7 @@ def _load(path: Path, reading: Reading, like: Origin | None = None) -> list[Resu
 def _figures(sheet: Sheet, reading: Reading, given: Origin | None, like: Origin | None) -> Results:
     results = read_figures(sheet, given, reading.recipe, like)
     if not results.assumed and results.metric.per_sample and not results.origin.is_unfinished:
-        from build_c.scores.predictions import add_predictions
+        from build_c.scores.records.predictions import add_predictions
 
         add_predictions(results, sheet.path, difficulty=reading.difficulty, pm_k=reading.pm_k)
     return results

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from build_c.sources.containers.locations import Found, Spool
+from build_c.sources.containers.splits import Preference
+from build_c.sources.containers.tree import Tree
+from build_c.sources.containers.unpacking import Contents
 from build_c.sources.listing import Listing, SourceRequest
-from build_c.sources.locations import Found, Spool
-from build_c.sources.splits import Preference
-from build_c.sources.tree import Tree
-from build_c.sources.unpacking import Contents
 
 
 class OpenedSource(NamedTuple):

@@ -6,12 +6,12 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from build_c.errors import UsageError, some_of
-from build_c.sources.columns import CLASS_TITLES, NAME_TITLES, counts_rows, title_of, whole_number
+from build_c.sources.containers.tree import base_name, is_image
 from build_c.sources.keys import normalised, original_name, without_extension
-from build_c.sources.labels import without_wordnet_suffix
+from build_c.sources.labels.columns import CLASS_TITLES, NAME_TITLES, counts_rows, title_of, whole_number
+from build_c.sources.labels.wordnet_labels import without_wordnet_suffix
 from build_c.sources.listing import Sample
 from build_c.sources.notices import passing_over
-from build_c.sources.tree import base_name, is_image
 from build_c.tables import Row, read_rows
 
 _ROWS_SAMPLED = 1000

@@ -12,13 +12,13 @@ from build_c.recipes.imagenet_p import IMAGENET_P
 from build_c.recipes.mnist import MNIST
 from build_c.recipes.other_sizes import CIFAR, INCEPTION, TINY
 from build_c.recipes.preparation import Preparation, exactly
-from build_c.sources.cifar import Batches, cifar_images
-from build_c.sources.coco import coco_listing
-from build_c.sources.demo import demo_images
-from build_c.sources.indexed_sets import indexed_listing
-from build_c.sources.own_images import own_listing
+from build_c.sources.datasets.coco import coco_listing
+from build_c.sources.datasets.demo import demo_images
+from build_c.sources.datasets.indexed_sets import indexed_listing
+from build_c.sources.datasets.own_images import own_listing
+from build_c.sources.datasets.wordnet_sets import tiny_listing, wordnet_listing
+from build_c.sources.formats.cifar import Batches, cifar_images
 from build_c.sources.rules import SourceRules
-from build_c.sources.wordnet_sets import tiny_listing, wordnet_listing
 from build_c.suites import credits
 from build_c.suites.layouts import AnnotatedFolders, ArrayFolders, ImageFolders, StackedArrays, Videos
 from build_c.suites.suite import Suite

@@ -5,10 +5,10 @@ from functools import partial
 from typing import Any
 
 from build_c.manifests.manifest import About
+from build_c.sources.datasets.mapped_sets import objectnet_listing, vid_robust_listing, ytbb_robust_listing
+from build_c.sources.datasets.wordnet_sets import some_classes_listing, v2_listing, wordnet_listing
 from build_c.sources.listing import Listing
-from build_c.sources.mapped_sets import objectnet_listing, vid_robust_listing, ytbb_robust_listing
 from build_c.sources.rules import OpenedSource, SourceRules
-from build_c.sources.wordnet_sets import some_classes_listing, v2_listing, wordnet_listing
 from build_c.suites.layouts import ImageFolders
 from build_c.suites.suite import Suite
 

@@ -13,11 +13,12 @@ import webdataset
 from PIL import Image
 
 import build_c
-from build_c.builders import making, plan
-from build_c.builders.encoding import encode_png
-from build_c.builders.shard_writer import ShardWriter, tar_entries
+from build_c.builders.execution import maker as making
+from build_c.builders.planning import plan
+from build_c.builders.storage.encoding import encode_png
+from build_c.builders.storage.shard_writer import ShardWriter, tar_entries
 from build_c.recipes.catalogue import find_recipe
-from build_c.recipes.choosing import choose
+from build_c.recipes.variant_choice import choose
 from tests.support import WORDNET_IDS, photo, run_cli, samples_in, shard_bytes
 
 

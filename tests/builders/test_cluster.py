@@ -9,8 +9,9 @@ import pytest
 from distributed import Client, LocalCluster
 
 import build_c
-from build_c.builders import cluster, making, task
-from build_c.builders.workers import Workers
+from build_c.builders.execution import cluster, task
+from build_c.builders.execution import maker as making
+from build_c.builders.execution.workers import Workers
 from build_c.errors import BuildCError
 from tests.builders.running import OPTIONS, building, files, receipts, wait_until
 from tests.conftest import BUILT_OPTIONS
@@ -71,7 +72,7 @@ def test_a_worker_of_another_version(client, address, photos, tmp_path):
         from importlib import metadata
         from types import SimpleNamespace
 
-        from build_c.builders import cluster
+        from build_c.builders.execution import cluster
 
         cluster.metadata = SimpleNamespace(version=lambda _: version) if version else metadata
 

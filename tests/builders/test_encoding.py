@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from build_c.builders.encoding import encode_jpeg
+from build_c.builders.storage.encoding import encode_jpeg
 from tests.support import photo
 
 SHAPES = [(1, 1), (1, 1, 3), (17, 33), (17, 33, 3), (520, 530, 3)]  # the last needs several of Pillow's buffers

@@ -183,7 +183,7 @@ def test_an_image_too_long_for_the_kernels_is_refused(tmp_path):
 def test_running_out_of_memory_names_the_image_and_the_remedy(tmp_path):
     (tmp_path / "source").mkdir()
     Image.new("L", (6000, 6000)).save(tmp_path / "source/huge.png", compress_level=1)
-    program = """import psutil, resource, build_c.builders.task as task, build_c.cli as cli
+    program = """import psutil, resource, build_c.builders.execution.task as task, build_c.cli as cli
 def limited(*given, start=task._Run):  # once the libraries are loaded
     resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 100_000_000,) * 2)
     return start(*given)
@@ -198,7 +198,7 @@ cli.main()"""
 @pytest.mark.parametrize(("free", "workers"), [(10**11, "with 4 workers"), (5 * 10**8, "with 2 workers")])
 def test_the_default_workers_fit_in_memory(free, workers, photos, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("loky.cpu_count", lambda: 4)
-    monkeypatch.setattr("build_c.builders.memory.available_memory", lambda: free)
+    monkeypatch.setattr("build_c.builders.execution.memory.available_memory", lambda: free)
     build_c.build(source=photos, out=tmp_path, corruptions="contrast:1", shard_size=3)
     assert workers in capsys.readouterr().err
 

@@ -9,8 +9,8 @@ from huggingface_hub import DatasetCard
 from PIL import Image
 
 import build_c
-from build_c.builders import encoding
 from build_c.builders.build import reproduce
+from build_c.builders.storage import encoding
 from build_c.errors import BuildCError
 from build_c.manifests.manifest import read_manifest
 from tests.builders.running import files

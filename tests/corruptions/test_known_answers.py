@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from build_c.builders import self_check
+from build_c.builders.execution import self_check
 from build_c.recipes.catalogue import find_recipe
 from build_c.recipes.render import Renderer
 from build_c.variants import Variant

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from build_c.errors import UsageError
 from build_c.recipes.catalogue import find_recipe
-from build_c.recipes.choosing import choose, choose_among, steps
+from build_c.recipes.variant_choice import choose, choose_among, steps
 from build_c.variants import CLEAN, parse_severities
 from tests.catalogue import entries
 

@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 import build_c
-from build_c.builders import making, sinks
 from build_c.builders.build import reproduce
-from build_c.builders.options import specify, specify_again
-from build_c.builders.spec import Execution
+from build_c.builders.execution import maker as making
+from build_c.builders.planning.options import specify, specify_again
+from build_c.builders.planning.spec import Execution
+from build_c.builders.storage import sinks
 from build_c.errors import BuildCError
 from build_c.manifests.dataset import open_dataset
 from build_c.readers.computed import computed_feed
@@ -24,7 +25,7 @@ BOTH = ["gaussian_noise", "contrast"]
 
 
 def everything(feed):
-    wanted = dict.fromkeys(feed.outline.variants, feed.outline.blocks)
+    wanted = dict.fromkeys(feed.facts.variants, feed.facts.blocks)
     items = list(feed.samples(wanted))
     return sorted(item for item in items if isinstance(item, Fed)), {i for i in items if not isinstance(i, Fed)}
 
@@ -75,7 +76,7 @@ def test_workers_wait_for_the_reader_and_stop_with_it(built, photos, tmp_path, m
     monkeypatch.setattr(making, "decode", lambda at, **options: decoded.append(at) or decode(at, **options))
     spec = specify("imagenet", {"source": photos, **BUILT_OPTIONS})
     with computed_feed("x", spec, Execution(1), tmp_path / "work") as feed:
-        samples = feed.samples(dict.fromkeys(feed.outline.variants, feed.outline.blocks))
+        samples = feed.samples(dict.fromkeys(feed.facts.variants, feed.facts.blocks))
         for _ in range(6):
             next(samples)
         samples.close()
@@ -86,7 +87,7 @@ def test_workers_wait_for_the_reader_and_stop_with_it(built, photos, tmp_path, m
 
 
 def test_a_feed_from_a_manifest_is_checked_against_it(built, photos, tmp_path, monkeypatch):
-    monkeypatch.setattr("build_c.builders.making.ENCODERS", {"jpeg": lambda pixels: pixels.tobytes()})
+    monkeypatch.setattr("build_c.builders.execution.maker.ENCODERS", {"jpeg": lambda pixels: pixels.tobytes()})
     spec = specify_again(open_dataset(built).manifest, {"source": photos})
     with computed_feed("x", spec, Execution(1), tmp_path) as feed, pytest.raises(BuildCError, match="their encoding"):
         everything(feed)

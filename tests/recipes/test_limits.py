@@ -12,9 +12,9 @@ import pytest
 
 from build_c.corruptions.stream import Stream
 from build_c.recipes import render
-from build_c.recipes.altering import altered
 from build_c.recipes.catalogue import RECIPES
 from build_c.recipes.limits import OneOf
+from build_c.recipes.user_strengths import altered
 from build_c.variants import Variant
 
 STILLS = [recipe for recipe in RECIPES if not recipe.frames]

@@ -10,10 +10,10 @@ import build_c
 from build_c.builders.build import reproduce
 from build_c.errors import BuildCError, UsageError
 from build_c.manifests.manifest import read_manifest
-from build_c.recipes.choosing import choose
 from build_c.recipes.lookup import recipe_for, recipe_of
 from build_c.recipes.plugins import PluginError
 from build_c.recipes.render import Renderer
+from build_c.recipes.variant_choice import choose
 from build_c.variants import CLEAN, Variant
 from tests.support import photo, shard_bytes
 

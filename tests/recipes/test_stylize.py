@@ -15,9 +15,9 @@ from build_c.corruptions.stylize import DECODER, ENCODER, shapes, stylize, trans
 from build_c.errors import BuildCError, UsageError
 from build_c.manifests.manifest import read_manifest
 from build_c.recipes.catalogue import RECIPES
-from build_c.recipes.choosing import choose
 from build_c.recipes.paintings import find_paintings, prepared_painting
 from build_c.recipes.style_weights import find_weights
+from build_c.recipes.variant_choice import choose
 from tests.support import photo, samples_in
 
 

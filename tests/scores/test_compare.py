@@ -9,7 +9,7 @@ from scipy import special, stats
 
 from build_c.errors import UsageError
 from build_c.scores.metrics import ATTACKS
-from tests.scores.painted import MODEL, paint
+from tests.evaluation.painted import MODEL, paint
 from tests.scores.recorded import benchmark, record
 
 # On `hard`, the baseline's odds are a quarter of the clean odds: 1 -> 1/4, 4 -> 1, 3/2 -> 3/8.

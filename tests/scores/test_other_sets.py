@@ -8,11 +8,11 @@ import pytest
 from PIL import Image
 
 from build_c.errors import UsageError
-from build_c.scores.predictions import Truth, measure, predictions_table
+from build_c.scores.records.predictions import Truth, measure, predictions_table
 from build_c.variants import Variant
 from tests.catalogue import entries
-from tests.scores import painted
-from tests.scores.painted import MODEL, paint
+from tests.evaluation import painted
+from tests.evaluation.painted import MODEL, paint
 
 SEQUENCES = {"suite": "imagenet-p", "recipe": "imagenet-p"}
 
@@ -74,7 +74,7 @@ def test_packed_images_are_prepared_the_standard_way(cli, suite, border):
 @pytest.mark.parametrize("model", [MODEL, "subset_model:of_two"])
 def test_only_the_subsets_classes_compete(cli, model):
     Path("subset_model.py").write_text(
-        "from tests.scores import painted\nof_two = lambda b: painted.nearest(b)[:, [2, 7]]"
+        "from tests.evaluation import painted\nof_two = lambda b: painted.nearest(b)[:, [2, 7]]"
     )
     paint("r", [2, 7, 7, 2], {"clean/0": [0, 9, 5, 6]}, suite="imagenet-r", recipe=None, subset=(2, 7))
     cli("eval", "r", "--model", model)

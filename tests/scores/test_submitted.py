@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from build_c.errors import UsageError
-from tests.scores.painted import paint
+from tests.evaluation.painted import paint
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from PIL import Image
 
 import build_c
 from build_c.errors import BuildCError, UsageError
-from build_c.sources.images import decode
+from build_c.sources.formats.images import decode
 from tests.sources.forms import DOT, dots, encoded, labels_of, listed, npy, parquet, turned, write
 from tests.support import photo, samples_in
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageFile, ImageOps
 
-from build_c.sources.images import UnreadableImage, decode_file
+from build_c.sources.formats.images import UnreadableImage, decode_file
 from tests.sources.forms import DOT, encoded, turned, write
 from tests.support import photo
 
@@ -116,7 +116,9 @@ def tar_claiming(size, kind):
 
 CAPPED = """
 import resource, sys, pathlib, psutil
-from build_c.sources import images, listing, reader
+from build_c.sources.formats import images
+from build_c.sources import listing
+from build_c.sources import reader
 from build_c.errors import BuildCError
 from build_c.suites.catalogue import SUITES
 cap = psutil.Process().memory_info().vms + 100_000_000

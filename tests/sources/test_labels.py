@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from build_c.errors import BuildCError, UsageError
-from build_c.sources.classes import class_names
+from build_c.sources.labels.standard_classes import class_names
 from build_c.sources.listing import SourceRequest
 from build_c.sources.reader import read_source
 from build_c.suites.catalogue import SUITES

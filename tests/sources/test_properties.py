@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from build_c.errors import BuildCError
-from build_c.sources.arrays import read_idx
-from build_c.sources.classes import class_names
+from build_c.sources.formats.arrays import read_idx
 from build_c.sources.keys import keys_for, original_name
-from build_c.sources.labels import WORDNET_ID, read_labels
+from build_c.sources.labels.standard_classes import class_names
+from build_c.sources.labels.wordnet_labels import WORDNET_ID, read_labels
 from tests.sources.forms import idx
 
 seeded = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))

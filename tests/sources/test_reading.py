@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from build_c.errors import BuildCError, UsageError
-from build_c.sources.images import UnreadableImage, decode
+from build_c.sources.formats.images import UnreadableImage, decode
 from tests.sources.forms import DOT, dots, encoded, idx, labels_of, listed, npy, parquet, write
 
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from build_c.errors import UsageError
+from build_c.sources.containers.locations import File
 from build_c.sources.listing import Sample
-from build_c.sources.locations import File
 from build_c.sources.subset import read_subset
 
 DIGITS = [Sample(f"{index:05}", index * 7 % 10, File("")) for index in range(10_000)]

@@ -12,9 +12,9 @@ from pathlib import Path
 from build_c.errors import UsageError
 from build_c.manifests.dataset import CHECKSUMS_NAME, WORK_FOLDER
 from build_c.manifests.manifest import MANIFEST_NAME
+from build_c.sources.containers.locations import File
+from build_c.sources.containers.tree import ARCHIVES, is_hidden
 from build_c.sources.listing import SourceRequest
-from build_c.sources.locations import File
-from build_c.sources.tree import ARCHIVES, is_hidden
 
 _PEEKED_NAMES, _PEEKED_BYTES = 12, 20_000_000
 

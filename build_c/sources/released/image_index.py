@@ -11,8 +11,8 @@ from functools import lru_cache
 from pathlib import Path
 
 from build_c.errors import BuildCError
+from build_c.sources.containers.locations import DAMAGED, File, Span, Stored, UnreadableImage, Zipped
 from build_c.sources.listing import Location, Sample
-from build_c.sources.locations import DAMAGED, File, Span, Stored, UnreadableImage, Zipped
 from build_c.variants import CLEAN, Variant
 
 _BATCH = 20_000

@@ -13,15 +13,15 @@ from PIL import Image
 
 from build_c.console import progress_bar, say
 from build_c.errors import BuildCError, UsageError, some_of
-from build_c.sources.classes import class_names
+from build_c.sources.containers.locations import File, Spool, Stored
+from build_c.sources.containers.tree import archive_members
 from build_c.sources.keys import keys_for
+from build_c.sources.labels.standard_classes import class_names
 from build_c.sources.listing import Listing, Sample, SourceRequest
-from build_c.sources.locations import File, Spool, Stored
 from build_c.sources.released.download import as_posix, download_path, files_under, is_archive
 from build_c.sources.released.image_index import IndexWriter, Place, ReleasedImages
 from build_c.sources.released.originals import Originals, PassedOver
 from build_c.sources.rules import SourceRules
-from build_c.sources.tree import archive_members
 from build_c.variants import CLEAN, Variant, stored_name
 
 _IN_A_VARIANT = re.compile(r"((?:.*/)?([^/]+/[0-5]))/(n[0-9]{8}/[^/]+\.(?i:jpe?g))", re.DOTALL)

@@ -1,0 +1,1 @@
+"""From pixels to a shard's bytes, and where those go."""

@@ -1,0 +1,1 @@
+"""From results to scores, with their intervals and conditions."""

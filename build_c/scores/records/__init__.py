@@ -1,0 +1,1 @@
+"""What `eval` stores: the results file, and the predictions beside it."""

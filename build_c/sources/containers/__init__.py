@@ -1,0 +1,1 @@
+"""Where a source's files lie: folders, archives and the Hub."""

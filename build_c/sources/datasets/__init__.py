@@ -1,0 +1,1 @@
+"""The rules of each kind of dataset: its keys, classes and splits."""

@@ -1,0 +1,1 @@
+"""What an image is labelled with: its class or its mask."""

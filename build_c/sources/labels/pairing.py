@@ -1,0 +1,51 @@
+"""Telling which of several namesakes a row or a mask belongs to, by the folders in their paths."""
+
+from collections.abc import Iterable, Sequence
+
+from build_c.sources.containers.locations import File, Found
+from build_c.sources.containers.splits import split_named
+from build_c.sources.containers.tree import is_image
+from build_c.sources.keys import normalised, without_extension
+
+_FOLDERS_ABOVE = 2  # of the source's own path, as in `val/images`
+
+
+def parts_of(path: str) -> tuple[list[str], str]:
+    """The folders and the file name of a typed path, in lower case."""
+    *folders, name = normalised(path).replace("\\", "/").lower().split("/")
+    return [split_named(folder) or folder for folder in folders if folder not in ("", ".")], name
+
+
+def stem_of(name: str) -> str:
+    return without_extension(name) if is_image(name) else name
+
+
+class Places:
+    """Where each image lies."""
+
+    def __init__(self, images: Iterable[Found]) -> None:
+        self._own: list[list[str]] = []
+        self._telling: set[str] = set()
+        for image in images:
+            inner, at = parts_of(image.name)[0], image.location
+            whole = at.path if isinstance(at, File) else f"{getattr(at, 'archive', at.path)}/{at.name}"
+            self._own.append(parts_of(whole)[0][-len(inner) - _FOLDERS_ABOVE :] + inner)
+            self._telling.update(inner)
+
+    def clue(self, folders: Sequence[str]) -> str:
+        """The last folder that an image must lie in to fit, or "". It spares a look at every namesake."""
+        return next((folder for folder in reversed(folders) if folder in self._telling), "")
+
+    def clues_to(self, image: int) -> set[str]:
+        return {"", *self._telling.intersection(self._own[image])}
+
+    def fit(self, image: int, folders: Sequence[str]) -> int | None:
+        """How many of the folders are the image's; None if one is another image's, or another split's."""
+        own = self._own[image]
+        split = next((folder for folder in reversed(own) if split_named(folder)), None)
+        nearest = next((folder for folder in reversed(folders) if split_named(folder)), None)
+        if split and nearest and nearest not in own:
+            return None
+        if any(folder in self._telling and folder not in own for folder in folders):
+            return None
+        return len(set(folders) & set(own))

@@ -1,0 +1,105 @@
+"""`--labels`: the WordNet id of each image of a flat folder, from a table, a list or ImageNet's devkit."""
+
+import io
+import re
+import tempfile
+from pathlib import Path
+
+from build_c.errors import BuildCError, UsageError
+from build_c.sources.containers.locations import File, Spool, Stored
+from build_c.sources.containers.tree import ARCHIVES, base_name, is_image, named, unpack, walk
+from build_c.sources.keys import normalised, without_extension
+from build_c.sources.labels.standard_classes import class_names
+from build_c.tables import read_rows
+
+WORDNET_ID = re.compile(r"n[0-9]{8}", re.IGNORECASE)
+_ID_IN_ROW = re.compile(r"(?<![^\s,;|])n[0-9]{8}(?![^\s,;|])", re.IGNORECASE)
+_SUFFIX = re.compile(r"(?<=[0-9])_n[0-9]{8}(?=(\.[a-z0-9]+)?\Z)", re.IGNORECASE)
+_VALIDATION_SUFFIX = re.compile(r"(?<=ILSVRC2012_val_[0-9]{8})_n[0-9]{8}(?=(\.[a-z0-9]+)?\Z)", re.IGNORECASE)
+_GROUND_TRUTH = "ILSVRC2012_validation_ground_truth.txt"
+
+
+def image_id(name: str) -> str:
+    """An image's name without folder, extension or letter case, any of which a list may have or lack."""
+    name = without_wordnet_suffix(base_name(normalised(name).replace("\\", "/")))
+    return (without_extension(name) if is_image(name) else name).lower()
+
+
+def without_wordnet_suffix(name: str, *, validation_only: bool = False) -> str:
+    """The Hub's copy of ImageNet appends each image's class to its name."""
+    return (_VALIDATION_SUFFIX if validation_only else _SUFFIX).sub("", name)
+
+
+def as_path(file: Stored, scratch: Path) -> Path:
+    if isinstance(file, File):
+        return Path(file.path)
+    copy = Path(tempfile.mkdtemp(dir=scratch), base_name(file.name))
+    copy.write_bytes(file.read())
+    return copy
+
+
+def read_labels(path: Path, images: list[str], scratch: Path) -> dict[str, str]:
+    """WordNet ids by `image_id`. A bare list is in the order of the validation images' numbers."""
+    if path.is_dir() or (path.is_file() and path.name.lower().endswith(ARCHIVES)):
+        with Spool(scratch) as spool:
+            devkit = walk(path, ()) if path.is_dir() else unpack(str(path), spool)
+        truth, meta = named(devkit, _GROUND_TRUTH), named(devkit, "meta.mat")
+        if not truth or not meta:
+            raise UsageError(f"{path} is not ImageNet's devkit, which holds meta.mat and {_GROUND_TRUTH}.")
+        return _by_position(_devkit_ids(as_path(truth, scratch), meta), images)
+    if path.name == _GROUND_TRUTH and (meta_path := path.with_name("meta.mat")).is_file():
+        return _by_position(_devkit_ids(path, File(str(meta_path))), images)
+    entries = _entries(path)
+    if not any(name for _, name, _ in entries):
+        ids = [wordnet_id for _, _, wordnet_id in entries]
+        if tuple(ids) == class_names("imagenet"):
+            raise UsageError(f"{path} lists ImageNet's 1,000 classes, not the class of each image.")
+        return _by_position(ids, images)
+    table: dict[str, str] = {}
+    for line, name, wordnet_id in entries:
+        if not name:
+            raise UsageError(f"{path}, line {line}, names no image.")
+        if table.setdefault(image_id(name), wordnet_id) != wordnet_id:
+            raise UsageError(f"{path}, line {line}, gives {name} a second class.")
+    return table
+
+
+def _entries(path: Path) -> list[tuple[int, str, str]]:
+    """Each row's line, image name and WordNet id. Titles and headers come before the first."""
+    entries = []
+    for row in read_rows(path):
+        text = "\t".join(row.cells)
+        if match := _ID_IN_ROW.search(text):
+            cells = (cell.strip(" ,;|") for cell in (text[: match.start()] + text[match.end() :]).split("\t"))
+            names = [cell for cell in cells if cell]
+            name = next((name for name in names if not name.isdecimal()), names[0] if names else "")
+            entries.append((row.line, name, match[0].lower()))
+        elif re.fullmatch(r"[nN][0-9]+", text) or (entries and not text.startswith("#")):
+            raise UsageError(f"{path}, line {row.line}, has no WordNet id such as n01440764: {text[:60]!r}.")
+    if not entries:
+        raise UsageError(
+            f"{path} holds no WordNet ids such as n01440764. Class numbers differ between lists: for the "
+            "devkit's, pass the whole devkit, whose meta.mat explains them."
+        )
+    return entries
+
+
+def _by_position(ids: list[str], images: list[str]) -> dict[str, str]:
+    if len(ids) == len(images):
+        return dict(zip(sorted(map(image_id, images)), ids, strict=True))
+    return {f"ilsvrc2012_val_{number:08}": wordnet_id for number, wordnet_id in enumerate(ids, 1)}
+
+
+def _devkit_ids(truth: Path, meta: Stored) -> list[str]:
+    from scipy.io import loadmat
+
+    content = meta.read()
+    try:
+        synsets = loadmat(io.BytesIO(content), squeeze_me=True)["synsets"]
+        ids = {str(int(synset["ILSVRC2012_ID"])): str(synset["WNID"]) for synset in synsets}
+    except Exception as error:  # a damaged file raises many kinds
+        raise BuildCError(f"{meta.describe()} is damaged, or is not the 2012 devkit's.") from error
+    rows = read_rows(truth)
+    if wrong := next((row for row in rows if row.cells[0] not in ids), None):
+        raise UsageError(f"{_GROUND_TRUTH}, line {wrong.line}, holds no class number of the devkit.")
+    return [ids[row.cells[0]] for row in rows]

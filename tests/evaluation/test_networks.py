@@ -1,0 +1,137 @@
+"""timm's, transformers' and users' torch models, with random weights so that nothing is downloaded."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+from PIL import Image
+
+from build_c.api.evaluating import evaluate
+from build_c.errors import UsageError
+from build_c.evaluation.evaluators.classification import ClassificationEvaluator
+from build_c.evaluation.models.loading import loaded
+from build_c.evaluation.models.model import Placement
+from tests.evaluation.painted import paint
+
+torch = pytest.importorskip("torch")
+timm = pytest.importorskip("timm")
+transformers = pytest.importorskip("transformers")
+pytestmark = [pytest.mark.torch, pytest.mark.usefixtures("cli")]
+
+IMAGE = np.random.default_rng(0).integers(0, 255, (32, 32, 3), np.uint8)
+MODULE = """\
+import torch
+class Nearest(torch.nn.Module):
+    def forward(self, images):
+        assert images.dtype == torch.float32 and images.shape[1:] == (3, 4, 4) and not self.training
+        return -(images[:, 0, 0, 0, None] * 255 - torch.arange(10)).abs()
+model = Nearest()
+"""
+
+
+def scores(name):
+    with loaded(name, Placement(), ClassificationEvaluator.pretrained) as model:
+        return model.run(IMAGE[None])
+
+
+def save_timm(architecture, **config):
+    from safetensors.torch import save_file
+
+    network = timm.create_model(architecture, num_classes=10).eval()
+    Path("net").mkdir(exist_ok=True)
+    save_file(network.state_dict(), "net/model.safetensors")
+    config = network.default_cfg | {"num_classes": 10, **config}
+    saved = {"architecture": architecture, "num_classes": 10, "pretrained_cfg": config}
+    Path("net/config.json").write_text(json.dumps(saved))
+    return network
+
+
+def save_resnet(processor, head="ResNetForImageClassification"):
+    config = transformers.ResNetConfig(embedding_size=8, hidden_sizes=[8], depths=[1], num_labels=10)
+    network = getattr(transformers, head)(config).eval()
+    network.save_pretrained("net")
+    processor.save_pretrained("net")
+    return network
+
+
+def test_a_timm_model_gets_its_normalisation_and_no_crop():
+    from torchvision.transforms import functional
+
+    mean, std = (0.1, 0.5, 0.9), (0.2, 0.3, 0.4)
+    network = save_timm("test_resnet", mean=mean, std=std)
+    expected = network(functional.normalize(functional.to_tensor(Image.fromarray(IMAGE)), mean, std)[None])
+    np.testing.assert_allclose(scores("net"), expected.detach(), atol=1e-5)
+
+
+def test_a_model_of_fixed_size_runs_on_small_grey_images_and_new_weights_do_not_resume(cli):
+    save_timm("test_vit")
+    paint("digits", [0, 1], {"clean/0": [IMAGE[..., 0], IMAGE[..., 1]]}, suite="mnist", recipe="mnist")
+    cli("eval", "digits", "--model", "net")
+    assert cli.json("score", "results.csv")["samples"] == 2
+    save_timm("test_vit")
+    with pytest.raises(UsageError, match="other weights of net"):
+        cli("eval", "digits", "--model", "net")
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        ("ConvNext", {"size": {"shortest_edge": 32}, "image_mean": [0.1, 0.5, 0.9], "image_std": [0.2, 0.3, 0.4]}),
+        ("MobileViT", {"size": {"shortest_edge": 40}, "crop_size": {"height": 32, "width": 32}}),  # BGR, in [0, 1]
+    ],
+)
+def test_a_transformers_model_gets_its_normalisation_and_no_crop(kind, options):
+    processor = getattr(transformers, f"{kind}ImageProcessor")(**options)
+    network = save_resnet(processor)
+    expected = network(**processor(Image.fromarray(IMAGE), do_resize=False, do_center_crop=False, return_tensors="pt"))
+    for model in ("net", transformers.AutoModelForImageClassification.from_pretrained("net")):
+        np.testing.assert_allclose(scores(model), expected.logits.detach(), atol=1e-5)
+
+
+def test_what_is_no_trained_classifier_is_a_wrong_call():
+    save_resnet(transformers.ConvNextImageProcessor(), head="ResNetModel")
+    Path("net.py").write_text(MODULE)
+    for name, message in {
+        "net": "it has no weights for classifier",
+        "resnet51x": "timm has no model 'resnet51x'",
+        "net.py:Nearest": "is a class; give an instance",
+    }.items():
+        with pytest.raises(UsageError, match=message):
+            scores(name)
+
+
+def test_a_module_gets_floats_and_its_name_and_precision_are_recorded(cli):
+    Path("net.py").write_text(MODULE)
+    run = ("eval", paint("inc", [0, 1, 2], {"clean/0": [0, 1, 7]}), "--model", "net.py:model", "--name", "Ours")
+    with pytest.raises(UsageError, match="--device tpu7 cannot be used"):
+        cli(*run, "--device", "tpu7")
+    cli(*run, "--device", "cpu", "--precision", "bfloat16")
+    assert pq.read_table("results.predictions")["prediction"].to_pylist() == [0, 1, 7]
+    assert cli.json("score", "results.csv")["model"] == "Ours"
+    with pytest.raises(UsageError, match=r"another --precision \(bfloat16\)"):
+        cli(*run)
+
+
+def test_a_network_in_training_is_evaluated_and_left_as_it_was(cli):
+    layers = torch.nn.BatchNorm2d(3), torch.nn.Flatten(), torch.nn.Dropout().eval(), torch.nn.Linear(48, 10)
+    network, dataset, outputs = torch.nn.Sequential(*layers), paint("inc", [0, 1], {"clean/0": [0, 99]}), []
+    network.register_forward_hook(lambda _, __, output: outputs.append(output.dtype))
+    assert evaluate(network, dataset, precision=torch.bfloat16)["samples"] == 2
+    assert (outputs, list(Path().iterdir())) == ([torch.bfloat16], [dataset])
+    assert [layer.training for layer in network] == [True, True, False, True]
+    assert not layers[0].running_mean.any()
+    assert evaluate(network, dataset, out="results.csv") == cli.json("score", "results.csv")
+    torch.nn.init.normal_(layers[-1].bias)
+    with pytest.raises(UsageError, match="other weights of Sequential"):
+        evaluate(network, dataset, out="results.csv")
+
+
+def test_wordnet_ids_are_compared_with_a_models_words():
+    from build_c.evaluation.models.class_names import check_class_order
+    from build_c.evaluation.models.model import Model
+
+    model = Model("net", "", print, class_names={0: "goldfish, Carassius auratus", 1: "tench"})
+    with pytest.raises(UsageError, match="'n01440764' is class 0 of the dataset and class 1 of the model"):
+        check_class_order(model, ["n01440764", "n01443537"], "inc")
