@@ -16,6 +16,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -35,7 +36,13 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels are handed their buffers, so they need no reference counting, which would hinder vectorising.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_SOURCES = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+
+
+@cache
+def _stamp(folder: Path) -> str:
+    """A digest of the sources whose helpers a kernel in `folder` may call: those beside it, and those here."""
+    sources = sorted({*folder.glob("*.py"), *Path(__file__).parent.glob("*.py")})
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:8]
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]
@@ -48,7 +55,7 @@ class _Cache(FunctionCache):  # type: ignore[misc]
 def kernel(function: Function) -> Function:
     """Compile a function on first use, and keep the result on disk."""
     # Numba's cache misses a change to a helper in another file; a name that follows every source does not.
-    function.__qualname__ += f"_{_SOURCES.hexdigest()[:8]}"
+    function.__qualname__ += f"_{_stamp(Path(function.__code__.co_filename).parent)}"
     dispatcher = numba.njit(**_OPTIONS)(function)
     if dispatcher is function:  # the JIT is off
         return function
