@@ -1,5 +1,9 @@
-"""From pixels to the stored bytes."""
+"""From pixels to the stored bytes.
 
+An encoder also fills `decoded`, a contiguous array of the pixels' shape, with what Pillow reads from those bytes.
+"""
+
+import io
 import struct
 import zlib
 from functools import lru_cache
@@ -36,7 +40,14 @@ def _own_encoder(side: int, quality: int, _thread: int) -> Encoder:
     return Encoder(side, side, quality)
 
 
-def encode_jpeg(pixels: Bytes) -> bytes:
+def encode_jpeg(pixels: Bytes, decoded: Bytes | None = None) -> bytes:
+    content = _jpeg(pixels)
+    if decoded is not None:
+        decoded[...] = Image.open(io.BytesIO(content))
+    return content
+
+
+def _jpeg(pixels: Bytes) -> bytes:
     """With the standard Huffman tables: the same pixels as with optimised ones, much sooner.
 
     Every way here gives the same bytes. `tobytes` runs the encoder that `save` would, without reading options that
@@ -70,8 +81,10 @@ def _png_start(height: int, width: int, grey: bool) -> bytes:
 _PNG_END = b"".join(_chunk(b"IEND"))
 
 
-def encode_png(pixels: Bytes) -> bytes:
+def encode_png(pixels: Bytes, decoded: Bytes | None = None) -> bytes:
     """Uncompressed. Written here because zlib builds differ even in how they cut uncompressed blocks."""
+    if decoded is not None:
+        decoded[...] = pixels
     height, width = pixels.shape[:2]
     rows = np.zeros((height, 1 + pixels.size // height), np.uint8)  # each starts with filter type 0
     rows[:, 1:] = pixels.reshape(height, -1)
