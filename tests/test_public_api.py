@@ -53,7 +53,7 @@ COMMANDS = {
     "pull": "out corruptions severities revision digest json",
     "eval": "model out corruptions severities classes batch-size suite attacks per-class metric ignore-label name "
     f"device precision revision {INPUTS} label-column image-member exif edition split resolution recipe seed format "
-    "limit subset shard-size skip-bad workers scheduler",
+    "limit subset shard-size skip-bad workers scheduler protocol rounds mask-values prompts",
     "score": "reference dataset recipe difficulty pm-k plot json predictions table",
     "compare": "clean shifted baseline against seed plot out json errors accuracies keep table xlabel ylabel",
 }

@@ -54,6 +54,12 @@ def evaluate(
     ignore_label: Annotated[
         int | None, Option(metavar="N", help="The mask value that mIoU leaves out. Default: 255.")
     ] = None,
+    protocol: Annotated[str | None, Option(metavar="NAME", help="Run a model that adapts under this protocol.")] = None,
+    rounds: Annotated[int | None, Option(metavar="N", help="Repeat the protocol's sequence N times.")] = None,
+    mask_values: Annotated[
+        str | None, Option(metavar="binary|cityscapes|ade20k|F", help="What the masks' values stand for.")
+    ] = None,
+    prompts: Annotated[Path | None, Option(metavar="F", help="A zero-shot model's templates, one to a line.")] = None,
     name: Annotated[
         str | None, Option(metavar="N", help="The model's name in the results.", rich_help_panel=_MODEL)
     ] = None,
@@ -95,8 +101,8 @@ def evaluate(
     """Run a model over every variant, stored or computed, and record its figures and its predictions."""
     from build_c.api.evaluating import run_evaluation
 
-    given = {key: value for key, value in context.params.items() if value not in ((), [])}
-    given["out"] = out
+    given = {key: value for key, value in context.params.items() if value not in ((), [], None)}
+    given |= {"out": out, "dataset": dataset}
     with redirect_stdout(sys.stderr):  # whatever the model prints
         run_evaluation(**given)
     say(f"Wrote {out}. Next: build-c score {shlex.quote(str(out))}")
