@@ -10,9 +10,8 @@ _LATEX = {
 
 
 def markdown_text(words: str) -> str:
-    """One line that cannot turn into a link, a picture, HTML, a heading or a table's cell."""
-    marks = r"[\\*\[\]<>#|&~$]|`{3,}|(?<!\w)_|^[-+=]"
-    return re.sub(marks, lambda mark: "".join(f"\\{c}" for c in mark[0]), " ".join(words.split()))
+    """One line that cannot turn into a link, a picture, code, HTML, a heading or a table's cell."""
+    return re.sub(r"[\\*\[\]<>#|&~$`]|(?<!\w)_|^[-+=]", r"\\\g<0>", " ".join(words.split()))
 
 
 def latex_text(words: str) -> str:
