@@ -46,8 +46,13 @@ def build(
 
     `suite` is a build command's name or a name that `pack --as` takes; the rest are that command's options.
     """
-    elsewhere = ("suite", "out", "workers", "scheduler", "manifest_only", "options", "elsewhere")
-    options |= {name: value for name, value in dict(locals()).items() if name not in elsewhere}
+    options |= {
+        "source": source, "labels": labels, "annotations": annotations, "split": split, "limit": limit,
+        "subset": subset, "skip_bad": skip_bad, "resolution": resolution, "recipe": recipe, "plugin": plugin,
+        "noise_matrix": noise_matrix, "corruptions": corruptions, "severities": severities, "seed": seed,
+        "format": format, "shard_size": shard_size, "title": title, "license": license, "author": author,
+        "description": description,
+    }  # fmt: skip
     spec = specify(suite, options)
     return build_into(_folder(out, spec), spec, Execution.checked(workers, scheduler), bool(manifest_only)).root
 

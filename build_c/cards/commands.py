@@ -39,11 +39,11 @@ def build_commands(dataset: Dataset) -> list[str]:
         or (settings.recipe and (not recipe or recipe.data_version != manifest.data_version))
     ):
         return []
-    words = ["build-c", "pack", "--as", suite.name] if suite.is_packed else ["build-c", suite.name]
+    words = ["build-c", suite.name] if suite.kind.computed else ["build-c", "pack", "--as", suite.name]
     words += _recipe_options(suite, manifest)
     if settings.split:
         words += "--split", settings.split
-    options = [] if suite.is_packed else ["--seed", str(settings.seed), "--format", settings.format]
+    options = ["--seed", str(settings.seed), "--format", settings.format] if suite.kind.computed else []
     options += "--shard-size", str(settings.shard_size)
     if settings.limit:
         options += "--limit", str(settings.limit)
@@ -63,8 +63,10 @@ def _recipe_options(suite: Suite, manifest: Manifest) -> list[str]:
     name, resize = manifest.settings.recipe, manifest.settings.resize
     if not suite.recipe or (name, resize) == (suite.recipe.name, suite.preparation and suite.preparation.name):
         return []
-    sizes = [size for size, (recipe, _) in suite.resolutions.items() if recipe.name == name]
-    return ["--resolution", str(sizes[0])] if sizes else ["--recipe", str(name)]
+    benchmark = suite.benchmarks.get(str(name))
+    return (
+        ["--resolution", str(benchmark.resolution)] if benchmark and benchmark.resolution else ["--recipe", str(name)]
+    )
 
 
 def _inputs(manifest: Manifest) -> list[str]:

@@ -60,7 +60,7 @@ def _origin(dataset: Dataset) -> list[str]:
             f"**The strengths are not the published ones** of the `{settings.recipe}` recipe that this starts from, "
             "so it is a benchmark of its own, and its scores compare with no published one."
         )
-    elif suite and suite.recipe and suite.is_benchmark and suite.recipes and suite.recipe.name != settings.recipe:
+    elif suite and suite.recipe and suite.is_benchmark and settings.recipe not in suite.benchmarks:
         notes.append(
             f"**This is not the published benchmark**, whose recipe is `{suite.recipe.name}`, so its scores do not "
             "compare with published ones."

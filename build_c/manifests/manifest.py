@@ -1,7 +1,7 @@
 """The manifest: what a dataset holds and how to build it again.
 
 It grows by fields that have a default and are left out while they have it. So a manifest that uses none of them is
-what the first release wrote, with the same digest, and one that uses any has `format_version` 2.
+what the first release wrote, with the same digest, and its `format_version` is the lowest that has all its fields.
 """
 
 import hashlib
@@ -13,9 +13,10 @@ import msgspec
 from msgspec import Meta, Struct
 
 from build_c.errors import BuildCError
+from build_c.manifests.kinds import Kind, kind_of
 from build_c.variants import CLEAN, Variant
 
-FORMAT_VERSION = 2  # the newest that this release reads
+FORMAT_VERSION = 3  # the newest that this release reads
 MANIFEST_NAME = "manifest.json"
 MAX_MANIFEST_BYTES = 256_000_000  # about a million shards
 
@@ -27,7 +28,10 @@ PixelDigest = Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")]  # XXH3-128
 Member = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*\Z", max_length=100)]  # after `<key>.`
 Format = Literal["jpeg", "png"]
 Strength = int | float | str | bool
-Strengths = dict[str, Strength | tuple[Strength, ...]]  # by parameter: one value for all severities, or one for each
+Values = Strength | tuple[Strength, ...]  # one for all severities, or one for each
+Strengths = dict[str, Values]  # by parameter
+
+_LATER_FIELDS = {"archives": 3}  # the format that brought each
 
 # Format 1 had no field for the length of a sequence, and one recipe of them: these, or else 31.
 _FORMAT_1_FRAMES = {"imagenet-p": {"translate": 41}}
@@ -38,11 +42,12 @@ class Frozen(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Growing(Frozen, frozen=True, omit_defaults=True):
-    """A record whose fields with defaults came with format 2."""
+    """A record whose fields with defaults came with format 2, or later."""
 
     @property
-    def has_grown(self) -> bool:
-        return any(not field.required and getattr(self, field.name) for field in msgspec.structs.fields(self))
+    def format_needed(self) -> int:
+        used = [each.name for each in msgspec.structs.fields(self) if not each.required and getattr(self, each.name)]
+        return max((_LATER_FIELDS.get(name, 2) for name in used), default=1)
 
 
 class Plugin(Frozen, frozen=True):
@@ -81,6 +86,10 @@ class Settings(Growing, frozen=True):
     machine_dependent: tuple[Name, ...] = ()
     frames: dict[Name, Annotated[int, Meta(ge=2, le=100)]] = {}
     reading: dict[Name, str] = {}
+
+    @property
+    def kind(self) -> Kind:
+        return kind_of(has_recipe=self.recipe is not None, released=self.released)
 
     @property
     def extension(self) -> str:
@@ -152,8 +161,19 @@ class Shard(Frozen, frozen=True):
         return int(self.path.rpartition("/")[2].removesuffix(".tar"))
 
 
+class Archive(Frozen, frozen=True):
+    """A download that has a published hash. `found` is its own, as `md5:…` or `sha256:…`."""
+
+    name: str
+    found: str
+    matches: bool
+
+
 class About(Growing, frozen=True):
-    """Words for the card. They are outside the digest, so that better wording makes no new dataset."""
+    """Words for the card. They are outside the digest, so that better wording makes no new dataset.
+
+    So are the `archives` that a release was packed from: unpacked, they give the same dataset.
+    """
 
     title: str
     terms: str
@@ -162,6 +182,7 @@ class About(Growing, frozen=True):
     license: str = ""
     authors: tuple[str, ...] = ()
     description: str = ""
+    archives: tuple[Archive, ...] = ()
 
 
 class Manifest(Frozen, frozen=True, kw_only=True):
@@ -202,7 +223,7 @@ class Manifest(Frozen, frozen=True, kw_only=True):
 
 
 def _format_for(*records: Growing) -> int:
-    return 2 if any(record.has_grown for record in records) else 1
+    return max(record.format_needed for record in records)
 
 
 def shard_path(variant: Variant, block: int) -> str:
@@ -245,7 +266,7 @@ def _check_complete(manifest: Manifest, path: Path) -> None:
     expected = ((shard_path(variant, block.index), block.samples) for variant in variants for block in blocks)
     if (
         not variants
-        or (variants[0] != CLEAN and (CLEAN in variants or not manifest.settings.released))
+        or (variants[0] != CLEAN and (CLEAN in variants or manifest.settings.kind.needs_clean))
         or sum(block.samples for block in blocks) != manifest.source.samples
         or len({shard.path for shard in manifest.shards}) != len(manifest.shards)
         or len(manifest.shards) != len(variants) * len(blocks)

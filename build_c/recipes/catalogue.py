@@ -7,13 +7,18 @@ from build_c.recipes.imagenet import IMAGENET
 from build_c.recipes.imagenet_p import IMAGENET_P
 from build_c.recipes.mnist import MNIST
 from build_c.recipes.other_sizes import CIFAR, INCEPTION, TINY
-from build_c.recipes.recipe import Recipe
+from build_c.recipes.recipe import OutsideFile, Recipe
 
 RECIPES = [IMAGENET, INCEPTION, TINY, CIFAR, MNIST, IMAGENET_P, IMAGECORRUPTIONS]
 
 
 def recipe_names(*, stills_only: bool = False) -> list[str]:
     return list(dict.fromkeys(recipe.name for recipe in RECIPES if not (stills_only and recipe.frames)))
+
+
+def outside_files() -> tuple[OutsideFile, ...]:
+    """Those of every recipe. Each is an option of the commands that compute images."""
+    return tuple(dict.fromkeys(file for recipe in RECIPES for file in recipe.outside_files))
 
 
 def known_recipe(name: str | None, data_version: int | None = None) -> Recipe | None:

@@ -18,6 +18,12 @@ COCO_C = """@article{michaelis2019winter,
   journal = {arXiv:1907.07484},
   year    = {2019}
 }"""
+C_BAR = """@inproceedings{mintun2021interaction,
+  title     = {On Interaction Between Augmentations and Corruptions in Natural Corruption Robustness},
+  author    = {Mintun, Eric and Kirillov, Alexander and Xie, Saining},
+  booktitle = {Advances in Neural Information Processing Systems},
+  year      = {2021}
+}"""
 STYLIZED = """@inproceedings{geirhos2019texture,
   title     = {{ImageNet}-trained {CNNs} are biased towards texture; increasing shape bias improves accuracy and
                robustness},

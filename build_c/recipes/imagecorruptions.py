@@ -5,12 +5,12 @@ from typing import Any
 
 from build_c.recipes import citations
 from build_c.recipes.imagenet import COMMON
-from build_c.recipes.limits import Between
+from build_c.recipes.limits import Between, Parameter
 from build_c.recipes.recipe import Recipe
 
 
-def _strengths_without(name: str, dropped: str) -> dict[str, Any]:
-    return {key: value for key, value in COMMON.by_name[name].strengths.items() if key != dropped}
+def _without(name: str, dropped: str) -> dict[str, Any]:
+    return {key: value for key, value in COMMON.by_name[name].parameters.items() if key != dropped}
 
 
 # How seven corruptions differ from ImageNet-C's.
@@ -18,12 +18,11 @@ _CHANGES: dict[str, dict[str, Any]] = {
     "motion_blur": {"kernel": "detection:motion_blur"},
     "zoom_blur": {"kernel": "detection:zoom_blur"},
     "snow": {"kernel": "detection:snow"},
-    "frost": {"kernel": "detection:frost", "strengths": _strengths_without("frost", "texture_scale")},
-    "fog": {"strengths": _strengths_without("fog", "map_size"), "fixed": {"map_size": 1}},
+    "frost": {"kernel": "detection:frost", "parameters": _without("frost", "texture_scale")},
+    "fog": {"parameters": _without("fog", "map_size"), "fixed": {"map_size": 1}},
     "elastic_transform": {
         "kernel": "detection:elastic_transform",
-        "strengths": {"alpha": (12.5, 16.25, 21.25, 25, 30)},
-        "limits": {"alpha": Between(0, 250)},
+        "parameters": {"alpha": Parameter((12.5, 16.25, 21.25, 25, 30), Between(0, 250))},
         "moves_pixels": False,
     },
     "pixelate": {"kernel": "detection:pixelate"},

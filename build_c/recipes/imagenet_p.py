@@ -10,12 +10,14 @@ from build_c.recipes.recipe import BENCHMARK, EXTRA, Corruption, Recipe
 
 def _motion(name: str, group: str = BENCHMARK, frames: int = 31) -> Corruption:
     family = IMAGENET.by_name[name].family if name in IMAGENET.by_name else None
-    return Corruption(name, "sequences:sequence", {}, {}, group, family, (1,), fixed={"name": name}, frames=frames)
+    return Corruption(
+        name, "sequences:sequence", {}, group, family, severities=(1,), fixed={"name": name}, frames=frames
+    )
 
 
 def _noise(name: str, group: str = BENCHMARK) -> Corruption:
-    """Each frame is the first with fresh noise. Its three difficulties are severities."""
-    return replace(_motion(name, group), strengths={"difficulty": (1, 2, 3)}, severities=(1, 2, 3))
+    """Its three difficulties are severities."""
+    return replace(_motion(name, group), parameters={"difficulty": (1, 2, 3)}, severities=(1, 2, 3), fresh_noise=True)
 
 
 IMAGENET_P = Recipe(

@@ -1,15 +1,22 @@
-"""The values that a user may give a strength."""
+"""A strength as it is declared: its published values, and those that a user may give it."""
 
 import math
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
-from build_c.manifests.manifest import Strength
+from build_c.manifests.manifest import Strength, Values
 
 
 class Limit(Protocol):
     def admitted(self, value: object) -> Strength | None:
         """The value as the kernel takes it, or None if it is refused. `str` of a limit says what is admitted."""
+
+
+class Parameter(NamedTuple):
+    """`values` has one for each severity, or is one for all. No kernel checks its arguments: `limit` does."""
+
+    values: Values
+    limit: Limit
 
 
 @dataclass(frozen=True)
@@ -70,3 +77,13 @@ class OfKind:
 
 
 SHARE = Between(0, 1)
+
+
+def limit_of(values: Values) -> Limit:
+    """For a strength that is declared with no limit: nothing beyond its published values."""
+    published = values if isinstance(values, tuple) else (values,)
+    if any(isinstance(each, str | bool) for each in published):
+        return OneOf(tuple(dict.fromkeys(published)))
+    numbers = [float(each) for each in published]
+    kind = Whole if all(isinstance(each, int) for each in published) else Between
+    return kind(min(numbers), max(numbers))

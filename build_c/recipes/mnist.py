@@ -5,7 +5,7 @@ from typing import Any
 
 from build_c.recipes import citations
 from build_c.recipes.imagenet import IMAGENET
-from build_c.recipes.limits import Between, Whole
+from build_c.recipes.limits import Between, Parameter, Whole
 from build_c.recipes.noise_matrix import NOISE_MATRIX
 from build_c.recipes.preparation import Preparation, squeezed
 from build_c.recipes.recipe import BENCHMARK, EXTRA, Corruption, Recipe
@@ -23,24 +23,21 @@ _CORRUPTIONS = (
     Corruption(
         "shear",
         "digits:shear",
-        {"angle": (0.2, 0.4, 0.6, 0.8, 1)},
-        {"angle": Between(0, 3.15)},
+        {"angle": Parameter((0.2, 0.4, 0.6, 0.8, 1), Between(0, 3.15))},
         published_at=2,
         moves_pixels=True,
     ),
     Corruption(
         "scale",
         "digits:scale",
-        {"factor": (0.9, 0.8, 0.7, 0.6, 0.5)},
-        {"factor": Between(0.05, 20)},
+        {"factor": Parameter((0.9, 0.8, 0.7, 0.6, 0.5), Between(0.05, 20))},
         published_at=3,
         moves_pixels=True,
     ),
     Corruption(
         "rotate",
         "digits:rotate",
-        {"angle": (0.2, 0.4, 0.6, 0.8, 1)},
-        {"angle": Between(0, 3.15)},
+        {"angle": Parameter((0.2, 0.4, 0.6, 0.8, 1), Between(0, 3.15))},
         published_at=2,
         moves_pixels=True,
     ),
@@ -48,8 +45,7 @@ _CORRUPTIONS = (
     Corruption(
         "translate",
         "digits:translate",
-        {"pixels": (1, 2, 3, 4, 5)},
-        {"pixels": Whole(0, 28)},
+        {"pixels": Parameter((1, 2, 3, 4, 5), Whole(0, 28))},
         published_at=3,
         moves_pixels=True,
     ),
@@ -64,8 +60,7 @@ _CORRUPTIONS = (
     Corruption(
         "pessimal_noise",
         "digits:pessimal_noise",
-        {"norm": 2.6575},
-        {"norm": Between(0, 100)},
+        {"norm": Parameter(2.6575, Between(0, 100))},
         group=EXTRA,
         severities=(1,),
         needs=(NOISE_MATRIX,),
@@ -82,7 +77,7 @@ _CORRUPTIONS = (
     _from_imagenet("pixelate", EXTRA, 3),
     _from_imagenet("elastic_transform", EXTRA, 1, fixed={"as_mnist": True}).with_strengths({"unit": 28}),
     Corruption(
-        "quantize", "digits:quantize", {"bits": (5, 4, 3, 2, 1)}, {"bits": Whole(1, 8)}, group=EXTRA, published_at=5
+        "quantize", "digits:quantize", {"bits": Parameter((5, 4, 3, 2, 1), Whole(1, 8))}, group=EXTRA, published_at=5
     ),
     Corruption("line", "digits:line", group=EXTRA, severities=(1,)),
     Corruption("inverse", "digits:inverse", group=EXTRA, severities=(1,)),

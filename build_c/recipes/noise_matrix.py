@@ -46,4 +46,11 @@ def _stand_in() -> bytes:
     return np.resize(pattern(41, 50), _VALUES).astype("<f4").tobytes()
 
 
-NOISE_MATRIX = OutsideFile("noise_matrix", "matrix", read_matrix, _stand_in)
+NOISE_MATRIX = OutsideFile(
+    "noise_matrix",
+    "matrix",
+    read_matrix,
+    "F",
+    "Your copy of MNIST-C's pessimal_noise_matrix. Default: download it when needed.",
+    _stand_in,
+)

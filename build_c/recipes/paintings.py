@@ -146,4 +146,4 @@ def _warn_of(path: Path) -> None:
     say(f"Warning: the painting {path} is damaged or too large to decode; another is drawn in its place.")
 
 
-PAINTINGS = OutsideFile("styles", "paintings", find_paintings)
+PAINTINGS = OutsideFile("styles", "paintings", find_paintings, "DIR", "The paintings, for --corruptions stylize.")

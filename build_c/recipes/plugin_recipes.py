@@ -13,7 +13,7 @@ import numpy as np
 from build_c.console import say
 from build_c.errors import BuildCError, UsageError, some_of
 from build_c.manifests.manifest import Plugin, Strengths
-from build_c.recipes.limits import OfKind
+from build_c.recipes.limits import OfKind, Parameter
 from build_c.recipes.plugins import Marked, PluginError, PluginFile, PluginKernel
 from build_c.recipes.recipe import BENCHMARK, EXTRA, PLUGIN, Corruption, Kernel, Recipe
 from build_c.recipes.user_strengths import checked_values
@@ -44,12 +44,12 @@ def with_plugin(recipe: Recipe, plugin: Plugin, file: PluginFile | None) -> Reci
     for name, strengths in plugin.corruptions.items():
         if problem := _fault_of_name(recipe, name):
             raise UsageError(f"The plugin {plugin.name} cannot call a corruption {name!r}: {problem}. Rename it.")
-        limits = {}
+        parameters = {}
         for parameter, given in strengths.items():
             values = checked_values(f"{name}.{parameter}", given, OfKind(), len(SEVERITIES))
-            limits[parameter] = OfKind(tuple(dict.fromkeys(map(OfKind.kind, values))))
+            parameters[parameter] = Parameter(given, OfKind(tuple(dict.fromkeys(map(OfKind.kind, values)))))
         kernel: Kernel = PluginKernel(file, name) if file else _absent
-        added.append(Corruption(name, kernel, strengths, limits, group=PLUGIN))
+        added.append(Corruption(name, kernel, parameters, group=PLUGIN))
     return replace(recipe, corruptions=(*recipe.corruptions, *added), plugins=(*recipe.plugins, plugin))
 
 

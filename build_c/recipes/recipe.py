@@ -6,8 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from build_c.manifests.manifest import Format, Plugin, Strengths
-from build_c.recipes.limits import Limit
+from build_c.manifests.manifest import Format, Plugin, Strengths, Values
+from build_c.recipes.limits import Limit, Parameter, limit_of
 from build_c.recipes.preparation import Preparation
 from build_c.variants import SEVERITIES
 
@@ -29,36 +29,41 @@ class Loaded(NamedTuple):
 class OutsideFile:
     """An input that build-c does not carry. A build takes it as `option`, and the kernel as `argument`.
 
-    `load` checks it by hash. `stand_in` gives a value for the self-check, if there is one to be made.
+    `load` checks it by hash. `metavar` and `help` describe its flag. `stand_in` gives a value for the self-check,
+    if there is one to be made.
     """
 
     option: str
     argument: str
     load: Callable[[Path | None], Loaded]
+    metavar: str = "F"
+    help: str = ""
     stand_in: Callable[[], Any] | None = None
 
 
 @dataclass(frozen=True)
 class Corruption:
-    """A strength is a tuple with a value per severity, or one value for all. `fixed` arguments are no strengths.
+    """`parameters` are its strengths, which a recipe file may alter. `fixed` arguments are no strengths.
 
-    `limits` says what a user may make of each strength: no kernel checks its arguments.
-    `published_at` is the one severity that is built by default. A sequence has more than one of `frames`.
+    `published_at` is the one severity that is built by default. `column` is its heading in the published table,
+    where that is not its name. A sequence has more than one of `frames`; with `fresh_noise`, each is the first
+    with new noise, and does not follow from the one before it.
     `grainy` results take more room as JPEG. Only `portable` ones have the same bytes on every machine.
     A `lossless` one was published as PNG, whatever its recipe's storage.
     """
 
     name: str
     kernel: Kernel
-    strengths: Strengths = field(default_factory=dict)
-    limits: Mapping[str, Limit] = field(default_factory=dict)
+    parameters: Mapping[str, Parameter | Values] = field(default_factory=dict)
     group: str = BENCHMARK
     family: str | None = None
+    column: str = ""
     severities: tuple[int, ...] = SEVERITIES
     published_at: int | None = None
     fixed: Mapping[str, Any] = field(default_factory=dict)
     needs: tuple[OutsideFile, ...] = ()
     frames: int = 1
+    fresh_noise: bool = False
     grainy: bool = False
     moves_pixels: bool = False
     portable: bool = True
@@ -69,13 +74,22 @@ class Corruption:
     def default_severities(self) -> tuple[int, ...]:
         return (self.published_at,) if self.published_at else self.severities
 
+    @property
+    def strengths(self) -> Strengths:
+        return {name: each.values if isinstance(each, Parameter) else each for name, each in self.parameters.items()}
+
+    def limit(self, name: str) -> Limit:
+        declared = self.parameters[name]
+        return declared.limit if isinstance(declared, Parameter) else limit_of(declared)
+
     def at(self, severity: int) -> dict[str, Any]:
         """The kernel's keyword arguments, outside files aside."""
         strengths = self.strengths.items()
         return {name: v[severity - 1] if isinstance(v, tuple) else v for name, v in strengths} | dict(self.fixed)
 
     def with_strengths(self, strengths: Strengths) -> Self:
-        return replace(self, strengths={**self.strengths, **strengths})
+        changed = {name: Parameter(values, self.limit(name)) for name, values in strengths.items()}
+        return replace(self, parameters={**self.parameters, **changed})
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +99,8 @@ class Recipe:
     `corruptions` are in the order of the published tables. `storage` is how the benchmark was stored.
     `default` is the group built when none is named. Results are cut down to whole levels unless `nearest`.
     `clean` is the kernel that gives the clean image, where that is not the prepared one itself.
-    `in_families` says that its scores are published by family. `note` is for its cards.
+    `in_families` says that its scores are published by family. Unless it `has_mce`, they are never divided by a
+    reference model's. `note` is for its cards, and `score_note` is shown beside every score.
     A `colour` recipe first repeats a grey image into three channels. An `altered` one has a user's strengths.
     """
 
@@ -101,7 +116,9 @@ class Recipe:
     nearest: bool = False
     clean: Kernel | None = None
     in_families: bool = True
+    has_mce: bool = True
     note: str = ""
+    score_note: str = ""
     altered: bool = False
     plugins: tuple[Plugin, ...] = ()
 

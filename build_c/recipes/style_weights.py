@@ -85,4 +85,6 @@ def _checked(torch: Any, path: Path, state: object, key: str, shape: tuple[int, 
     raise UsageError(f"{path} is not AdaIN's {path.name}: {problem}. {_WHERE}")
 
 
-STYLE_WEIGHTS = OutsideFile("style_weights", "weights", find_weights)
+STYLE_WEIGHTS = OutsideFile(
+    "style_weights", "weights", find_weights, "DIR", "The folder of vgg_normalised.pth and decoder.pth."
+)

@@ -77,7 +77,7 @@ def _changes(corruption: Corruption, given: object) -> Strengths:
     for typed, value in (given if given.keys() <= corruption.strengths.keys() else _by_stored_name(given)).items():
         if (parameter := spelt.get(typed) if typed not in corruption.strengths else typed) is None:
             raise _unknown(f"parameter of {name},", typed, corruption.strengths)
-        values = checked_values(f"{name}.{parameter}", value, corruption.limits[parameter], count)
+        values = checked_values(f"{name}.{parameter}", value, corruption.limit(parameter), count)
         if values != tuple(corruption.at(severity)[parameter] for severity in corruption.severities):
             # One spelling for one meaning, so that equal recipes have equal digests.
             changes[parameter] = values if len(set(values)) > 1 else values[0]

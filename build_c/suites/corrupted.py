@@ -21,7 +21,7 @@ from build_c.sources.formats.cifar import Batches, cifar_images
 from build_c.sources.rules import SourceRules
 from build_c.suites import credits
 from build_c.suites.layouts import AnnotatedFolders, ArrayFolders, ImageFolders, StackedArrays, Videos
-from build_c.suites.suite import Suite
+from build_c.suites.suite import Benchmark, Suite
 
 _VALIDATION = ("val", "test")  # the ImageNet family's test images have no public labels
 
@@ -48,6 +48,7 @@ def _cifar(classes: int, batches: Batches) -> Suite:
         format="png",
         whole={"test": 10_000, "train": 50_000},
         layout=StackedArrays(),
+        protocol_batch=200,
     )
 
 
@@ -61,7 +62,11 @@ IMAGENET_SUITE = Suite(
     help="Build ImageNet-C.",
     whole={None: 50_000},
     key_mark="ILSVRC2012_val_",
-    resolutions={224: (IMAGENET, "ImageNet-C"), 299: (INCEPTION, "ImageNet-C at 299"), 64: (TINY, "ImageNet-64-C")},
+    relatives=(
+        Benchmark(INCEPTION, "ImageNet-C at 299", "imagenet-c", resolution=299),
+        Benchmark(TINY, "ImageNet-64-C", "imagenet-c", resolution=64),
+    ),
+    follows_recipe=True,
     layout=ImageFolders("JPEG"),
     reference="AlexNet",
 )
@@ -72,7 +77,7 @@ DEMO_SUITE = replace(
     source=SourceRules(wordnet_listing, bundled=demo_images),
     out="demo-c",
     help="Build ImageNet-C's corruptions on a few bundled photographs, offline.",
-    resolutions={},
+    relatives=(),
     reference=None,
     is_benchmark=False,
 )
@@ -85,7 +90,7 @@ IMAGENET_P_SUITE = replace(
     out="imagenet-p",
     help="Build ImageNet-P's perturbation sequences.",
     largest_shard=200,
-    resolutions={},
+    relatives=(),
     layout=Videos("JPEG"),
     metric="stability",
     score_note="ImageNet-P was released as H.264 video, so published figures differ a little from those of a build.",
@@ -131,7 +136,7 @@ FOLDER_SUITE = Suite(
     out="folder-c",
     help="Corrupt your own images, with or without labels or masks.",
     largest_shard=250,
-    recipes=_STILLS,
+    other_recipes=_STILLS,
     follows_recipe=True,
     is_benchmark=False,
 )
@@ -145,7 +150,7 @@ COCO_SUITE = Suite(
     help="Build COCO-C: COCO's images at their own size, with their annotations.",
     computed_format="png",
     largest_shard=250,
-    recipes=(IMAGECORRUPTIONS, IMAGENET),
+    other_recipes=(IMAGENET,),
     layout=AnnotatedFolders(),
     metric="ap",
     published_samples=5_000,

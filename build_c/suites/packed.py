@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from build_c.manifests import kinds
 from build_c.manifests.manifest import About
 from build_c.sources.datasets.mapped_sets import objectnet_listing, vid_robust_listing, ytbb_robust_listing
 from build_c.sources.datasets.wordnet_sets import some_classes_listing, v2_listing, wordnet_listing
@@ -17,7 +18,7 @@ def _packed(
     name: str, about: About, labelling: Callable[[OpenedSource], Listing], choices: tuple[str, ...] = (), **rest: Any
 ) -> Suite:
     rules = SourceRules(labelling, choices=choices, files_only=True)
-    return Suite(name, about, rules, None, None, f"{name}-packed", **rest)
+    return Suite(name, about, rules, None, None, f"{name}-packed", kind=kinds.PACKED, **rest)
 
 
 def _bibtex(key: str, title: str, authors: str, venue: str, year: int) -> str:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from build_c.errors import UsageError
+from build_c.manifests import kinds
 from build_c.recipes.recipe import BENCHMARK, EXTRA
 from build_c.sources.released.arrays import FolderRelease, StackedRelease
 from build_c.sources.released.download import first_names, squashed
@@ -21,15 +22,15 @@ def _published(rebuilt: Suite) -> dict[Variant, None]:
 
 
 def _released(rebuilt: Suite, release: Release, *, splits: bool = False) -> Suite:
-    name, options = f"{rebuilt.name}-c", ("clean", *(each for each in rebuilt.source.options if each == "labels"))
+    name, options = rebuilt.out, ("clean", *(each for each in rebuilt.source.options if each == "labels"))
     return replace(
         rebuilt,
         name=name,
         out=f"{name}-packed",
         source=replace(rebuilt.source, release=release, options=options, choices=(), default=None),
         whole=rebuilt.whole if splits else {None: rebuilt.whole.get("test") or rebuilt.whole[None]},
-        resolutions={},
-        released=True,
+        relatives=(),
+        kind=kinds.RELEASED,
     )
 
 

@@ -6,6 +6,7 @@ from typing import Self
 
 import msgspec
 
+from build_c.manifests.kinds import BUILT, Kind
 from build_c.manifests.manifest import About, Format
 from build_c.recipes.preparation import Preparation
 from build_c.recipes.recipe import Corruption, Recipe
@@ -14,19 +15,26 @@ from build_c.suites.layouts import ImageFolders, Layout
 
 _STORING = ("out", "limit", "subset", "shard_size", "skip_bad", "manifest_only", "workers", "scheduler")
 _DESCRIBING = ("title", "license", "author", "description")
-_CORRUPTING = ("corruptions", "severities", "seed", "format")
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    """A suite's images under one published recipe. `out` is its default folder; `--resolution` may choose it."""
+
+    recipe: Recipe
+    title: str
+    out: str
+    resolution: int | None = None
 
 
 @dataclass(frozen=True)
 class Suite:
-    """A suite with no `recipe` is a test set that `pack` stores as it is; so is a `released` benchmark.
-
-    `whole` is the size of the standard set by split (None where there is no choice of split), and every key of
+    """`whole` is the size of the standard set by split (None where there is no choice of split), and every key of
     that set contains `key_mark`. By default a shard holds at most `largest_shard` samples.
 
-    `recipes` are those that `--recipe` is meant for, besides a user's own; they bring their size and storage along
-    if `follows_recipe`. `resolutions` gives each `--resolution` its recipe and title. `computed_format` is the
-    storage of `eval --suite`, where that is not `format`.
+    `relatives` are the other benchmarks that were published on the same images. `--recipe` takes their recipes,
+    and `other_recipes`, whose scores are not standard ones. A recipe brings its size and storage along if
+    `follows_recipe`. `computed_format` is the storage of `eval --suite`, where that is not `format`.
 
     `metric` names how predictions become figures, and `reference` the model whose published errors they are
     divided by, under `recipe`. Only an `is_benchmark` suite's scores can be standard ones.
@@ -39,18 +47,19 @@ class Suite:
     preparation: Preparation | None
     out: str
     help: str = ""
+    kind: Kind = BUILT
     format: Format = "jpeg"
     computed_format: Format | None = None
     whole: Mapping[str | None, int] = field(default_factory=dict)
     key_mark: str = ""
     largest_shard: int = 1000
-    recipes: tuple[Recipe, ...] = ()
+    relatives: tuple[Benchmark, ...] = ()
+    other_recipes: tuple[Recipe, ...] = ()
     follows_recipe: bool = False
-    resolutions: Mapping[int, tuple[Recipe, str]] = field(default_factory=dict)
-    released: bool = False
     layout: Layout = field(default_factory=ImageFolders)
     metric: str = "accuracy"
     reference: str | None = None
+    protocol_batch: int = 64  # the batch size of the papers on test-time adaptation
     score_note: str = ""  # shown beside every score
     published_samples: int = 0  # what the published scores are over, where `whole` does not say
     border: int = 0  # pixels that are cut off before a model sees a packed image
@@ -63,25 +72,47 @@ class Suite:
 
     @property
     def is_packed(self) -> bool:
-        return self.recipe is None or self.released
+        return not self.kind.computed
+
+    @property
+    def resolutions(self) -> dict[int, tuple[Recipe, str]]:
+        return {each.resolution: (each.recipe, each.title) for each in self.benchmarks.values() if each.resolution}
+
+    @property
+    def benchmarks(self) -> dict[str, Benchmark]:
+        """By the name of the recipe, the suite's own first."""
+        if not self.recipe:
+            return {}
+        has_sizes = any(each.resolution for each in self.relatives)
+        side = self.preparation.side if self.preparation and has_sizes else None
+        own = Benchmark(self.recipe, self.about.title, self.out, side)
+        return {each.recipe.name: each for each in (own, *self.relatives)}
+
+    @property
+    def recipes(self) -> dict[str, Recipe]:
+        """Those that `--recipe` may name, and that a recipe file may start from."""
+        published = (each.recipe for each in self.benchmarks.values())
+        return {recipe.name: recipe for recipe in (*published, *self.other_recipes)}
 
     @property
     def options(self) -> tuple[str, ...]:
         """The arguments of `build` that mean something here."""
-        own = [*(() if self.source.bundled else ("source",)), *self.source.options, *self.source.choices]
-        own += ["split"] * ("test" in self.whole) + ["resolution"] * bool(self.resolutions)
-        own += ["recipe"] * bool(self.recipes)
-        if self.recipe and not self.released:
-            own += [file.option for recipe in (self.recipe, *self.recipes) for file in recipe.outside_files]
-            own += _CORRUPTING if self.recipe.frames else (*_CORRUPTING, "plugin")
-        elif self.released:
+        own = [] if self.source.bundled else ["source"]
+        own += [*self.source.options, *self.source.choices]
+        if "test" in self.whole:
+            own.append("split")
+        if any(each.resolution for each in self.relatives):
+            own.append("resolution")
+        if len(self.recipes) > 1:
+            own.append("recipe")
+        if self.kind.has_corruptions:
             own += "corruptions", "severities"
+        if self.recipe and self.kind.computed:
+            own += "seed", "format"
+            own += [file.option for recipe in self.recipes.values() for file in recipe.outside_files]
+            if not self.recipe.frames:
+                own.append("plugin")
         return tuple(dict.fromkeys((*own, *_STORING, *_DESCRIBING)))
-
-    def at_resolution(self, resolution: int) -> Self:
-        recipe, title = self.resolutions[resolution]
-        about = msgspec.structs.replace(self.about, title=title)
-        return replace(self, recipe=recipe, preparation=recipe.preparation, about=about)
 
     def citing(self, used: Sequence[Corruption]) -> Self:
         """With the papers of those that were published apart. One that is built alone also gives the title."""
@@ -91,13 +122,15 @@ class Suite:
         return replace(self, about=msgspec.structs.replace(self.about, title=title, citations=citations))
 
     def with_recipe(self, recipe: Recipe) -> Self:
-        """As `--recipe` makes it. A benchmark keeps its title only under its own recipe."""
+        """As `--recipe` makes it. Only a published recipe, unaltered, has a benchmark's title."""
         assert self.recipe
+        benchmark, title = self.benchmarks.get(recipe.name), self.about.title
+        if benchmark and not recipe.altered:
+            title = benchmark.title
+        elif self.is_benchmark:
+            which = "an altered" if recipe.altered else "the"
+            title = f"{title.removesuffix('-C')} under {which} {recipe.name} recipe"
         citations = tuple(recipe.citation if each == self.recipe.citation else each for each in self.about.citations)
-        about = msgspec.structs.replace(self.about, citations=citations)
-        if self.is_benchmark and (recipe.altered or recipe.name != self.recipe.name):
-            kind = "an altered" if recipe.altered else "the"
-            title = f"{about.title.removesuffix('-C')} under {kind} {recipe.name} recipe"
-            about = msgspec.structs.replace(about, title=title)
-        suite = replace(self, recipe=recipe, about=about)
+        about = msgspec.structs.replace(self.about, title=title, citations=citations)
+        suite = replace(self, recipe=recipe, about=about, out=benchmark.out if benchmark else self.out)
         return replace(suite, preparation=recipe.preparation, format=recipe.storage) if self.follows_recipe else suite

@@ -23,7 +23,7 @@ MOST_BYTES = 300_000_000
 
 # Recipes that differ only in their strengths share a kernel and its limits.
 KERNELS = {
-    (each.kernel, repr(each.fixed), repr(each.limits), recipe.nearest): (recipe, each)
+    (each.kernel, repr(each.fixed), repr([*map(each.limit, each.strengths)]), recipe.nearest): (recipe, each)
     for recipe in reversed(STILLS)
     for each in recipe.corruptions
     if each.strengths
@@ -70,7 +70,7 @@ def test_every_strength_has_a_limit_that_admits_the_published_values(recipe):
 
 @pytest.mark.parametrize(("recipe", "corruption"), KERNELS, ids=lambda each: each.name)
 def test_at_the_limits_and_on_odd_sizes(recipe, corruption):
-    chance, limits = random.Random(0), {name: corruption.limits[name] for name in corruption.strengths}
+    chance, limits = random.Random(0), {name: corruption.limit(name) for name in corruption.strengths}
     cases = [{name: ends(limit)[end] for name, limit in limits.items()} for end in (0, -1)]
     cases += [{name: some_value(limit, chance) for name, limit in limits.items()} for _ in range(4)]
     for strengths in cases:
@@ -80,7 +80,7 @@ def test_at_the_limits_and_on_odd_sizes(recipe, corruption):
 def fuzz(count):
     """Every corner of the limits at every shape, then `count` random cases, for each kernel."""
     for recipe, corruption in KERNELS:
-        chance, limits = random.Random(count), {name: corruption.limits[name] for name in corruption.strengths}
+        chance, limits = random.Random(count), {name: corruption.limit(name) for name in corruption.strengths}
         corners = [dict(zip(limits, each, strict=True)) for each in itertools.product(*map(ends, limits.values()))]
         cases = list(itertools.product(corners, SHAPES))
         for _ in range(count):

@@ -20,9 +20,8 @@ def default_workers(draft: ManifestDraft) -> int:
     """One for each core, or fewer if the largest of some images would not let that many fit."""
     cores, suite = loky.cpu_count(), draft.spec.suite
     pixels = max(pixel_count(sample.location) for sample in draft.samples[:_MEASURED_SAMPLES])
-    each = _IDLE_WORKER_BYTES + pixels * (
-        _BYTES_TO_DECODE if suite.preparation or suite.is_packed else _BYTES_TO_CORRUPT
-    )
+    corrupts_at_own_size = suite.kind.computed and not suite.preparation
+    each = _IDLE_WORKER_BYTES + pixels * (_BYTES_TO_CORRUPT if corrupts_at_own_size else _BYTES_TO_DECODE)
     free = available_memory()
     fitting = max(1, free // each)
     if fitting < cores:

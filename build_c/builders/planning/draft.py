@@ -225,8 +225,7 @@ class ManifestDraft:
 
     def _other_source(self, change: str) -> BuildCError:
         by_first_release = self._base and self._base.libraries.get("build-c", "").startswith("0.1.")
-        corrections = self.listing.corrections if by_first_release else ()
-        why = f" The source now reads otherwise than in build-c 0.1: {'; '.join(corrections)}." * bool(corrections)
+        why = " It was built by build-c 0.1, which read some sources wrongly." if by_first_release else ""
         if self.spec.reproduces:
             return BuildCError(f"This is a different source from the manifest's: {change}.{why}")
         return BuildCError(
@@ -261,7 +260,7 @@ def _listing(spec: BuildSpec, earlier: EarlierWork, scratch: Path) -> Listing:
         return rules.release.listing(
             dataclasses.replace(spec.source, variants=(*spec.variants, *earlier.variants)), scratch
         )
-    if not spec.suite.is_packed and not (rules.bundled or spec.reproduces or earlier.dataset):
+    if spec.suite.kind.computed and not (rules.bundled or spec.reproduces or earlier.dataset):
         refuse_a_release(spec.source.source)
     return read_source(rules, spec.source, scratch)
 

@@ -12,7 +12,8 @@ from build_c import checks
 from build_c.builders.planning.spec import BuildSpec
 from build_c.cards.about import about_fields
 from build_c.console import say
-from build_c.errors import BuildCError, UsageError, some_of, unknown_name
+from build_c.errors import BuildCError, UsageError, one_of, some_of, unknown_name
+from build_c.manifests.kinds import RELEASED
 from build_c.manifests.manifest import Format, Manifest, Settings
 from build_c.recipes.lookup import recipe_for, recipe_of
 from build_c.recipes.recipe import Recipe
@@ -34,7 +35,7 @@ def specify(name: str, options: Options, *, only_clean: bool = False) -> BuildSp
     suite = _as_asked(suite, options)
     recipe = suite.recipe
     chosen = options.get("corruptions"), options.get("severities")
-    if suite.released:  # whatever the download holds
+    if not suite.kind.computed:  # whatever the download holds
         chosen = chosen[0] or "all", chosen[1]
     variants = choose(recipe, *chosen) if recipe and not only_clean else (CLEAN,)
     used = corruptions_in(recipe, variants) if recipe else []
@@ -50,7 +51,7 @@ def specify(name: str, options: Options, *, only_clean: bool = False) -> BuildSp
         shard_size=1,
         limit=checks.count("--limit", options.get("limit")),
         subset=None,
-        released=suite.released,
+        released=suite.kind is RELEASED,
         reading={key: checks.text(checks.flag(key), options[key]) for key in suite.source.choices if key in options},
     )
     return BuildSpec(
@@ -99,28 +100,37 @@ def _given(suite: Suite, options: Options) -> dict[str, Any]:
         takers = [other.name for other in SUITES.values() if key in other.options]
         if not takers:
             raise unknown_name("option", key, suite.options)
-        packed = "is packed as it is, and " * suite.is_packed
+        packed = "" if suite.kind.computed else "is packed as it is, and "
         raise UsageError(f"{suite.name} {packed}takes no {checks.flag(key)}, which is for {some_of(takers)}.")
     return given
 
 
 def _as_asked(suite: Suite, options: Options) -> Suite:
-    if "resolution" in options:
-        resolution = checks.whole_number("--resolution", options["resolution"])
-        if resolution not in suite.resolutions:
-            *others, last = map(str, suite.resolutions)
-            raise UsageError(f"--resolution is {', '.join(others)} or {last}; got {resolution}.")
-        suite = suite.at_resolution(resolution)
-    if "recipe" in options:
-        recipe = recipe_for(checks.path_text("--recipe", options["recipe"]), _plugins(options), stills_only=True)
-        if recipe.name not in (allowed := [each.name for each in suite.recipes]):
-            raise UsageError(f"{suite.name} takes the recipe {' or '.join(allowed)}, not {recipe.name}.")
-        suite = suite.with_recipe(recipe)
-        if "masks" in options and suite.preparation:
-            say("The images keep their own size, since their masks are carried unchanged.")
-            return replace(suite, preparation=None)
+    """Under the recipe that `--recipe` or `--resolution` chooses, with the corruptions of the plugins."""
+    if not suite.recipe:
         return suite
-    return replace(suite, recipe=recipe_for(suite.recipe, _plugins(options))) if suite.recipe else suite
+    sized = _recipe_at(suite, options["resolution"]) if "resolution" in options else None
+    given = checks.path_text("--recipe", options["recipe"]) if options.get("recipe") else sized
+    if not given:
+        return replace(suite, recipe=recipe_for(suite.recipe, _plugins(options)))
+    recipe = recipe_for(given, _plugins(options), stills_only=True)
+    if recipe.name not in suite.recipes:
+        raise UsageError(f"{suite.name} takes the recipe {one_of(suite.recipes)}, not {recipe.name}.")
+    if sized and sized.preparation != recipe.preparation:
+        raise UsageError(f"The recipe {recipe.name} was published at another size; leave out --resolution.")
+    suite = suite.with_recipe(recipe)
+    if "masks" in options and suite.preparation:
+        say("The images keep their own size, since their masks are carried unchanged.")
+        return replace(suite, preparation=None)
+    return suite
+
+
+def _recipe_at(suite: Suite, resolution: object) -> Recipe:
+    offered = {each.resolution: each.recipe for each in suite.benchmarks.values() if each.resolution}
+    side = checks.whole_number("--resolution", resolution)
+    if side not in offered:
+        raise UsageError(f"--resolution is {one_of(map(str, offered))}; got {side}.")
+    return offered[side]
 
 
 def _with_recipe(settings: Settings, recipe: Recipe) -> Settings:
