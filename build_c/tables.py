@@ -1,25 +1,174 @@
-"""Reading users' text tables and lists, however an editor or a spreadsheet saved them."""
+"""The one reader of users' tables and lists, however an editor or a spreadsheet saved them.
+
+A column is known by its heading or by what it holds. Where neither tells, `Table.one_of` stops and asks.
+"""
 
 import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
-from build_c.errors import UsageError
+from build_c.errors import UsageError, some_of
 
 MAX_TABLE_BYTES = 100_000_000
 _SEPARATORS = "\t;|,"  # the comma comes last and loses a tie, since it may be a decimal mark
 _NO_SEPARATOR = "\x1f"
 _LINES_SAMPLED = 200
+_WHOLE_NUMBER = re.compile(r"[0-9]{1,18}([.,]0{1,2}|\.0{4,})?|[0-9](\.[0-9]{1,20})?e\+[01]?[0-9]", re.IGNORECASE)
+_EXTENSION = re.compile(r"\.[a-z]\w{2,3}\Z", re.IGNORECASE)
+_CELL_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
 
 
 class Row(NamedTuple):
     line: int
     cells: list[str]
+
+    def cell(self, index: int) -> str:
+        return self.cells[index] if index < len(self.cells) else ""
+
+
+class Column(NamedTuple):
+    """`number` counts from 1."""
+
+    number: int
+    heading: str
+    cells: list[str]
+
+    @property
+    def name(self) -> str:
+        return self.heading or str(self.number)
+
+    def is_headed(self, headings: Collection[str]) -> bool:
+        return is_heading(self.heading, headings)
+
+    def counts_rows(self) -> bool:
+        numbers = list(map(whole_number, self.cells))
+        return any(numbers == list(range(first, first + len(numbers))) for first in (0, 1))
+
+
+@dataclass(frozen=True)
+class Table:
+    """`title` holds the lines above the header. Where there is no header, it is empty."""
+
+    path: Path
+    header: list[str]
+    rows: Iterable[Row]
+    title: tuple[str, ...] = ()
+
+    def columns(self) -> list[Column]:
+        lines = [self.header, *(row.cells for row in self.rows)]
+        columns = zip_longest(*lines, fillvalue="")
+        return [Column(number, heading, cells) for number, (heading, *cells) in enumerate(columns, 1)]
+
+    def one_of(self, columns: Sequence[Column], *signs: Callable[[Column], object], holds: str, ask: str) -> Column:
+        """The one column that the signs point to, the surest first. A sign that none of them has is passed over.
+
+        `holds` says what the column is wanted for, and `ask` how the user can decide.
+        """
+        if not columns:
+            raise UsageError(f"{self.path} has no column of {holds}.")
+        for sign in signs:
+            if len(columns) > 1:
+                columns = list(filter(sign, columns)) or columns
+        if any(column.cells != columns[0].cells for column in columns):
+            options = some_of([column.name for column in columns], 12)
+            raise UsageError(f"{self.path} has several columns that could hold the {holds} ({options}); {ask}.")
+        return columns[0]
+
+    def error(self, row: Row, problem: object) -> UsageError:
+        return UsageError(f"{self.path}, line {row.line}: {problem}")
+
+
+def is_heading(cell: str, headings: Collection[str]) -> bool:
+    """`headings` are in the singular, without capitals, spaces or marks: `File Names` is `filename`."""
+    word = re.sub(r"[\W_]", "", cell.lower())
+    return any(word.removesuffix(plural) in headings for plural in ("", "s", "es"))
+
+
+def whole_number(cell: str) -> int | None:
+    """Also as pandas and `numpy.savetxt` write one. `1.000` may be a thousand, and so is none."""
+    if not _WHOLE_NUMBER.fullmatch(cell):
+        return None
+    number = Decimal(cell.replace(",", "."))
+    return int(number) if number == int(number) else None
+
+
+def _at_first_space(line: str) -> list[str]:
+    return line.split(maxsplit=1)
+
+
+def read_table(
+    path: Path,
+    headings: Collection[str],
+    is_item: Callable[[str], object],
+    cut: Callable[[str], list[str]] = _at_first_space,
+) -> Table:
+    """A table with a row for each of some items, such as images or classes, which may have a title and a header.
+
+    `is_item` says whether a cell names one, and `headings` are those that the caller knows.
+    If most lines have no separator, `cut` divides each that is not an item as it stands.
+    """
+    rows = read_rows(path)
+    uncommented = [row for row in rows if not _is_comment(row, headings, is_item)]
+    if not rows or any(is_item(cell) for row in uncommented for cell in row.cells):
+        rows = uncommented
+    if 2 * sum(len(row.cells) == 1 for row in rows) > len(rows):
+        lines = ((row.line, ",".join(row.cells)) for row in rows)
+        rows = [Row(number, [line] if is_item(line) else cut(line)) for number, line in lines]
+    return _under_header(path, rows, headings, is_item)
+
+
+def _is_comment(row: Row, headings: Collection[str], is_item: Callable[[str], object]) -> bool:
+    """`#` may also begin a name, a spreadsheet's error or a header."""
+    first, *rest = row.cells
+    if not first.startswith("#") or is_item(first) or _CELL_ERROR.fullmatch(first):
+        return False
+    return not any(is_heading(cell, headings) for cell in rest)
+
+
+def _under_header(path: Path, rows: list[Row], headings: Collection[str], is_item: Callable[[str], object]) -> Table:
+    """Above the first item may stand a title, a header, and rows of items that `is_item` does not know."""
+    columns = zip_longest(*(row.cells for row in rows), fillvalue="")
+    items = [set(filter(is_item, set(cells))) for cells in columns] or [set()]
+    index = max(range(len(items)), key=lambda index: len(items[index]))
+    first = next((row for row in rows if row.cell(index) in items[index] and not _is_pandas_header(row)), None)
+    above = rows[: rows.index(first)] if first else rows
+    spaced = any(" " in item for item in items[index])
+
+    def is_words(row: Row) -> bool:
+        return bool(first and _is_unlike(row.cell(index), first.cell(index), spaced)) or _is_pandas_header(row)
+
+    wide = [row for row in above if len(row.cells) > 1 or (first and len(first.cells) == 1)]
+    headed = [row for row in wide if row.cells == ["0"] or any(is_heading(cell, headings) for cell in row.cells)]
+    worded = list(filter(is_words, wide))
+    likeliest = [row for row in headed if is_words(row)][-1:] or worded[-1:] or headed[:1]
+    header, start = (likeliest[0].cells, likeliest[0].line + 1) if likeliest else ([], 0)
+    if first and not header:
+        start = [*wide, first][0].line
+    title = [row for row in rows if row.line < start and (row.cells != header or row not in headed)]
+    body = [row for row in rows if row.line >= start and (row.cells != header or is_item(row.cell(index)))]
+    return Table(
+        path, header, body, tuple(" ".join(row.cells) for row in title if row.cells != header or len(header) == 1)
+    )
+
+
+def _is_pandas_header(row: Row) -> bool:
+    """It numbers columns that have no names."""
+    return row.cells == ["", *map(str, range(len(row.cells) - 1))]
+
+
+def _is_unlike(cell: str, item: str, spaced: bool) -> bool:
+    """Whether a cell is words about the items, rather than one more of them. Some may be `spaced` themselves."""
+    if _EXTENSION.search(cell):
+        return False
+    lacks_digit = any(map(str.isdigit, item)) and not any(map(str.isdigit, cell))
+    return bool(_EXTENSION.search(item)) or lacks_digit or cell.endswith(":") or (" " in cell and not spaced)
 
 
 def read_rows(path: Path) -> list[Row]:
@@ -32,7 +181,8 @@ def read_rows(path: Path) -> list[Row]:
 
 def stream_rows(path: Path, max_bytes: int = MAX_TABLE_BYTES) -> Iterator[Row]:
     """`read_rows`, one row at a time."""
-    text = _open_text(path, max_bytes)
+    # Not a StringIO, which would take four bytes for each letter.
+    text = io.TextIOWrapper(io.BytesIO(read_text(path, max_bytes).encode()), encoding="utf-8", newline="")
     separator = _separator(list(islice(filter(str.strip, text), _LINES_SAMPLED)))
     text.seek(0)
     reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=True)
@@ -49,11 +199,14 @@ def stream_rows(path: Path, max_bytes: int = MAX_TABLE_BYTES) -> Iterator[Row]:
         raise UsageError(f"{path}, line {line}, is not part of a table: {error}.") from error
 
 
-def _open_text(path: Path, max_bytes: int) -> io.TextIOWrapper:
-    return io.TextIOWrapper(io.BytesIO(read_text(path, max_bytes).encode()), encoding="utf-8", newline="")
+def read_lines(path: Path) -> list[str]:
+    """A list whose entries may hold commas, without empty lines, comments and the empty cells of a spreadsheet."""
+    lines = (line.strip().strip(",;|\t") for line in re.split(r"[\r\n]+", read_text(path)))
+    lines = (line for line in lines if line and not re.match(r"#\s|sep=", line))
+    return [line[1:-1].replace('""', '"') if re.fullmatch('".+"', line) else line for line in lines]
 
 
-def read_text(path: Path, max_bytes: int) -> str:
+def read_text(path: Path, max_bytes: int = MAX_TABLE_BYTES) -> str:
     from bs4 import UnicodeDammit  # slow to load, and most builds read no table
 
     if not path.exists() or path.is_dir():

@@ -80,7 +80,7 @@ class Listing:
 
     A listing is `partial` if the source lacks images that it should have. `spatial` is "boxes" or "masks" where
     samples carry any. Each of `corrections` says how this reading differs from the first release's, for when a
-    dataset of that release no longer rebuilds.
+    dataset of that release no longer rebuilds. `doubts` are the warnings that the labels may not be a model's.
     """
 
     samples: list[Sample]
@@ -91,4 +91,5 @@ class Listing:
     partial: bool = False
     spatial: str = ""
     corrections: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()
     released: ReleasedFiles | None = None

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from build_c.errors import UsageError, some_of
 from build_c.sources.containers.tree import base_name, is_image
+from build_c.sources.datasets import robustbench_subset
 from build_c.sources.keys import normalised, original_name, without_extension
 from build_c.sources.labels.columns import CLASS_TITLES, NAME_TITLES, counts_rows, title_of, whole_number
 from build_c.sources.labels.wordnet_labels import without_wordnet_suffix
@@ -40,6 +41,8 @@ class _Known:
 
 def read_subset(path: Path, samples: list[Sample]) -> set[str]:
     """The keys that the list names. Titles and a header may come before the first name."""
+    if str(path).lower() == robustbench_subset.NAME and not path.is_file():
+        return set(robustbench_subset.keys_in_order(sample.key for sample in samples))
     known = _Known(samples)
     rows = [row for row in read_rows(path) if row.cells[0][:1] != "#" or _is_data(row, known)]
     if _PRINTED_NUMBERS.fullmatch(text := " ".join(cell for row in rows for cell in row.cells)):
