@@ -10,9 +10,16 @@ from typing import Literal
 from build_c.errors import UsageError
 from build_c.manifests.dataset import Dataset
 from build_c.scores.figures.scoring import Score, score
+from build_c.scores.inputs.figure_table import PREDICTION, by_model, open_results, read_figures
 from build_c.scores.inputs.sheets import Sheet
+from build_c.scores.metrics.accuracy import DEFAULT_PM_K
 from build_c.scores.records.origin import Origin
-from build_c.scores.records.results import DEFAULT_PM_K, PREDICTION, Results, by_model, open_results, read_figures
+from build_c.scores.records.results import Results
+
+_NEEDS = {
+    "difficulty": "--difficulty needs results on sequences from `eval`, with their predictions folder.",
+    "pm_k": "--pm-k needs per-sample predictions on a video set.",
+}
 
 
 @dataclass(frozen=True)
@@ -25,6 +32,11 @@ class Reading:
     predictions: Literal["names", "indices"] | None = None
     difficulty: int = 1
     pm_k: int = DEFAULT_PM_K
+
+    @property
+    def options(self) -> dict[str, int]:
+        """The metrics' options that the user has set."""
+        return {name: getattr(self, name) for name in _NEEDS if getattr(self, name) != getattr(Reading, name)}
 
 
 def score_file(path: Path) -> Score:
@@ -47,7 +59,7 @@ def score_files(paths: Sequence[Path], reading: Reading) -> dict[str, Score]:
 
 
 def _load(path: Path, reading: Reading, like: Origin | None = None) -> list[Results]:
-    """Only per-sample data needs pyarrow, which is slow to import."""
+    """Parquet is slow to import, so what needs it is imported where it is used."""
     sheet, dataset = open_results(path), reading.dataset
     if sheet.column("key") is not None and sheet.column(*PREDICTION) is not None:
         if not dataset:
@@ -59,21 +71,21 @@ def _load(path: Path, reading: Reading, like: Origin | None = None) -> list[Resu
         given = Origin.of(dataset, model="") if dataset and not like else None
         found = [_figures(part, reading, given, like) for part in by_model(sheet)]
     for results in found:
-        if reading.difficulty != 1 and (results.difficulty != reading.difficulty or not results.recipe.frames):
-            raise UsageError("--difficulty needs results on sequences from `eval`, with their predictions folder.")
-        if reading.pm_k != DEFAULT_PM_K and (results.pm_k != reading.pm_k or not results.of("pm_k_accuracy")):
-            raise UsageError("--pm-k needs per-sample predictions on a video set.")
+        for name, value in reading.options.items():
+            if getattr(results, name) != value or not results.of(results.metric.options.get(name, "")):
+                raise UsageError(_NEEDS[name])
         results.origin = replace(results.origin, model=results.origin.model or path.stem)
     return found
 
 
 def _figures(sheet: Sheet, reading: Reading, given: Origin | None, like: Origin | None) -> Results:
     results = read_figures(sheet, given, reading.recipe, like)
-    if not results.assumed and results.metric.per_sample and not results.origin.is_unfinished:
-        from build_c.scores.records.predictions import add_predictions
+    if results.assumed or not results.metric.per_sample or results.origin.is_unfinished:
+        return results
+    from build_c.scores.records.per_sample import with_predictions
 
-        add_predictions(results, sheet.path, difficulty=reading.difficulty, pm_k=reading.pm_k)
-    return results
+    options = {name: value for name, value in reading.options.items() if name in results.metric.options}
+    return with_predictions(results, sheet.path, options)
 
 
 def _reference(results: Results, reading: Reading) -> Results | None:

@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from build_c.scores.records.origin import Origin
-from build_c.scores.records.results import Results, write_results
+from build_c.scores.records.results import Results
+from build_c.scores.records.results_file import write_results
 from build_c.variants import Variant
 from tests.catalogue import BENCHMARK
 

@@ -8,9 +8,9 @@ import pytest
 from build_c.errors import UsageError
 from build_c.recipes.catalogue import RECIPES
 from build_c.recipes.recipe import Corruption, Recipe
+from build_c.scores.inputs.figure_table import open_results, read_figures
 from build_c.scores.metrics import ATTACKS
 from build_c.scores.records.origin import Origin
-from build_c.scores.records.results import open_results, read_figures
 from build_c.suites.catalogue import SUITES
 from tests.scores.recorded import BUILD, benchmark, record
 

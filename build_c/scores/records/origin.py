@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from build_c.manifests.dataset import Dataset
+from build_c.manifests.kinds import Kind, kind_of
 from build_c.manifests.manifest import Manifest, Settings
 from build_c.recipes.catalogue import known_recipe
 from build_c.recipes.recipe import PLUGIN, Corruption, Recipe
@@ -15,15 +16,17 @@ from build_c.variants import Variant
 PACKED = "packed"  # stands for the recipe of a packed set
 WHOLE, PART, ALL_CLASSES = "whole", "part", "all"
 UNKNOWN = "unknown"  # the group of the corruptions of a recipe that this installation lacks
+CHECKABLE = ("dataset", "recipe", "storage", "source", "classes")  # what a bare table leaves to be assumed
 _UNFINISHED = "unfinished:"
 
 
 @dataclass(frozen=True)
 class Origin:
-    """Each field is a column of the results file; an empty one is unknown. Those after `digest` came with version 2.
+    """Each field is a column of the results file; an empty one is unknown.
 
     `precision` is named only if it is not the model's own. `per_class` is 0 if every sample was evaluated.
     `released` images are a benchmark's published files. `plugins` are the names of a plugin's corruptions.
+    `outputs` says whether a classifier gave logits or probabilities. A protocol's `sequence_digest` comes at its end.
     """
 
     model: str = ""
@@ -41,6 +44,13 @@ class Origin:
     plugins: tuple[str, ...] = ()
     edition: str = ""
     data_version: int = 1
+    mask_values: str = ""
+    prompts: str = ""
+    outputs: str = ""
+    protocol: str = ""
+    rounds: int = 0
+    batch_size: int = 0
+    sequence_digest: str = ""
 
     @classmethod
     def of(cls, dataset: Dataset, model: str, classes: str = ALL_CLASSES) -> Self:
@@ -73,8 +83,16 @@ class Origin:
         )
 
     @property
+    def has_digest(self) -> bool:
+        return bool(self.digest) and not self.digest.startswith(_UNFINISHED)
+
+    @property
     def is_unfinished(self) -> bool:
-        return self.digest.startswith(_UNFINISHED)
+        return self.digest.startswith(_UNFINISHED) or bool(self.protocol and not self.sequence_digest)
+
+    @property
+    def kind(self) -> Kind:
+        return kind_of(has_recipe=self.recipe != PACKED, released=self.released)
 
     @property
     def is_packed(self) -> bool:
