@@ -1,7 +1,10 @@
-"""ImageNet-P: the frames of each perturbation, from an image whose short side is 256."""
+"""ImageNet-P: the frames of each perturbation, from an image whose short side is 256.
+
+Each kernel is named as its perturbation, and returns the frames stacked.
+"""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 from numpy import float32
@@ -17,11 +20,6 @@ from build_c.corruptions.weather import snowflakes, under_snow
 
 SIDE = 224
 _FRAMES = range(31)
-_NOISES: dict[str, tuple[Callable[..., Bytes], str, tuple[float, ...]]] = {
-    "gaussian_noise": (noise.gaussian_noise, "sigma", (0.03, 0.05, 0.08)),
-    "shot_noise": (noise.shot_noise, "photons", (300, 120, 60)),
-    "speckle_noise": (noise.speckle_noise, "sigma", (0.05, 0.10, 0.15)),
-}
 
 
 def _corner(big: Bytes) -> tuple[int, int]:
@@ -63,7 +61,7 @@ def affine(big: Bytes, *, angle: float = 0, shear: float = 0, scale: float = 1, 
     return frame
 
 
-def _tilt(big: Bytes, degrees: float) -> Bytes:
+def _tilted(big: Bytes, degrees: float) -> Bytes:
     height, width, _ = big.shape
     sine, cosine = portable.sin_cos_degrees(degrees)
     focal, (top, left) = math.sqrt(width * width + height * height), _corner(big)
@@ -80,56 +78,82 @@ def _tilt(big: Bytes, degrees: float) -> Bytes:
     return to_bytes(sample_among_zeros(big, (np.floor(exact * 32 + 0.5) / 32).astype(float32)) + float32(0.5))
 
 
-def _zoom_blur(big: Bytes, draws: Draws) -> Iterator[Bytes]:
-    total = np.zeros((SIDE, SIDE, big.shape[2]), float32)
+def _noisy(big: Bytes, draws: Draws, add_noise: Callable[..., Bytes], **strength: float) -> Bytes:
+    image = crop(big)
+    return np.stack([image, *(add_noise(image, draws, False, **strength) for _ in _FRAMES[1:])])
+
+
+def gaussian_noise(big: Bytes, draws: Draws, nearest: bool, *, difficulty: int) -> Bytes:
+    return _noisy(big, draws, noise.gaussian_noise, sigma=(0.03, 0.05, 0.08)[difficulty - 1])
+
+
+def shot_noise(big: Bytes, draws: Draws, nearest: bool, *, difficulty: int) -> Bytes:
+    return _noisy(big, draws, noise.shot_noise, photons=(300, 120, 60)[difficulty - 1])
+
+
+def speckle_noise(big: Bytes, draws: Draws, nearest: bool, *, difficulty: int) -> Bytes:
+    return _noisy(big, draws, noise.speckle_noise, sigma=(0.05, 0.10, 0.15)[difficulty - 1])
+
+
+def motion_blur(big: Bytes, draws: Draws, nearest: bool) -> Bytes:
+    return np.stack([streak(crop(big), 10, 3, 4 * (i - 30)) for i in _FRAMES])
+
+
+def gaussian_blur(big: Bytes, draws: Draws, nearest: bool) -> Bytes:
+    return np.stack([gauss(crop(big), 0.25 + 0.035 * i, cut=6, nearest=False) for i in _FRAMES])
+
+
+def zoom_blur(big: Bytes, draws: Draws, nearest: bool) -> Bytes:
+    total, frames = np.zeros((SIDE, SIDE, big.shape[2]), float32), []
     for i in _FRAMES:
         total += affine(big, scale=1 + 0.004 * i)
-        yield to_bytes(total / float32(i + 1))
+        frames.append(to_bytes(total / float32(i + 1)))
+    return np.stack(frames)
 
 
-def _snow(big: Bytes, draws: Draws) -> Iterator[Bytes]:
+def snow(big: Bytes, draws: Draws, nearest: bool) -> Bytes:
     image = crop(big)
     flakes = snowflakes(image, draws, mean=0.05, sigma=0.3, zoom=3, threshold=0.5)
-    return (under_snow(image, streak(flakes, 14, 4, 4 * i - 150), 0.85, False) for i in _FRAMES)
+    return np.stack([under_snow(image, streak(flakes, 14, 4, 4 * i - 150), 0.85, False) for i in _FRAMES])
 
 
-def _spatter(big: Bytes, draws: Draws) -> Iterator[Bytes]:
-    image = crop(big)
+def spatter(big: Bytes, draws: Draws, nearest: bool) -> Bytes:
+    image, frames = crop(big), []
     liquid = liquid_layer(image, draws, mean=0.65, sigma=0.27, smooth=3.7, threshold=0.69)
     for _ in _FRAMES:
-        yield under_water(image, liquid, 0.6, False)
+        frames.append(under_water(image, liquid, 0.6, False))
         tall = np.pad(liquid, ((2, 1), (0, 0), (0, 0)))
         liquid = (
             float32(0.7) * tall[:-3] + float32(0.15) * tall[1:-2] + float32(0.1) * tall[2:-1] + float32(0.05) * tall[3:]
         )
         liquid[liquid < 1e-12] = 0  # before the trails become denormal
+    return np.stack(frames)
 
 
-_PERTURBATIONS: dict[str, Callable[[Bytes, Draws], Iterable[Bytes]]] = {
-    "motion_blur": lambda big, _: (streak(crop(big), 10, 3, 4 * (i - 30)) for i in _FRAMES),
-    "zoom_blur": _zoom_blur,
-    "snow": _snow,
-    "brightness": lambda big, draws: (
-        tones.brightness(crop(big), draws, False, shift=0.02 * (i - 15)) for i in _FRAMES
-    ),
-    "translate": lambda big, _: (affine(big, shift=i - 20) for i in range(41)),
-    "rotate": lambda big, _: (affine(big, angle=i - 15) for i in _FRAMES),
-    "tilt": lambda big, _: (_tilt(big, i - 15) for i in _FRAMES),
-    "scale": lambda big, _: (affine(big, scale=0.4 + 0.025 * i) for i in _FRAMES),
-    "gaussian_blur": lambda big, _: (gauss(crop(big), 0.25 + 0.035 * i, cut=6, nearest=False) for i in _FRAMES),
-    "spatter": _spatter,
-    "shear": lambda big, _: (affine(big, shear=i - 15) for i in _FRAMES),
-}
+def brightness(big: Bytes, draws: Draws, nearest: bool) -> Bytes:
+    return np.stack([tones.brightness(crop(big), draws, False, shift=0.02 * (i - 15)) for i in _FRAMES])
 
 
-def frames(big: Bytes, name: str, difficulty: int, draws: Draws) -> Iterator[Bytes]:
-    if name in _NOISES:
-        add_noise, parameter, values = _NOISES[name]
-        yield (image := crop(big))
-        yield from (add_noise(image, draws, False, **{parameter: values[difficulty - 1]}) for _ in _FRAMES[1:])
-    else:
-        yield from _PERTURBATIONS[name](big, draws)
+def translate(big: Bytes, draws: Draws, nearest: bool) -> Bytes:
+    return np.stack([affine(big, shift=i - 20) for i in range(41)])
 
 
-def sequence(big: Bytes, draws: Draws, nearest: bool, *, name: str, difficulty: int = 1) -> Bytes:
-    return np.stack(list(frames(big, name, difficulty, draws)))
+def rotate(big: Bytes, draws: Draws, nearest: bool) -> Bytes:
+    return np.stack([affine(big, angle=i - 15) for i in _FRAMES])
+
+
+def tilt(big: Bytes, draws: Draws, nearest: bool) -> Bytes:
+    return np.stack([_tilted(big, i - 15) for i in _FRAMES])
+
+
+def scale(big: Bytes, draws: Draws, nearest: bool) -> Bytes:
+    return np.stack([affine(big, scale=0.4 + 0.025 * i) for i in _FRAMES])
+
+
+def shear(big: Bytes, draws: Draws, nearest: bool) -> Bytes:
+    return np.stack([affine(big, shear=i - 15) for i in _FRAMES])
+
+
+def sequence(big: Bytes, draws: Draws, nearest: bool, *, name: str, **difficulty: int) -> Bytes:
+    frames: Bytes = globals()[name](big, draws, nearest, **difficulty)
+    return frames

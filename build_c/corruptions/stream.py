@@ -51,6 +51,9 @@ class Draws(Protocol):
     def swaps(self, reach: int, shape: Shape) -> NDArray[int16]:
         """Pairs of offsets along a last axis; half of the pairs, at random, are (0, 0)."""
 
+    def reseeded(self) -> "Draws":
+        """Where a published generator starts a second stream from a draw of its first."""
+
 
 class Stream:
     __slots__ = ("_keys", "_name", "_used")
@@ -115,6 +118,9 @@ class Stream:
 
     def swaps(self, reach: int, shape: Shape) -> NDArray[int16]:
         return self.integers(-reach, reach, (*shape, 2)) * self.integers(0, 2, (*shape, 1))
+
+    def reseeded(self) -> "Stream":
+        return self
 
 
 @kernel

@@ -18,7 +18,7 @@ Outside = Mapping[str, Any]  # the values of outside files, by option
 Applied = Callable[[Bytes, Draws], Bytes]  # it leaves its image as it is, and returns a new one
 
 
-def _function(kernel: Kernel) -> Callable[..., Bytes]:
+def kernel_function(kernel: Kernel) -> Callable[..., Bytes]:
     if not isinstance(kernel, str):
         return kernel
     module, _, name = kernel.partition(":")
@@ -32,13 +32,13 @@ def corruption(recipe: Recipe, step: Variant, outside: Outside | None = None) ->
     arguments = declared.at(step.severity)
     for file in declared.needs:
         arguments[file.argument] = outside[file.option] if file.option in outside else file.load(None).value
-    return partial(_function(declared.kernel), nearest=recipe.nearest, **arguments)
+    return partial(kernel_function(declared.kernel), nearest=recipe.nearest, **arguments)
 
 
 class Renderer:
     def __init__(self, recipe: Recipe, variants: Sequence[Variant], seed: int, outside: Outside | None = None) -> None:
         keep_freed_memory()
-        self._seed, self._clean = seed, _function(recipe.clean) if recipe.clean else np.ndarray.copy
+        self._seed, self._clean = seed, kernel_function(recipe.clean) if recipe.clean else np.ndarray.copy
         self._colour = recipe.colour
         self._chains = [
             [(step, corruption(recipe, step, outside)) for step in steps(recipe, variant)] for variant in variants
