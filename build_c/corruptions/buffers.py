@@ -43,6 +43,12 @@ def writable(shape: tuple[int, ...], dtype: Any = uint8) -> tuple[Array, Array]:
     return np.ndarray(shape, dtype, flat), flat
 
 
+def aligned(count: int, dtype: Any) -> Array:
+    """Zeros that start on a line of the processor's cache."""
+    memory = np.zeros(count * np.dtype(dtype).itemsize + 63, uint8)
+    return np.ndarray(count, dtype, memory, -memory.ctypes.data % 64)
+
+
 class _Kept(threading.local):
     def __init__(self) -> None:
         self.buffers: dict[str, Floats] = {}
@@ -54,12 +60,11 @@ _kept = _Kept()
 def scratch(name: str, count: int) -> Floats:
     """At least `count` floats of any value, which are the caller's until its thread asks for that name again.
 
-    Unlike new memory, they are still in the processor's cache, and start on one of its lines.
+    Unlike new memory, they are still in the processor's cache.
     """
     buffer = _kept.buffers.get(name)
     if buffer is None or len(buffer) < count:
-        buffer = np.zeros(count + 15, float32)
-        buffer = buffer[-buffer.ctypes.data % 64 // 4 :][:count]
+        buffer = aligned(count, float32)
         if count <= _MOST_KEPT:
             _kept.buffers[name] = buffer
     return buffer

@@ -1,21 +1,22 @@
-"""Short vectors of float32, in which the kernels write their inner loops.
+"""Short vectors of float32 or int32, in which the kernels write their inner loops.
 
 The Python functions are the definitions, and run when the JIT is off. Compiled, each is a few vector instructions
-that do the same arithmetic lane by lane. Lanes take + − × ÷ and comparisons, with each other or with one number.
-Arrays are flat, of bytes or floats, and no bound is checked: `buffers` makes arrays that run on far enough.
+that do the same arithmetic lane by lane. Lanes take Python's operators, with each other or with one number. Bytes
+load as floats. Arrays are flat, and no bound is checked: `buffers` makes arrays that run on far enough.
 
 A tile is 16 values from each of 4 rows. Its four additions overlap in time, where one row's would wait in line.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numba import types
 
 from build_c.corruptions import lowering
-from build_c.corruptions.jit import Array, Bytes
-from build_c.corruptions.lowering import LanesType, compiled_as, lanes_among
+from build_c.corruptions.jit import Array, Bytes, Indices
+from build_c.corruptions.lowering import LanesType, compiled_as, lanes_among, lanes_from
 
 Lanes = Any  # an array in Python; compiled, vector registers
 _TILE_ROWS, _TILE_COLUMNS = np.divmod(np.arange(64), 16)
@@ -24,9 +25,9 @@ _TILE_ROWS, _TILE_COLUMNS = np.divmod(np.arange(64), 16)
 def _loader(count: int) -> Callable[[Array, Any], Lanes]:
     lanes = np.arange(count)
 
-    @compiled_as(lambda *_: LanesType(count), lambda builder, data, start: lowering.load(builder, data, start, count))
+    @compiled_as(lambda array, _: lanes_from(array, count), partial(lowering.load, count=count))
     def load(array: Array, start: Any) -> Lanes:
-        return array[start + lanes].astype(np.float32)
+        return array[start + lanes].astype(np.int32 if array.dtype == np.int32 else np.float32)
 
     return load
 
@@ -113,6 +114,17 @@ def store_tile(array: Array, start: Any, stride: Any, tile: Lanes) -> None:
         store(array, start + row * stride, tile[16 * row : 16 * row + 16])
 
 
+@compiled_as(lambda array, *_: types.UniTuple(lanes_from(array, 8), 4), lowering.load_across)
+def load_across(array: Array, starts: Indices, offset: Any) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+    """Four values in a row, at `offset` from each of the first eight `starts`, which are the lanes."""
+    return tuple(array[starts[:8] + offset + np.arange(4)[:, None]])
+
+
+@compiled_as(lambda *_: types.none, lowering.store_across)
+def store_across(array: Array, starts: Indices, offset: Any, a: Lanes, b: Lanes, c: Lanes, d: Lanes) -> None:
+    array[starts[:8] + offset + np.arange(4)[:, None]] = a, b, c, d
+
+
 @compiled_as(lanes_among, lowering.pick)
 def pick(lanes: Lanes, order: Lanes) -> Lanes:
     """Eight lanes in another order."""
@@ -135,7 +147,7 @@ def rounded_if(lanes: Lanes, nearest: bool) -> Lanes:
 )
 def where(truths: Lanes, first: Lanes | float, second: Lanes | float) -> Lanes:
     chosen = np.where(truths, first, second)
-    return chosen if chosen.dtype == bool else chosen.astype(np.float32)
+    return chosen if chosen.dtype in (bool, np.int32) else chosen.astype(np.float32)
 
 
 @compiled_as(lanes_among, lambda builder, first, second: lowering.select(builder, "<", first, second))

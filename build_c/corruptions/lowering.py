@@ -15,17 +15,18 @@ from build_c.corruptions.jit import Function
 
 PIXEL_ORDER = np.arange(48).reshape(3, 16).T.ravel()  # from three runs of 16 to 16 pixels
 _FLOAT, _INTEGER = ir.FloatType(), ir.IntType(32)
+_ELEMENTS = {"floats": _FLOAT, "integers": _INTEGER, "truths": ir.IntType(1)}
 
 
 class LanesType(types.Type):  # type: ignore[misc]
-    def __init__(self, count: int, truths: bool = False) -> None:
-        self.count = count
+    def __init__(self, count: int, element: str = "floats") -> None:
+        self.count, self.element = count, element
         # LLVM takes a vector apart unless its length is a power of two, and drops the work on unused lanes.
-        self.vector = ir.VectorType(ir.IntType(1) if truths else _FLOAT, 64 if count == 48 else count)
-        super().__init__(f"{'truths' if truths else 'lanes'}{count}")
+        self.vector = ir.VectorType(_ELEMENTS[element], 64 if count == 48 else count)
+        super().__init__(f"{element}{count}")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return LanesType, (self.count, self.vector.element != _FLOAT)
+        return LanesType, (self.count, self.element)
 
 
 register_model(LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.vector))
@@ -77,17 +78,20 @@ def joined(builder: Any, *vectors: Any) -> Any:
     return shuffled(builder, range(2 * halves[0].type.count), *halves)
 
 
-def spread(builder: Any, value: Any, count: int) -> Any:
+def spread(builder: Any, value: Any, count: int, element: Any = _FLOAT) -> Any:
     if isinstance(value.type, ir.VectorType):
         return value
-    value = value if value.type == _FLOAT else builder.sitofp(value, _FLOAT)
-    single = builder.insert_element(ir.VectorType(_FLOAT, count)(ir.Undefined), value, _INTEGER(0))
+    if value.type != element:
+        value = builder.sitofp(value, element) if element == _FLOAT else builder.trunc(value, element)
+    single = builder.insert_element(ir.VectorType(element, count)(ir.Undefined), value, _INTEGER(0))
     return builder.shuffle_vector(single, single, ir.VectorType(_INTEGER, count)(None))
 
 
 def alike(builder: Any, *values: Any) -> list[Any]:
-    count = max(getattr(value.type, "count", 0) for value in values)
-    return [spread(builder, value, count) for value in values]
+    """Numbers become lanes like the others: integers beside integers, and otherwise floats."""
+    vectors = [value.type for value in values if isinstance(value.type, ir.VectorType)]
+    element = _INTEGER if vectors[-1].element == _INTEGER else _FLOAT
+    return [spread(builder, value, vectors[-1].count, element) for value in values]
 
 
 def call(builder: Any, name: str, *values: Any) -> Any:
@@ -99,6 +103,10 @@ def lanes_among(*kinds: Any) -> Any:
     return next((kind for kind in reversed(kinds) if isinstance(kind, LanesType)), None)
 
 
+def lanes_from(array: Any, count: int) -> LanesType:
+    return LanesType(count, "integers" if array.dtype == types.int32 else "floats")
+
+
 def _address(builder: Any, data: Any, start: Any, count: int) -> Any:
     return builder.bitcast(builder.gep(data, [start]), ir.VectorType(data.type.pointee, count).as_pointer())
 
@@ -108,12 +116,17 @@ def load(builder: Any, data: Any, start: Any, count: int) -> Any:
         thirds = [load(builder, data, builder.add(start, start.type(first)), 16) for first in (0, 16, 32)]
         return joined(builder, *thirds, thirds[0].type(ir.Undefined))
     loaded = builder.load(_address(builder, data, start, count), align=1)
-    return loaded if data.type.pointee == _FLOAT else builder.uitofp(loaded, ir.VectorType(_FLOAT, count))
+    return loaded if data.type.pointee in (_FLOAT, _INTEGER) else builder.uitofp(loaded, ir.VectorType(_FLOAT, count))
+
+
+def _compared(builder: Any, comparison: str, first: Any, second: Any) -> Any:
+    compare = builder.fcmp_ordered if first.type.element == _FLOAT else builder.icmp_signed
+    return compare(comparison, first, second)
 
 
 def select(builder: Any, comparison: str, first: Any, second: Any) -> Any:
     first, second = alike(builder, first, second)
-    return builder.select(builder.fcmp_ordered(comparison, first, second), first, second)
+    return builder.select(_compared(builder, comparison, first, second), first, second)
 
 
 def _as_bytes(builder: Any, lanes: Any) -> Any:
@@ -155,6 +168,34 @@ def store_lanes(builder: Any, data: Any, start: Any, lanes: Any) -> None:
         _store(builder, data, start, lanes)
 
 
+def _transposed(builder: Any, a: Any, b: Any, c: Any, d: Any) -> list[Any]:
+    """The first halves of four vectors of eight, as a 4×4 matrix, and so their second halves."""
+    low, high = (0, 8, 1, 9, 4, 12, 5, 13), (2, 10, 3, 11, 6, 14, 7, 15)
+    pairs = [(shuffled(builder, order, a, b), shuffled(builder, order, c, d)) for order in (low, high)]
+    low, high = (0, 1, 8, 9, 4, 5, 12, 13), (2, 3, 10, 11, 6, 7, 14, 15)
+    return [shuffled(builder, order, *pair) for pair in pairs for order in (low, high)]
+
+
+def _places(builder: Any, data: Any, starts: Any, offset: Any) -> list[Any]:
+    """The addresses of four values at `offset` from each of eight `starts`."""
+    first = builder.gep(data, [offset])
+    addresses = [builder.gep(first, [builder.load(builder.gep(starts, [_INTEGER(lane)]))]) for lane in range(8)]
+    return [builder.bitcast(address, ir.VectorType(data.type.pointee, 4).as_pointer()) for address in addresses]
+
+
+def load_across(builder: Any, data: Any, starts: Any, offset: Any) -> Any:
+    runs = [builder.load(place, align=1) for place in _places(builder, data, starts, offset)]
+    halves = (joined(builder, runs[lane], runs[lane + 4]) for lane in range(4))
+    return cgutils.pack_array(builder, _transposed(builder, *halves))
+
+
+def store_across(builder: Any, data: Any, starts: Any, offset: Any, *vectors: Any) -> None:
+    places = _places(builder, data, starts, offset)
+    for lane, halves in enumerate(_transposed(builder, *vectors)):
+        builder.store(shuffled(builder, range(4), halves), places[lane], align=1)
+        builder.store(shuffled(builder, range(4, 8), halves), places[lane + 4], align=1)
+
+
 def pick(builder: Any, lanes: Any, order: Any) -> Any:
     indices = builder.fptosi(order, ir.VectorType(_INTEGER, 8))
     if "+avx2" in builder.features.split(","):
@@ -166,23 +207,37 @@ def pick(builder: Any, lanes: Any, order: Any) -> Any:
     return picked
 
 
-def _operator(function: Callable[..., Any], instruction: str, *comparison: str) -> None:
+_OPERANDS = (LanesType, LanesType), (LanesType, types.Number), (types.Number, LanesType)
+
+
+def _arithmetic(function: Callable[..., Any], for_floats: str, for_integers: str) -> None:
+    def emit(builder: Any, *values: Any) -> Any:
+        first, second = alike(builder, *values)
+        return getattr(builder, for_floats if first.type.element == _FLOAT else for_integers)(first, second)
+
+    compiled_as(lanes_among, emit, *_OPERANDS)(function)
+
+
+def _comparison(function: Callable[..., Any], sign: str) -> None:
     def result(*kinds: Any) -> Any:
         lanes = lanes_among(*kinds)
-        return LanesType(lanes.count, truths=True) if lanes is not None and comparison else lanes
+        return None if lanes is None else LanesType(lanes.count, "truths")
 
     def emit(builder: Any, *values: Any) -> Any:
-        return getattr(builder, instruction)(*comparison, *alike(builder, *values))
+        return _compared(builder, sign, *alike(builder, *values))
 
-    pairs = (LanesType, LanesType), (LanesType, types.Number), (types.Number, LanesType)
-    compiled_as(result, emit, *pairs)(function)
+    compiled_as(result, emit, *_OPERANDS)(function)
 
 
-_operator(operator.add, "fadd")
-_operator(operator.sub, "fsub")
-_operator(operator.mul, "fmul")
-_operator(operator.truediv, "fdiv")
-_operator(operator.and_, "and_")
-_operator(operator.lt, "fcmp_ordered", "<")
-_operator(operator.gt, "fcmp_ordered", ">")
-_operator(operator.ge, "fcmp_ordered", ">=")
+_arithmetic(operator.add, "fadd", "add")
+_arithmetic(operator.sub, "fsub", "sub")
+_arithmetic(operator.mul, "fmul", "mul")
+_arithmetic(operator.truediv, "fdiv", "")
+_arithmetic(operator.and_, "", "and_")
+_arithmetic(operator.or_, "", "or_")
+_arithmetic(operator.lshift, "", "shl")
+_arithmetic(operator.rshift, "", "ashr")
+_comparison(operator.eq, "==")
+_comparison(operator.lt, "<")
+_comparison(operator.gt, ">")
+_comparison(operator.ge, ">=")

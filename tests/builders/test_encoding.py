@@ -5,18 +5,25 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from build_c.builders.storage.encoding import encode_jpeg
+from build_c.builders.storage.encoding import encode_jpeg, encode_png
 from tests.support import photo
 
 SHAPES = [(1, 1), (1, 1, 3), (17, 33), (17, 33, 3), (520, 530, 3)]  # the last needs several of Pillow's buffers
 
 
+def assert_as_pillow(pixels):
+    Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG", quality=85)
+    before, decoded, after = np.full((3, *pixels.shape), 7, np.uint8)
+    assert encode_jpeg(pixels) == encode_jpeg(pixels, decoded) == file.getvalue()
+    assert np.array_equal(decoded, Image.open(file))
+    assert np.all(np.equal([before, after], 7))
+
+
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
-def test_jpeg_is_the_file_that_pillow_saves(shape):
+def test_jpeg_is_what_pillow_saves_and_reads(shape):
     for seed in range(2):  # the second has the first one's canvas
         pixels = np.random.default_rng(seed).integers(0, 256, shape, np.uint8)[::-1]
-        Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG", quality=85)
-        assert encode_jpeg(pixels) == file.getvalue()
+        assert_as_pillow(pixels)
 
 
 def extremes(side):
@@ -28,10 +35,17 @@ def extremes(side):
         yield from (np.uint8(127.5 + 127.5 * wave), np.uint8(255 * (wave > 0)))
     yield from (photo(side, side), photo(side, side)[::-1], *random.integers(0, 256, (20, side, side, 3), np.uint8))
     yield from 255 * random.integers(0, 2, (20, side, side, 3), np.uint8)
+    for patch in (2, 4, 8, 16):  # pure colours, which the halved chroma drives furthest out of range
+        colours = 255 * random.integers(0, 2, (5, side // patch, side // patch, 3), np.uint8)
+        yield from colours.repeat(patch, 1).repeat(patch, 2)
+
+
+def test_a_png_decodes_to_its_pixels():
+    pixels, decoded = photo(17, 33), np.zeros((17, 33, 3), np.uint8)
+    assert np.array_equal(Image.open(io.BytesIO(encode_png(pixels, decoded))), decoded)
 
 
 @pytest.mark.parametrize("side", [16, 32, 48, 64, 224])
-def test_the_own_encoder_writes_pillows_file(side):
+def test_the_own_encoder_gives_pillows_file_and_pixels(side):
     for pixels in extremes(side):
-        Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG", quality=85)
-        assert encode_jpeg(pixels) == file.getvalue()
+        assert_as_pillow(pixels)

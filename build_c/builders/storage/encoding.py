@@ -13,7 +13,7 @@ import numba
 import numpy as np
 from PIL import Image
 
-from build_c.builders.storage.baseline_jpeg import Encoder
+from build_c.builders.storage.jpeg.encoder import Encoder
 from build_c.corruptions.jit import Bytes, kernel
 
 JPEG_QUALITY = 85  # part of the published benchmark
@@ -41,25 +41,28 @@ def _own_encoder(side: int, quality: int, _thread: int) -> Encoder:
 
 
 def encode_jpeg(pixels: Bytes, decoded: Bytes | None = None) -> bytes:
-    content = _jpeg(pixels)
+    """With the standard Huffman tables: the same pixels as with optimised ones, much sooner.
+
+    Every way here gives the same bytes.
+    """
+    pixels, side = pixels if pixels.flags.carray else pixels.copy(), len(pixels)
+    if decoded is not None and decoded.shape != pixels.shape:
+        raise ValueError(f"Pixels of shape {pixels.shape} cannot be decoded into {decoded.shape}.")
+    is_prepared = pixels.shape == (side, side, 3) and side % 16 == 0 and side * side <= _MOST_KEPT
+    if is_prepared and not numba.config.DISABLE_JIT:
+        return _own_encoder(side, JPEG_QUALITY, get_ident())(pixels, decoded)
+    content = _pillows_jpeg(pixels)
     if decoded is not None:
         decoded[...] = Image.open(io.BytesIO(content))
     return content
 
 
-def _jpeg(pixels: Bytes) -> bytes:
-    """With the standard Huffman tables: the same pixels as with optimised ones, much sooner.
-
-    Every way here gives the same bytes. `tobytes` runs the encoder that `save` would, without reading options that
-    take as long as a small image.
-    """
+def _pillows_jpeg(pixels: Bytes) -> bytes:
+    """`tobytes` runs the encoder that `save` would, without reading options that take as long as a small image."""
     if pixels.ndim == 2:
         return Image.fromarray(pixels).tobytes("jpeg", "L", JPEG_QUALITY)
     height, width, _ = pixels.shape
-    pixels, is_small = pixels if pixels.flags.carray else pixels.copy(), height * width <= _MOST_KEPT
-    if height == width and not width % 16 and is_small and not numba.config.DISABLE_JIT:  # as recipes prepare them
-        return _own_encoder(width, JPEG_QUALITY, get_ident())(pixels)
-    memory, image = (_canvas if is_small else _canvas.__wrapped__)(height, width, get_ident())
+    memory, image = (_canvas if height * width <= _MOST_KEPT else _canvas.__wrapped__)(height, width, get_ident())
     _spread_to_four(pixels.ravel(), memory)
     return image.tobytes("jpeg", "RGB", JPEG_QUALITY)
 

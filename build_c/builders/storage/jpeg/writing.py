@@ -1,0 +1,137 @@
+"""From pixels to quantised coefficients, and from those to the file's scan."""
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+from numpy import uint32, uint64
+from numpy.typing import NDArray
+
+from build_c.builders.storage.jpeg.tables import BLOCKS, CHROMA, ONE, RECIPROCAL_BITS, ROW, ZERO, ZIGZAG
+from build_c.corruptions.jit import Indices, Integers, at, helper, kernel, variable
+from build_c.corruptions.lanes import Lanes, load8, load_across, store, where
+
+Words = NDArray[uint32]
+_GREY = (128 << 16) + 32767
+
+
+@helper
+def _pixel(red: Lanes, green: Lanes, blue: Lanes, unit: Integers, place: int) -> tuple[Lanes, Lanes]:
+    """Stores the luma and returns the chroma. Only the lowest byte of each colour counts."""
+    green = green & 255
+    red, blue = (red & 255) - green, (blue & 255) - green
+    store(unit, place, green + ((19595 * red + 7471 * blue + 32768) >> 16))
+    return (32768 * blue - 11059 * red + _GREY) >> 16, (32768 * red - 5329 * blue + _GREY) >> 16
+
+
+@helper
+def _four_pixels(words: Integers, first: int, unit: Integers, place: int) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+    """Those in three words. Returns the sums of each pair's blue, then of its red."""
+    a, b, c = load8(words, first), load8(words, first + 8), load8(words, first + 16)
+    blue0, red0 = _pixel(a, a >> 8, a >> 16, unit, place)
+    blue1, red1 = _pixel(a >> 24, b, b >> 8, unit, place + 8)
+    blue2, red2 = _pixel(b >> 16, b >> 24, c, unit, place + 16)
+    blue3, red3 = _pixel(c >> 8, c >> 16, c >> 24, unit, place + 24)
+    return blue0 + blue1, blue2 + blue3, red0 + red1, red2 + red3
+
+
+@helper
+def _read_units(image: Integers, starts: Indices, stride: int, words: Integers, unit: Integers) -> None:
+    for row in range(16):
+        for word in range(0, 12, 4):
+            a, b, c, d = load_across(image, starts, row * stride + word)
+            first = row * ROW + 8 * word
+            store(words, first, a)
+            store(words, first + 8, b)
+            store(words, first + 16, c)
+            store(words, first + 24, d)
+    for row in range(0, 16 * ROW, 2 * ROW):
+        for quarter in range(4):
+            first, place, halved = row + 24 * quarter, row + 32 * quarter, CHROMA + row // 2 + 16 * quarter
+            upper = _four_pixels(words, first, unit, place)
+            lower = _four_pixels(words, first + ROW, unit, place + ROW)
+            store(unit, halved, (upper[0] + lower[0] + 1) >> 2)  # halves round down and up in turn
+            store(unit, halved + 8, (upper[1] + lower[1] + 2) >> 2)
+            store(unit, halved + 64, (upper[2] + lower[2] + 1) >> 2)
+            store(unit, halved + 72, (upper[3] + lower[3] + 2) >> 2)
+
+
+@helper
+def _cosines(unit: Integers, i: int, step: int, bits: int) -> None:
+    """In place: the DCT of eight values, times √8 and `ONE`, with `bits` rounded off."""
+    a, b, c, d = load8(unit, i), load8(unit, i + step), load8(unit, i + 2 * step), load8(unit, i + 3 * step)
+    e, f = load8(unit, i + 4 * step), load8(unit, i + 5 * step)
+    g, h = load8(unit, i + 6 * step), load8(unit, i + 7 * step)
+    half = 1 << (bits - 1)
+    outer, inner = ((a + h) + (d + e)) * ONE + half, ((b + g) + (c + f)) * ONE
+    outer_gap, inner_gap = (a + h) - (d + e), (b + g) - (c + f)
+    turned = (outer_gap + inner_gap) * 4433 + half
+    p, q, r, s = d - e, c - f, b - g, a - h
+    store(unit, i, (outer + inner) >> bits)
+    store(unit, i + 2 * step, (turned + outer_gap * 6270) >> bits)
+    store(unit, i + 4 * step, (outer - inner) >> bits)
+    store(unit, i + 6 * step, (turned + inner_gap * -15137) >> bits)
+    shared = ((p + r) + (q + s)) * 9633 + half
+    ps, qr, pr, qs = (p + s) * -7373, (q + r) * -20995, (p + r) * -16069 + shared, (q + s) * -3196 + shared
+    store(unit, i + step, (s * 12299 + ps + qs) >> bits)
+    store(unit, i + 3 * step, (r * 25172 + qr + pr) >> bits)
+    store(unit, i + 5 * step, (q * 16819 + qr + qs) >> bits)
+    store(unit, i + 7 * step, (p * 2446 + ps + pr) >> bits)
+
+
+@helper
+def _quantise(block: Integers, reciprocals: Integers, levels: Integers, marks: Integers) -> None:
+    """`levels` are in zigzag order. Two words of `marks` get a bit for each that is not zero."""
+    store(block, 0, load8(block, 0) - 64 * 128)  # as if 128 had been taken from every pixel
+    for word in range(2):
+        found = load8(block, 0) & 0
+        for k in range(32 * word, 32 * word + 32):
+            level = (load8(block, ZIGZAG[k]) * reciprocals[k] + (1 << RECIPROCAL_BITS - 1)) >> RECIPROCAL_BITS
+            store(levels, 8 * k, level)
+            found = found | where(level == 0, level, 1 << k % 32)
+        store(marks, 8 * word, found)
+
+
+@helper
+def _put(scan: Words, held: uint64, count: uint64, code: uint32) -> tuple[uint64, uint64]:
+    """Append a code to the `count` bits so far. A word is stored too early until it is full, which spares a branch."""
+    length = uint64(code & uint32(63))
+    held, total = (held << length) | uint64(code >> uint32(6)), count + length
+    scan[count >> uint64(5)] = uint32(held >> (total & uint64(31)))
+    return held, total
+
+
+@kernel
+def write_scan(
+    image: Integers, starts: Indices, stride: int, units: int, reciprocals: Integers, dc_codes: Words, ac_codes: Words,
+    words: Integers, unit: Integers, previous: Integers, kept: Integers, scan: Words,
+) -> int:  # fmt: skip
+    """Returns the number of bytes, before stuffing. `kept` gets the coefficients, in as many rows as it has."""
+    held = count = uint64(0)
+    previous[0] = previous[1] = previous[2] = 0
+    for batch in range(len(starts)):
+        levels, marks = kept[batch % len(kept)], words
+        _read_units(image, starts[batch], stride, words, unit)
+        for part in range(6):
+            block = unit[BLOCKS[part] :]
+            for i in range(8):
+                _cosines(block, i * ROW, variable(8), variable(11))
+            for i in range(8):
+                _cosines(block, i * 8, variable(ROW), variable(15))
+            _quantise(block, reciprocals[part // 4], levels[512 * part :], marks[16 * part :])
+        for lane in range(min(8, units - 8 * batch)):
+            for part in range(6):
+                own, plane, codes = levels[512 * part + lane :], max(part - 3, 0), ac_codes[part // 4]
+                held, count = _put(scan, held, count, dc_codes[part // 4, at(own[0] - previous[plane] + 2 * ZERO)])
+                previous[plane], following = own[0], 1
+                low, high = uint32(marks[at(16 * part + lane)]), uint32(marks[at(16 * part + lane + 8)])
+                left = uint64(high) << uint64(32) | uint64(low) & ~uint64(1)
+                while left:
+                    k = int(np.int64(trailing_zeros(left)))
+                    run, following, left = k - following, k + 1, left & (left - uint64(1))
+                    while run > 15:
+                        held, count = _put(scan, held, count, codes[16 * ZERO + 15])
+                        run -= 16
+                    held, count = _put(scan, held, count, codes[at(16 * (ZERO + own[at(8 * k)]) + run)])
+                held, count = _put(scan, held, count, codes[16 * ZERO] if following < 64 else uint32(0))
+    ones = uint64(32) - (count & uint64(31))
+    scan[count >> uint64(5)] = uint32((held << ones) | ((uint64(1) << ones) - uint64(1)))
+    return int(np.int64((count + uint64(7)) >> uint64(3)))
