@@ -6,7 +6,7 @@ Running it also compiles the kernels, once, before any worker needs them.
 import io
 import json
 from collections.abc import Collection, Iterable, Sequence
-from importlib.resources import files
+from pathlib import Path
 
 import xxhash
 from numba.core import event
@@ -25,7 +25,8 @@ from build_c.recipes.render import Renderer
 from build_c.recipes.variant_choice import steps
 from build_c.variants import Variant
 
-_REFERENCES = files(__package__) / "self_check_references"
+_REFERENCES = Path(__file__).with_name("self_check_references")
+ANSWERS = _REFERENCES / "answers.json"  # written by `python -m tests.corruptions.answers`
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]
@@ -59,7 +60,7 @@ def self_check(maker: Maker, variants: Sequence[Variant]) -> list[str]:
     singles = dict.fromkeys(step for variant in variants for step in steps(maker.recipe, variant))
     with event.install_listener("numba:compile", _Announcer()):
         answers = common_answers([maker.settings.format])
-        if recipe and not maker.settings.released:
+        if recipe and maker.settings.kind.computed:
             answers |= kernel_answers(recipe, [step for step in singles if str(step) in expected])
     differing = (part for part, answer in answers.items() if answer != expected[part])
     return list(dict.fromkeys(part.partition("/")[0] for part in differing))
@@ -70,7 +71,7 @@ def answers_name(recipe: Recipe) -> str:
 
 
 def expected_answers() -> dict[str, dict[str, str]]:
-    return dict(json.loads((_REFERENCES / "answers.json").read_bytes()))
+    return dict(json.loads(ANSWERS.read_bytes()))
 
 
 def common_answers(formats: Collection[str] = tuple(ENCODERS)) -> dict[str, str]:
