@@ -27,6 +27,9 @@ class PublishedDraws:
     def __init__(self, seed):
         self.state = np.random.RandomState(seed)
 
+    def reseeded(self):
+        return PublishedDraws(self.state.randint(0, 2**32))
+
     def number(self, low, high):
         return self.state.uniform(low, high)
 

@@ -28,7 +28,7 @@ PIXEL_CASES = [
     if name in golden(recipe) and (recipe, name, severity) not in OLD_PILLOW_FAULT
 ]
 STATISTICS = list(csv.DictReader((GOLDENS / "statistics.csv").read_text().splitlines()))
-TRIALS = {"imagenet": 12, "inception": 12, "tiny": 40, "cifar": 40, "mnist": 40}
+TRIALS = {"imagenet": 12, "inception": 12, "tiny": 40, "cifar": 40, "mnist": 40, "cifar-c-bar": 40}
 
 
 def assert_close(name, ours, theirs):

@@ -1,0 +1,169 @@
+"""Random fields with a given spectrum, through a Fourier transform whose additions have a fixed order.
+
+Sixteen transforms run side by side in a strip, each of whose rows has 16 real parts and then 16 imaginary ones.
+"""
+
+import math
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy import float32
+
+from build_c.corruptions import portable
+from build_c.corruptions.c_bar.arithmetic import columns_from, cosine, sine
+from build_c.corruptions.c_bar.layers import new_layers, side_of
+from build_c.corruptions.jit import Bytes, Floats, Indices, at, helper, kernel
+from build_c.corruptions.lanes import Lanes, load16, root, store, zeros16
+from build_c.corruptions.stream import Draws
+
+
+class _Plan(NamedTuple):
+    """A transform of `odd` times a power of two. It wants each frequency in its row of `places`."""
+
+    odd: int
+    places: Indices
+    cosines: Floats
+    sines: Floats
+
+
+@lru_cache(maxsize=64)
+def _plan(least: int) -> _Plan:
+    """For the shortest length from `least` up that is a multiple of 32 and quick to transform."""
+    length, odd = min((odd << bits, odd) for odd in (1, 3, 5, 7) for bits in range(5, 20) if odd << bits >= least)
+    bit_reversed = np.zeros(1, np.intp)
+    while len(bit_reversed) < length // odd:
+        bit_reversed = np.concatenate([2 * bit_reversed, 2 * bit_reversed + 1])
+    places = (bit_reversed[:, None] + np.arange(odd) * len(bit_reversed)).ravel()
+    cosines = portable.cosines_around(length).astype(float32)
+    return _Plan(odd, places, cosines, np.roll(cosines, length // 4))
+
+
+@helper
+def _get(strip: Floats, row: int) -> tuple[Lanes, Lanes]:
+    return load16(strip, 32 * row), load16(strip, 32 * row + 16)
+
+
+@helper
+def _put(strip: Floats, row: int, real: Lanes, imaginary: Lanes) -> None:
+    store(strip, 32 * row, real)
+    store(strip, 32 * row + 16, imaginary)
+
+
+@helper
+def _turned(strip: Floats, row: int, plan: _Plan, step: int) -> tuple[Lanes, Lanes]:
+    (real, imaginary), cos, sin = _get(strip, row), plan.cosines[at(step)], plan.sines[at(step)]
+    return cos * real - sin * imaginary, cos * imaginary + sin * real
+
+
+@kernel
+def _transform(strip: Floats, plan: _Plan, out: Floats) -> None:
+    """The inverse transform, unscaled: `odd` short ones by butterflies, in place, and then their sums."""
+    length = len(plan.places)
+    short, half = length // plan.odd, 1
+    while half < short:
+        step = length // (2 * half)
+        for group in range(step):
+            for k in range(half):
+                row = 2 * half * group + k
+                (real, imaginary), (other_real, other_imaginary) = (
+                    _get(strip, row),
+                    _turned(strip, row + half, plan, k * step),
+                )
+                _put(strip, row, real + other_real, imaginary + other_imaginary)
+                _put(strip, row + half, real - other_real, imaginary - other_imaginary)
+        half *= 2
+    for first in range(short):
+        for turn in range(plan.odd):
+            row, step = first + turn * short, 0
+            real, imaginary = _get(strip, first)
+            for part in range(1, plan.odd):
+                step = step + row if step + row < length else step + row - length
+                other_real, other_imaginary = _turned(strip, first + part * short, plan, step)
+                real, imaginary = real + other_real, imaginary + other_imaginary
+            _put(out, row, real, imaginary)
+
+
+@kernel
+def _transpose(strip: Floats, out: Floats) -> None:
+    """Into up to 32 rows."""
+    for first in range(0, out.shape[1], 16):
+        for lane in range(len(out)):
+            for k in range(16):
+                out[at(lane), at(first + k)] = strip[at(32 * (first + k) + lane)]
+
+
+@kernel
+def _down_columns(
+    phases: Floats, blue: bool, side: float, plan: _Plan, units: Floats, strip: Floats, transformed: Floats, out: Floats
+) -> None:
+    """The spectrum's right half has the phases of its left, turned by 180°: that is one row and one column short of
+    their mirror image. As only the real part is wanted, it is folded onto the left half, conjugated and so shifted.
+    """
+    height, half_width = phases.shape
+    per_row, per_column = side / height, side / (2 * half_width)
+    cosines, sines = units[0], units[1]  # each row has the 16 columns before this strip, then the strip's
+    for left in range(0, half_width + 1, 16):
+        for r in range(height):
+            store(cosines[r], 0, load16(cosines[r], 16) if left else zeros16())
+            store(sines[r], 0, load16(sines[r], 16) if left else zeros16())
+            cos = sin = zeros16()
+            if left < half_width:
+                turns = 0.5 * load16(phases[r], left) + 0.5
+                cos, sin = cosine(turns), sine(turns)
+            store(cosines[r], 16, cos)
+            store(sines[r], 16, sin)
+        across = (columns_from(left) - half_width) * per_column
+        for r in range(height):
+            down = (r - height // 2) * per_row
+            square = across * across + down * down
+            amplitude = root(square) if blue else 1 / (square + 1)
+            real = load16(cosines[r], 16) + load16(cosines[r - 1], 15)
+            imaginary = load16(sines[r], 16) - load16(sines[r - 1], 15)
+            _put(strip, plan.places[r - height // 2], amplitude * real, amplitude * imaginary)
+        _transform(strip, plan, transformed)
+        _transpose(transformed, out[left // 16])
+
+
+@kernel
+def _along_rows(columns: Floats, plan: _Plan, strip: Floats, transformed: Floats, out: Floats) -> float:
+    """Each transform gives two real rows, one as its imaginary part. Returns the whole field's deviation."""
+    width, height = len(plan.places), columns.shape[2]
+    total = squares = 0.0
+    for top in range(0, height, 32):
+        for c in range(width // 2 + 1):
+            reals, imaginaries = columns[c // 16, c % 16], columns[c // 16, 16 + c % 16]
+            upper_real, upper_imaginary = load16(reals, top), load16(imaginaries, top)
+            lower_real, lower_imaginary = load16(reals, top + 16), load16(imaginaries, top + 16)
+            negative, positive = plan.places[c - width // 2], plan.places[width // 2 - c]
+            if negative == positive:
+                _put(strip, positive, 2 * upper_real, 2 * lower_real)
+            else:
+                _put(strip, negative, upper_real - lower_imaginary, lower_real + upper_imaginary)
+                _put(strip, positive, upper_real + lower_imaginary, lower_real - upper_imaginary)
+        _transform(strip, plan, transformed)
+        _transpose(transformed, out[top : top + 32])
+        sums = sums_of_squares = zeros16()
+        for c in range(width):
+            upper, lower = _get(transformed, c)
+            sums, sums_of_squares = sums + (upper + lower), sums_of_squares + (upper * upper + lower * lower)
+        store(strip, 0, sums)
+        store(strip, 16, sums_of_squares)
+        for lane in range(16):
+            total, squares = total + np.float64(strip[lane]), squares + np.float64(strip[16 + lane])
+    mean = total / (width * height)
+    return math.sqrt(squares / (width * height) - mean * mean)
+
+
+def fill_field(image: Bytes, draws: Draws, out: Floats, *, blue: bool) -> float:
+    """Fill a layer with blue or brownish noise, and return its standard deviation.
+
+    It is the corner of a field whose sides are quick to transform, as 224 and 32 are.
+    """
+    down, along = _plan(image.shape[0]), _plan(image.shape[1])
+    height, width = len(down.places), len(along.places)
+    strip, transformed = new_layers(1, 2, 32 * max(height, width), "rows")[0]
+    columns = new_layers(width // 32 + 1, 32, height, "sampled")
+    phases, units = draws.uniform((height, width // 2)), new_layers(2, height, 32, "runs")
+    _down_columns(phases, blue, side_of(image), down, units, strip, transformed, columns)
+    return _along_rows(columns, along, strip, transformed, out)

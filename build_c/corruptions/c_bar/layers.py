@@ -1,0 +1,72 @@
+"""Layers, which hold a float for each pixel, and the two ways to lay one over an image.
+
+A layer's rows run on to whole runs of 16.
+"""
+
+import math
+from collections.abc import Sequence
+
+from build_c.corruptions.buffers import readable, rounded_up, scratch, writable
+from build_c.corruptions.jit import Bytes, Floats, kernel
+from build_c.corruptions.lanes import in_every_channel, load16, load48, load_pixels, store, store_pixels
+from build_c.corruptions.stream import Draws
+
+
+def side_of(image: Bytes) -> float:
+    return math.sqrt(image.shape[0] * image.shape[1])
+
+
+def shuffled(values: Sequence[float], draws: Draws) -> list[float]:
+    order = list(values)
+    for last in range(len(order) - 1, 0, -1):
+        other = draws.integer(0, last + 1)
+        order[last], order[other] = order[other], order[last]
+    return order
+
+
+def new_layers(count: int, height: int, width: int, name: str = "image") -> Floats:
+    """With any values, in the scratch memory of that name."""
+    stride = rounded_up(width, 16)
+    size = count * height * stride
+    return scratch(name, size)[:size].reshape(count, height, stride)
+
+
+@kernel
+def _add(image: Bytes, height: int, width: int, channels: int, kept: float, layers: Floats, out: Bytes) -> None:
+    for r in range(height):
+        reds, greens, blues = layers[0, r], layers[1 % len(layers), r], layers[-1, r]
+        for c in range(0, width, 16):
+            start = (r * width + c) * channels
+            if channels == 1:
+                store(out, start, kept * load16(image, start) + load16(reds, c))
+            else:
+                red, green, blue = load_pixels(image, start)
+                red = kept * red + load16(reds, c)
+                green = kept * green + load16(greens, c)
+                blue = kept * blue + load16(blues, c)
+                store_pixels(out, start, red, green, blue)
+
+
+def added(image: Bytes, layers: Floats, kept: float = 1) -> Bytes:
+    """A share of the image, plus one layer for all channels or one for each."""
+    out, flat = writable(image.shape)
+    _add(readable(image), *image.shape, float(kept), layers, flat)
+    return out
+
+
+@kernel
+def _fade(image: Bytes, height: int, width: int, channels: int, target: int, kept: Floats, out: Bytes) -> None:
+    for r in range(height):
+        for c in range(0, width, 16):
+            start, shares = (r * width + c) * channels, load16(kept[r], c)
+            if channels == 1:
+                store(out, start, target + shares * (load16(image, start) - target))
+            else:
+                store(out, start, target + in_every_channel(shares) * (load48(image, start) - target))
+
+
+def faded(image: Bytes, target: int, kept: Floats) -> Bytes:
+    """Each pixel keeps its share of its distance from the level `target`."""
+    out, flat = writable(image.shape)
+    _fade(readable(image), *image.shape, target, kept, flat)
+    return out
