@@ -9,7 +9,10 @@ from typing import Literal
 
 from build_c.errors import UsageError
 from build_c.manifests.dataset import Dataset
-from build_c.scores.figures.scoring import Score, score
+from build_c.scores.figures.pairing import pair_with_first
+from build_c.scores.figures.score import Score
+from build_c.scores.figures.scoring import score
+from build_c.scores.figures.standards import without_ratios
 from build_c.scores.inputs.figure_table import PREDICTION, by_model, open_results, read_figures
 from build_c.scores.inputs.sheets import Sheet
 from build_c.scores.metrics.accuracy import DEFAULT_PM_K
@@ -46,7 +49,7 @@ def score_file(path: Path) -> Score:
 
 
 def score_files(paths: Sequence[Path], reading: Reading) -> dict[str, Score]:
-    """By the model's name, with the file's added where two have the same."""
+    """By the model's name, with the file's added where two have the same. Each is paired with the first."""
     if twice := [path for path, count in Counter(path.resolve() for path in paths).items() if count > 1]:
         raise UsageError(f"{twice[0].name} is given twice.")
     found = [(path, results) for path in paths for results in _load(path, reading)]
@@ -55,6 +58,7 @@ def score_files(paths: Sequence[Path], reading: Reading) -> dict[str, Score]:
     for path, results in found:
         name = results.origin.model
         scores[f"{name} ({path})" if uses[name] > 1 else name] = score(results, _reference(results, reading))
+    pair_with_first(scores)
     return scores
 
 
@@ -100,7 +104,7 @@ def _reference(results: Results, reading: Reading) -> Results | None:
         return None
     # As the benchmark's authors published them.
     errors = files(__package__) / f"{suite.reference.lower()}-errors.csv"
-    if not errors.is_file() or not results.metric.shown.ratio:
+    if not errors.is_file() or without_ratios(results):
         return None
     with as_file(errors) as path:
         published = read_figures(open_results(path), like=origin)

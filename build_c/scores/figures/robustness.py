@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from build_c.errors import UsageError, some_of
-from build_c.scores.records.results import Values
+from build_c.scores.metrics.metric import Values
 
 RESAMPLES = 1000
 Mask = NDArray[np.bool_]

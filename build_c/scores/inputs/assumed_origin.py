@@ -7,7 +7,7 @@ from build_c.scores.inputs.sheets import plain
 from build_c.scores.metrics import Metric
 from build_c.scores.records.origin import Origin
 from build_c.suites.catalogue import SUITES
-from build_c.suites.suite import Suite
+from build_c.suites.suite import Benchmark, Suite
 from build_c.variants import Variant
 
 
@@ -16,27 +16,36 @@ def assumed_origin(metric: Metric, held: list[Variant], named: str | None, words
 
     `words` are what the table says of itself, in a title or a dataset column.
     """
-    suites = [each for each in SUITES.values() if each.is_benchmark and not each.is_packed]
-    suites = [each for each in suites if each.metric in (metric.name, metric.like)] or suites
-    choices = [(suite, suite.recipe) for suite in suites if suite.recipe]
+    choices = _benchmarks(metric)
     if named:
         recipe = find_recipe(named)
-        choices += [(suite, other) for suite in suites for other, _ in suite.resolutions.values()]
-        choices.sort(key=lambda choice: choice[1].name != recipe.name)
-        return _origin(choices[0][0], recipe), []
-    names = {variant.corruption for variant in held}
-    suite, recipe = max(choices, key=lambda choice: len(names & choice[1].by_name.keys()))
-    mentioned = [choice for choice in choices if _squashed(choice[0].about.title) in _squashed(words)]
-    meant, its_recipe = max(mentioned, key=lambda choice: len(choice[0].about.title), default=(suite, recipe))
-    if its_recipe.name != recipe.name:
+        suite = next((suite for suite, each in choices if each.recipe.name == recipe.name), choices[0][0])
+        return _origin(suite, recipe), []
+
+    def shared(choice: tuple[Suite, Benchmark]) -> int:
+        return len({variant.corruption for variant in held} & choice[1].recipe.by_name.keys())
+
+    suite, taken = max(choices, key=shared)
+    mentioned = [each for each in choices if _squashed(each[1].title) in _squashed(words) and shared(each)]
+    suite, meant = max(mentioned, key=lambda choice: len(choice[1].title), default=(suite, taken))
+    if meant.recipe.name != taken.recipe.name:
         raise UsageError(
-            f"The table mentions {meant.about.title}, but would be taken as {_title(suite)}; "
-            f"give --recipe {its_recipe.name} or --recipe {recipe.name}."
+            f"The table mentions {meant.title}, but would be taken as {_title(taken)}; "
+            f"give --recipe {meant.recipe.name} or --recipe {taken.recipe.name}."
         )
     if metric.like:
-        return _origin(suite, recipe), [f"The file records no dataset, so its recipe is taken as {recipe.name}."]
-    note = f"The file records no dataset, so it is taken as {_title(meant)}; if not, give --recipe."
-    return _origin(meant, recipe), [note]
+        note = f"The file records no dataset, so its recipe is taken as {meant.recipe.name}."
+    else:
+        note = f"The file records no dataset, so it is taken as {_title(meant)}; if not, give --recipe."
+    return _origin(suite, meant.recipe), [note]
+
+
+def _benchmarks(metric: Metric) -> list[tuple[Suite, Benchmark]]:
+    """The suites' own come before their relatives."""
+    suites = [each for each in SUITES.values() if each.is_benchmark and each.kind.computed]
+    suites = [each for each in suites if each.metric in (metric.name, metric.like)] or suites
+    found = [(suite, benchmark) for suite in suites for benchmark in suite.benchmarks.values()]
+    return sorted(found, key=lambda choice: choice[1].recipe is not choice[0].recipe)
 
 
 def _squashed(words: str) -> str:
@@ -47,6 +56,5 @@ def _origin(suite: Suite, recipe: Recipe) -> Origin:
     return Origin(suite=suite.name, recipe=recipe.name, data_version=recipe.data_version)
 
 
-def _title(suite: Suite) -> str:
-    sizes = [size for size, (recipe, _) in suite.resolutions.items() if recipe is suite.recipe]
-    return suite.about.title + "".join(f" at {size}" for size in sizes)
+def _title(benchmark: Benchmark) -> str:
+    return f"{benchmark.title} at {benchmark.resolution}" if benchmark.resolution else benchmark.title

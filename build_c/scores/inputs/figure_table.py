@@ -53,9 +53,13 @@ def by_model(sheet: Sheet) -> list[Sheet]:
     return [replace(sheet, rows=iter(group)) for group in groups.values()]
 
 
-def read_variant(sheet: Sheet, row: Row, corruption: str, severity: str) -> Variant:
-    name = stored_name("_".join(corruption.replace("+", " + ").split()).replace("_+_", "+"))
-    level = number(severity) if severity else None
+def _name_in(cell: str) -> str:
+    return stored_name("_".join(cell.replace("+", " + ").split()).replace("_+_", "+"))
+
+
+def read_variant(sheet: Sheet, row: Row, corruption: str, severity: str, recipe: Recipe | None = None) -> Variant:
+    """A corruption that `recipe` publishes at one severity, as MNIST-C's does, needs none."""
+    name, level = _name_in(corruption), number(severity)
     if name == CLEAN.corruption and not level:
         return CLEAN
     if Variant(name, 1) in ATTACKS:
@@ -65,7 +69,9 @@ def read_variant(sheet: Sheet, row: Row, corruption: str, severity: str) -> Vari
     if not name:
         raise sheet.error(row, "the corruption is missing.")
     if not severity:
-        raise sheet.error(row, f"{name} has no severity.")
+        if recipe and name in recipe.by_name and len(published := recipe.by_name[name].default_severities) == 1:
+            return Variant(name, published[0])
+        raise sheet.error(row, f"{name} has no severity; give it in a severity column.")
     if level is None or not level.is_integer() or (name == CLEAN.corruption):
         raise sheet.error(row, f"{name} has no severity {severity!r}; clean is at 0 and the rest count from 1.")
     return Variant(name, int(level))
@@ -76,14 +82,14 @@ def read_figures(
 ) -> Results:
     """Figures that name no dataset are of the one `given`, or under `recipe`, or under that of the results `like`."""
     corruption, severity = sheet.column(*CORRUPTION), sheet.column(*SEVERITY)
-    if corruption is None or severity is None:
-        raise UsageError(f"{sheet.path} has no severity column.")
+    if corruption is None:
+        raise UsageError(f"{sheet.path} has no corruption column.")
     rows, notes = _without_summaries(sheet, corruption, severity, (given or like or Origin()).plugins)
     if not rows:
         raise UsageError(f"{sheet.path} has a header but no results.")
     results = replace(recorded_results(sheet, rows), notes=notes)
-    variants = [read_variant(sheet, row, row.cells[corruption], row.cells[severity]) for row in rows]
-    corrupted = [variant for variant in variants if variant not in (CLEAN, *ATTACKS)]
+    named = [Variant(_name_in(row.cells[corruption]), 1) for row in rows]
+    corrupted = [variant for variant in named if variant.corruption != CLEAN.corruption and variant not in ATTACKS]
     columns = {name: values for name, each in all_measures().items() if (values := _read_measure(sheet, rows, each))}
     metric, *others = metrics_of(columns)
     if others:
@@ -105,7 +111,8 @@ def read_figures(
         raise UsageError(f"{sheet.path} was measured with the recipe {results.origin.recipe}, not {wanted}.")
 
     declared, lines = results.origin.recipe_for(corrupted), dict[object, int]()
-    for index, (row, variant) in enumerate(zip(rows, variants, strict=True)):
+    for index, row in enumerate(rows):
+        variant = read_variant(sheet, row, row.cells[corruption], _cell(row, severity), declared)
         _check_variant(sheet, row, declared, metric, variant)
         place = read_step(sheet, row, variant) if results.origin.protocol else variant
         if place in lines:
@@ -121,21 +128,25 @@ def read_figures(
     return results
 
 
+def _cell(row: Row, column: int | None) -> str:
+    return "" if column is None else row.cells[column]
+
+
 def _own_words(sheet: Sheet, rows: list[Row]) -> str:
     """What a table says of itself, in a title or a dataset column."""
     column = sheet.column("dataset", "benchmark")
-    return " ".join([*sheet.title, *({row.cells[column] for row in rows} if column is not None else ())])
+    return " ".join([*sheet.title, *{_cell(row, column) for row in rows}])
 
 
 def _without_summaries(
-    sheet: Sheet, corruption: int, severity: int, plugins: tuple[str, ...]
+    sheet: Sheet, corruption: int, severity: int | None, plugins: tuple[str, ...]
 ) -> tuple[list[Row], list[str]]:
     """A user's corruption may be called `median`, but then it is a plugin's, or `eval` wrote its row."""
     rows, notes, digest = [], [], sheet.column("digest")
     scores = {key for metric in METRICS for each in metric.figures for key in (each.mean, each.mean_ratio, each.kept)}
     for row in sheet.rows:
-        name, level = row.cells[corruption], row.cells[severity]
-        is_measured = name in plugins or (digest is not None and row.cells[digest])
+        name, level = row.cells[corruption], _cell(row, severity)
+        is_measured = name in plugins or _cell(row, digest)
         if is_summary(level) or ((is_summary(name) or plain(name) in scores - {""}) and not is_measured):
             notes.append(f"Line {row.line} ({f'{name} {level}'.strip()}) is left out, as a summary of other rows.")
         else:

@@ -27,6 +27,7 @@ class Origin:
     `precision` is named only if it is not the model's own. `per_class` is 0 if every sample was evaluated.
     `released` images are a benchmark's published files. `plugins` are the names of a plugin's corruptions.
     `outputs` says whether a classifier gave logits or probabilities. A protocol's `sequence_digest` comes at its end.
+    The last two name the downloads that were held against their published hashes.
     """
 
     model: str = ""
@@ -51,6 +52,8 @@ class Origin:
     rounds: int = 0
     batch_size: int = 0
     sequence_digest: str = ""
+    matching_archives: tuple[str, ...] = ()
+    differing_archives: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, dataset: Dataset, model: str, classes: str = ALL_CLASSES) -> Self:
@@ -60,8 +63,14 @@ class Origin:
     def of_manifest(cls, manifest: Manifest, name: str, model: str, classes: str = ALL_CLASSES) -> Self:
         source = manifest.source
         begun = cls.unfinished(manifest.settings, name, model, classes, partial=source.partial or bool(source.skipped))
-        digest = f"sha256:{manifest.digest}"
-        return replace(begun, digest=digest, edition=source.edition, data_version=manifest.data_version)
+        return replace(
+            begun,
+            digest=f"sha256:{manifest.digest}",
+            edition=source.edition,
+            data_version=manifest.data_version,
+            matching_archives=tuple(each.name for each in manifest.about.archives if each.matches),
+            differing_archives=tuple(each.name for each in manifest.about.archives if not each.matches),
+        )
 
     @classmethod
     def unfinished(

@@ -5,12 +5,26 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
+from build_c.scores.metrics import Metric
+from build_c.scores.metrics.metric import Measures
 from build_c.scores.records.predictions import BATCH, PredictionStore
-from build_c.scores.records.results import Results, Samples, Step, variant_of
-from build_c.variants import CLEAN
+from build_c.scores.records.results import Results, Row, Samples, Step, variant_of
 
 _ROUNDING = 5.1e-5  # a spreadsheet saves what it shows, such as 76.13%
+
+
+def add_predictions(results: Results, metric: Metric, row: Row, table: pa.Table) -> Samples:
+    """Enter a row's predictions, of which only what a score needs is kept."""
+    options = {name: getattr(results, name) for name in metric.options}
+    results.put(row, metric.measure(variant_of(row), table, results.origin, **options))
+    samples = results.per_sample = results.per_sample or Samples(table["key"])
+    if metric.details and (details := metric.details(table)):
+        samples.details[row] = details
+    if isinstance(row, Step):
+        samples.batches[row] = np.array(table[BATCH.name])
+    return samples
 
 
 def with_predictions(results: Results, path: Path, options: dict[str, Any]) -> Results:
@@ -19,35 +33,30 @@ def with_predictions(results: Results, path: Path, options: dict[str, Any]) -> R
     `options` are those of `Metric.options` that the user has set.
     """
     store = PredictionStore.beside(path)
-    if found := _measured(results, store, options):
+    if found := _from_store(results, store, options):
         return found
     problem = "does not give the file's figures" if store.folder.exists() else "is missing"
     return replace(results, notes=[*results.notes, f"There are no intervals, because {store.folder.name} {problem}."])
 
 
-def _measured(results: Results, store: PredictionStore, options: dict[str, Any]) -> Results | None:
-    metric, origin, corrupted = results.metric, results.origin, set(results.corrupted)
-    found, samples = replace(results, measures=dict(results.measures), steps=dict(results.steps)), None
-    for row, means in sorted(results.rows.items(), key=lambda item: variant_of(item[0]) not in corrupted):
-        stored, variant = store.read(row, metric.schema), variant_of(row)
-        if not stored:
+def _from_store(results: Results, store: PredictionStore, options: dict[str, Any]) -> Results | None:
+    metric, origin = results.metric, results.origin
+    found = replace(results, measures={}, steps={}, **options)
+    for row, means in results.rows.items():
+        if not (stored := store.read(row, metric.schema)):
             return None
         table, stamp = stored
         if stamp.shards_left or not len(table) or not store.belongs_to(stamp.digest, origin.digest):
             return None
-        values = metric.measure(variant, table, origin)
-        if any(name not in values or abs(values[name].mean() - means[name][0]) > _ROUNDING for name in means):
+        samples = add_predictions(found, metric, row, table)
+        as_written = metric.measure(variant_of(row), table, origin) if options else found.rows[row]
+        if not samples.keys.equals(table["key"]) or not _give(as_written, means):
             return None
-        found.put(row, metric.measure(variant, table, origin, **options) if options else values)
+        if stamp.outputs:
+            found.origin = replace(origin, outputs=stamp.outputs)
+    samples.class_names, samples.pixels = store.description(origin.digest)
+    return found
 
-        samples = samples or Samples(table["key"], class_names=store.classes())
-        if not table["key"].equals(samples.keys):
-            if variant in corrupted:
-                return None
-            samples.clean_pairs &= variant != CLEAN
-        if metric.details and (details := metric.details(table)):
-            samples.details[row] = details
-        if isinstance(row, Step):
-            samples.batches[row] = np.array(table[BATCH.name])
-        found.origin = replace(origin, outputs=stamp.outputs or found.origin.outputs)
-    return replace(found, per_sample=samples, **options)
+
+def _give(values: Measures, means: Measures) -> bool:
+    return all(name in values and abs(values[name].mean() - means[name][0]) <= _ROUNDING for name in means)

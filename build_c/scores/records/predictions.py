@@ -1,6 +1,7 @@
 """The folder that keeps per-sample predictions."""
 
-from collections.abc import Sequence
+import hashlib
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from build_c.files import write_whole
+from build_c.manifests.manifest import Manifest
 from build_c.scores.metrics import METRICS
 from build_c.scores.metrics.metric import ROW_NAMES, Measures
 from build_c.scores.metrics.rankings import SCHEMA as SCHEMA
@@ -22,13 +24,20 @@ from build_c.scores.records.results import Row, Step, variant_of
 from build_c.variants import Variant
 
 BATCH = pa.field("batch", pa.int32())  # a step's last column: the number, in the whole run, of a sample's batch
-_DIGESTS, _CLASSES = ".digests", "classes.json"
+_DIGESTS, _DESCRIPTION = ".digests", "dataset.json"
 _DAMAGE = (OSError, ValueError, LookupError, TypeError, pa.ArrowException, msgspec.DecodeError)
 
 
 def measure(variant: Variant, table: pa.Table, **options: int) -> Measures:
     """Has moved to `Metric.measure`."""
     return METRICS[rankings_of(table).shape[1] > 1].measure(variant, table, Origin(recipe="imagenet-p"), **options)
+
+
+def in_schema(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """A column that came after the table was written is filled with nulls."""
+    held = table.column_names
+    columns = [table[each.name] if each.name in held else pa.nulls(len(table), each.type) for each in schema]
+    return pa.table(columns, schema=schema)
 
 
 @dataclass(frozen=True)
@@ -54,6 +63,12 @@ class Stamp:
 
     def with_figures(self, figures: dict[str, float]) -> "Stamp":
         return replace(self, figures=figures)
+
+
+class _Description(msgspec.Struct):
+    digest: str
+    classes: tuple[str, ...]
+    pixels: list[tuple[Variant, str]]
 
 
 @dataclass(frozen=True)
@@ -84,17 +99,22 @@ class PredictionStore:
         path = self.folder / _DIGESTS
         return path.read_text("ascii", "replace").splitlines() if path.exists() else []
 
-    def write_classes(self, names: Sequence[str]) -> None:
-        """The dataset's class names, which the predictions know only by number."""
-        if names:
-            self.folder.mkdir(exist_ok=True)
-            write_whole(self.folder / _CLASSES, msgspec.json.encode(names))
+    def describe(self, manifest: Manifest) -> None:
+        """Keep what `score` needs to know of the dataset, which may be gone by then, or was never stored."""
+        hashes: dict[Variant, str] = {}
+        for shard in manifest.shards:
+            hashes[shard.variant] = hashes.get(shard.variant, "") + shard.sha256
+        pixels = [(variant, hashlib.sha256(each.encode()).hexdigest()) for variant, each in hashes.items()]
+        described = _Description(f"sha256:{manifest.digest}", manifest.classes, pixels)
+        write_whole(self.folder / _DESCRIPTION, msgspec.json.encode(described))
 
-    def classes(self) -> tuple[str, ...]:
-        try:
-            return msgspec.json.decode((self.folder / _CLASSES).read_bytes(), type=tuple[str, ...])
-        except _DAMAGE:
-            return ()
+    def description(self, digest: str) -> tuple[tuple[str, ...], dict[Variant, str]]:
+        """That dataset's class names, and a digest of each variant's images. Earlier releases kept neither."""
+        with suppress(*_DAMAGE):
+            found = msgspec.json.decode((self.folder / _DESCRIPTION).read_bytes(), type=_Description)
+            if found.digest == digest:
+                return found.classes, dict(found.pixels)
+        return (), {}
 
     def path(self, row: Row) -> Path:
         variant, place = variant_of(row), f"{row.index + 1:04d}." if isinstance(row, Step) else ""
@@ -120,17 +140,13 @@ class PredictionStore:
             return None
 
     def read(self, row: Row, schema: pa.Schema = SCHEMA) -> tuple[pa.Table, Stamp] | None:
-        """A column of `schema` that came after the file was written is filled with nulls."""
         stamp = self.stamp(row)
         if isinstance(row, Step) and BATCH.name not in schema.names:
             schema = schema.append(BATCH)
         try:
             with pq.ParquetFile(self.path(row), page_checksum_verification=True) as file:
                 table = file.read()
-            held = set(table.column_names)
-            if not stamp or held & set(schema.names) <= {*ROW_NAMES, BATCH.name}:  # those of another metric
-                return None
-            columns = [table[each.name] if each.name in held else pa.nulls(len(table), each.type) for each in schema]
-            return pa.table(columns, schema=schema), stamp
+            is_of_this_metric = set(table.column_names) & set(schema.names) - {*ROW_NAMES, BATCH.name}
+            return (in_schema(table, schema), stamp) if stamp and is_of_this_metric else None
         except _DAMAGE:
             return None

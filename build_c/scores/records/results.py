@@ -40,15 +40,15 @@ def variant_of(row: Row) -> Variant:
 class Samples:
     """What the predictions tell besides their measures.
 
-    `keys` are those of the corrupted variants, and `clean_pairs` says whether the clean images have the same.
-    `batches` has, for each sample of a step, the number of the batch that showed it.
+    `keys` are those of every row. `batches` has, for each sample of a step, the number of the batch that showed it.
+    `pixels` has a digest of each variant's images.
     """
 
     keys: pa.ChunkedArray
-    clean_pairs: bool = True
     details: dict[Row, Details] = field(default_factory=dict)
     batches: dict[Step, NDArray[np.int32]] = field(default_factory=dict)
     class_names: tuple[str, ...] = ()
+    pixels: dict[Variant, str] = field(default_factory=dict)
 
 
 @dataclass
