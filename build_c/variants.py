@@ -11,6 +11,7 @@ Names = str | Iterable[str] | None
 Severities = str | int | Iterable[int] | None
 
 SEVERITIES = (1, 2, 3, 4, 5)
+MAX_SEVERITY = 99  # of a user's own strengths
 _SEPARATOR = r"[,;\s]+"
 
 
@@ -59,7 +60,7 @@ def _typed_name(name: object) -> str:
     return name
 
 
-def parse_severities(severities: Severities) -> tuple[int, ...]:
+def parse_severities(severities: Severities, highest: int = max(SEVERITIES)) -> tuple[int, ...]:
     """Read `1-5`, `1,3,5` or numbers; None gives an empty tuple."""
     if severities is None:
         return ()
@@ -67,10 +68,11 @@ def parse_severities(severities: Severities) -> tuple[int, ...]:
     text = ",".join(map(str, severities)) if isinstance(severities, Iterable) and not single else str(severities)
     found: set[int] = set()
     for piece in re.split(_SEPARATOR, re.sub(r"\s*(-|–|\.\.)\s*", "-", text).strip(" ,;")):
-        match = re.fullmatch(r"([1-5])(?:-([1-5]))?", "1-5" if piece.lower() == "all" else piece)
-        if not match or match[1] > (match[2] or match[1]):
-            raise UsageError(f"Severities run from 1 to 5, written like 3, 1-5 or 1,3,5; got {text!r}.")
-        found.update(range(int(match[1]), int(match[2] or match[1]) + 1))
+        match = re.fullmatch(r"([0-9]{1,2})(?:-([0-9]{1,2}))?", f"1-{highest}" if piece.lower() == "all" else piece)
+        first, last = (int(match[1]), int(match[2] or match[1])) if match else (0, 0)
+        if not 1 <= first <= last <= highest:
+            raise UsageError(f"Severities run from 1 to {highest}, written like 3, 1-5 or 1,3,5; got {text!r}.")
+        found.update(range(first, last + 1))
     return tuple(sorted(found))
 
 

@@ -5,6 +5,7 @@ from typing import Any
 from build_c import checks
 from build_c.builders.execution.self_check import warn_of_deviations
 from build_c.builders.planning.options import specify
+from build_c.console import say
 from build_c.errors import UsageError
 from build_c.readers.computed import ComputedRun, Scratch, listed
 from build_c.readers.samples import Samples, Transform, in_given_order, share_of
@@ -27,7 +28,8 @@ def generate(
 ) -> Samples:
     """What `load` would give for `build(suite, source=source, **options)`, to the pixel, with nothing stored.
 
-    A sample is computed when it is asked for, so a DataLoader's workers share the work.
+    A sample is computed when it is asked for, so a DataLoader's workers share the work. A `coco` build is JPEG,
+    while `evaluate(suite="coco")` is lossless: `format="png"` gives the pixels of that.
     """
     share_of(0, rank, world_size)
     if misplaced := [name for name in _FOR_A_BUILD_ONLY if name in options]:
@@ -36,6 +38,11 @@ def generate(
     level = None if severity is None else checks.whole_number("The severity", severity, 0) or None
     chosen = {"corruptions": names, "severities": level} if names != ["clean"] else {}
     spec, scratch = specify(suite, {**options, **chosen, "source": source}, only_clean=not chosen), Scratch()
+    if (lossless := spec.suite.computed_format) and lossless != spec.settings.format and not options.get("format"):
+        say(
+            f"Note: these are the pixels of a stored {spec.suite.name} build, after JPEG. `eval --suite` and the "
+            f'published figures have none; for their pixels, pass format="{lossless}".'
+        )
     draft, samples = listed(spec, scratch)
     variants = in_given_order(spec.suite.recipe, draft.variants, corruption, severity)
     warn_of_deviations(draft.maker, variants)  # this also compiles the kernels, before any worker needs them

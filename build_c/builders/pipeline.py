@@ -40,6 +40,8 @@ def build_into(root: Path, spec: BuildSpec, execution: Execution, manifest_only:
         except BaseException as error:
             with suppress(OSError):
                 _drop_if_fruitless(root, receipts)
+                if isinstance(error, BuildCError | OSError):
+                    receipts.give_up()
             if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
                 raise BuildCError(
                     f"The disk or quota under {root} is full: {error.filename or 'a file'} could not be written. "
@@ -65,6 +67,7 @@ def _build(
     draft: ManifestDraft, earlier: EarlierWork, execution: Execution, receipts: ReceiptFolder, manifest_only: bool
 ) -> Dataset:
     root = earlier.place
+    draft.check_archives()
     missing = draft.unknown() if manifest_only else _not_on_disk(root, draft)
     to_make = sum(map(len, missing.values()))
     kept = sum(map(len, draft.lacking(()).values())) - to_make
@@ -78,11 +81,23 @@ def _build(
             say(f"Nothing to build: all {kept:,} shards are {'in the manifest' if manifest_only else 'in place'}.")
 
     dataset = Dataset(root, draft.manifest(computation.deviations), () if manifest_only else draft.variants)
+    _remove_left_out(root, earlier, draft.variants)
     refresh_card(dataset, earlier.dataset)
     if dataset != earlier.dataset or record_problems(dataset):
         dataset.write_manifest()
     _end(root, receipts)
     return dataset
+
+
+def _remove_left_out(root: Path, earlier: EarlierWork, kept: Sequence[Variant]) -> None:
+    """The shards that a failed run made of variants that its rerun leaves out."""
+    left_out = {shard.variant for receipt in earlier.receipts for shard in receipt.shards} - set(kept)
+    for variant in left_out:
+        shutil.rmtree(root / "data" / str(variant), ignore_errors=True)
+        with suppress(OSError):  # it has other severities
+            (root / "data" / variant.corruption).rmdir()
+    if left_out:
+        say(f"Removed the unfinished {some_of(sorted(map(str, left_out)))}, which this run leaves out.")
 
 
 def _not_on_disk(root: Path, draft: ManifestDraft) -> Mapping[int, Sequence[Variant]]:
@@ -100,7 +115,7 @@ def _announce(draft: ManifestDraft, shards: int, kept: int, size: int | None, wo
         say(f"Kept {kept:,} of {kept + shards:,} shards from an earlier run.")
     say(
         f"Building {shards:,} shards ({len(draft.samples):,} images, {len(draft.variants)} variants), "
-        f"{room}, with {workers} worker{'s' * (workers > 1)}."
+        f"{room}, with {workers} {'worker' if workers == 1 else 'workers'}."
     )
 
 

@@ -63,10 +63,11 @@ def _recipe_options(suite: Suite, manifest: Manifest) -> list[str]:
     name, resize = manifest.settings.recipe, manifest.settings.resize
     if not suite.recipe or (name, resize) == (suite.recipe.name, suite.preparation and suite.preparation.name):
         return []
-    benchmark = suite.benchmarks.get(str(name))
-    return (
-        ["--resolution", str(benchmark.resolution)] if benchmark and benchmark.resolution else ["--recipe", str(name)]
-    )
+    if (benchmark := suite.benchmarks.get(str(name))) and benchmark.resolution:
+        return ["--resolution", str(benchmark.resolution)]
+    recipe = known_recipe(name)
+    keeps_size = "keep_size" in suite.options and recipe and recipe.preparation and not resize
+    return ["--recipe", str(name), "--keep-size"] if keeps_size else ["--recipe", str(name)]
 
 
 def _inputs(manifest: Manifest) -> list[str]:

@@ -55,7 +55,7 @@ def contact_sheet(tiles: Mapping[Variant, Image.Image]) -> Image.Image:
             x, y = left + column * (tile_width + _GAP), top + _CAPTION
             sheet.paste(tile, (x, y))
             if severity:
-                draw.rectangle((x, y, x + 15, y + 17), "white")
+                draw.rectangle((x, y, x + 7 + 8 * len(str(severity)), y + 17), "white")
                 draw.text((x + 3, y), str(severity), "black", font)
     return sheet
 

@@ -39,22 +39,23 @@ def introduction(dataset: Dataset) -> str:
 def _origin(dataset: Dataset) -> list[str]:
     manifest, settings = dataset.manifest, dataset.manifest.settings
     count, variants = f"{manifest.source.samples:,} images", len(dataset.variants or manifest.variants)
-    if settings.recipe is None:
+    suite, recipe = SUITES.get(settings.suite), known_recipe(settings.recipe, manifest.data_version)
+    if not settings.kind.has_corruptions:
         return [f"{count} of this test set, frozen with build-c. Their bytes are those of the source files."]
-    if settings.released:
+    if not settings.kind.computed:
         clean = "" if CLEAN in manifest.variants else " There are no clean images."
         return [
             f"{count} in {variants} variants, frozen with build-c.",
             "**These are the released files, not a rebuild**, as their packer had them: the corrupted images' bytes "
-            "or values are untouched. Their layout, counts and labels were checked, but not their content, since "
-            f"build-c has no hashes of the official downloads.{clean}",
+            f"or values are untouched. Their layout, counts and labels were checked.{clean}",
+            _archives(manifest),
+            *([suite.score_note] if suite and suite.score_note else []),
         ]
     stored = "JPEG at quality 85" if settings.format == "jpeg" else "lossless PNG"
     named = "its own strengths, listed below" if settings.strengths else f"recipe `{settings.recipe}`"
     notes = [
         f"{count} in {variants} variants, built with build-c ({named}, seed {settings.seed}) and stored as {stored}."
     ]
-    suite, recipe = SUITES.get(settings.suite), known_recipe(settings.recipe, manifest.data_version)
     if settings.strengths:
         notes.append(
             f"**The strengths are not the published ones** of the `{settings.recipe}` recipe that this starts from, "
@@ -73,6 +74,15 @@ def _origin(dataset: Dataset) -> list[str]:
     elif recipe:
         notes.append("This is a seeded rebuild of the published recipe on other images than the benchmark's.")
     return notes + ([recipe.note] if recipe and recipe.note else [])
+
+
+def _archives(manifest: Manifest) -> str:
+    lines = [
+        f"- {markdown_text(each.name)} {'matches' if each.matches else '**does not match**'} its published hash: "
+        f"it has {markdown_text(each.found)}"
+        for each in manifest.about.archives
+    ]
+    return "\n".join(lines) or "Their content was not: they came from no archive that has a published hash."
 
 
 def storage_note(recipe: Recipe | None, settings: Settings, variants: Iterable[Variant]) -> str | None:

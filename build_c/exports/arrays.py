@@ -16,7 +16,7 @@ from build_c.suites.layouts import ArrayFolders, StackedArrays
 from build_c.variants import CLEAN, SEVERITIES, Variant
 
 
-def write_stacked_arrays(_layout: StackedArrays, dataset: Dataset, read: Reader, out: Path) -> None:
+def write_stacked_arrays(layout: StackedArrays, dataset: Dataset, read: Reader, out: Path) -> None:
     stacks = dataset.variants_by_corruption
     for name, variants in stacks.items():
         path = out / f"{name}.npy"
@@ -35,10 +35,16 @@ def write_stacked_arrays(_layout: StackedArrays, dataset: Dataset, read: Reader,
     short = [
         f"{name}.npy has {','.join(str(each.severity) for each in variants)}"
         for name, variants in stacks.items()
-        if variants != [CLEAN] and len(variants) < len(SEVERITIES)
+        if variants != [CLEAN] and tuple(each.severity for each in variants[: len(SEVERITIES)]) != SEVERITIES
     ]
     if short:
         say(f"The release's arrays stack all five severities, and these only the ones held: {some_of(short, 3)}.")
+    if short or len(labels) != layout.rows:
+        say(
+            f"Warning: RobustBench misreads this export, since it takes severity s from row {layout.rows:,}·(s − 1) "
+            f"of any file. Here each severity that is held has {len(labels):,} rows. For RobustBench, export the "
+            "whole test set at all five severities, and give it n_examples in place of --limit."
+        )
 
 
 def write_array_folders(layout: ArrayFolders, dataset: Dataset, read: Reader, out: Path) -> None:

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -30,12 +31,14 @@ _WRITERS: dict[type[Layout], Callable[[Any, Dataset, Reader, Path], None]] = {
 }
 
 
-def export(folder: Path, out: Path) -> Dataset:
+def export(folder: Path, out: Path, *, empty_folders: bool = True) -> Dataset:
     """Every shard is verified before it is read, and nothing appears in `out` until all is written."""
     dataset, out = open_dataset(folder), out.expanduser()
     dataset.require_shards()
     check_folders_are_free(dataset)
     layout = _layout(dataset)
+    if isinstance(layout, ImageFolders):
+        layout = replace(layout, empty_folders=empty_folders)
     if isinstance(layout, Videos):
         find_ffmpeg()
     if out.resolve().is_relative_to(dataset.root.resolve() / "data"):

@@ -9,6 +9,7 @@ from build_c.exports.video import write_videos
 from build_c.exports.writing import Reader, file_name, write_new
 from build_c.manifests.dataset import Dataset
 from build_c.manifests.shards import StoredSample
+from build_c.recipes.catalogue import known_recipe
 from build_c.suites.layouts import ImageFolders, Videos
 from build_c.variants import CLEAN
 
@@ -16,14 +17,16 @@ from build_c.variants import CLEAN
 def write_folders(layout: ImageFolders, dataset: Dataset, read: Reader, out: Path) -> None:
     manifest, settings = dataset.manifest, dataset.manifest.settings
     extension = layout.jpeg_extension if settings.format == "jpeg" else "png"
+    recipe = known_recipe(settings.recipe, manifest.data_version)
+    noisy = [each.name for each in recipe.corruptions if each.fresh_noise] if recipe else []
     trees, labels, annotations = [], {}, {}
     for variant in dataset.variants:
         if isinstance(layout, Videos) and variant != CLEAN:
             trees.append(out / (variant.corruption + (f"_{variant.severity}" if variant.severity > 1 else "")))
             videos = ((trees[-1] / f"{_stem(layout, sample)}.mp4", sample) for sample in read(variant))
-            write_videos(videos, settings, variant, grainy=variant.corruption in layout.grainy)
+            write_videos(videos, settings, variant, grainy=variant.corruption in noisy)
             continue
-        trees.append(out / str(variant) if settings.recipe else out)
+        trees.append(out / str(variant) if settings.kind.has_corruptions else out)
         for sample in read(variant):
             stem = _stem(layout, sample)
             name = f"{stem}.{extension}"
@@ -37,7 +40,7 @@ def write_folders(layout: ImageFolders, dataset: Dataset, read: Reader, out: Pat
     if annotations:
         write_new(out / "annotations.json", json.dumps(annotations, sort_keys=True).encode())
     if labels:
-        keep_labels(manifest, labels, trees, out, numbered=layout.numbered)
+        keep_labels(layout, manifest, labels, trees, out)
 
 
 def _stem(layout: ImageFolders, sample: StoredSample) -> str:

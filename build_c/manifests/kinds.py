@@ -27,7 +27,7 @@ BUILT = Kind(
     needs_clean=True,
     images="rebuild",
     described="a rebuild",
-    origin="a seeded build, not released files",
+    origin="a seeded rebuild, not released files",
 )
 PACKED = Kind(
     computed=False, has_corruptions=False, needs_clean=True, images="released", described="the released files"

@@ -14,7 +14,7 @@ from msgspec import Meta, Struct
 
 from build_c.errors import BuildCError
 from build_c.manifests.kinds import Kind, kind_of
-from build_c.variants import CLEAN, Variant
+from build_c.variants import CLEAN, SEVERITIES, Variant
 
 FORMAT_VERSION = 3  # the newest that this release reads
 MANIFEST_NAME = "manifest.json"
@@ -88,6 +88,13 @@ class Settings(Growing, frozen=True):
     reading: dict[Name, str] = {}
 
     @property
+    def format_needed(self) -> int:
+        """Format 2 had five severities at most."""
+        tables = [*self.strengths.values(), *(each for plugin in self.plugins for each in plugin.corruptions.values())]
+        lists = [values for table in tables for values in table.values() if isinstance(values, tuple)]
+        return 3 if any(len(values) > len(SEVERITIES) for values in lists) else super().format_needed
+
+    @property
     def kind(self) -> Kind:
         return kind_of(has_recipe=self.recipe is not None, released=self.released)
 
@@ -145,7 +152,7 @@ class Source(Growing, frozen=True):
 
 
 class Shard(Frozen, frozen=True):
-    path: Annotated[str, Meta(pattern=r"\Adata/[a-z0-9][a-z0-9_+-]{0,200}/[0-5]/[0-9]{5,9}\.tar\Z")]
+    path: Annotated[str, Meta(pattern=r"\Adata/[a-z0-9][a-z0-9_+-]{0,200}/[1-9]?[0-9]/[0-9]{5,9}\.tar\Z")]
     samples: Positive
     size: Positive
     sha256: Sha256

@@ -21,8 +21,9 @@ MAX_PIXELS = 128_000_000
 @cache
 def raster_formats() -> tuple[str, ...]:
     """What a source or a shard may hold. Either may come from anyone, and Pillow hands EPS to an outside program."""
+    formats = "JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "JPEG2000"
     has_avif = "AVIF" in Image.OPEN or find_spec("PIL.AvifImagePlugin")  # Pillow loads each reader when it is tried
-    return "JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", *["AVIF"] * bool(has_avif), "JPEG2000"
+    return (*formats, "AVIF") if has_avif else formats
 
 
 def loaded_image(content: bytes) -> Image.Image:
@@ -60,15 +61,16 @@ def is_picture(kind: str) -> bool:
 
 def sample_pixels(settings: Settings, variant: Variant, sample: StoredSample) -> NDArray[np.uint8]:
     """Height × width × 3, or height × width where a recipe stores grey. A sequence has its frames stacked first."""
-    modes = ("RGB", "L") if settings.recipe and not (settings.released and settings.format == "jpeg") else ("RGB",)
-    frames = [_decode(sample, member, modes) for member in settings.image_members(variant)]
+    is_anyones_jpeg = settings.format == "jpeg" and not settings.kind.computed  # it may be a grey one among colour
+    modes = ("RGB", "L") if settings.kind.has_corruptions and not is_anyones_jpeg else ("RGB",)
+    frames = [_decode(sample, variant, member, modes) for member in settings.image_members(variant)]
     if len({frame.shape for frame in frames}) > 1:
         raise BuildCError(f"The frames of {sample.key!r} in {variant} differ in size.")
     return frames[0] if len(frames) == 1 else np.stack(frames)
 
 
-def _decode(sample: StoredSample, member: str, modes: tuple[str, ...]) -> NDArray[np.uint8]:
-    name = f"{sample.key}.{member}"
+def _decode(sample: StoredSample, variant: Variant, member: str, modes: tuple[str, ...]) -> NDArray[np.uint8]:
+    name = f"{variant}/{sample.key}.{member}"
     if member not in sample.members:
         raise BuildCError(f"{name!r} is missing from its shard.")
     image = member_image(name, sample.members[member])

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import msgspec
+
 from build_c.console import format_size
 from build_c.errors import some_of
 from build_c.manifests.dataset import Dataset
@@ -22,6 +24,7 @@ def summary(dataset: Dataset) -> dict[str, Any]:
         "partial_copy": dataset.is_partial_copy,
         "manifest_only": dataset.is_manifest_only,
         "released": settings.released,
+        "archives": msgspec.to_builtins(manifest.about.archives),
         "edition": manifest.source.edition or None,
         "altered_recipe": bool(settings.strengths),
         "plugins": {plugin.name: plugin.sha256 for plugin in settings.plugins},
@@ -46,11 +49,14 @@ def headline(dataset: Dataset) -> str:
     held = f"{len(dataset.variants)}{copy} variants, {facts['shards']:,} shards, {format_size(facts['bytes'])}"
     held = f"{whole} variants, as a manifest with no shard" if dataset.is_manifest_only else held
     lines = [f"{facts['title']}: {facts['samples']:,} images × {held}", f"digest    {facts['digest']}"]
-    if settings.released:
-        lines.append("origin    the released files; their layout, counts and labels were checked, not their content")
-    elif settings.recipe:
-        made = "build with altered strengths" if settings.strengths else "rebuild"
-        lines.append(f"origin    a seeded {made}, not released files")
+    if settings.strengths:
+        lines.append("origin    a seeded build with altered strengths, not released files")
+    elif settings.kind.origin:
+        lines.append(f"origin    {settings.kind.origin}")
+    for archive in dataset.manifest.about.archives:
+        lines.append(
+            f"archive   {archive.name} {'matches' if archive.matches else 'does not match'} its published hash"
+        )
     if facts["edition"]:
         lines.append(f"version   {facts['edition']}")
     if facts["partial_source"]:

@@ -2,14 +2,14 @@
 
 from build_c import checks
 from build_c.errors import BuildCError, unknown_name
-from build_c.recipes.imagecorruptions import IMAGECORRUPTIONS
+from build_c.recipes.imagecorruptions import IMAGECORRUPTIONS, IMAGECORRUPTIONS_BGR
 from build_c.recipes.imagenet import IMAGENET
 from build_c.recipes.imagenet_p import IMAGENET_P
 from build_c.recipes.mnist import MNIST
 from build_c.recipes.other_sizes import CIFAR, INCEPTION, TINY
 from build_c.recipes.recipe import OutsideFile, Recipe
 
-RECIPES = [IMAGENET, INCEPTION, TINY, CIFAR, MNIST, IMAGENET_P, IMAGECORRUPTIONS]
+RECIPES = [IMAGENET, INCEPTION, TINY, CIFAR, MNIST, IMAGENET_P, IMAGECORRUPTIONS, IMAGECORRUPTIONS_BGR]
 
 
 def recipe_names(*, stills_only: bool = False) -> list[str]:

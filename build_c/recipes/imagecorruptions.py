@@ -1,12 +1,14 @@
 """The recipe of COCO-C, Pascal-C and Cityscapes-C (Michaelis et al. 2019): `imagecorruptions` 1.1.2, at any size."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
+
+import numpy as np
 
 from build_c.recipes import citations
 from build_c.recipes.imagenet import COMMON
 from build_c.recipes.limits import Between, Parameter
-from build_c.recipes.recipe import Recipe
+from build_c.recipes.recipe import Kernel, Pixels, Recipe, kernel_function
 
 
 def _without(name: str, dropped: str) -> dict[str, Any]:
@@ -35,4 +37,27 @@ IMAGECORRUPTIONS = Recipe(
     storage="png",
     citation=citations.COCO_C,
     colour=True,
+)
+
+
+@dataclass(frozen=True)
+class _OnBGR:
+    """A kernel that is handed blue, green and red. Its result is turned back into RGB."""
+
+    kernel: Kernel
+
+    def __call__(self, image: Pixels, draws: object, **arguments: Any) -> Pixels:
+        return _reversed(kernel_function(self.kernel)(_reversed(image), draws, **arguments))
+
+
+def _reversed(image: Pixels) -> Pixels:
+    return np.dstack([image[..., 2], image[..., 1], image[..., 0]])
+
+
+# mmdetection, which made the published COCO-C figures, hands the library BGR arrays.
+IMAGECORRUPTIONS_BGR = replace(
+    IMAGECORRUPTIONS,
+    name="imagecorruptions-bgr",
+    corruptions=tuple(replace(each, kernel=_OnBGR(each.kernel)) for each in IMAGECORRUPTIONS.corruptions),
+    note="The corruptions were applied to BGR arrays, as in mmdetection. The stored images are RGB.",
 )

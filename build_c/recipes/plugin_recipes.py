@@ -15,9 +15,8 @@ from build_c.errors import BuildCError, UsageError, some_of
 from build_c.manifests.manifest import Plugin, Strengths
 from build_c.recipes.limits import OfKind, Parameter
 from build_c.recipes.plugins import Marked, PluginError, PluginFile, PluginKernel
-from build_c.recipes.recipe import BENCHMARK, EXTRA, PLUGIN, Corruption, Kernel, Recipe
+from build_c.recipes.recipe import BENCHMARK, EXTRA, PLUGIN, Corruption, Kernel, Recipe, severities_for
 from build_c.recipes.user_strengths import checked_values
-from build_c.variants import SEVERITIES
 
 # A name becomes a word of --corruptions, a config of `datasets` and a folder, on Windows too.
 _NAME = r"[a-z][a-z0-9_]{0,63}"
@@ -44,12 +43,12 @@ def with_plugin(recipe: Recipe, plugin: Plugin, file: PluginFile | None) -> Reci
     for name, strengths in plugin.corruptions.items():
         if problem := _fault_of_name(recipe, name):
             raise UsageError(f"The plugin {plugin.name} cannot call a corruption {name!r}: {problem}. Rename it.")
-        parameters = {}
+        parameters, severities = {}, severities_for(strengths.values())
         for parameter, given in strengths.items():
-            values = checked_values(f"{name}.{parameter}", given, OfKind(), len(SEVERITIES))
+            values = checked_values(f"{name}.{parameter}", given, OfKind(), len(severities))
             parameters[parameter] = Parameter(given, OfKind(tuple(dict.fromkeys(map(OfKind.kind, values)))))
         kernel: Kernel = PluginKernel(file, name) if file else _absent
-        added.append(Corruption(name, kernel, parameters, group=PLUGIN))
+        added.append(Corruption(name, kernel, parameters, group=PLUGIN, severities=severities))
     return replace(recipe, corruptions=(*recipe.corruptions, *added), plugins=(*recipe.plugins, plugin))
 
 
@@ -99,11 +98,11 @@ def _strengths(name: str, marked: Marked) -> Strengths:
     except TypeError as error:
         wanted = ", ".join(["image", "random", *marked.strengths])
         raise UsageError(f"{name} cannot be called as {name}({wanted}): {error}.") from None
+    plain = {parameter: _plain(given) for parameter, given in marked.strengths.items()}
     strengths: Strengths = {}
-    for parameter, given in marked.strengths.items():
-        plain = _plain(given)
-        values = checked_values(f"{name}.{parameter}", plain, OfKind(), len(SEVERITIES))
-        strengths[parameter] = values if isinstance(plain, list) else values[0]
+    for parameter, given in plain.items():
+        values = checked_values(f"{name}.{parameter}", given, OfKind(), len(severities_for(plain.values())))
+        strengths[parameter] = values if isinstance(given, list) else values[0]
     return strengths
 
 

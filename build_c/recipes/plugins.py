@@ -15,11 +15,11 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar, cast, overload
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
 from build_c.console import say
 from build_c.errors import BuildCError, UsageError
+from build_c.recipes.recipe import Pixels
 
 if TYPE_CHECKING:
     from build_c.corruptions.stream import Draws
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 MAX_FILE_BYTES = 10_000_000
 _MARK = "build_c_strengths"
 
-Pixels = NDArray[np.uint8]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -42,7 +41,7 @@ def corruption(**strengths: object) -> Callable[[Function], Function]: ...
 def corruption(function: Function | None = None, /, **strengths: object) -> Function | Callable[[Function], Function]:
     """Mark a function in a file given to `--plugin` as a corruption of the same name.
 
-    Each strength is a list of five values, one for each severity, or one value for all. The function is called
+    Each strength is a list of five or more values, one for each severity, or one value for all. The function is called
     as `function(image, random, **strengths)`, with a uint8 H×W×3 array and a `numpy.random.Generator`, and
     returns such an array. It can still be called directly.
     """

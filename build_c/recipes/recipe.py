@@ -1,10 +1,14 @@
 """What a corruption and a recipe declare."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
 
 from build_c.manifests.manifest import Format, Plugin, Strengths, Values
 from build_c.recipes.limits import Limit, Parameter, limit_of
@@ -16,6 +20,11 @@ BENCHMARK, EXTRA, PLUGIN, ON_REQUEST = "benchmark", "extra", "plugin", "on reque
 # A function of (image, draws, nearest, **strengths), or its "module:function" in `build_c.corruptions`.
 # By name, so that reading a recipe does not load Numba.
 Kernel = str | Callable[..., Any]
+Pixels = NDArray[np.uint8]
+
+
+def kernel_function(kernel: Kernel) -> Callable[..., Pixels]:
+    return resolve_name(f"build_c.corruptions.{kernel}") if isinstance(kernel, str) else kernel
 
 
 class Loaded(NamedTuple):
@@ -88,8 +97,16 @@ class Corruption:
         return {name: v[severity - 1] if isinstance(v, tuple) else v for name, v in strengths} | dict(self.fixed)
 
     def with_strengths(self, strengths: Strengths) -> Self:
+        """Longer lists of values add severities."""
         changed = {name: Parameter(values, self.limit(name)) for name, values in strengths.items()}
-        return replace(self, parameters={**self.parameters, **changed})
+        severities = severities_for(strengths.values(), self.severities)
+        return replace(self, parameters={**self.parameters, **changed}, severities=severities)
+
+
+def severities_for(values: Iterable[object], at_least: tuple[int, ...] = SEVERITIES) -> tuple[int, ...]:
+    """As many as the longest of some strengths has values."""
+    count = max((len(each) for each in values if isinstance(each, list | tuple)), default=0)
+    return tuple(range(1, count + 1)) if count > len(at_least) else at_least
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,6 +142,11 @@ class Recipe:
     @cached_property
     def by_name(self) -> dict[str, Corruption]:
         return {corruption.name: corruption for corruption in self.corruptions}
+
+    @property
+    def severities(self) -> tuple[int, ...]:
+        """Those that may be asked for: five, unless a user's strengths have more."""
+        return max([SEVERITIES, *(each.severities for each in self.corruptions)], key=len)
 
     @property
     def families(self) -> tuple[str, ...]:

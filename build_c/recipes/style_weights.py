@@ -14,10 +14,10 @@ from build_c.recipes.recipe import Loaded, OutsideFile
 
 _SHAPES = {"vgg_normalised.pth": shapes(ENCODER, 3), "decoder.pth": shapes(DECODER, ENCODER[-1].channels)}
 _MAX_BYTES = 1_000_000_000
+_DOWNLOADS = "https://github.com/naoto0804/pytorch-AdaIN/releases/download/v0.0.0"
 _WHERE = (
-    "The weights are a folder with vgg_normalised.pth and decoder.pth. The scripts of "
-    "https://github.com/rgeirhos/Stylized-ImageNet fetch and convert the ones that it was made with, and "
-    "https://github.com/naoto0804/pytorch-AdaIN/releases has files of these names for download."
+    "--style-weights is a folder with vgg_normalised.pth and decoder.pth. These need no conversion:\n"
+    f'  curl -fL --create-dirs -o "weights/#1.pth" "{_DOWNLOADS}/{{vgg_normalised,decoder}}.pth"'
 )
 
 

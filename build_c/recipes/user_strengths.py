@@ -10,9 +10,9 @@ from build_c.errors import UsageError, some_of, unknown_name
 from build_c.manifests.manifest import Strength, Strengths
 from build_c.recipes.catalogue import find_recipe, recipe_names
 from build_c.recipes.limits import Limit
-from build_c.recipes.recipe import Corruption, Recipe
+from build_c.recipes.recipe import Corruption, Recipe, severities_for
 from build_c.tables import read_text
-from build_c.variants import stored_name
+from build_c.variants import MAX_SEVERITY, stored_name
 
 MAX_FILE_BYTES = 1_000_000
 
@@ -49,11 +49,13 @@ def altered(recipe: Recipe, given: Mapping[str, Any]) -> Recipe:
 
 def checked_values(key: str, given: object, limit: Limit, count: int) -> tuple[Strength, ...]:
     """A value for each of `count` severities, from that many or from one for all."""
+    if count > MAX_SEVERITY:
+        raise UsageError(f"{key} would have {count:,} severities, over the limit of {MAX_SEVERITY}.")
     values = given if isinstance(given, list | tuple) else [given] * count
     if len(values) != count:
         raise UsageError(
-            f"{key} has {len(values):,} value(s); give a list of {count}, one for each severity, "
-            "or a single value with no brackets for all."
+            f"{key} has {len(values):,} value(s); give a list of {count}, one for each severity, or a single value "
+            "with no brackets for all. To build fewer, repeat the last value and choose with --severities."
         )
     checked = []
     for severity, value in enumerate(values, 1):
@@ -65,23 +67,37 @@ def checked_values(key: str, given: object, limit: Limit, count: int) -> tuple[S
 
 
 def _changes(corruption: Corruption, given: object) -> Strengths:
-    name, count = corruption.name, len(corruption.severities)
+    name = corruption.name
     if not corruption.strengths and given != {}:
         raise UsageError(f"{name} has no strength to change.")
     if not isinstance(given, dict):
         raise UsageError(
             f"Write [{name}] on a line of its own, and below it any of {some_of([*corruption.strengths], 20)}."
         )
-    spelt = {stored_name(parameter): parameter for parameter in corruption.strengths}
+    typed = _by_parameter(corruption, given)
+    count = len(severities_for(typed.values(), corruption.severities))
     changes: Strengths = {}
-    for typed, value in (given if given.keys() <= corruption.strengths.keys() else _by_stored_name(given)).items():
-        if (parameter := spelt.get(typed) if typed not in corruption.strengths else typed) is None:
-            raise _unknown(f"parameter of {name},", typed, corruption.strengths)
+    for parameter in corruption.strengths:
+        published = tuple(corruption.at(severity)[parameter] for severity in corruption.severities)
+        value = typed.get(parameter, published if len(set(published)) > 1 else published[0])
         values = checked_values(f"{name}.{parameter}", value, corruption.limit(parameter), count)
-        if values != tuple(corruption.at(severity)[parameter] for severity in corruption.severities):
+        if values != published:
             # One spelling for one meaning, so that equal recipes have equal digests.
-            changes[parameter] = values if len(set(values)) > 1 else values[0]
+            is_constant = len(set(values)) == 1 and count == len(published)
+            changes[parameter] = values[0] if is_constant else values
     return changes
+
+
+def _by_parameter(corruption: Corruption, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Under the declared spelling of each name. Only a plugin's can have capitals."""
+    if given.keys() <= corruption.parameters.keys():
+        return dict(given)
+    spelt, found = {stored_name(parameter): parameter for parameter in corruption.parameters}, {}
+    for typed, value in _by_stored_name(given).items():
+        if typed not in spelt:
+            raise _unknown(f"parameter of {corruption.name},", typed, corruption.parameters)
+        found[spelt[typed]] = value
+    return found
 
 
 def _by_stored_name(table: Mapping[str, Any]) -> dict[str, Any]:

@@ -17,7 +17,7 @@ def steps(recipe: Recipe, variant: Variant) -> tuple[Variant, ...]:
         return ()
     parts = _parts(recipe, name)
     if len(parts) > 1:
-        _check_severity(name, variant.severity, SEVERITIES)
+        _check_severity(name, variant.severity, recipe.severities)
     found = []
     for part, fixed in parts:
         offered = recipe.by_name[part].severities
@@ -38,7 +38,7 @@ def choose(recipe: Recipe, corruptions: Names, severities: Severities) -> tuple[
 
     A corruption with a single level is built at that level, whatever the severities.
     """
-    wanted = parse_severities(severities)
+    wanted = parse_severities(severities, max(recipe.severities))
     chosen = {CLEAN}
     for word in parse_names(corruptions) or [recipe.default]:
         for name in _expand(recipe, word):
@@ -50,7 +50,7 @@ def choose_among(
     recipe: Recipe | None, held: Sequence[Variant], corruptions: Names, severities: Severities
 ) -> tuple[Variant, ...]:
     """The variants of an existing dataset that the same two options select. Groups need its `recipe`."""
-    wanted = parse_severities(severities)
+    wanted = parse_severities(severities, max(*SEVERITIES, *(variant.severity for variant in held)))
     names = list(dict.fromkeys(variant.corruption for variant in held))
     chosen: list[Variant] = []
     for word in parse_names(corruptions) or ["all"]:
@@ -127,7 +127,7 @@ def _variants_of(recipe: Recipe, name: str, wanted: tuple[int, ...]) -> list[Var
     varying = [entry for entry in varying if len(entry.severities) > 1]
     if not varying:
         return [Variant(name, 1)]
-    offered = varying[0].severities
+    offered = min((entry.severities for entry in varying), key=len)
     if not wanted:
         wanted = varying[0].default_severities if len(varying) == 1 else offered
     if not set(wanted) & set(offered):
@@ -145,4 +145,4 @@ def _no_such_severity(name: str, severity: object, offered: tuple[int, ...]) -> 
 
 
 def _listed(severities: Iterable[int]) -> str:
-    return some_of([str(severity) for severity in severities])
+    return some_of([str(severity) for severity in severities], 10)

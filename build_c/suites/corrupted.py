@@ -6,7 +6,7 @@ from functools import partial
 from build_c.manifests.manifest import About
 from build_c.recipes.catalogue import RECIPES
 from build_c.recipes.citations import COCO_C, IMAGENET_C, MNIST_C
-from build_c.recipes.imagecorruptions import IMAGECORRUPTIONS
+from build_c.recipes.imagecorruptions import IMAGECORRUPTIONS, IMAGECORRUPTIONS_BGR
 from build_c.recipes.imagenet import IMAGENET
 from build_c.recipes.imagenet_p import IMAGENET_P
 from build_c.recipes.mnist import MNIST
@@ -150,6 +150,7 @@ COCO_SUITE = Suite(
     help="Build COCO-C: COCO's images at their own size, with their annotations.",
     computed_format="png",
     largest_shard=250,
+    relatives=(Benchmark(IMAGECORRUPTIONS_BGR, "COCO-C (BGR)", "coco-c-bgr"),),
     other_recipes=(IMAGENET,),
     layout=AnnotatedFolders(),
     metric="ap",

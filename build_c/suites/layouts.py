@@ -5,22 +5,26 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class ImageFolders:
-    """`<corruption>/<severity>/<key>.<extension>`. With `numbered` classes, a folder is named by its index."""
+    """`<corruption>/<severity>/<key>.<extension>`. With `numbered` classes, a folder is named by its index.
+
+    `empty_folders` stand in for classes with no image, so that a loader numbers the others rightly.
+    """
 
     jpeg_extension: str = "jpg"
     numbered: bool = False
+    empty_folders: bool = True
 
 
 @dataclass(frozen=True)
 class Videos(ImageFolders):
-    """An MP4 file for each sequence, and the clean images in folders. `grainy` ones are encoded to keep their noise."""
-
-    grainy: tuple[str, ...] = ("gaussian_noise", "shot_noise", "speckle_noise")
+    """An MP4 file for each sequence, and the clean images in folders."""
 
 
 @dataclass(frozen=True)
 class StackedArrays:
-    """`<corruption>.npy` with the severities stacked, and `labels.npy`."""
+    """`<corruption>.npy` with the severities stacked, and `labels.npy`. Loaders expect `rows` in each severity."""
+
+    rows: int = 10_000
 
 
 @dataclass(frozen=True)

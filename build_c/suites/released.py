@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from build_c.errors import UsageError
 from build_c.manifests import kinds
@@ -14,6 +15,25 @@ from build_c.suites.corrupted import CIFAR10_SUITE, CIFAR100_SUITE, IMAGENET_SUI
 from build_c.suites.suite import Suite
 from build_c.variants import Variant
 
+# As TensorFlow Datasets (SHA-256) and torch-uncertainty (MD5) list them.
+_HASHES = {
+    "imagenet-c": {
+        "blur.tar": "md5:2d8e81fdd8e07fef67b9334fa635e45c",
+        "digital.tar": "md5:89157860d7b10d5797849337ca2e5c03",
+        "extra.tar": "md5:d492dfba5fc162d8ec2c3cd8ee672984",
+        "noise.tar": "md5:e80562d7f6c3f8834afb1ecf27252745",
+        "weather.tar": "md5:33ffea4db4d93fe4a428c40a6ce0c25d",
+    },
+    "tiny-imagenet-c": {"Tiny-ImageNet-C.tar": "md5:f9c9a9dbdc11469f0b850190f7ad8be1"},  # Zenodo's record 8206060
+    "cifar10-c": {"CIFAR-10-C.tar": "sha256:c72763e101c723b7c507b96205f7e938912a5d587376173b825850cf3cb876a7"},
+    "cifar100-c": {"CIFAR-100-C.tar": "sha256:30ee6543a1bfd049fa33834b7c1ada301e7064b7fbe8fc38340eb8b62ced4b33"},
+    "mnist-c": {"mnist_c.zip": "sha256:af9ee8c6a815870c7fdde5af84c7bf8db0bcfa1f41056db83871037fba70e493"},
+}
+_CROPPED_ANEW = (
+    "The released Tiny-ImageNet-C was cropped anew from ImageNet, so its images do not pair with Tiny ImageNet's. "
+    "A clean figure is of other images of the same classes, and a figure relative to it includes that difference."
+)
+
 
 def _published(rebuilt: Suite) -> dict[Variant, None]:
     assert rebuilt.recipe
@@ -21,17 +41,21 @@ def _published(rebuilt: Suite) -> dict[Variant, None]:
     return dict.fromkeys(Variant(each.name, severity) for each in corruptions for severity in each.default_severities)
 
 
-def _released(rebuilt: Suite, release: Release, *, splits: bool = False) -> Suite:
-    name, options = rebuilt.out, ("clean", *(each for each in rebuilt.source.options if each == "labels"))
-    return replace(
+def _released(rebuilt: Suite, release: Release, **changes: Any) -> Suite:
+    """It is named as a rebuild's folder is, and has the test split alone."""
+    options = ("clean", *rebuilt.source.options)  # those are for the clean images
+    suite = replace(
         rebuilt,
-        name=name,
-        out=f"{name}-packed",
-        source=replace(rebuilt.source, release=release, options=options, choices=(), default=None),
-        whole=rebuilt.whole if splits else {None: rebuilt.whole.get("test") or rebuilt.whole[None]},
-        relatives=(),
+        name=rebuilt.out,
+        out=f"{rebuilt.out}-packed",
         kind=kinds.RELEASED,
+        source=replace(rebuilt.source, release=release, options=options, default=None),
+        whole={None: rebuilt.whole.get("test") or rebuilt.whole[None]},
+        published_hashes=_HASHES.get(rebuilt.out, {}),
+        relatives=(),
+        other_recipes=(),
     )
+    return replace(suite, **changes)
 
 
 def _cifar(rebuilt: Suite) -> Suite:
@@ -41,13 +65,17 @@ def _cifar(rebuilt: Suite) -> Suite:
 
 RELEASED = (
     _released(IMAGENET_SUITE, ImageRelease(_published(IMAGENET_SUITE), 224, IMAGENET_SUITE.source)),
-    _released(TINY_SUITE, ImageRelease(_published(TINY_SUITE), 64, TINY_SUITE.source, class_count=200)),
+    _released(
+        TINY_SUITE,
+        ImageRelease(_published(TINY_SUITE), 64, TINY_SUITE.source, class_count=200, pairs_with_originals=False),
+        score_note=_CROPPED_ANEW,
+    ),
     _cifar(CIFAR10_SUITE),
     _cifar(CIFAR100_SUITE),
     _released(
         MNIST_SUITE,
         FolderRelease(_published(MNIST_SUITE), (28, 28), MNIST_SUITE.source, "mnist", "mnistc"),
-        splits=True,
+        whole=MNIST_SUITE.whole,
     ),
 )
 

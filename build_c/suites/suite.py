@@ -52,6 +52,7 @@ class Suite:
     computed_format: Format | None = None
     whole: Mapping[str | None, int] = field(default_factory=dict)
     key_mark: str = ""
+    published_hashes: Mapping[str, str] = field(default_factory=dict)  # of a release's archives, by file name
     largest_shard: int = 1000
     relatives: tuple[Benchmark, ...] = ()
     other_recipes: tuple[Recipe, ...] = ()
@@ -105,6 +106,8 @@ class Suite:
             own.append("resolution")
         if len(self.recipes) > 1:
             own.append("recipe")
+        if self.follows_recipe and not self.preparation:
+            own.append("keep_size")
         if self.kind.has_corruptions:
             own += "corruptions", "severities"
         if self.recipe and self.kind.computed:

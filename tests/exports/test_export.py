@@ -53,7 +53,7 @@ def test_robustbenchs_way_of_loading_a_subset_gives_imagenets_labels(built, tmp_
     for variant in open_dataset(built).variants:
         found = sorted(path.name for path in (tmp_path / str(variant)).iterdir() if path.is_dir())
         assert {name: found.index(name) for name in WORDNET_IDS} == WORDNET_IDS
-    assert "997 of 1,000 classes have no image" in capsys.readouterr().err
+    assert "997 classes with no image" in capsys.readouterr().err
 
 
 @pytest.mark.torch

@@ -2,6 +2,7 @@
 
 import shutil
 import uuid
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -75,6 +76,14 @@ class ReceiptFolder:
 
     def record(self, receipt: Receipt) -> None:
         write_whole(self._folder / f"{receipt.block}-{uuid.uuid4().hex}.json", msgspec.json.encode(receipt))
+
+    def give_up(self) -> None:
+        """After a failure, stop asking for the variants that are not whole, so that a rerun may leave one out."""
+        if build := self.unfinished():
+            shards = {shard for receipt in self.receipts() for shard in receipt.shards}
+            made, blocks = Counter(shard.variant for shard in shards), build.samples / build.settings.shard_size
+            whole = tuple(variant for variant in build.variants if made[variant] >= blocks)
+            self.begin(msgspec.structs.replace(build, variants=whole))
 
     def end(self) -> None:
         self._marker.unlink(missing_ok=True)

@@ -22,13 +22,16 @@ from build_c.console import say
 from build_c.errors import BuildCError, UsageError, some_of
 from build_c.manifests.dataset import Dataset
 from build_c.manifests.differences import settings_differences
-from build_c.manifests.manifest import Block, Manifest, Settings, Shard, Skipped, Source, shard_path
+from build_c.manifests.manifest import Archive, Block, Manifest, Settings, Shard, Skipped, Source, shard_path
 from build_c.recipes.variant_choice import in_order
 from build_c.sources.listing import Listing, Sample
 from build_c.sources.reader import read_source
+from build_c.sources.released.archives import checked_archives
 from build_c.sources.subset import read_subset
 from build_c.suites.released import refuse_a_release
 from build_c.variants import Variant
+
+_READ_OTHERWISE = " If it is unchanged, it now reads otherwise than in build-c 0.1, which misread some layouts."
 
 
 @dataclass(frozen=True)
@@ -42,9 +45,8 @@ class EarlierWork:
 
     @property
     def variants(self) -> tuple[Variant, ...]:
-        if self.unfinished:
-            return self.unfinished.variants
-        return (self.dataset.variants or self.dataset.manifest.variants) if self.dataset else ()
+        held = (self.dataset.variants or self.dataset.manifest.variants) if self.dataset else ()
+        return (*held, *self.unfinished.variants) if self.unfinished else held
 
 
 class ManifestDraft:
@@ -65,6 +67,7 @@ class ManifestDraft:
         self.shards = {shard.path: shard for shard in self._base.shards} if self._base else {}
         self._read: dict[int, Receipt] = {}
         self._left_out: list[Sample] = []
+        self.archives: tuple[Archive, ...] = ()
         if self._base:
             self.blocks = self._follow(self._base)
         else:
@@ -72,6 +75,11 @@ class ManifestDraft:
         self.enter(earlier.receipts)
         if begun:
             self._refuse_other_listing(begun)
+
+    def check_archives(self) -> None:
+        """Say whether a release's archives match their published hashes, and keep that for the manifest."""
+        if self.listing.released:
+            self.archives = checked_archives(self.listing.released.archives, self.spec.suite.published_hashes)
 
     @property
     def read_blocks(self) -> list[int]:
@@ -136,6 +144,7 @@ class ManifestDraft:
                 )
             return replace(base, about=about, shards=tuple(self.shards[each.path] for each in base.shards)).sealed()
         source = base.source if base else self._source()
+        about = replace(about, archives=tuple(dict.fromkeys((*about.archives, *self.archives))))
         return Manifest(
             data_version=self.spec.data_version,
             settings=self.settings,
@@ -225,7 +234,7 @@ class ManifestDraft:
 
     def _other_source(self, change: str) -> BuildCError:
         by_first_release = self._base and self._base.libraries.get("build-c", "").startswith("0.1.")
-        why = " It was built by build-c 0.1, which read some sources wrongly." if by_first_release else ""
+        why = _READ_OTHERWISE if by_first_release else ""
         if self.spec.reproduces:
             return BuildCError(f"This is a different source from the manifest's: {change}.{why}")
         return BuildCError(

@@ -26,7 +26,7 @@ def maker_for(
     if listing.spatial and suite.preparation and not spec.reproduces:
         raise UsageError(
             f"The recipe {recipe.name} resizes the images, but their {listing.spatial} are carried unchanged; "
-            "use --recipe imagecorruptions, or none."
+            "add --keep-size."
         )
     corruptions = corruptions_in(recipe, variants)
     hashes, outside = dict(earlier.outside_files) if earlier else {}, {}

@@ -121,8 +121,7 @@ def _as_asked(suite: Suite, options: Options) -> Suite:
     suite = suite.with_recipe(recipe)
     if "masks" in options and suite.preparation:
         say("The images keep their own size, since their masks are carried unchanged.")
-        return replace(suite, preparation=None)
-    return suite
+    return replace(suite, preparation=None) if "masks" in options or options.get("keep_size") else suite
 
 
 def _recipe_at(suite: Suite, resolution: object) -> Recipe:

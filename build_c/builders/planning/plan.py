@@ -35,7 +35,7 @@ def among_released(spec: BuildSpec, files: ReleasedFiles) -> list[Variant]:
     held = [variant for variant in spec.variants if variant in files.variants]
     lacking = [str(variant) for variant in spec.variants if variant not in held]
     if lacking and (spec.reproduces or not held):
-        advice = "; the clean images are given with --clean" * (CLEAN not in held and bool(spec.reproduces))
+        advice = "; the clean images are given with --clean" if CLEAN in spec.variants and CLEAN not in held else ""
         raise BuildCError(f"The source lacks {some_of(lacking)}{advice}.")
     assert spec.suite.recipe
     declared = spec.suite.recipe.by_name

@@ -15,7 +15,7 @@ from build_c.manifests.dataset import CHECKSUMS_NAME, WORK_FOLDER, Dataset
 from build_c.manifests.manifest import MANIFEST_NAME, DamagedManifest
 from build_c.variants import Variant
 
-_LINE = re.compile(r"^([0-9a-f]{64})  (data/([^/]+)/([0-5])/[0-9]+\.tar)$", re.MULTILINE)
+_LINE = re.compile(r"^([0-9a-f]{64})  (data/([^/]+)/([0-9]+)/[0-9]+\.tar)$", re.MULTILINE)
 
 
 def recover_manifest(root: Path, spec: BuildSpec, execution: Execution, damage: DamagedManifest) -> Dataset:
@@ -30,6 +30,7 @@ def recover_manifest(root: Path, spec: BuildSpec, execution: Execution, damage: 
     if manifest is None:
         work = root / WORK_FOLDER
         draft = ManifestDraft(replace(spec, variants=held), EarlierWork(root), work / "scratch")
+        draft.check_archives()
         with computing(draft, draft.unknown(), execution, work) as computation:
             draft.enter(computation.workers.run("Hashing", computation.tasks(draft.unknown(), Sink, None), work))
         manifest = draft.manifest(computation.deviations)

@@ -23,6 +23,7 @@ _USUAL_RATE = 0.21
 _NOISY_RATE = 0.62
 _CORRUPTED_OVER_CLEAN = 0.85
 _MEMBER_OVERHEAD = 900  # a tar header, padding, and the image's own header
+_LABEL_MEMBER = 1024
 _MEASURED_SAMPLES = 200
 _SMALL_IMAGE_PIXELS = 64 * 64
 
@@ -31,9 +32,10 @@ def check_space(root: Path, draft: ManifestDraft, tasks: Iterable[Task]) -> int:
     """The estimated number of bytes that the tasks will write."""
     maker, settings, measured = draft.maker, draft.settings, draft.samples[:_MEASURED_SAMPLES]
     extent, rate = _extent_and_rate(maker, measured)
-    if draft.spec.suite.follows_recipe and not maker.preparation and 0 < extent <= _SMALL_IMAGE_PIXELS:
-        say("Hint: these images are very small for ImageNet-C's strengths; --recipe cifar may suit them better.")
-    carried = statistics.fmean(1024 * (sample.label is not None) + len(sample.annotation or b"") for sample in measured)
+    made_for = maker.recipe and maker.recipe.preparation
+    if made_for and not maker.preparation and 0 < extent <= _SMALL_IMAGE_PIXELS < made_for.side**2:
+        say("Hint: these images are very small for this recipe's strengths; `folder --recipe cifar` may suit them.")
+    carried = statistics.fmean(map(_label_bytes, measured))
     carried += statistics.fmean(sum(_size(at) + _MEMBER_OVERHEAD for _, at in each.extras) for each in measured[:16])
 
     @cache
@@ -53,6 +55,10 @@ def check_space(root: Path, draft: ManifestDraft, tasks: Iterable[Task]) -> int:
     return needed
 
 
+def _label_bytes(sample: Sample) -> int:
+    return (0 if sample.label is None else _LABEL_MEMBER) + len(sample.annotation or b"")
+
+
 def _size(location: Location) -> int:
     try:
         return len(location.read())
@@ -64,7 +70,8 @@ def _extent_and_rate(maker: Maker, samples: list[Sample]) -> tuple[float, float]
     """The mean pixels of an image and the bytes stored for each; in a packed set, its bytes and 1."""
     if maker.recipe is None:
         return statistics.fmean(_size(sample.location) for sample in samples), 1
-    lossless_rate = None if maker.settings.format == "jpeg" else 1 if maker.recipe.grey else 3
+    channels = 1 if maker.recipe.grey else 3
+    lossless_rate = None if maker.settings.format == "jpeg" else channels
     if maker.preparation:
         return maker.preparation.side**2, lossless_rate or _USUAL_RATE
     extent = statistics.fmean(pixel_count(sample.location) for sample in samples)

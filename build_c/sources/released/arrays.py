@@ -3,8 +3,9 @@
 import io
 import math
 import re
+from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -20,6 +21,8 @@ from build_c.sources.released.download import as_posix, download_path, files_und
 from build_c.sources.released.originals import Originals, PassedOver
 from build_c.sources.rules import SourceRules
 from build_c.variants import CLEAN, SEVERITIES, Variant, by_corruption, stored_name
+
+Files = dict[str, Stored]  # by role
 
 _HEADER_BYTES = 10_000
 _SURELY_ALL_CLASSES = 1000  # this many samples hold labels from the top half of the classes
@@ -46,10 +49,11 @@ class Rows(NamedTuple):
 class ReleasedArrays:
     arrays: dict[Variant, Rows]
     clean_is_source: bool
+    archives: tuple[str, ...]
 
     @property
     def variants(self) -> tuple[Variant, ...]:
-        return (*[CLEAN] * self.clean_is_source, *self.arrays)
+        return (CLEAN, *self.arrays) if self.clean_is_source else tuple(self.arrays)
 
     def locate(self, variant: Variant, sample: Sample) -> Location:
         if variant == CLEAN and self.clean_is_source:
@@ -63,7 +67,7 @@ class ReleasedArrays:
 
 
 @dataclass(frozen=True)
-class _ArrayRelease:
+class _ArrayRelease(ABC):
     """`published` are its variants, and `mark` is in the name of its download."""
 
     published: Collection[Variant]
@@ -73,7 +77,8 @@ class _ArrayRelease:
     mark: str
 
     def listing(self, request: SourceRequest, scratch: Path) -> Listing:
-        arrays, labels = self._read(request, scratch)
+        files = self._files(request, scratch)
+        arrays, labels = self._read(request, files, scratch)
         if not arrays.keys() & set(request.variants):
             raise UsageError(f"{request.source} holds none of the wanted variants of {request.title}, as .npy files.")
         classes = class_names(self.class_list)
@@ -85,19 +90,24 @@ class _ArrayRelease:
             )
         first, originals = next(iter(arrays.values())), Originals.of(self.originals, request, scratch)
         samples = [Sample(f"{index:05}", label, first.row(index)) for index, label in enumerate(labels)]
-        files = ReleasedArrays(arrays, clean_is_source=bool(originals) and CLEAN not in arrays)
-        return Listing(originals.matched(samples) if originals else samples, classes, released=files)
+        archives = tuple(sorted({_archive_of(file) for file in files.values() if not isinstance(file, File)}))
+        released = ReleasedArrays(arrays, bool(originals) and CLEAN not in arrays, archives)
+        return Listing(originals.matched(samples) if originals else samples, classes, released=released)
 
-    def _read(self, request: SourceRequest, scratch: Path) -> tuple[dict[Variant, Rows], list[int]]:
-        raise NotImplementedError
+    @abstractmethod
+    def _role(self, path: str) -> str | None:
+        """What a file is in this release, if anything."""
 
-    def _files(self, request: SourceRequest, role: Callable[[str], str | None], scratch: Path) -> dict[str, Stored]:
+    @abstractmethod
+    def _read(self, request: SourceRequest, files: Files, scratch: Path) -> tuple[dict[Variant, Rows], list[int]]: ...
+
+    def _files(self, request: SourceRequest, scratch: Path) -> Files:
         """One file for each role that a path gives. Of several, the one in this release's own archive or folder."""
         copies, passed_over = defaultdict[str, list[Stored]](list), PassedOver()
         for file in files_under(download_path(request)):
             try:
                 for path, stored in _members(file, scratch):
-                    if found := role(path):
+                    if found := self._role(path):
                         copies[found].append(stored)
                     else:
                         passed_over.add(stored.describe())
@@ -107,12 +117,13 @@ class _ArrayRelease:
                 raise type(error)(f"{error}{ends if copies else ''} Download it again.") from None
         passed_over.report()
         marked = {role: [f for f in some if self.mark in squashed(f.describe())] for role, some in copies.items()}
-        chosen: dict[str, Stored] = {}
-        for found, some in (marked if any(marked.values()) else copies).items():
+        marked = {role: some for role, some in marked.items() if some}
+        chosen: Files = {}
+        for found, some in (marked or copies).items():
             best = [each for each in some if not isinstance(each, File)] or some  # the archive is the untouched one
             if len(best) > 1:
                 raise UsageError(f"The source holds both {best[0].describe()} and {best[1].describe()}; pass one copy.")
-            chosen |= {found: best[0]} if best else {}
+            chosen[found] = best[0]
         return chosen
 
     def _rows(self, file: Stored, scratch: Path) -> Rows:
@@ -152,8 +163,8 @@ class StackedRelease(_ArrayRelease):
         name = stored_name(match[1]) if match else None
         return name if name in ("labels", CLEAN.corruption, *by_corruption(self.published)) else None
 
-    def _read(self, request: SourceRequest, scratch: Path) -> tuple[dict[Variant, Rows], list[int]]:
-        files, levels = self._files(request, self._role, scratch), len(SEVERITIES)
+    def _read(self, request: SourceRequest, files: Files, scratch: Path) -> tuple[dict[Variant, Rows], list[int]]:
+        levels = len(SEVERITIES)
         if (path := download_path(request)).suffix == ".npy" and path.with_name("labels.npy").is_file():
             files["labels"] = File(str(path.with_name("labels.npy")))
         if "labels" not in files:
@@ -164,11 +175,17 @@ class StackedRelease(_ArrayRelease):
         if not any(rows.rows == levels * count for rows in stacks.values()):  # else the labels are given once
             count //= levels
             if not count or labels != labels[:count] * levels:
-                raise UsageError(f"{files['labels'].describe()} does not repeat its labels for {levels} severities.")
+                sizes = some_of([f"{name}.npy has {rows.rows:,} images" for name, rows in stacks.items()], 3)
+                raise UsageError(
+                    f"{files['labels'].describe()} has {len(labels):,} labels, and does not repeat them for {levels} "
+                    f"severities; {sizes or 'no array is beside it'}."
+                )
         arrays: dict[Variant, Rows] = {}
         for name, rows in stacks.items():
             if rows.rows != (expected := count if name == CLEAN.corruption else levels * count):
-                raise BuildCError(f"{rows.origin} holds {rows.rows:,} images, but the labels are for {expected:,}.")
+                raise BuildCError(
+                    f"{rows.origin} holds {rows.rows:,} images, but the {len(labels):,} labels are for {expected:,}."
+                )
             arrays |= {variant: rows.part(max(variant.severity - 1, 0), count) for variant in wanted[name]}
         return arrays, labels[:count]
 
@@ -184,8 +201,8 @@ class FolderRelease(_ArrayRelease):
         names = only or (CLEAN.corruption, *by_corruption(self.published))
         return f"{stored_name(match[1])}/{match[2]}" if match and stored_name(match[1]) in names else None
 
-    def _read(self, request: SourceRequest, scratch: Path) -> tuple[dict[Variant, Rows], list[int]]:
-        files, split = self._files(request, self._role, scratch), request.split or "test"
+    def _read(self, request: SourceRequest, files: Files, scratch: Path) -> tuple[dict[Variant, Rows], list[int]]:
+        split = request.split or "test"
         arrays, labels, first = {}, list[int](), ""
         for variant in (CLEAN, *(each for each in self.published if each in request.variants)):
             images, own = (files.get(f"{variant.corruption}/{split}_{part}") for part in ("images", "labels"))
@@ -211,6 +228,10 @@ def _members(file: File, scratch: Path) -> Iterator[tuple[str, Stored]]:
         yield from ((f"{as_posix(file.path)}/{name}", each) for name, each in archive_members(file.path, spool))
 
 
+def _archive_of(file: Span | Zipped) -> str:
+    return file.archive if isinstance(file, Span) else file.path
+
+
 def _labels(file: Stored) -> list[int]:
     content = file.read()
     try:
@@ -218,5 +239,7 @@ def _labels(file: Stored) -> list[int]:
     except Exception as error:  # a damaged header raises many kinds
         raise BuildCError(f"{file.describe()} is cut or damaged. Download it again.") from error
     if labels.dtype.kind not in "iu" or not labels.size or labels.size != len(np.atleast_1d(labels)):
-        raise UsageError(f"{file.describe()} must hold one whole number for each image.")
+        raise UsageError(
+            f"{file.describe()} must hold one whole number for each image; got {labels.dtype} of {labels.shape}."
+        )
     return list(labels.ravel().tolist())

@@ -1,5 +1,6 @@
 """Where each image of each variant lies. It is kept on disk, because ImageNet-C has 4.75 million."""
 
+import io
 import os
 import sqlite3
 import tempfile
@@ -9,6 +10,8 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+
+from PIL.JpegImagePlugin import JpegImageFile
 
 from build_c.errors import BuildCError
 from build_c.sources.containers.locations import DAMAGED, File, Span, Stored, UnreadableImage, Zipped
@@ -79,13 +82,20 @@ class IndexWriter:
 
 @dataclass(frozen=True)
 class ReleasedImages:
+    """Every image must have the width and height of `size`, if that is given."""
+
     index: str
     places: dict[Variant, Place]
     clean_is_source: bool = False
+    size: tuple[int, int] | None = None
 
     @property
     def variants(self) -> tuple[Variant, ...]:
-        return (*[CLEAN] * self.clean_is_source, *self.places)
+        return (CLEAN, *self.places) if self.clean_is_source else tuple(self.places)
+
+    @property
+    def archives(self) -> tuple[str, ...]:
+        return tuple(sorted({place.archive for place in self.places.values() if place.archive}))
 
     def locate(self, variant: Variant, sample: Sample) -> Location:
         if variant == CLEAN and self.clean_is_source:
@@ -115,7 +125,18 @@ class ReleasedImages:
             raise UnreadableImage(location.describe(), "not a JPEG file" if content else "empty file")
         if _END not in content[-64:]:
             raise UnreadableImage(location.describe(), DAMAGED)
+        if self.size and (size := jpeg_size(content)) != self.size:
+            other = f"{size[0]}×{size[1]} pixels instead of {self.size[0]}×{self.size[1]}" if size else DAMAGED
+            raise UnreadableImage(location.describe(), other)
         return content
+
+
+def jpeg_size(content: bytes) -> tuple[int, int] | None:
+    """From the header alone; None if that is damaged."""
+    try:
+        return JpegImageFile(io.BytesIO(content)).size
+    except (OSError, SyntaxError, ValueError):
+        return None
 
 
 @lru_cache(maxsize=4)

@@ -1,5 +1,6 @@
 """What every kind of release shares: its clean images from `--clean`, and the files that are no part of it."""
 
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -44,6 +45,27 @@ class Originals:
             say(f"Passing over {len(unused):,} image(s) of --clean that this copy lacks: {some_of(unused, 3)}.")
         return [sample._replace(location=by_key[sample.key].location) for sample in samples]
 
+    def has_most_of(self, samples: list[Sample]) -> bool:
+        keys = {sample.key for sample in self.listing.samples}
+        return 2 * sum(sample.key in keys for sample in samples) > len(samples)
+
+    def standing_in(self, samples: list[Sample]) -> list[Sample] | None:
+        """The release's samples, each now at another image of its class; None if there are too few of those."""
+        by_class = defaultdict[int | None, list[Sample]](list)
+        for original in sorted(self.listing.samples, key=lambda sample: sample.key, reverse=True):
+            by_class[original.label].append(original)
+        if any(count > len(by_class[label]) for label, count in Counter(each.label for each in samples).items()):
+            say(
+                "Warning: the images of --clean do not pair with the release's, and are too few in some class to "
+                "stand in for them. They only number the classes, so there will be no clean figure."
+            )
+            return None
+        say(
+            f"The images of --clean do not pair with the release's. {len(samples):,} of its "
+            f"{len(self.listing.samples):,} stand in as the clean ones, each under the key of an image of its class."
+        )
+        return [sample._replace(location=by_class[sample.label].pop().location) for sample in samples]
+
 
 @dataclass
 class PassedOver:
@@ -57,5 +79,5 @@ class PassedOver:
 
     def report(self) -> None:
         if self.count:
-            more = ", …" * (self.count > len(self.first))
+            more = ", …" if self.count > len(self.first) else ""
             say(f"Passing over {self.count:,} file(s) that are no part of this release: {', '.join(self.first)}{more}")
