@@ -68,12 +68,12 @@ def _origin(dataset: Dataset) -> list[str]:
         )
     elif suite and recipe and suite.is_benchmark:
         notes.append(
-            "**This is a seeded rebuild of the published recipe, not the original files.** The original release "
-            "had no seed, so its random draws cannot be repeated: scores here are close to its scores, not equal."
+            "**This is a seeded rebuild of the published recipe, not the original files.** Its random draws are "
+            "build-c's own, so scores here are close to the original's, not equal."
         )
     elif recipe:
         notes.append("This is a seeded rebuild of the published recipe on other images than the benchmark's.")
-    return notes + ([recipe.note] if recipe and recipe.note else [])
+    return notes + ([recipe.score_note] if recipe and recipe.score_note else [])
 
 
 def _archives(manifest: Manifest) -> str:

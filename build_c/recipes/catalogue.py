@@ -2,6 +2,7 @@
 
 from build_c import checks
 from build_c.errors import BuildCError, unknown_name
+from build_c.recipes.c_bar import CIFAR_C_BAR, IMAGENET_C_BAR
 from build_c.recipes.imagecorruptions import IMAGECORRUPTIONS, IMAGECORRUPTIONS_BGR
 from build_c.recipes.imagenet import IMAGENET
 from build_c.recipes.imagenet_p import IMAGENET_P
@@ -9,7 +10,18 @@ from build_c.recipes.mnist import MNIST
 from build_c.recipes.other_sizes import CIFAR, INCEPTION, TINY
 from build_c.recipes.recipe import OutsideFile, Recipe
 
-RECIPES = [IMAGENET, INCEPTION, TINY, CIFAR, MNIST, IMAGENET_P, IMAGECORRUPTIONS, IMAGECORRUPTIONS_BGR]
+RECIPES = [
+    IMAGENET,
+    INCEPTION,
+    TINY,
+    CIFAR,
+    MNIST,
+    IMAGENET_P,
+    IMAGECORRUPTIONS,
+    IMAGECORRUPTIONS_BGR,
+    IMAGENET_C_BAR,
+    CIFAR_C_BAR,
+]
 
 
 def recipe_names(*, stills_only: bool = False) -> list[str]:

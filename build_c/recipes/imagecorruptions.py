@@ -59,5 +59,5 @@ IMAGECORRUPTIONS_BGR = replace(
     IMAGECORRUPTIONS,
     name="imagecorruptions-bgr",
     corruptions=tuple(replace(each, kernel=_OnBGR(each.kernel)) for each in IMAGECORRUPTIONS.corruptions),
-    note="The corruptions were applied to BGR arrays, as in mmdetection. The stored images are RGB.",
+    score_note="The images are RGB, but were corrupted as BGR arrays, like those of the published COCO-C figures.",
 )

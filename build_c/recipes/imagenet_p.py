@@ -10,9 +10,7 @@ from build_c.recipes.recipe import BENCHMARK, EXTRA, Corruption, Recipe
 
 def _motion(name: str, group: str = BENCHMARK, frames: int = 31) -> Corruption:
     family = IMAGENET.by_name[name].family if name in IMAGENET.by_name else None
-    return Corruption(
-        name, "sequences:sequence", {}, group, family, severities=(1,), fixed={"name": name}, frames=frames
-    )
+    return Corruption(name, f"sequences:{name}", {}, group, family, severities=(1,), frames=frames)
 
 
 def _noise(name: str, group: str = BENCHMARK) -> Corruption:
@@ -35,5 +33,5 @@ IMAGENET_P = Recipe(
     citations.IMAGENET_C,
     clean="sequences:crop",
     in_families=False,
-    note="The original release is H.264 video, so scores on these frames are relatives of the published ones.",
+    score_note="ImageNet-P was released as H.264 video, so published figures differ a little from those of a build.",
 )

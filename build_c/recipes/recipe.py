@@ -117,7 +117,7 @@ class Recipe:
     `default` is the group built when none is named. Results are cut down to whole levels unless `nearest`.
     `clean` is the kernel that gives the clean image, where that is not the prepared one itself.
     `in_families` says that its scores are published by family. Unless it `has_mce`, they are never divided by a
-    reference model's. `note` is for its cards, and `score_note` is shown beside every score.
+    reference model's. `score_note` is shown on its cards and beside every score.
     A `colour` recipe first repeats a grey image into three channels. An `altered` one has a user's strengths.
     """
 
@@ -134,7 +134,6 @@ class Recipe:
     clean: Kernel | None = None
     in_families: bool = True
     has_mce: bool = True
-    note: str = ""
     score_note: str = ""
     altered: bool = False
     plugins: tuple[Plugin, ...] = ()

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from build_c.manifests.manifest import About
+from build_c.recipes.c_bar import CIFAR_C_BAR, IMAGENET_C_BAR
 from build_c.recipes.catalogue import RECIPES
 from build_c.recipes.citations import COCO_C, IMAGENET_C, MNIST_C
 from build_c.recipes.imagecorruptions import IMAGECORRUPTIONS, IMAGECORRUPTIONS_BGR
@@ -47,6 +48,7 @@ def _cifar(classes: int, batches: Batches) -> Suite:
         help=f"Build CIFAR-{classes}-C.",
         format="png",
         whole={"test": 10_000, "train": 50_000},
+        relatives=(Benchmark(CIFAR_C_BAR, f"CIFAR-{classes}-C-bar", f"{name}-c-bar"),),
         layout=StackedArrays(),
         protocol_batch=200,
     )
@@ -65,6 +67,7 @@ IMAGENET_SUITE = Suite(
     relatives=(
         Benchmark(INCEPTION, "ImageNet-C at 299", "imagenet-c", resolution=299),
         Benchmark(TINY, "ImageNet-64-C", "imagenet-c", resolution=64),
+        Benchmark(IMAGENET_C_BAR, "ImageNet-C-bar", "imagenet-c-bar"),
     ),
     follows_recipe=True,
     layout=ImageFolders("JPEG"),
@@ -93,7 +96,6 @@ IMAGENET_P_SUITE = replace(
     relatives=(),
     layout=Videos("JPEG"),
     metric="stability",
-    score_note="ImageNet-P was released as H.264 video, so published figures differ a little from those of a build.",
     reference=None,
 )
 TINY_SUITE = Suite(
@@ -151,7 +153,7 @@ COCO_SUITE = Suite(
     computed_format="png",
     largest_shard=250,
     relatives=(Benchmark(IMAGECORRUPTIONS_BGR, "COCO-C (BGR)", "coco-c-bgr"),),
-    other_recipes=(IMAGENET,),
+    other_recipes=(IMAGENET, IMAGENET_C_BAR),
     layout=AnnotatedFolders(),
     metric="ap",
     published_samples=5_000,

@@ -6,6 +6,7 @@ from typing import Any
 
 from build_c.errors import UsageError
 from build_c.manifests import kinds
+from build_c.recipes.c_bar import IMAGENET_C_BAR
 from build_c.recipes.recipe import BENCHMARK, EXTRA
 from build_c.sources.released.arrays import FolderRelease, StackedRelease
 from build_c.sources.released.download import first_names, squashed
@@ -63,8 +64,14 @@ def _cifar(rebuilt: Suite) -> Suite:
     return _released(rebuilt, release)
 
 
+def _c_bar(rebuilt: Suite) -> Suite:
+    levels = {each.name: [each.at(s)["level"] for s in each.severities] for each in IMAGENET_C_BAR.corruptions}
+    return _released(rebuilt, ImageRelease(_published(rebuilt), 224, rebuilt.source, levels=levels), reference=None)
+
+
 RELEASED = (
     _released(IMAGENET_SUITE, ImageRelease(_published(IMAGENET_SUITE), 224, IMAGENET_SUITE.source)),
+    _c_bar(IMAGENET_SUITE.with_recipe(IMAGENET_C_BAR)),
     _released(
         TINY_SUITE,
         ImageRelease(_published(TINY_SUITE), 64, TINY_SUITE.source, class_count=200, pairs_with_originals=False),

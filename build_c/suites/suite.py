@@ -76,10 +76,6 @@ class Suite:
         return not self.kind.computed
 
     @property
-    def resolutions(self) -> dict[int, tuple[Recipe, str]]:
-        return {each.resolution: (each.recipe, each.title) for each in self.benchmarks.values() if each.resolution}
-
-    @property
     def benchmarks(self) -> dict[str, Benchmark]:
         """By the name of the recipe, the suite's own first."""
         if not self.recipe:
