@@ -20,9 +20,12 @@ MAX_TABLE_BYTES = 100_000_000
 _SEPARATORS = "\t;|,"  # the comma comes last and loses a tie, since it may be a decimal mark
 _NO_SEPARATOR = "\x1f"
 _LINES_SAMPLED = 200
+_MOST_TITLE_ROWS = 50
 _WHOLE_NUMBER = re.compile(r"[0-9]{1,18}([.,]0{1,2}|\.0{4,})?|[0-9](\.[0-9]{1,20})?e\+[01]?[0-9]", re.IGNORECASE)
 _EXTENSION = re.compile(r"\.[a-z]\w{2,3}\Z", re.IGNORECASE)
 _CELL_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
+
+IsItem = Callable[[str], object]
 
 
 class Row(NamedTuple):
@@ -54,7 +57,7 @@ class Column(NamedTuple):
 
 @dataclass(frozen=True)
 class Table:
-    """`title` holds the lines above the header. Where there is no header, it is empty."""
+    """`title` holds the lines above the header. A table may lack either."""
 
     path: Path
     header: list[str]
@@ -66,17 +69,25 @@ class Table:
         columns = zip_longest(*lines, fillvalue="")
         return [Column(number, heading, cells) for number, (heading, *cells) in enumerate(columns, 1)]
 
-    def one_of(self, columns: Sequence[Column], *signs: Callable[[Column], object], holds: str, ask: str) -> Column:
+    def one_of(
+        self,
+        columns: Sequence[Column],
+        *signs: Callable[[Column], object],
+        holds: str,
+        ask: str,
+        meaning: Callable[[str], object] = str,
+    ) -> Column:
         """The one column that the signs point to, the surest first. A sign that none of them has is passed over.
 
         `holds` says what the column is wanted for, and `ask` how the user can decide.
+        There is nothing to decide between columns whose cells have the same `meaning`.
         """
         if not columns:
             raise UsageError(f"{self.path} has no column of {holds}.")
         for sign in signs:
             if len(columns) > 1:
                 columns = list(filter(sign, columns)) or columns
-        if any(column.cells != columns[0].cells for column in columns):
+        if any(list(map(meaning, other.cells)) != list(map(meaning, columns[0].cells)) for other in columns[1:]):
             options = some_of([column.name for column in columns], 12)
             raise UsageError(f"{self.path} has several columns that could hold the {holds} ({options}); {ask}.")
         return columns[0]
@@ -88,7 +99,7 @@ class Table:
 def is_heading(cell: str, headings: Collection[str]) -> bool:
     """`headings` are in the singular, without capitals, spaces or marks: `File Names` is `filename`."""
     word = re.sub(r"[\W_]", "", cell.lower())
-    return any(word.removesuffix(plural) in headings for plural in ("", "s", "es"))
+    return word in headings or re.sub(r"(?<=ss)es\Z|s\Z", "", word) in headings
 
 
 def whole_number(cell: str) -> int | None:
@@ -104,10 +115,7 @@ def _at_first_space(line: str) -> list[str]:
 
 
 def read_table(
-    path: Path,
-    headings: Collection[str],
-    is_item: Callable[[str], object],
-    cut: Callable[[str], list[str]] = _at_first_space,
+    path: Path, headings: Collection[str], is_item: IsItem, cut: Callable[[str], list[str]] = _at_first_space
 ) -> Table:
     """A table with a row for each of some items, such as images or classes, which may have a title and a header.
 
@@ -115,16 +123,48 @@ def read_table(
     If most lines have no separator, `cut` divides each that is not an item as it stands.
     """
     rows = read_rows(path)
-    uncommented = [row for row in rows if not _is_comment(row, headings, is_item)]
-    if not rows or any(is_item(cell) for row in uncommented for cell in row.cells):
-        rows = uncommented
     if 2 * sum(len(row.cells) == 1 for row in rows) > len(rows):
         lines = ((row.line, ",".join(row.cells)) for row in rows)
         rows = [Row(number, [line] if is_item(line) else cut(line)) for number, line in lines]
-    return _under_header(path, rows, headings, is_item)
+    return as_table(path, rows, headings, is_item)
 
 
-def _is_comment(row: Row, headings: Collection[str], is_item: Callable[[str], object]) -> bool:
+def stream_table(path: Path, is_header: Callable[[list[str]], bool], wanted: str, max_bytes: int) -> Table:
+    """A table that must have a header, which `wanted` describes. Its rows are as wide as that, and come once."""
+    rows, title = stream_rows(path, max_bytes), list[str]()
+    for _, header in islice(rows, _MOST_TITLE_ROWS):
+        if is_header(header):
+            return Table(path, header, _as_wide_as(header, rows, path), tuple(title))
+        title.append(" ".join(header))
+    raise UsageError(f"{path} has no header row with {wanted}.")
+
+
+def _as_wide_as(header: list[str], rows: Iterator[Row], path: Path) -> Iterator[Row]:
+    for line, cells in rows:
+        if cells == header or (len(cells) == 1 and cells[0].startswith("#")):  # joined files; a comment
+            continue
+        if len(cells) > len(header):
+            raise UsageError(
+                f"{path}, line {line}: there are {len(cells)} cells under {len(header)} headings; "
+                "a cell that holds the separator, such as a decimal comma, needs quotes."
+            )
+        yield Row(line, cells + [""] * (len(header) - len(cells)))
+
+
+def as_table(path: Path, rows: list[Row], headings: Collection[str], is_item: IsItem) -> Table:
+    """`read_table`, for rows that are read already."""
+    uncommented = [row for row in rows if not _is_comment(row, headings, is_item)]
+    if any(is_item(cell) for row in uncommented for cell in row.cells):
+        rows = uncommented
+    if not rows:
+        return Table(path, [], [])
+    header, start = _header(rows, headings, is_item)
+    title = (" ".join(row.cells) for row in rows if row.line < start and row.cells != header)
+    body = [row for row in rows if row.line >= start and row.cells != header]  # joined files repeat the header
+    return Table(path, header, body, tuple(title))
+
+
+def _is_comment(row: Row, headings: Collection[str], is_item: IsItem) -> bool:
     """`#` may also begin a name, a spreadsheet's error or a header."""
     first, *rest = row.cells
     if not first.startswith("#") or is_item(first) or _CELL_ERROR.fullmatch(first):
@@ -132,35 +172,29 @@ def _is_comment(row: Row, headings: Collection[str], is_item: Callable[[str], ob
     return not any(is_heading(cell, headings) for cell in rest)
 
 
-def _under_header(path: Path, rows: list[Row], headings: Collection[str], is_item: Callable[[str], object]) -> Table:
-    """Above the first item may stand a title, a header, and rows of items that `is_item` does not know."""
+def _header(rows: list[Row], headings: Collection[str], is_item: IsItem) -> tuple[list[str], int]:
+    """The header, if there is one, and the line where the rows begin.
+
+    It stands above the first item, where there may also be a title, and rows of items that `is_item` does not know.
+    """
+    numbered = next((row for row in rows[:_MOST_TITLE_ROWS] if row.cells[:2] == ["", "0"]), None)
+    if numbered and all(len(row.cells) == 1 for row in rows[: rows.index(numbered)]):
+        return numbered.cells, numbered.line  # as pandas heads columns that have no names
     columns = zip_longest(*(row.cells for row in rows), fillvalue="")
-    items = [set(filter(is_item, set(cells))) for cells in columns] or [set()]
-    index = max(range(len(items)), key=lambda index: len(items[index]))
-    first = next((row for row in rows if row.cell(index) in items[index] and not _is_pandas_header(row)), None)
-    above = rows[: rows.index(first)] if first else rows
-    spaced = any(" " in item for item in items[index])
-
-    def is_words(row: Row) -> bool:
-        return bool(first and _is_unlike(row.cell(index), first.cell(index), spaced)) or _is_pandas_header(row)
-
-    wide = [row for row in above if len(row.cells) > 1 or (first and len(first.cells) == 1)]
-    headed = [row for row in wide if row.cells == ["0"] or any(is_heading(cell, headings) for cell in row.cells)]
-    worded = list(filter(is_words, wide))
-    likeliest = [row for row in headed if is_words(row)][-1:] or worded[-1:] or headed[:1]
-    header, start = (likeliest[0].cells, likeliest[0].line + 1) if likeliest else ([], 0)
-    if first and not header:
-        start = [*wide, first][0].line
-    title = [row for row in rows if row.line < start and (row.cells != header or row not in headed)]
-    body = [row for row in rows if row.line >= start and (row.cells != header or is_item(row.cell(index)))]
-    return Table(
-        path, header, body, tuple(" ".join(row.cells) for row in title if row.cells != header or len(header) == 1)
-    )
-
-
-def _is_pandas_header(row: Row) -> bool:
-    """It numbers columns that have no names."""
-    return row.cells == ["", *map(str, range(len(row.cells) - 1))]
+    items_by_column = [set(filter(is_item, set(cells))) for cells in columns]
+    items = max(items_by_column, key=len)
+    index = items_by_column.index(items)
+    first = next((row for row in rows if row.cell(index) in items), rows[-1])
+    above = [row for row in rows if row.line < first.line and len(row.cells) >= min(2, len(first.cells))]
+    spaced = any(" " in item for item in items)
+    unlike = [row for row in above if row.cells == ["0"] or _is_unlike(row.cell(index), first.cell(index), spaced)]
+    headed = [row for row in above if any(is_heading(cell, headings) for cell in row.cells)]
+    if headed and (not unlike or headed[-1] in unlike):
+        header = headed[-1] if unlike else headed[0]
+        return header.cells, header.line
+    if unlike:
+        return unlike[-1].cells, unlike[-1].line
+    return [], above[0].line if above else first.line
 
 
 def _is_unlike(cell: str, item: str, spaced: bool) -> bool:
@@ -202,8 +236,11 @@ def stream_rows(path: Path, max_bytes: int = MAX_TABLE_BYTES) -> Iterator[Row]:
 def read_lines(path: Path) -> list[str]:
     """A list whose entries may hold commas, without empty lines, comments and the empty cells of a spreadsheet."""
     lines = (line.strip().strip(",;|\t") for line in re.split(r"[\r\n]+", read_text(path)))
-    lines = (line for line in lines if line and not re.match(r"#\s|sep=", line))
-    return [line[1:-1].replace('""', '"') if re.fullmatch('".+"', line) else line for line in lines]
+    return [unquoted(line) for line in lines if line and not re.match(r"#\s|sep=", line)]
+
+
+def unquoted(text: str) -> str:
+    return text[1:-1].replace('""', '"') if re.fullmatch('"([^"]|"")+"', text) else text
 
 
 def read_text(path: Path, max_bytes: int = MAX_TABLE_BYTES) -> str:

@@ -48,6 +48,10 @@ class ReleasedFiles(Protocol):
     def clean_is_source(self) -> bool:
         """Whether its clean images are the source's originals, which are still to be prepared."""
 
+    @property
+    def archives(self) -> tuple[str, ...]:
+        """The paths of the archives that its variants were read from."""
+
     def locate(self, variant: Variant, sample: Sample) -> Location: ...
 
     def checked_bytes(self, location: Location) -> bytes:
@@ -59,7 +63,8 @@ class SourceRequest:
     """The user's options. `title` stands for the suite in messages; no `source` means the rules' default.
 
     `reading` holds answers where a source can be read in two ways. A manifest records them.
-    Of a release, only these `variants` are listed. When `rebuilding`, a manifest will check the reading.
+    Of a release, only these `variants` are listed. When `rebuilding`, a manifest will check the reading;
+    `made_by` is the version of build-c that wrote it.
     """
 
     title: str
@@ -72,6 +77,7 @@ class SourceRequest:
     reading: Mapping[str, str] = field(default_factory=dict)
     variants: tuple[Variant, ...] = ()
     rebuilding: bool = False
+    made_by: str = ""
 
 
 @dataclass(frozen=True)
@@ -79,8 +85,7 @@ class Listing:
     """Samples with unique keys, in any order. The next four fields go into the manifest under the same names.
 
     A listing is `partial` if the source lacks images that it should have. `spatial` is "boxes" or "masks" where
-    samples carry any. Each of `corrections` says how this reading differs from the first release's, for when a
-    dataset of that release no longer rebuilds. `doubts` are the warnings that the labels may not be a model's.
+    samples carry any. `doubts` are the warnings that the labels may not be the numbers that a model was trained with.
     """
 
     samples: list[Sample]
@@ -90,6 +95,5 @@ class Listing:
     edition: str = ""
     partial: bool = False
     spatial: str = ""
-    corrections: tuple[str, ...] = ()
     doubts: tuple[str, ...] = ()
     released: ReleasedFiles | None = None

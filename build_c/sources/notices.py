@@ -4,16 +4,18 @@ from collections.abc import Sequence
 
 from build_c.console import say
 from build_c.errors import UsageError, some_of
+from build_c.sources.containers.locations import Found
 
 
-class ReadsOtherwise(UsageError):
-    """A source that the first release took without asking. `before` says for what, in case it is being rebuilt."""
-
-    def __init__(self, message: str, before: str = "") -> None:
-        super().__init__(message)
-        self.before = before
+class TwoReadings(UsageError):
+    """The labels of a source could be read in more than one way. The message says what decides."""
 
 
 def passing_over(names: Sequence[str], what: str) -> None:
     if names:
         say(f"Passing over {len(names):,} {what}: {some_of(names)}.")
+
+
+def passing_over_extras(images: Sequence[Found]) -> None:
+    kinds = sorted({kind for image in images for kind, _ in image.extras})
+    passing_over(kinds, "kind(s) of member that the benchmark does not have")

@@ -7,16 +7,26 @@ from typing import NamedTuple, Protocol
 
 from build_c.sources.containers.locations import Found, Spool
 from build_c.sources.containers.splits import Preference
+from build_c.sources.containers.surroundings import Surroundings
 from build_c.sources.containers.tree import Tree
-from build_c.sources.containers.unpacking import Contents
 from build_c.sources.listing import Listing, SourceRequest
 
 
 class OpenedSource(NamedTuple):
+    """A source's images, before they have keys. `tree` holds all files of their split.
+
+    Images `in_rows` have an order. Such rows may come with `classes`, the names for their numbered labels, and with
+    `other_labels`, the class names that other splits' rows have.
+    """
+
     request: SourceRequest
-    contents: Contents
+    images: list[Found]
     tree: Tree
+    surroundings: Surroundings
     scratch: Path
+    in_rows: bool = False
+    classes: tuple[str, ...] = ()
+    other_labels: frozenset[int | str] = frozenset()
 
 
 class Release(Protocol):

@@ -8,191 +8,152 @@ from pathlib import Path
 from build_c.errors import UsageError, some_of
 from build_c.sources.containers.tree import base_name, is_image
 from build_c.sources.datasets import robustbench_subset
-from build_c.sources.keys import normalised, original_name, without_extension
-from build_c.sources.labels.columns import CLASS_TITLES, NAME_TITLES, counts_rows, title_of, whole_number
+from build_c.sources.keys import normalised, original_name
+from build_c.sources.labels.columns import CLASS_HEADINGS, HEADINGS, INDEX_HEADINGS, NAME_HEADINGS
+from build_c.sources.labels.image_names import stem_of
 from build_c.sources.labels.wordnet_labels import without_wordnet_suffix
 from build_c.sources.listing import Sample
 from build_c.sources.notices import passing_over
-from build_c.tables import Row, read_rows
+from build_c.tables import Column, Row, Table, as_table, is_heading, read_rows, whole_number
 
-_ROWS_SAMPLED = 1000
-_MOST_TITLES = 20
-_CELL_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
-_PRINTED_NUMBERS = re.compile(r"\[[0-9\s,]+\]")  # NumPy wraps a long list
-_THOUSANDS = re.compile(r"[0-9]{1,3},[0-9]{3}")
+_THOUSANDS = re.compile(r"[1-9][0-9]{0,2},[0-9]{3}")
 
 
-class _Known:
+class _Samples:
     """The samples, by the ways in which a list may name them."""
 
     def __init__(self, samples: list[Sample]) -> None:
         self.labels = {sample.key: sample.label for sample in samples}
-        self.spellings: dict[str, set[str]] = defaultdict(set)
+        self._spellings: dict[str, set[str]] = defaultdict(set)
         for sample in samples:
             name = original_name(sample.key)
             for spelling in {name, base_name(name)}:
-                self.spellings[_loose(spelling)].add(sample.key)
+                self._spellings[_loose(spelling)].add(sample.key)
 
     def keys(self, name: str) -> set[str]:
         number = whole_number(name)
-        bare = without_wordnet_suffix(name) if number is None else str(number)
-        return _keys(name, self.spellings) or _keys(bare, self.spellings)
+        return self._ending(name) or self._ending(without_wordnet_suffix(name) if number is None else str(number))
+
+    def may_be_name(self, text: str) -> bool:
+        """Whether a line that would pass for a title could be a misspelt name."""
+        return is_image(text) or bool(get_close_matches(_loose(stem_of(base_name(text))), self._spellings, 1, 0.75))
+
+    def _ending(self, path: str) -> set[str]:
+        """The samples that the longest end of a path names; of several, those that it spells exactly."""
+        parts = normalised(path).replace("\\", "/").split("/")
+        for start in range(len(parts)):
+            end = "/".join(parts[start:])
+            for spelling in (end, stem_of(end), original_name(stem_of(end))):
+                names = {key: original_name(key) for key in self._spellings.get(_loose(spelling), ())}
+                if start:  # `dog/1.jpg` is not `cat/1.jpg`: a shortened path must be a whole key
+                    names = {key: name for key, name in names.items() if _loose(name) == _loose(spelling)}
+                if names:
+                    whole = {key for key in names if names[key] == spelling}
+                    return whole or {key for key in names if names[key].endswith(f"/{spelling}")} or set(names)
+        return set()
 
 
 def read_subset(path: Path, samples: list[Sample]) -> set[str]:
-    """The keys that the list names. Titles and a header may come before the first name."""
+    """The keys that the list names. Where there is no such file, `robustbench` stands for that benchmark's list."""
     if str(path).lower() == robustbench_subset.NAME and not path.is_file():
         return set(robustbench_subset.keys_in_order(sample.key for sample in samples))
-    known = _Known(samples)
-    rows = [row for row in read_rows(path) if row.cells[0][:1] != "#" or _is_data(row, known)]
-    if _PRINTED_NUMBERS.fullmatch(text := " ".join(cell for row in rows for cell in row.cells)):
-        rows = [Row(rows[0].line, [number]) for number in re.findall("[0-9]+", text)]
-    rows = [row for row in (_split(row, known) for row in rows) if any(row.cells)]
-    first = next((number for number, row in enumerate(rows) if any(map(known.keys, row.cells))), 0)
-    above, body = rows[:first], rows[first:]
-    if len(body) > 1 and body[0].cells in (["0"], ["", "0"]) and len(body[1].cells) > 1:  # pandas' header
-        above, body = [*above, body[0]], body[1:]
-    header = above[-1].cells if above else []
-    if len(body) == 1 and _is_header(body[0]) and not any(map(known.keys, body[0].cells)):
-        raise UsageError(f"{path} names no image.")
-    if _is_one_line(header, body, known):
-        column, body = 0, [Row(body[0].line, [cell]) for cell in body[0].cells if cell]
-    else:
-        column = _name_column(path, header, body, known)
-
-    def name_in(row: Row) -> str:
-        return row.cells[column] if column < len(row.cells) else ",".join(row.cells)
-
-    usual = [name_in(row) for row in body[:_ROWS_SAMPLED] if known.keys(name_in(row))]
-    titles = [row for row in above[:_MOST_TITLES] if _is_title(row, name_in(row), usual, known)]
-    passing_over([repr(name_in(row)) for row in titles if not _is_header(row)], f"title line(s) of {path}")
-    chosen: set[str] = set()
-    missing = []
-    for row in rows[:first] + body:
-        if row in titles or (titles and row.cells == header):
-            continue
-        keys = known.keys(name := name_in(row))
+    known, chosen, missing = _Samples(samples), set[str](), []
+    for name in _listed(path, known):
+        keys = known.keys(name)
         if len(keys) > 1:
             options = some_of(sorted(map(original_name, keys)), 3)
-            raise UsageError(f"{path}, line {row.line}: {name!r} could be any of {options}; write it in full.")
+            raise UsageError(f"In {path}, {name!r} could be any of {options}; write it in full.")
+        if not keys:
+            missing.append(name or "an empty cell")
         chosen |= keys
-        missing += [name] * (not keys)
     if missing:
-        hint = " If that is a title, begin it with #." * (len(titles) < len(above))
-        raise UsageError(f"The source lacks {len(missing):,} of the images in {path}: {some_of(missing)}.{hint}")
+        raise UsageError(
+            f"The source lacks {len(missing):,} of the images in {path}: {some_of(missing)}. "
+            "To pass over a line, such as a title, begin it with #."
+        )
     if not chosen:
         raise UsageError(f"{path} names no image.")
     return chosen
 
 
-def _is_data(row: Row, known: _Known) -> bool:
-    """`#` may begin a name, a spreadsheet's error or a header, as well as a comment."""
-    first = row.cells[0]
-    return bool(known.keys(first) or _CELL_ERROR.fullmatch(first)) or (len(row.cells) > 1 and _is_header(row))
+def _listed(path: Path, known: _Samples) -> list[str]:
+    """The names, which stand in a column, on one line, or in a list as Python prints it."""
+    rows = read_rows(path)
+    text = " ".join(cell for row in rows for cell in row.cells)
+    is_printed = text.count("[") == 1 and text.endswith("]")
+    rows = [Row(row.line, cells) for row in rows if any(cells := _cells(row, known))]
+    table = as_table(path, rows, HEADINGS, known.keys)
+    body = [row.cells for row in table.rows]
+    if not body or (len(table.header) < 2 and (is_printed or _is_one_line(body, known))):
+        above, names = [*table.title, *table.header], [cell for cells in body for cell in cells if cell]
+    else:
+        column = _name_column(table, known)
+        above, names = [*table.title, column.heading], column.cells
+    above = [text for text in above if text and not is_heading(text, HEADINGS) and text != "0"]
+    misspelt = list(filter(known.may_be_name, above))
+    passing_over([repr(text) for text in above if text not in misspelt], f"title line(s) of {path}")
+    return misspelt + names
 
 
-def _split(row: Row, known: _Known) -> Row:
+def _cells(row: Row, known: _Samples) -> list[str]:
     """A name may hold a comma or a space; otherwise those separate, as the brackets of a printed list do."""
-    for whole in (mark.join(row.cells) for mark in (",", ", ") if len(row.cells) > 1):
-        if any("," in original_name(key) for key in known.keys(whole)):
-            return Row(row.line, [whole])
+    for whole in (",".join(row.cells), ", ".join(row.cells)):
+        if any("," in key for key in known.keys(whole)):
+            return [whole]
     cells = [cell if known.keys(cell) else cell.strip("[]()'\", ") for cell in row.cells]
     if len(cells) == 1 and not known.keys(cells[0]):
         words = re.split(r"[\s,;]+", cells[0])
         if any(map(known.keys, words)) and all(known.keys(w) or is_image(w) or w[-1:].isdigit() for w in words):
-            cells = words
-    return Row(row.line, cells)
+            return words
+    return cells
 
 
-def _is_one_line(header: list[str], body: list[Row], known: _Known) -> bool:
-    if len(body) != 1 or len(header) > 1:
-        return False
-    name, *rest = body[0].cells
-    return name.isdecimal() or not all(cell.isdecimal() and not known.keys(cell) for cell in rest)  # or its label
+def _is_one_line(rows: list[list[str]], known: _Samples) -> bool:
+    """Not if it is one name with its label."""
+    name, *rest = rows[0]
+    return len(rows) == 1 and (name.isdecimal() or any(known.keys(cell) or not cell.isdecimal() for cell in rest))
 
 
-def _name_column(path: Path, header: list[str], body: list[Row], known: _Known) -> int:
+def _name_column(table: Table, known: _Samples) -> Column:
     """Beside the names may stand labels or row numbers, which name images too where those are numbered."""
-    body = body[:_ROWS_SAMPLED]
-    width = max((len(row.cells) for row in body), default=1)
-    cells = [[row.cells[c] if c < len(row.cells) else "" for row in body] for c in range(width)]
-    keys = [[known.keys(cell) for cell in column] for column in cells]
-    hits = [sum(map(bool, column)) for column in keys]
-    titles = [title_of(header[c]) if c < len(header) else "" for c in range(width)]
-    columns = [c for c in range(width) if hits[c] and titles[c] not in CLASS_TITLES]
-    if any(hits) and not columns:
-        raise UsageError(f"{path} has a column of labels, but none that names an image of the source.")
-    columns = columns or [0]
-    numbers = [list(map(whole_number, column)) for column in cells]
-    classes = max((label for label in known.labels.values() if label is not None), default=0) + 1
+    columns = [column for column in table.columns() if any(column.cells) and not column.is_headed(CLASS_HEADINGS)]
+    if len(columns) == 1:
+        return columns[0]
+    keys = {column.number: list(map(known.keys, column.cells)) for column in columns}
+    numbers = {column.number: list(map(whole_number, column.cells)) for column in columns}
+    labels = {number: [known.labels[min(some)] if some else -1 for some in keys[number]] for number in keys}
+    highest_label = max(filter(None, known.labels.values()), default=0)
 
-    def labels_another(column: int) -> bool:
-        labels = ([next((known.labels[key] for key in some), -1) for some in keys[c]] for c in columns if c != column)
-        return numbers[column] in labels
+    def may_name_images(column: Column) -> bool:
+        looks_like_names = None not in numbers[column.number] or any(map(is_image, column.cells))
+        return any(keys[column.number]) or looks_like_names or column.is_headed(NAME_HEADINGS)
 
-    def worded(column: int) -> bool:
-        return any(some and number is None for some, number in zip(keys[column], numbers[column], strict=True))
+    def names_in_words(column: Column) -> bool:
+        return any(some and n is None for some, n in zip(keys[column.number], numbers[column.number], strict=True))
 
-    def like_labels(column: int) -> bool:
-        return all(number is not None and number < classes for number in numbers[column])
+    def is_no_others_label(column: Column) -> bool:
+        return all(numbers[column.number] != labels[other] for other in labels if other != column.number)
 
-    lines = [",".join(row.cells) for row in body if len(row.cells) > 1]
-    cut_numbers = len(header) < 2 and all(map(_THOUSANDS.fullmatch, lines)) and not counts_rows(cells[0])
-    tests = (
-        worded,
-        lambda c: not labels_another(c),
-        lambda c: not (counts_rows(cells[c]) and titles[c] in ("", "index", "idx", "id", "unnamed0", "row", "no", "n")),
-        lambda c: titles[c] in NAME_TITLES,
-        lambda c: not like_labels(c),
+    def is_no_row_number(column: Column) -> bool:
+        is_headed = column.is_headed(NAME_HEADINGS) and not column.is_headed((*INDEX_HEADINGS, "id"))
+        return is_headed or not column.counts_rows()
+
+    lines = (",".join(row.cells) for row in table.rows if len(row.cells) > 1)
+    may_be_thousands = len(table.header) < 2 and all(map(_THOUSANDS.fullmatch, lines))
+    return table.one_of(
+        list(filter(may_name_images, columns)),
+        names_in_words,
+        is_no_others_label,
+        is_no_row_number,
+        lambda column: column.is_headed(NAME_HEADINGS),
+        lambda column: not may_be_thousands and any(n is None or n > highest_label for n in numbers[column.number]),
+        lambda column: any(keys[column.number]),
+        holds="images' names",
+        ask="write one name to a line, with no comma in a number, or head their column `name`",
+        meaning=known.keys,
     )
-    for test in () if cut_numbers and len(columns) > 1 and not any(map(labels_another, columns)) else tests:
-        columns = list(filter(test, columns)) or columns
-    if any(keys[c] != keys[columns[0]] for c in columns):
-        first, second = (cells[c][0] or cells[c][-1] for c in columns[:2])
-        raise UsageError(
-            f"{path} has several columns that could name the images, such as those of {first} and {second}. "
-            "Write one name to a line, with no comma in a number, or title their column `name`."
-        )
-    # A column that names no image here may still be the list, and its row numbers are then no stand-in for it.
-    rivals = (c for c in range(width) if not hits[c] and (titles[c] in NAME_TITLES or any(map(is_image, cells[c]))))
-    stand_in = not worded(columns[0]) and titles[columns[0]] not in NAME_TITLES
-    beyond = (c for c in range(width) if not hits[c] and None not in numbers[c] and titles[c] not in CLASS_TITLES)
-    return next(rivals, next(beyond, columns[0])) if stand_in else columns[0]
-
-
-def _is_header(row: Row) -> bool:
-    return any(title_of(cell) in (*NAME_TITLES, *CLASS_TITLES) for cell in row.cells) or row.cells == ["", "0"]
-
-
-def _is_title(row: Row, name: str, usual: list[str], known: _Known) -> bool:
-    """A line above the first name is a title only if it cannot be a misspelt name."""
-    if is_image(name):
-        return False
-    if _is_header(row) or row.cells == ["0"]:
-        return True
-    spaced = " " in name and not any(" " in each for each in usual) and any(map(str.isalpha, name))
-    no_digit = bool(usual) and not any(map(str.isdigit, name)) and all(any(map(str.isdigit, each)) for each in usual)
-    typed = _loose(without_extension(base_name(name)))
-    return (spaced or no_digit or name.endswith(":")) and not get_close_matches(typed, known.spellings, 1, 0.75)
 
 
 def _loose(name: str) -> str:
     """Without letter case, or the zeros that a spreadsheet drops."""
     return name.lstrip("0") or "0" if name.isdecimal() else name.lower()
-
-
-def _keys(name: str, known: dict[str, set[str]]) -> set[str]:
-    """The samples that the longest end of a path names."""
-    parts = normalised(name).replace("\\", "/").split("/")
-    for start in range(len(parts)):
-        end = "/".join(parts[start:])
-        bare = without_extension(end) if is_image(end) else end
-        for spelling in (end, bare, original_name(bare)):
-            if keys := known.get(_loose(spelling), set()):
-                exact = {key for key in keys if f"/{original_name(key)}".endswith(f"/{spelling}")}
-                exact = {key for key in exact if original_name(key) == spelling} or exact
-                # `dog/1.jpg` is not `cat/1.jpg`: a shortened path must be a whole key.
-                whole = {key for key in keys if _loose(original_name(key)) == _loose(spelling)}
-                if found := (exact & whole or whole) if start else (exact or keys):
-                    return found
-    return set()

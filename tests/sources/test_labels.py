@@ -81,7 +81,8 @@ def test_class_lists(text, classes, tmp_path):
 def test_every_class_keeps_its_place(files, expected, name, tmp_path):
     if name != "in":
         files = {f"set/{file}": content for file, content in files.items()}
-    assert labels_of(listed("folder", write(tmp_path / name, files))) == expected
+    listing = listed("folder", write(tmp_path / name, files))
+    assert (labels_of(listing), listing.doubts) == (expected, ())
 
 
 def test_an_empty_folder_and_a_split_beside_the_source_count(tmp_path):
@@ -167,6 +168,20 @@ def test_tiny_imagenet_keeps_the_classes_of_the_whole_set(tmp_path):
     assert labels_of(listed("tiny-imagenet", source)) == {"n01629819/a": 1}
 
 
+@pytest.mark.parametrize(
+    ("suite", "files", "doubt"),
+    [
+        ("folder", dots("val/ant/1.jpg", "val/bee/1.jpg", "train/bee/2.jpg"), "train/ lacks the class(es) ant"),
+        ("folder", dots("ant/1.jpg", "bee/1.jpg") | {"classnames.txt": b"Ameise\nBiene"}, "names none of the classes"),
+        ("tiny-imagenet", dots("val/n01629819/a.JPEG"), "among the 1 classes found, not 200"),
+    ],
+)
+def test_a_doubt_about_the_labels_is_printed_and_kept(suite, files, doubt, tmp_path, capsys):
+    (kept,) = listed(suite, write(tmp_path / "in", files)).doubts
+    assert doubt in kept
+    assert f"Warning: {kept}" in capsys.readouterr().err
+
+
 PETS = {"cat/0": 0, "dog/1": 1, "cat/2": 0}
 
 
@@ -236,7 +251,7 @@ def test_the_user_chooses_a_column(tabled, tmp_path):
     assert labels_of(listed("folder", source, reading={"label_column": "coarse"})) == {"4/a": 4}
 
 
-def test_a_rebuild_is_told_what_the_first_release_did(tmp_path):
+def test_a_rebuild_is_told_that_the_first_release_did_not_ask(tmp_path):
     source = write(tmp_path / "in", dots("images/a.jpg", "masks/a.png"))
-    with pytest.raises(BuildCError, match=r"now reads otherwise.*corrupted masks such as masks/a\.png"):
+    with pytest.raises(BuildCError, match=r"such as masks/a\.png.*now reads otherwise"):
         listed("folder", source, rebuilding=True)

@@ -98,7 +98,7 @@ def test_a_coordinate_is_no_class(tmp_path):
 def test_a_png_beside_each_jpg_is_announced(tmp_path, capsys):
     listing = listed("folder", write(tmp_path / "in.tar", dots("a.jpg", "a.png", "b.jpg", "b.png")))
     assert "taking jpg as the image" in capsys.readouterr().err
-    assert "for a sample of its own" in listing.corrections[0]
+    assert [kind for sample in listing.samples for kind, _ in sample.extras] == ["mask.png"] * 2
 
 
 def test_an_archive_in_an_archive(tmp_path):

@@ -1,10 +1,14 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 from build_c.errors import UsageError
 from build_c.sources.containers.locations import File
+from build_c.sources.datasets import robustbench_subset
 from build_c.sources.listing import Sample
 from build_c.sources.subset import read_subset
+from tests.sources.forms import DOT, dots, listed, parquet, write
 
 DIGITS = [Sample(f"{index:05}", index * 7 % 10, File("")) for index in range(10_000)]
 NAMED = [Sample(key, 0, File("")) for key in ("a/x%2Ey", "a/007", "a/z", "b/z", "b/tabby", "b/my cat", "b/one, two")]
@@ -77,7 +81,7 @@ def test_names_with_spaces_commas_or_the_hubs_suffix(subset):
         ("4O17\n523", DIGITS, "lacks 1 .*4O17"),
         ("0,40170\n1,52300", DIGITS, "lacks 2 .*40170"),
         (",name\n0,a.png\n1,b.png", DIGITS, "lacks 2 .*a.png"),
-        ("label,index\n7,\n2,", DIGITS, "a column of labels"),
+        ("label,index\n7,\n2,", DIGITS, "no column of images' names"),
         ("4017,523\n9001,88", DIGITS, "several columns"),
         ("4,017\n523\n9,001", DIGITS, "no comma in a number"),
     ],
@@ -85,3 +89,32 @@ def test_names_with_spaces_commas_or_the_hubs_suffix(subset):
 def test_a_wrong_list_never_gives_other_images(text, samples, message, subset):
     with pytest.raises(UsageError, match=message):
         subset(text, samples)
+
+
+def test_robustbench_names_its_images_unless_a_file_has_that_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    samples = [Sample(f"n01440764/ILSVRC2012_val_{number:08}", 0, File("")) for number in range(1, 50_001)]
+    Path("robustbench").mkdir()  # as in a clone of that library
+    keys = read_subset(Path("robustbench"), samples)
+    assert len(keys) == 5000
+    assert [key[-5:] for key in robustbench_subset.keys_in_order(keys, 3)] == ["15253", "20685", "39611"]
+    assert robustbench_subset.is_the_subset(keys)
+    assert not robustbench_subset.is_the_subset([sample.key for sample in samples[:5000]])
+    Path("robustbench").rmdir()
+    Path("robustbench").write_text("ILSVRC2012_val_00000002.JPEG")
+    assert read_subset(Path("robustbench"), samples) == {samples[1].key}
+
+
+@pytest.mark.parametrize(
+    ("name", "files", "message"),
+    [
+        ("in", dots("n09468604/ILSVRC2012_val_00015253.JPEG"), "lacks 4,999 .*: ILSVRC2012_val_00020685"),
+        ("in.tar", dots("ilsvrc2012_val_00015253.jpg") | {"ilsvrc2012_val_00015253.cls": 979}, "lacks 4,999"),
+        ("in", {"0.parquet": parquet([DOT], ["ILSVRC2012_val_00015253_n09468604.JPEG"], label=[979])}, "lacks 4,999"),
+        ("in", {"0.parquet": parquet([DOT], [None], label=[979])}, "named n09468604/00000.*original file names"),
+        ("in", dots(*(f"n09468604/ILSVRC2012_val_00015253.{kind}" for kind in ("png", "jpg"))), "twice"),
+    ],
+)
+def test_robustbench_says_what_a_source_lacks(name, files, message, tmp_path):
+    with pytest.raises(UsageError, match=message):
+        read_subset(Path("robustbench"), listed("imagenet", write(tmp_path / name, files)).samples)

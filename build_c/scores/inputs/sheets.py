@@ -1,19 +1,16 @@
-"""Headers, numbers and text in the tables that scores are read from and written to."""
+"""The figures in a table of scores: reading them as numbers and shares, and writing them for a spreadsheet."""
 
 import csv
 import io
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from unicodedata import normalize
 
 from build_c.errors import UsageError
 from build_c.files import write_whole
-from build_c.tables import MAX_TABLE_BYTES, Row, stream_rows
+from build_c.tables import MAX_TABLE_BYTES, Row, Table, stream_table
 
-_MOST_TITLE_ROWS = 50
 _NO_VALUE = {"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none"}
 _NUMBER = re.compile(r"'?\+?((?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d{1,3})?)\s*(%?)", re.IGNORECASE)
 _PERCENT_UNIT = re.compile(r"[\s_]*[(\[]?(?:in )?(?:%|(?<![a-z])percent|(?<![a-z])pct)[)\]]?$", re.IGNORECASE)
@@ -37,17 +34,8 @@ def number(cell: str) -> float | None:
     return float(match[1].replace(",", ".")) if match else None
 
 
-@dataclass(frozen=True)
-class Sheet:
-    """A table's header, and the rows under it, each as wide as the header. The rows can be read once.
-
-    `title` holds the cells above the header.
-    """
-
-    path: Path
-    header: list[str]
-    rows: Iterator[Row]
-    title: tuple[str, ...] = ()
+class Sheet(Table):
+    """A table of figures, whose columns are known by their headings."""
 
     def column(self, *names: str) -> int | None:
         """The column whose plain heading is the first of `names` that the table has."""
@@ -58,9 +46,6 @@ class Sheet:
             if found:
                 return found[0]
         return None
-
-    def error(self, row: Row, problem: object) -> UsageError:
-        return UsageError(f"{self.path}, line {row.line}: {problem}")
 
     def figure(self, row: Row, column: int) -> float | None:
         """The number in a cell, or None if the cell holds no value."""
@@ -115,13 +100,10 @@ def open_sheet(
     path: Path, is_header: Callable[[list[str]], bool], wanted: str, max_bytes: int = MAX_TABLE_BYTES
 ) -> Sheet:
     """The table under the first row that `is_header` accepts. `wanted` describes that row."""
-    rows, title = stream_rows(path, max_bytes), list[str]()
-    for _, header in islice(rows, _MOST_TITLE_ROWS):
-        if is_header(header):
-            guarded = _NOT_KEPT_AS_TEXT if _is_ours(header) else _FORMULA
-            return Sheet(path, _unguarded(header, guarded), _body(path, header, rows, guarded), tuple(title))
-        title += filter(None, header)
-    raise UsageError(f"{path} has no header row with {wanted}.")
+    table = stream_table(path, is_header, wanted, max_bytes)
+    guarded = _NOT_KEPT_AS_TEXT if _is_ours(table.header) else _FORMULA
+    rows = (Row(line, _unguarded(cells, guarded)) for line, cells in table.rows)
+    return Sheet(path, _unguarded(table.header, guarded), rows, table.title)
 
 
 def _is_ours(header: list[str]) -> bool:
@@ -133,18 +115,6 @@ def _is_ours(header: list[str]) -> bool:
 def _unguarded(cells: list[str], guarded: re.Pattern[str]) -> list[str]:
     """Drop an apostrophe only where it was put to keep a spreadsheet from reading the rest. Any other is text."""
     return [cell[1:] if cell.startswith("'") and guarded.match(cell, 1) else cell for cell in cells]
-
-
-def _body(path: Path, header: list[str], rows: Iterator[Row], guarded: re.Pattern[str]) -> Iterator[Row]:
-    for line, cells in rows:
-        if cells == header or (len(cells) == 1 and cells[0].startswith("#")):  # joined files; a comment
-            continue
-        if len(cells) > len(header):
-            raise UsageError(
-                f"{path}, line {line}: there are {len(cells)} cells under {len(header)} headings; "
-                "a cell that holds the separator, such as a decimal comma, needs quotes."
-            )
-        yield Row(line, _unguarded(cells, guarded) + [""] * (len(header) - len(cells)))
 
 
 def sheet_text(rows: Iterable[Sequence[str | float | None]]) -> str:

@@ -5,7 +5,6 @@ import struct
 import tempfile
 import zlib
 from pathlib import Path
-from types import TracebackType
 from typing import NamedTuple, Self
 
 from build_c.errors import BuildCError
@@ -129,8 +128,17 @@ class Spool:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
+    def __exit__(self, *_: object) -> None:
         self._file.close()
+
+
+def as_path(file: Stored, scratch: Path) -> Path:
+    """For what reads only whole files."""
+    if isinstance(file, File):
+        return Path(file.path)
+    copy = Path(tempfile.mkdtemp(dir=scratch), Path(file.name).name)
+    copy.write_bytes(file.read())
+    return copy
 
 
 def _read_at(path: str, offset: int, size: int) -> bytes:

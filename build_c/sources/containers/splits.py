@@ -2,10 +2,12 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable
 
 from build_c.errors import UsageError, some_of
-from build_c.sources.labels.mask_names import says_mask
+from build_c.sources.containers.surroundings import Surroundings
+from build_c.sources.containers.tree import is_image
+from build_c.sources.mask_names import says_mask
 
 Preference = tuple[str, ...]  # the splits that will do, the best first
 
@@ -44,29 +46,62 @@ def splits_among(siblings: Iterable[str]) -> dict[str, str]:
     return splits
 
 
-def unwanted_folders(siblings: Collection[str], wanted: Preference) -> set[str]:
-    """The folders of other splits. A lone `train` among class folders is the vehicle."""
-    splits = splits_among(siblings)
-    if not wanted or (len(set(splits.values())) < 2 and len(splits) < len(siblings)):
-        return set()
-    best = next((split for split in wanted if split in splits.values()), None)
-    return {name for name, split in splits.items() if split != best}
+def other_splits(
+    siblings: Collection[str],
+    wanted: Preference,
+    subfolders: Callable[[str], set[str]],
+    holds_images: Callable[[str], bool],
+) -> dict[str, set[str]]:
+    """The folders of the splits that are not wanted, each with its class folders.
 
-
-def are_classes(with_images: Iterable[str], subfolders: Mapping[str, set[str]]) -> bool:
-    """Whether folders named after splits are classes like the ones `with_images` beside them.
-
-    Splits would have some of their `subfolders` in common.
+    Beside class folders, `train` and `test` are classes too, unless they have subfolders in common as splits do.
     """
-    shared = max(Counter(name for some in subfolders.values() for name in some).values(), default=0) > 1
-    return not shared and any(name not in subfolders and not says_mask(name) for name in with_images)
+    splits = splits_among(siblings)
+    best = next((split for split in wanted if split in splits.values()), None)
+    is_lone = len(set(splits.values())) < 2 and len(splits) < len(siblings)
+    if not wanted or is_lone or set(splits.values()) <= {best}:
+        return {}
+    classes = {name: class_folders(name, subfolders) for name in splits}
+    is_shared = any(count > 1 for count in Counter(name for some in classes.values() for name in some).values())
+    if not is_shared and any(name not in splits and not says_mask(name) and holds_images(name) for name in siblings):
+        return {}
+    return {name: classes[name] for name in sorted(splits) if splits[name] != best}
 
 
 def class_folders(split: str, subfolders: Callable[[str], set[str]]) -> set[str]:
     """They may lie one deeper, in `train/images` or `train/train`."""
     inside = subfolders(split)
-    wrapped = inside in ({"images"}, {re.split(r"[/\\]", split)[-1]})
-    return subfolders(f"{split}/{min(inside)}") if wrapped else inside
+    return subfolders(f"{split}/{min(inside)}") if inside in ({"images"}, {split}) else inside
+
+
+def without_other_splits(names: list[str], wanted: Preference, surroundings: Surroundings) -> list[str]:
+    """The paths that lie in no other split's folder."""
+    pictured = {name.rpartition("/")[0] for name in names if is_image(name)}
+    children, with_images = defaultdict(set), defaultdict(set)
+    for folder in {name.rpartition("/")[0] for name in names} | surroundings.folders:
+        parent = ""
+        for part in folder.split("/") if folder else ():
+            children[parent].add(part)
+            if folder in pictured:
+                with_images[parent].add(part)
+            parent += f"{part}/"
+
+    def others_in(parent: str) -> dict[str, set[str]]:
+        return other_splits(
+            children[parent],
+            wanted,
+            lambda name: children[f"{parent}{name}/"],
+            lambda name: name in with_images[parent],
+        )
+
+    dropped: tuple[str, ...] = ()
+    for parent in sorted(children):
+        if not parent.startswith(dropped):
+            for name, classes in others_in(parent).items():
+                surroundings.other_splits[parent + name] = classes
+                dropped += (f"{parent}{name}/",)
+    surroundings.folders -= {folder for folder in surroundings.folders if f"{folder}/".startswith(dropped)}
+    return [name for name in names if not name.startswith(dropped)]
 
 
 def wanted_files(names: Iterable[str], wanted: Preference) -> list[str]:

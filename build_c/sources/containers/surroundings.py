@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from build_c.console import say
 from build_c.sources.containers.locations import Stored
 
 CLASS_LIST = "classnames.txt"
@@ -14,7 +15,7 @@ class Surroundings:
 
     Of the other splits it has each folder's class folders, the names of `other_files`, the metadata (`other_tables`)
     and the parquet files at hand (`other_rows`). `side_files` describe the images. `outer_list` is a list of classes
-    that only lies beside a source file. `corrections` are those of the `Listing`.
+    that only lies beside a source file. `doubts` are those of the `Listing`.
     """
 
     folders: set[str] = field(default_factory=set)
@@ -26,7 +27,13 @@ class Surroundings:
     side_files: dict[str, Stored] = field(default_factory=dict)
     outer_list: Stored | None = None
     passed_over: list[str] = field(default_factory=list)
-    corrections: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+
+    def doubt(self, sentence: str) -> None:
+        """Warn that the labels may not be the numbers that a model was trained with."""
+        if sentence not in self.doubts:
+            say(f"Warning: {sentence}")
+            self.doubts.append(sentence)
 
 
 def is_class_list(name: str) -> bool:

@@ -11,9 +11,10 @@ from build_c.sources.containers.locations import Annotated, File, Found
 from build_c.sources.containers.tree import base_name, relative
 from build_c.sources.formats.images import header_of
 from build_c.sources.formats.json_files import canonical, read_json
-from build_c.sources.keys import keys_for, normalised, without_extension
+from build_c.sources.keys import keys_for, normalised
+from build_c.sources.labels.image_names import ImageNames
 from build_c.sources.labels.orientation import exif_answer, refuse_undecided
-from build_c.sources.listing import Listing, Sample
+from build_c.sources.listing import Listing, Sample, SourceRequest
 from build_c.sources.notices import passing_over
 from build_c.sources.rules import OpenedSource
 
@@ -35,7 +36,7 @@ class _Needed(msgspec.Struct):
 
 
 def coco_listing(opened: OpenedSource) -> Listing:
-    path, images = opened.request.annotations, opened.contents.images
+    path, images = opened.request.annotations, opened.images
     if path is None or not path.is_file():
         raise UsageError(f"There is no file {path}." if path else "coco needs --annotations.")
     header = read_json(File(str(path)), dict[str, Any], "a COCO annotation file")
@@ -48,16 +49,13 @@ def coco_listing(opened: OpenedSource) -> Listing:
     annotations = defaultdict(list)
     for annotation in header.pop("annotations", []):
         annotations[annotation["image_id"]].append(annotation)
-    files = defaultdict(list)
-    for found in images:
-        files[_stem(found.name)].append(found)
-
     names = [relative(normalised(image.file_name).replace("\\", "/")) for image in needed.images]
+    files = _files(names, images, opened.request)
     turn = exif_answer(opened.request)
     turn = False if turn is None and opened.request.rebuilding else turn  # as the first release did, unasked
     samples, missing, listed = [], [], {}
     for key, name, image, record in zip(keys_for(names), names, needed.images, header.pop("images"), strict=True):
-        if file := _find(name, files[_stem(name)]):
+        if file := files.get(name):
             own = canonical({"image": record, "annotations": annotations[image.id]})
             listed[file.name] = Annotated(file.location, (image.width, image.height), turn)
             samples.append(Sample(key, None, listed[file.name], own))
@@ -75,14 +73,36 @@ def coco_listing(opened: OpenedSource) -> Listing:
     return Listing(samples, annotation_header=header, partial=bool(missing), spatial="boxes")
 
 
-def _stem(name: str) -> str:
-    return without_extension(base_name(normalised(name)))
+def _files(paths: list[str], images: list[Found], request: SourceRequest) -> dict[str, Found]:
+    """The image that each path means. A labelling tool writes its own folders, and then the file's name decides."""
+    namesakes = defaultdict(list)
+    for image in images:
+        namesakes[base_name(normalised(image.name))].append(image)
+    fitting = {path: _ending_alike(path, namesakes[base_name(path)]) for path in paths}
+    taken = {image.name for some in fitting.values() for image in some}
+    if not (taken and request.made_by.startswith(("0.1.", "0.2."))):  # whose datasets lack the others
+        names = ImageNames(images if len(taken) < len(paths) else [])
+        for path in (path for path in paths if not fitting[path]):
+            alike = (images[index] for index in names.find(path))
+            fitting[path] = [
+                image for image in alike if image in namesakes[base_name(path)] and image.name not in taken
+            ]
+    owners: dict[str, str] = {}
+    for path, some in fitting.items():
+        if len(some) > 1:
+            raise UsageError(f"{path} could be {some[0].name} or {some[1].name}; pass only its folder as --source.")
+        if some and owners.setdefault(some[0].name, path) != path and not request.rebuilding:
+            raise UsageError(
+                f"{some[0].name} could be the annotations' {owners[some[0].name]} or their {path}; "
+                "put the images in the folders that the annotations give, and pass the one above them as --source."
+            )
+    return {path: some[0] for path, some in fitting.items() if some}
 
 
-def _find(name: str, namesakes: list[Found]) -> Found | None:
-    matching = [image for image in namesakes if normalised(image.name) == name]
-    matching = matching or [image for image in namesakes if f"/{normalised(image.name)}".endswith(f"/{name}")]
-    matching = matching or [image for image in namesakes if f"/{name}".endswith(f"/{normalised(image.name)}")]
-    if len(matching) > 1:
-        raise UsageError(f"{name} could be {matching[0].name} or {matching[1].name}; pass only its folder.")
-    return matching[0] if matching else None
+def _ending_alike(path: str, namesakes: list[Found]) -> list[Found]:
+    """Those at this path; or else those whose own path ends with it, or is an end of it."""
+    own = {f"/{normalised(image.name)}": image for image in namesakes}
+    if f"/{path}" in own:
+        return [own[f"/{path}"]]
+    longer = [image for name, image in own.items() if name.endswith(f"/{path}")]
+    return longer or [image for name, image in own.items() if f"/{path}".endswith(name)]

@@ -12,7 +12,7 @@ from build_c.sources.labels.label_tables import from_metadata
 from build_c.sources.labels.own_classes import NUMBER
 from build_c.sources.labels.standard_classes import class_names, class_numbers
 from build_c.sources.listing import Listing, Sample
-from build_c.sources.notices import ReadsOtherwise, passing_over
+from build_c.sources.notices import TwoReadings, passing_over_extras
 from build_c.sources.rules import OpenedSource
 
 _OWN = "for your own classes, use `build-c folder`"
@@ -20,8 +20,8 @@ _OWN = "for your own classes, use `build-c folder`"
 
 def indexed_listing(opened: OpenedSource, *, class_list: str, reordered_on_hub: bool = False) -> Listing:
     """The Hub's training rows of a set that is `reordered_on_hub` need not be in the original order."""
-    source, title, classes = opened.contents, opened.request.title, class_names(class_list)
-    images = source.images if source.in_rows else sorted(source.images, key=lambda image: image.name)
+    title, classes = opened.request.title, class_names(class_list)
+    images = opened.images if opened.in_rows else sorted(opened.images, key=lambda image: image.name)
     if not any(image.label is not None or _number(_folder(image), class_list) is not None for image in images):
         images = labelled.images if (labelled := from_metadata(opened, images)) else images
     if reordered_on_hub and opened.request.split == "train" and any(name.endswith(".parquet") for name in opened.tree):
@@ -29,17 +29,12 @@ def indexed_listing(opened: OpenedSource, *, class_list: str, reordered_on_hub: 
             "Note: the Hub's training rows need not be in the original order. Keys and noise follow the rows, "
             "so this may differ from a build from the official batches."
         )
-    declared = declared_classes(opened, numbered=True) if isinstance(images[0].label, int) else source.classes
+    declared = declared_classes(opened, numbered=True) if isinstance(images[0].label, int) else opened.classes
     if declared and len(declared) != len(classes):
-        raise ReadsOtherwise(
-            f"The source has {len(declared):,} classes, so it is not {title}; {_OWN}.", "it did not read classnames.txt"
-        )
+        raise TwoReadings(f"The source has {len(declared):,} classes, so it is not {title}; {_OWN}.")
     labels = [_standard_label(image, class_list, declared, title) for image in images]
-    if declared and not source.classes and labels != [image.label for image in images]:
-        source.surroundings.corrections.append("it did not read classnames.txt")
-    kinds = sorted({kind for image in images for kind, _ in image.extras})
-    passing_over(kinds, "kind(s) of member that the benchmark does not have")
-    indices = range(len(images)) if source.in_rows else _indices_in_names(images)
+    passing_over_extras(images)
+    indices = range(len(images)) if opened.in_rows else _indices_in_names(images)
     rows = zip(indices, labels, images, strict=True)
     return Listing([Sample(f"{index:05}", label, image.location) for index, label, image in rows], classes)
 

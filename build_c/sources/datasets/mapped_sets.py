@@ -8,14 +8,13 @@ from typing import Any
 import msgspec
 
 from build_c.errors import UsageError, some_of
-from build_c.sources.containers.locations import Found, Stored
+from build_c.sources.containers.locations import Found, Stored, as_path
 from build_c.sources.containers.tree import Tree, base_name, is_image, named
 from build_c.sources.formats.json_files import canonical, read_json
 from build_c.sources.keys import keys_for, without_extension
 from build_c.sources.labels.standard_classes import class_names, class_numbers
-from build_c.sources.labels.wordnet_labels import as_path
 from build_c.sources.listing import Listing, Sample
-from build_c.sources.notices import ReadsOtherwise, passing_over
+from build_c.sources.notices import TwoReadings, passing_over
 from build_c.sources.rules import OpenedSource
 from build_c.tables import read_rows
 
@@ -30,7 +29,7 @@ _NOT_ALIKE = {
 
 
 def objectnet_listing(opened: OpenedSource) -> Listing:
-    images, tree = opened.contents.images, opened.tree
+    images, tree = opened.images, opened.tree
     titles = _json(tree, "folder_to_objectnet_label.json", dict[str, str])
     overlap = _json(tree, "objectnet_to_imagenet_1k.json", dict[str, str])
     lines = _json(tree, "pytorch_to_imagenet_2012_id.json", dict[int, int])
@@ -58,10 +57,8 @@ def _own_part(opened: OpenedSource, word: str) -> tuple[list[Found], Tree]:
         return None
 
     tree = {name: file for name, file in opened.tree.items() if owner(name) in (word, None)}
-    images = [image for image in opened.contents.images if owner(image.name) in (word, None)]
-    if len(tree) < len(opened.tree):
-        passing_over([name for name in opened.tree if name not in tree], "file(s) of the other video set")
-        opened.contents.surroundings.corrections.append("it could take the other video set's mapping files")
+    images = [image for image in opened.images if owner(image.name) in (word, None)]
+    passing_over([name for name in opened.tree if name not in tree], "file(s) of the other video set")
     own = {base_name(name) for name in tree if owner(name) and not is_image(name)}
     return images, {name: file for name, file in tree.items() if owner(name) or base_name(name) not in own}
 
@@ -191,9 +188,8 @@ def _needed(tree: Tree, name: str) -> Stored:
         raise UsageError(f"The source lacks {name}; pass the folder that holds the images and mapping files.")
     copies = [each for each in tree if base_name(each) == name]
     if len(copies) > 1 and len({b"".join(tree[each].read().split()) for each in copies}) > 1:
-        raise ReadsOtherwise(
+        raise TwoReadings(
             f"The source has differing copies of a mapping file ({some_of(copies)}); pass only this set's folder.",
-            f"it took the {name} with the shortest path",
         )
     return file
 

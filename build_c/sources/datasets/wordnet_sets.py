@@ -7,7 +7,7 @@ from pathlib import Path
 
 from build_c.console import say
 from build_c.errors import UsageError, some_of, unknown_name
-from build_c.sources.containers.locations import Found
+from build_c.sources.containers.locations import Found, as_path
 from build_c.sources.containers.splits import names_a_split
 from build_c.sources.containers.tree import base_name, named
 from build_c.sources.keys import keys_for
@@ -15,9 +15,9 @@ from build_c.sources.labels.class_list import declared_classes
 from build_c.sources.labels.label_tables import from_metadata
 from build_c.sources.labels.own_classes import NUMBER
 from build_c.sources.labels.standard_classes import class_names
-from build_c.sources.labels.wordnet_labels import WORDNET_ID, as_path, image_id, read_labels, without_wordnet_suffix
+from build_c.sources.labels.wordnet_labels import WORDNET_ID, image_id, read_labels, without_wordnet_suffix
 from build_c.sources.listing import Listing, Sample
-from build_c.sources.notices import ReadsOtherwise, passing_over
+from build_c.sources.notices import TwoReadings, passing_over, passing_over_extras
 from build_c.sources.rules import OpenedSource
 from build_c.tables import read_rows
 
@@ -37,13 +37,10 @@ def wordnet_listing(opened: OpenedSource) -> Listing:
 def some_classes_listing(opened: OpenedSource, *, class_list: str) -> Listing:
     """Only the classes of `class_list` compete. A copy's labels may be numbered among those, or among ImageNet's."""
     opened, classes, own = _with_metadata(opened), class_names("imagenet"), class_names(class_list)
-    declared, numbers = declared_classes(opened, numbered=True), _numbers(opened.contents.images)
+    declared, numbers = declared_classes(opened, numbered=True), _numbers(opened.images)
     among_own = len(declared) == len(own) if declared else all(number < len(own) for number in numbers)
-    if among_own and numbers and not opened.contents.classes:
+    if among_own and numbers and not opened.classes:
         say(f"Taking the labels as numbers among the set's own {len(own)} classes.")
-        opened.contents.surroundings.corrections.append(
-            f"it read labels from 0 to {len(own) - 1} as ImageNet's indices"
-        )
     images = _identified(opened, _numbering(opened, own if among_own else classes), None, _WHOLE)
     _refuse_strangers(opened, images, own)
     return replace(_listing(opened, images, classes), class_subset=tuple(sorted(map(classes.index, own))))
@@ -51,7 +48,7 @@ def some_classes_listing(opened: OpenedSource, *, class_list: str) -> Listing:
 
 def tiny_listing(opened: OpenedSource) -> Listing:
     """The classes are those of `wnids.txt`, or else those that the source names or has a folder for."""
-    surroundings, labels = opened.contents.surroundings, opened.request.labels
+    surroundings, labels = opened.surroundings, opened.request.labels
     ids, annotations = named(opened.tree, "wnids.txt"), named(opened.tree, "val_annotations.txt")
     opened = opened if annotations else _with_metadata(opened)
     ids = ids or surroundings.side_files.get("../wnids.txt")
@@ -73,9 +70,9 @@ def tiny_listing(opened: OpenedSource) -> Listing:
             sorted(numbering or {*present, *listed, *map(str.lower, filter(WORDNET_ID.fullmatch, folders))})
         )
         if len(classes) < 200:
-            say(f"Warning: with no wnids.txt, labels are numbered among the {len(classes)} classes found, not 200.")
-    if len(classes) > len(present) and not named(opened.tree, "wnids.txt"):
-        surroundings.corrections.append("it gave no number to classes with no image")
+            surroundings.doubt(
+                f"With no wnids.txt, labels are numbered among the {len(classes)} classes found, not 200."
+            )
     return _listing(opened, images, classes)
 
 
@@ -87,7 +84,7 @@ def v2_listing(opened: OpenedSource) -> Listing:
         image._replace(label=int(folder)) if image.label is None and NUMBER.fullmatch(folder) else image
         for image, folder in zip(images, folders, strict=True)
     ]
-    opened, classes = _with_metadata(_with_images(opened, images)), class_names("imagenet")
+    opened, classes = _with_metadata(opened._replace(images=images)), class_names("imagenet")
     listing = _listing(opened, _identified(opened, _numbering(opened, classes), None, _WHOLE), classes)
     return replace(listing, edition=edition)
 
@@ -100,16 +97,15 @@ def _edition_in(text: str) -> str:
 
 
 def _one_edition(opened: OpenedSource) -> tuple[str, list[Found]]:
-    images, typed = opened.contents.images, opened.request.reading.get("edition")
+    images, typed = opened.images, opened.request.reading.get("edition")
     if typed is not None and not _edition_in(typed):
         raise unknown_name("--edition", typed, _EDITIONS)
     source = _edition_in(opened.request.source or "")
     editions = [_edition_in(image.location.describe()) or source for image in images]
     found = sorted(set(editions) - {""})
     if typed is None and len(found) > 1:
-        raise ReadsOtherwise(
+        raise TwoReadings(
             f"The source holds the versions {some_of(found)}; choose with --edition, or pass only one of them.",
-            "it mixed ImageNetV2's versions",
         )
     edition = _edition_in(typed or "".join(found))
     if found and edition not in found:
@@ -121,17 +117,13 @@ def _one_edition(opened: OpenedSource) -> tuple[str, list[Found]]:
     return edition, [image for image, keep in zip(images, kept, strict=True) if keep]
 
 
-def _with_images(opened: OpenedSource, images: list[Found]) -> OpenedSource:
-    return opened._replace(contents=opened.contents._replace(images=images))
-
-
 def _with_metadata(opened: OpenedSource) -> OpenedSource:
     """Metadata counts where nothing else gives labels."""
-    images = opened.contents.images
+    images = opened.images
     if opened.request.labels or any(image.label is not None or _in_folder(image.name)[0] for image in images):
         return opened
     labelled = from_metadata(opened, images)
-    return _with_images(opened, labelled.images) if labelled else opened
+    return opened._replace(images=labelled.images) if labelled else opened
 
 
 def _numbers(images: Sequence[Found]) -> set[int]:
@@ -141,19 +133,16 @@ def _numbers(images: Sequence[Found]) -> set[int]:
 
 def _numbering(opened: OpenedSource, usual: tuple[str, ...]) -> tuple[str, ...]:
     """The WordNet ids that the source's class numbers stand for."""
-    numbers = _numbers(opened.contents.images)
-    declared = declared_classes(opened, numbered=True) if numbers else opened.contents.classes
+    numbers = _numbers(opened.images)
+    declared = declared_classes(opened, numbered=True) if numbers else opened.classes
     ids = tuple(name[:9].lower() for name in declared if WORDNET_ID.match(name))
     if declared and len(ids) == len(declared):
-        if ids != usual and not opened.contents.classes:
-            opened.contents.surroundings.corrections.append("it did not read classnames.txt")
         return ids
     shifted = len(declared) > len(usual) and "background" in declared[0].lower()
     if numbers and usual and declared and (len(declared) < len(usual) or shifted):
-        raise ReadsOtherwise(
+        raise TwoReadings(
             f"The source has {len(declared):,} classes, so its labels are not {opened.request.title}'s {len(usual):,} "
             f"indices. List their WordNet ids in classnames.txt; {_OWN}.",
-            "it read a source's own class numbers as ImageNet's indices",
         )
     return usual
 
@@ -172,11 +161,11 @@ def _identified(
     opened: OpenedSource, numbering: tuple[str, ...], labels: Path | None, remedy: str
 ) -> list[tuple[str, Found]]:
     """Each image's WordNet id, and the image under its name in that class. All that state an id must agree."""
-    images = opened.contents.images
+    images = opened.images
     table = read_labels(labels, [image.name for image in images], opened.scratch) if labels else {}
     if table:
         passing_over(sorted(table.keys() - {image_id(image.name) for image in images}), "label(s) that have no image")
-    identified, suffixed = [], False
+    identified = []
     for image in images:
         own, name = _in_folder(image.name)
         if not own and isinstance(image.label, int):
@@ -186,7 +175,6 @@ def _identified(
         own = own or str(image.label or "")
         bare = without_wordnet_suffix(name)
         suffix = WORDNET_ID.findall(name)[-1].lower() if bare != name else ""
-        suffixed |= bool(suffix)
         for other, says in ((table.get(image_id(name)), f"{labels} says"), (suffix, "its name says")):
             if own and other and own != other:
                 raise UsageError(f"{image.location.describe()} is in class {own}, but {says} {other}.")
@@ -194,10 +182,7 @@ def _identified(
         if not own:
             raise _unlabelled(image, labels, remedy)
         identified.append((own, image._replace(name=bare)))
-    if suffixed:
-        opened.contents.surroundings.corrections.append("it kept the WordNet id at the end of a file's name in the key")
-    kinds = sorted({kind for image in images for kind, _ in image.extras})
-    passing_over(kinds, "kind(s) of member that the benchmark does not have")
+    passing_over_extras(images)
     return identified
 
 

@@ -15,10 +15,11 @@ from numpy.typing import NDArray
 
 from build_c.errors import BuildCError, UsageError, some_of
 from build_c.manifests.shards import MAX_MEMBER_BYTES
+from build_c.sources.containers.archives import check_size, reading
 from build_c.sources.containers.locations import TOO_LARGE, File, Found, Span, Spool, Stored
 from build_c.sources.containers.splits import Preference, wanted_files
 from build_c.sources.containers.surroundings import Surroundings
-from build_c.sources.containers.tree import Tree, base_name, check_size, reading
+from build_c.sources.containers.tree import Tree, base_name
 from build_c.sources.keys import normalised
 
 Array = NDArray[Any]
@@ -77,7 +78,7 @@ def array_images(tree: Tree, wanted: Preference, spool: Spool, surroundings: Sur
 
 def spooled(images: Array, labels: Array | None, origin: str, spool: Spool, first: int = 0) -> Iterable[Found]:
     images = _channels_last(images, origin)
-    numbers = [None] * len(images) if labels is None else _class_numbers(labels, origin)
+    numbers = [None] * len(images) if labels is None else _class_numbers(labels, len(images), origin)
     if len(numbers) != len(images):
         raise UsageError(f"{origin} holds {len(images):,} images, but there are {len(numbers):,} labels.")
     shape, size = images.shape[1:], math.prod(images.shape[1:])
@@ -134,7 +135,7 @@ def _is_one_hot(labels: Array) -> bool:
     return bool(labels.size and np.isin(labels, (0, 1)).all() and (labels.sum(1) == 1).all())
 
 
-def _class_numbers(labels: Array, origin: str) -> list[Any]:
+def _class_numbers(labels: Array, count: int, origin: str) -> list[Any]:
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
     elif labels.ndim == 2 and labels.dtype.kind in "biuf" and _is_one_hot(labels):
@@ -142,5 +143,8 @@ def _class_numbers(labels: Array, origin: str) -> list[Any]:
     if labels.ndim == 1 and labels.dtype.kind == "U":
         return [normalised(name) or None for name in labels.tolist()]
     if labels.ndim != 1 or labels.dtype.kind not in "iuf" or (labels % 1 != 0).any():
-        raise UsageError(f"The labels of {origin} must be one whole number or name for each image.")
+        raise UsageError(
+            f"The labels of {origin} are {labels.dtype} of the shape {labels.shape}, not one whole number or name for "
+            f"each of its {count:,} images."
+        )
     return [None if label == -1 else label for label in labels.astype(np.int64).tolist()]

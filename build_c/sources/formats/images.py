@@ -17,7 +17,7 @@ from build_c.manifests.stripping import with_less_metadata
 from build_c.sources.containers.locations import DAMAGED, Annotated, File, Span, UnreadableImage
 from build_c.sources.listing import Location
 
-__all__ = ["UnreadableImage", "decode", "decode_file", "original_bytes", "pixel_count"]
+__all__ = ["UnreadableImage", "decode", "decode_file", "pixel_count"]
 
 _TOO_MANY_PIXELS = f"over the limit of {MAX_PIXELS // 10**6} million pixels"
 _SIGNATURES = (b"\xff\xd8", b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*", b"RIFF")
@@ -49,7 +49,7 @@ class Header(NamedTuple):
 
 def decode(location: Location, *, grey: bool, upright: bool) -> Image.Image:
     """The first frame, in mode RGB or L. As in the published generators, alpha and profiles are dropped."""
-    content, mode = original_bytes(location), "L" if grey else "RGB"
+    content, mode = location.read(), "L" if grey else "RGB"
     if isinstance(location, Span) and location.shape:
         image = Image.fromarray(np.frombuffer(content, np.uint8).reshape(location.shape))
         return image if image.mode == mode else image.convert(mode)
@@ -123,10 +123,6 @@ def check_decodes(content: bytes, name: str) -> None:
         raise
     except Exception as error:  # decoders raise many kinds
         raise UnreadableImage(name, DAMAGED) from error
-
-
-def original_bytes(location: Location) -> bytes:
-    return location.read()
 
 
 def _readings(location: Location) -> Iterator[str | io.BytesIO]:

@@ -12,12 +12,13 @@ import pyarrow.parquet as pq
 
 from build_c.console import progress_bar
 from build_c.errors import BuildCError, UsageError, some_of, unknown_name
+from build_c.sources.containers.archives import check_size
 from build_c.sources.containers.locations import File, Found, Spool, Stored
 from build_c.sources.containers.surroundings import Surroundings
-from build_c.sources.containers.tree import base_name, check_size, is_image
+from build_c.sources.containers.tree import base_name, is_image
 from build_c.sources.keys import normalised
-from build_c.sources.labels.mask_names import says_mask
-from build_c.sources.notices import ReadsOtherwise, passing_over
+from build_c.sources.mask_names import says_mask
+from build_c.sources.notices import TwoReadings, passing_over
 
 _IMAGE_COLUMNS = ("image", "img", "jpg", "png")
 _LABEL_COLUMNS = ("label", "fine_label", "labels", "cls", "class")
@@ -42,9 +43,8 @@ def parquet_images(
                 columns = _columns(table.schema_arrow, file.describe(), reading)
                 declared = _class_names(table.schema_arrow).get(columns.label or "", ())
                 if classes and declared and declared != classes:
-                    raise ReadsOtherwise(
+                    raise TwoReadings(
                         f"{file.describe()} names other classes than the files before it; pass one set's files.",
-                        "it gave every file the last one's class names",
                     )
                 classes = declared or classes
                 unused |= dict.fromkeys(name for name in table.schema_arrow.names if name not in columns)
@@ -53,16 +53,16 @@ def parquet_images(
                         found.append(_found(row, columns, len(found), file.describe(), spool))
             bar.update()
     passing_over(list(unused), "column(s)")
-    if columns.label and columns.label not in _LABEL_COLUMNS:
-        surroundings.corrections.append(f"it did not read the labels in the column {columns.label}")
     others: set[int | str] = set()
-    for file in surroundings.other_rows if not classes and any(isinstance(image.label, str) for image in found) else ():
-        with _table(file) as table:
-            if columns.label in table.schema_arrow.names:
-                others |= {
-                    normalised(str(name)) for name in table.read([columns.label])[0].unique().to_pylist() if name
-                }
+    if not classes and any(isinstance(image.label, str) for image in found):
+        others = {name for file in surroundings.other_rows for name in _names_in(file, columns.label)}
     return found, classes, frozenset(others)
+
+
+def _names_in(file: Stored, column: str | None) -> list[str]:
+    with _table(file) as table:
+        names = table.read([column])[0].unique().to_pylist() if column in table.schema_arrow.names else []
+    return [normalised(str(name)) for name in names if name]
 
 
 def has_images(file: Stored) -> bool:
@@ -102,9 +102,8 @@ def _columns(schema: Any, origin: str, reading: Mapping[str, str]) -> _Columns:
     titled = [name for name in schema.names if name.lower() in _LABEL_COLUMNS and name not in pictures]
     labels = [reading["label_column"]] if "label_column" in reading else labels or list(_class_names(schema)) or titled
     if len(labels) > 1:
-        raise ReadsOtherwise(
+        raise TwoReadings(
             f"Several columns of {origin} hold classes ({some_of(labels)}); choose with --label-column.",
-            "it left such rows unlabelled",
         )
     masks = (name for name in pictures if name != image and says_mask(name))
     return _Columns(image, next(iter(labels), None), next(masks, None))

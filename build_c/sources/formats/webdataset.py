@@ -11,8 +11,8 @@ from build_c.sources.containers.locations import Found, Span, Stored
 from build_c.sources.containers.surroundings import Surroundings, is_side_file
 from build_c.sources.containers.tree import Tree, is_image
 from build_c.sources.keys import original_name
-from build_c.sources.labels.mask_names import says_image, says_mask
-from build_c.sources.notices import ReadsOtherwise
+from build_c.sources.mask_names import says_image, says_mask
+from build_c.sources.notices import TwoReadings
 
 Group = dict[str, str]  # a sample's files, by what follows its name
 
@@ -32,7 +32,6 @@ def grouped_images(tree: Tree, asked: str | None, surroundings: Surroundings) ->
     in_json = not labelled and _json_label(tree, next(iter(groups.values()))) is not None
     if in_json:
         say("Taking each sample's label from its json member.")
-        surroundings.corrections.append("it did not read the labels in the json members")
     images, used, chosen = [], set(), Counter[str]()
     for stem, group in groups.items():
         if (kind := _image_kind(stem, group, asked)) is None:
@@ -58,10 +57,6 @@ def grouped_images(tree: Tree, asked: str | None, surroundings: Surroundings) ->
         raise UsageError(f"No sample has the member {asked!r} for --image-member; they have {some_of(kinds)}.")
     if chosen and not asked:
         say(f"Of each sample's pictures, taking {some_of(list(chosen))} as the image.")
-    if chosen or any("." in kind for group in groups.values() for kind in group if is_image(kind)):
-        surroundings.corrections.append(
-            "it took each picture of a WebDataset sample, a mask too, for a sample of its own"
-        )
     surroundings.passed_over += (name for name in tree if name not in used and not is_side_file(name))
     return images
 
@@ -113,10 +108,9 @@ def _image_kind(stem: str, group: Group, asked: str | None) -> str | None:
     kinds = [kind for kind in kinds if not _role(kind)] or [kind for kind in kinds if says_image(kind)] or kinds
     kinds = [kind for kind in kinds if kind in _JPEG] or kinds
     if len(kinds) > 1:
-        raise ReadsOtherwise(
+        raise TwoReadings(
             f"The sample {stem} has the pictures {some_of(kinds)}. Say which is the image with --image-member; "
             "if each is an image of its own, unpack them and pass the folder.",
-            "it took each picture of a WebDataset sample for a sample of its own",
         )
     return kinds[0] if kinds else None
 

@@ -11,14 +11,15 @@ from typing import NamedTuple
 from build_c.console import say
 from build_c.errors import UsageError, some_of
 from build_c.manifests.pixels import is_picture
-from build_c.sources.containers.locations import Annotated, File, Found, Spool, Stored, UnreadableImage
-from build_c.sources.containers.tree import ARCHIVES, Tree, is_image, unpack, walk
+from build_c.sources.containers.folders import all_files
+from build_c.sources.containers.locations import Annotated, File, Found, Stored, UnreadableImage
+from build_c.sources.containers.tree import is_archive, is_image
 from build_c.sources.formats.images import check_decodes, header_of
-from build_c.sources.labels.mask_names import MASK_SUFFIXES, holds_the_images, mask_stems, says_image, says_mask
+from build_c.sources.labels.image_names import Places, parts_of, stem_of
 from build_c.sources.labels.orientation import refuse_undecided
-from build_c.sources.labels.pairing import Places, parts_of, stem_of
 from build_c.sources.listing import Location, Sample
-from build_c.sources.notices import ReadsOtherwise, passing_over
+from build_c.sources.mask_names import MASK_SUFFIXES, holds_the_images, mask_stems, says_image, says_mask
+from build_c.sources.notices import TwoReadings, passing_over
 
 _MISSING = "it has no mask"
 _OTHER_SIZE = "its mask has another size"
@@ -51,7 +52,9 @@ def is_mask_member(kind: str) -> bool:
 
 def with_masks(images: list[Found], folder: Path, scratch: Path) -> list[Found]:
     """The images that are not themselves among the masks, each with its mask if it has one."""
-    masks = _mask_files(folder, scratch)
+    if not (folder.is_dir() or (folder.is_file() and is_archive(folder.name))):
+        raise UsageError(f"There is no folder or archive {folder} for --masks.")
+    masks = {name: file for name, file in all_files(folder, scratch).items() if is_picture(name)}
     own = _identities(image.location for image in images)
     if set(own) <= set(_identities(masks.values())):  # one folder holds both
         masks = {name: masks[name] for name in _masks_among(list(masks), twins=True)}
@@ -80,11 +83,10 @@ def refuse_masks_as_images(images: Sequence[Found], classes: Sequence[str]) -> N
     in_folders = any(map(says_image, words)) and any(map(says_mask, words))
     if masks and (in_folders or 4 * len(masks) >= len(names)):
         folders = sorted({name.rpartition("/")[0] or "." for name in masks})
-        raise ReadsOtherwise(
+        raise TwoReadings(
             f"{len(masks):,} of the source's files look like masks, such as {masks[0]}. To carry them unchanged, "
             f"add --masks with their folder ({some_of(folders, 3)}); to leave them out, pass only the images as "
             "--source. If their folder is a class, list the classes in a classnames.txt.",
-            f"it corrupted masks such as {masks[0]} as if they were images",
         )
 
 
@@ -113,7 +115,8 @@ def fitted(samples: list[Sample], images: list[Found], turn: bool | None) -> lis
             seen.append((location, header))
         name = image.location.describe()
         if fault:
-            faults[fault].append(name + f" ({some_of([file.describe() for file in masks.values()])})" * bool(masks))
+            files = some_of([file.describe() for file in masks.values()])
+            faults[fault].append(f"{name} ({files})" if files else name)
         masks = masks or {kinds.most_common(1)[0][0]: image.location}
         extras: dict[str, Location] = dict(sample.extras) | {kind: _Mask(masks[kind], name, fault) for kind in masks}
         result.append(sample._replace(location=location, extras=tuple(sorted(extras.items()))))
@@ -122,17 +125,6 @@ def fitted(samples: list[Sample], images: list[Found], turn: bool | None) -> lis
         if names := faults[fault]:
             say(f"Warning: {len(names):,} image(s) have {words}, and need --skip-bad: {some_of(names)}.")
     return result
-
-
-def _mask_files(folder: Path, scratch: Path) -> Tree:
-    if folder.is_dir():
-        tree = walk(folder.absolute(), ())
-    elif folder.is_file() and folder.name.lower().endswith(ARCHIVES):
-        with Spool(scratch) as spool:
-            tree = unpack(str(folder.absolute()), spool)
-    else:
-        raise UsageError(f"There is no folder or archive {folder} for --masks.")
-    return {name: file for name, file in tree.items() if is_picture(name)}
 
 
 def _identities(files: Iterable[Stored]) -> list[str]:

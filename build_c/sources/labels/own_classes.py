@@ -9,7 +9,7 @@ from build_c.errors import some_of
 from build_c.sources.containers.surroundings import CLASS_LIST, Surroundings
 from build_c.sources.containers.tree import is_image
 from build_c.sources.keys import normalised
-from build_c.sources.notices import ReadsOtherwise
+from build_c.sources.notices import TwoReadings
 from build_c.sources.rules import OpenedSource
 
 MAX_CLASSES = 100_000
@@ -17,28 +17,19 @@ NUMBER = re.compile(r"[0-9]{1,18}")
 _NO_CLASS = re.compile(r"_.*|annotations?|labels?|meta(data)?|docs?|logs?|scripts?|lists?|splits?|imagesets", re.I)
 
 
-def by_number(
-    labels: Collection[int], declared: Sequence[str], titles: Mapping[int, str], surroundings: Surroundings
-) -> tuple[str, ...]:
+def by_number(labels: Collection[int], declared: Sequence[str], titles: Mapping[int, str]) -> tuple[str, ...]:
     """Every number up to the highest has a class, which is called by its number if nothing names it."""
     count = len(declared) or max(labels) + 1
-    before = "it numbered the labels that occur anew, from 0"
     if min(labels) < 0 or max(labels) >= min(count, max(MAX_CLASSES, len(declared))):
         wrong = min(labels) if min(labels) < 0 else max(labels)
         limit = f"it names {count:,} classes" if declared else f"there can be {MAX_CLASSES:,} classes"
-        raise ReadsOtherwise(
+        raise TwoReadings(
             f"The source has the label {wrong}, but {limit}, numbered from 0. Give the numbers that the model has.",
-            before,
         )
     names = [_as_folder(name) for name in declared or (titles.get(n, str(n)) for n in range(count))]
-    if absent := [name for number, name in enumerate(names) if number not in labels]:
-        advice = f" A {CLASS_LIST} can name them." * (not declared and not titles)
-        say(f"Keeping the place of {len(absent):,} class(es) with no image here: {some_of(absent)}.{advice}")
-    if len(labels) <= max(labels):
-        surroundings.corrections.append(f"{before}, where now they keep their numbers")
-    seen = Counter(names)
-    if len(seen) < len(names):  # `datasets` refuses a name twice
-        surroundings.corrections.append("it merged classes that have the same name")
+    absent = [name for number, name in enumerate(names) if number not in labels]
+    _keeping(absent, "" if declared or titles else f" A {CLASS_LIST} can name them.")
+    seen = Counter(names)  # `datasets` refuses a name twice
     return tuple(name if seen[name] == 1 else f"{name} ({number})" for number, name in enumerate(names))
 
 
@@ -47,15 +38,13 @@ def by_name(
 ) -> tuple[tuple[str, ...], dict[str, int]]:
     """The classes, and the number of each present name. `others` have no image here, but keep their place."""
     if declared and (numbers := _in_list(present, declared)):
-        return by_number(set(numbers.values()), declared, {}, surroundings), numbers
+        return by_number(set(numbers.values()), declared, {}), numbers
     classes = _in_class_order(present | others)
     if declared and len(declared) != len(classes):
         raise _not_listed(present, declared)
     if declared:
-        say(f"{CLASS_LIST} names none of the classes, such as {classes[0]}, so it is passed over.")
-    if absent := [name for name in classes if name not in present]:
-        say(f"Keeping the place of {len(absent):,} class(es) with no image here: {some_of(absent)}.")
-        surroundings.corrections.append(f"it gave no number to classes with no image, such as {absent[0]}")
+        surroundings.doubt(f"{CLASS_LIST} names none of the classes, such as {classes[0]}, so it is passed over.")
+    _keeping([name for name in classes if name not in present])
     if all(map(NUMBER.fullmatch, classes)):
         moved = [f"{name} is {place}" for place, name in enumerate(classes) if int(name) != place]
         if moved:
@@ -65,9 +54,14 @@ def by_name(
     return classes, {name: number for number, name in enumerate(classes)}
 
 
+def _keeping(absent: list[str], advice: str = "") -> None:
+    if absent:
+        say(f"Keeping the place of {len(absent):,} class(es) with no image here: {some_of(absent)}.{advice}")
+
+
 def folders_without_images(opened: OpenedSource, root: str, present: set[str]) -> set[str]:
     """The class folders under `root` that are empty, or that only another split has."""
-    surroundings = opened.contents.surroundings
+    surroundings = opened.surroundings
 
     def tops(names: Iterable[str]) -> set[str]:
         inside = (name[len(root) :] for name in map(normalised, names) if name.startswith(root))
@@ -85,8 +79,8 @@ def folders_without_images(opened: OpenedSource, root: str, present: set[str]) -
         if folders & own:
             classes |= folders
             if "train" in split.lower().rpartition("/")[2] and (new := sorted(own - folders)):
-                say(
-                    f"Warning: {split}/ lacks the class(es) {some_of(new)}, so a model trained on it may number its "
+                surroundings.doubt(
+                    f"{split}/ lacks the class(es) {some_of(new)}, so a model trained on it may number its "
                     f"classes otherwise. A {CLASS_LIST} decides."
                 )
     return classes - present
@@ -112,10 +106,9 @@ def _in_list(present: set[str], declared: Sequence[str]) -> dict[str, int]:
     return {name: int(name) for name in present} if all(map(NUMBER.fullmatch, present)) else {}
 
 
-def _not_listed(names: set[str], declared: Sequence[str]) -> ReadsOtherwise:
-    return ReadsOtherwise(
+def _not_listed(names: set[str], declared: Sequence[str]) -> TwoReadings:
+    return TwoReadings(
         f"{CLASS_LIST} lacks the class(es) {some_of(sorted(names))}; it has {some_of(declared)}.",
-        f"it did not read {CLASS_LIST}",
     )
 
 

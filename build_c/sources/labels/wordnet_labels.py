@@ -2,12 +2,12 @@
 
 import io
 import re
-import tempfile
 from pathlib import Path
 
 from build_c.errors import BuildCError, UsageError
-from build_c.sources.containers.locations import File, Spool, Stored
-from build_c.sources.containers.tree import ARCHIVES, base_name, is_image, named, unpack, walk
+from build_c.sources.containers.folders import all_files
+from build_c.sources.containers.locations import File, Stored, as_path
+from build_c.sources.containers.tree import base_name, is_archive, is_image, named
 from build_c.sources.keys import normalised, without_extension
 from build_c.sources.labels.standard_classes import class_names
 from build_c.tables import read_rows
@@ -30,19 +30,10 @@ def without_wordnet_suffix(name: str, *, validation_only: bool = False) -> str:
     return (_VALIDATION_SUFFIX if validation_only else _SUFFIX).sub("", name)
 
 
-def as_path(file: Stored, scratch: Path) -> Path:
-    if isinstance(file, File):
-        return Path(file.path)
-    copy = Path(tempfile.mkdtemp(dir=scratch), base_name(file.name))
-    copy.write_bytes(file.read())
-    return copy
-
-
 def read_labels(path: Path, images: list[str], scratch: Path) -> dict[str, str]:
     """WordNet ids by `image_id`. A bare list is in the order of the validation images' numbers."""
-    if path.is_dir() or (path.is_file() and path.name.lower().endswith(ARCHIVES)):
-        with Spool(scratch) as spool:
-            devkit = walk(path, ()) if path.is_dir() else unpack(str(path), spool)
+    if path.is_dir() or (path.is_file() and is_archive(path.name)):
+        devkit = all_files(path, scratch)
         truth, meta = named(devkit, _GROUND_TRUTH), named(devkit, "meta.mat")
         if not truth or not meta:
             raise UsageError(f"{path} is not ImageNet's devkit, which holds meta.mat and {_GROUND_TRUTH}.")

@@ -1,11 +1,13 @@
-"""Telling which of several namesakes a row or a mask belongs to, by the folders in their paths."""
+"""Which image a typed path means. Among namesakes, the folders in the path tell."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from build_c.sources.containers.locations import File, Found
 from build_c.sources.containers.splits import split_named
 from build_c.sources.containers.tree import is_image
 from build_c.sources.keys import normalised, without_extension
+from build_c.tables import whole_number
 
 _FOLDERS_ABOVE = 2  # of the source's own path, as in `val/images`
 
@@ -49,3 +51,35 @@ class Places:
         if any(folder in self._telling and folder not in own for folder in folders):
             return None
         return len(set(folders) & set(own))
+
+
+class ImageNames:
+    """Finds images by a name with or without folders, extension, capitals or the zeros that a spreadsheet drops."""
+
+    def __init__(self, images: Sequence[Found]) -> None:
+        self.images = images
+        self._files = [parts_of(image.name)[1] for image in images]
+        self._places = Places(images)
+        self._by_stem: dict[tuple[str, str], list[int]] = defaultdict(list)
+        for index, file in enumerate(self._files):
+            for clue in self._places.clues_to(index):
+                self._by_stem[self._loose(file), clue].append(index)
+
+    @staticmethod
+    def _loose(file: str) -> str:
+        number = whole_number(stem := stem_of(file))
+        return stem if number is None else str(number)
+
+    def knows(self, typed: str) -> bool:
+        return (self._loose(parts_of(typed)[1]), "") in self._by_stem
+
+    def find(self, typed: str) -> dict[int, tuple[int, int]]:
+        """The images that fit best, and how well."""
+        folders, file = parts_of(typed)
+        fits = {
+            index: (fit, (self._files[index] == file) + (stem_of(self._files[index]) == stem_of(file)))
+            for index in self._by_stem.get((self._loose(file), self._places.clue(folders)), ())
+            if (fit := self._places.fit(index, folders)) is not None
+        }
+        best = max(fits.values(), default=None)
+        return {index: fit for index, fit in fits.items() if fit == best}

@@ -1,6 +1,7 @@
 """Sources on the Hugging Face Hub: the wanted split's files, fetched into the Hub client's cache."""
 
 import re
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path, PurePosixPath
 
@@ -9,23 +10,26 @@ from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError, Revi
 
 from build_c.console import say
 from build_c.errors import BuildCError, UsageError
-from build_c.sources.containers.locations import File
-from build_c.sources.containers.splits import Preference, split_named
+from build_c.sources.containers.folders import folder_tree
+from build_c.sources.containers.locations import File, Stored
+from build_c.sources.containers.splits import Preference, split_named, without_other_splits
 from build_c.sources.containers.surroundings import CLASS_LIST, Surroundings
-from build_c.sources.containers.tree import Tree, base_name, is_hidden, is_image, without_other_splits
-from build_c.sources.containers.unpacking import folder_tree, needed_files
+from build_c.sources.containers.tree import Tree, base_name, is_hidden, is_image
+
+Needed = Callable[[list[str], Preference, Callable[[str], Stored], Surroundings], list[str]]
 
 _ADDRESS = re.compile(r"hf://datasets/([\w.-]+/[\w.-]+)(?:@([^/]+))?/?(.*?)/?")
 _LOCAL = "or pass a local copy with --source"
 
 
-def hub_tree(address: str, wanted: Preference, surroundings: Surroundings) -> Tree:
+def hub_tree(address: str, wanted: Preference, surroundings: Surroundings, needed: Needed) -> Tree:
+    """`needed` chooses among the repository's files, and may fetch some to decide."""
     if not (match := _ADDRESS.fullmatch(address)):
         raise UsageError(f"A source on the Hub is written hf://datasets/ORG/NAME, not {address!r}.")
     repo, revision, folder = match.groups()
     say(f"Taking the images from {address}.")
     try:
-        return _fetch(repo, revision, folder, wanted, surroundings)
+        return _fetch(repo, revision, folder, wanted, surroundings, needed)
     except BuildCError:
         raise
     except GatedRepoError as error:
@@ -48,14 +52,16 @@ def hub_tree(address: str, wanted: Preference, surroundings: Surroundings) -> Tr
         ) from error
 
 
-def _fetch(repo: str, revision: str | None, folder: str, wanted: Preference, surroundings: Surroundings) -> Tree:
+def _fetch(
+    repo: str, revision: str | None, folder: str, wanted: Preference, surroundings: Surroundings, needed: Needed
+) -> Tree:
     if constants.HF_HUB_OFFLINE:
         cached = Path(snapshot_download(repo, repo_type="dataset", revision=revision, allow_patterns=[]))
         if not (cached / folder).is_dir():
             return {base_name(folder): File(str(cached / folder))}
         tree = folder_tree(cached / folder, wanted, surroundings)
         if any(map(is_image, tree)):
-            say("Warning: offline, only the cached class folders are known; one that another split has gets no number.")
+            surroundings.doubt("Offline, a class that only another split has is unknown, and gets no number.")
         return tree
 
     @cache
@@ -72,4 +78,4 @@ def _fetch(repo: str, revision: str | None, folder: str, wanted: Preference, sur
         if split:
             surroundings.side_files[f"../{folder}/{CLASS_LIST}"] = surroundings.outer_list
     names = [name for name in held if f"{name}/".startswith(folder and f"{folder}/")]
-    return {name: fetch(name) for name in needed_files(names, wanted, fetch, surroundings)}
+    return {name: fetch(name) for name in needed(names, wanted, fetch, surroundings)}

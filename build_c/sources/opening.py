@@ -1,53 +1,38 @@
-"""From the files of a source to its images, whatever holds them."""
+"""From a source's address to its images, whatever holds them."""
 
-import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 from build_c.errors import UsageError
 from build_c.manifests.dataset import CHECKSUMS_NAME
 from build_c.manifests.manifest import MANIFEST_NAME
+from build_c.sources.containers.archives import archive_members
+from build_c.sources.containers.folders import folder_tree
 from build_c.sources.containers.locations import File, Found, Spool, Stored
-from build_c.sources.containers.splits import Preference, may_name_a_split, names_a_split, splits_among, wanted_files
-from build_c.sources.containers.surroundings import CLASS_LIST, METADATA, Surroundings, is_metadata, is_side_file
-from build_c.sources.containers.tree import (
-    ARCHIVES,
-    Tree,
-    base_name,
-    is_image,
-    note_split,
-    unpack,
-    walk,
-    without_other_splits,
-)
+from build_c.sources.containers.splits import Preference, names_a_split, wanted_files, without_other_splits
+from build_c.sources.containers.surroundings import CLASS_LIST, Surroundings, is_metadata, is_side_file
+from build_c.sources.containers.tree import Tree, base_name, is_archive, is_image
 from build_c.sources.formats.arrays import array_images, holds_labels, is_array_file
 from build_c.sources.formats.webdataset import grouped_images
+from build_c.sources.rules import OpenedSource
 
 _FIRST_BATCHES = ("test_batch", "test_batch.bin", "test", "test.bin")
 
 
-class Contents(NamedTuple):
-    """`classes` are the source's names for its numbered labels. Images `in_rows` have an order.
+def files_at(address: str, wanted: Preference, surroundings: Surroundings) -> Tree:
+    if address.startswith("hf:"):
+        from build_c.sources.containers.hub import hub_tree
 
-    `other_labels` are the class names that other splits' rows have.
-    """
-
-    images: list[Found]
-    surroundings: Surroundings
-    classes: tuple[str, ...] = ()
-    in_rows: bool = False
-    other_labels: frozenset[int | str] = frozenset()
-
-
-def local_tree(source: str, wanted: Preference, surroundings: Surroundings) -> Tree:
-    path = Path(source).expanduser().absolute()
-    if not source or not path.exists():
-        raise UsageError(f"There is no file or folder {source!r} for --source.")
+        return hub_tree(address, wanted, surroundings, _needed_files)
+    if address.startswith(("http://", "https://")):
+        raise UsageError(f"--source takes a path or hf://datasets/ORG/NAME; download {address} first.")
+    path = Path(address).expanduser().absolute()
+    if not address or not path.exists():
+        raise UsageError(f"There is no file or folder {address!r} for --source.")
     if (path / MANIFEST_NAME).is_file() and (path / CHECKSUMS_NAME).is_file():
-        raise UsageError(f"{source} is a dataset that build-c made; pass the original images as --source.")
+        raise UsageError(f"{address} is a dataset that build-c made; pass the original images as --source.")
     if path.is_dir():
         return folder_tree(path, wanted, surroundings)
     tree: Tree = {path.name: File(str(path))}
@@ -59,21 +44,7 @@ def local_tree(source: str, wanted: Preference, surroundings: Surroundings) -> T
     return tree
 
 
-def folder_tree(path: Path, wanted: Preference, surroundings: Surroundings) -> Tree:
-    """A split's folder has the same classes as the whole set, so what lies beside it counts."""
-    own = path.parent if path.name in ("images", path.parent.name) else path
-    if may_name_a_split(own.name) and os.access(own.parent, os.R_OK):
-        beside = sorted(own.parent.iterdir())
-        splits = splits_among(other.name for other in beside if other.is_dir())
-        for other in beside if own.name in splits else ():
-            if other != own and other.name in splits:
-                note_split(str(other), f"../{other.name}", surroundings)
-            elif other.name in (CLASS_LIST, "wnids.txt", *METADATA) and other.is_file():
-                surroundings.side_files[f"../{other.name}"] = File(str(other))
-    return walk(path, wanted, surroundings)
-
-
-def needed_files(
+def _needed_files(
     names: list[str], wanted: Preference, fetch: Callable[[str], Stored], surroundings: Surroundings
 ) -> list[str]:
     """The files that hold the wanted split. Containers count unless loose images outnumber them."""
@@ -83,9 +54,9 @@ def needed_files(
     names = [name for name in own if not is_side_file(name)]
     if any(base_name(name) in _FIRST_BATCHES for name in names):
         return names
-    loose, shards = sum(map(is_image, names)), {_shard_name(name) for name in names if _is_archive(name)}
+    loose, shards = sum(map(is_image, names)), {_shard_name(name) for name in names if is_archive(name)}
     samples = {_sample_name(name) for name in names if is_image(name)}
-    for holds_images in (_is_parquet, is_array_file, _is_archive):
+    for holds_images in (_is_parquet, is_array_file, is_archive):
         containers = [name for name in names if holds_images(name) and not _is_member(name, samples)]
         if holds_images is is_array_file and all(_shard_name(name) in shards for name in containers):
             continue  # one beside each shard
@@ -100,23 +71,23 @@ def needed_files(
     return names
 
 
-def opened(tree: Tree, wanted: Preference, spool: Spool, surroundings: Surroundings) -> Tree:
+def unpacked(tree: Tree, wanted: Preference, spool: Spool, surroundings: Surroundings) -> Tree:
     """The needed files, with archives replaced by what they hold."""
-    names = needed_files(list(tree), wanted, tree.__getitem__, surroundings)
+    names = _needed_files(list(tree), wanted, tree.__getitem__, surroundings)
     surroundings.other_rows += (tree[name] for name in surroundings.other_files if name in tree and _is_parquet(name))
-    if not names or not all(map(_is_archive, names)):
+    if not names or not all(map(is_archive, names)):
         return {name: tree[name] for name in names}
     members: Tree = {}
     inner = replace(surroundings, folders=set(), side_files={})  # it shares the other lists
     for name in names:
-        for member, location in unpack(tree[name].path, spool, inner).items():
+        for member, location in dict(archive_members(tree[name].path, spool, surroundings=inner)).items():
             if is_image(member) and member in members:
                 raise UsageError(f"{member} is in more than one archive, such as {name}; pass only one copy.")
             members[member] = location
     # An archive of a folder has that folder's name in front of everything.
     tops = {name.partition("/")[0] if "/" in name else "" for name in members}
     tops |= {folder.partition("/")[0] for folder in inner.folders}
-    kept = needed_files(list(members), wanted, members.__getitem__, inner)
+    kept = _needed_files(list(members), wanted, members.__getitem__, inner)
     wrapped = len(names) == len(tops) == 1 and not re.fullmatch(r"|n[0-9]{8}|[0-9]+", next(iter(tops)))
     prefix = f"{tops.pop()}/" if wrapped and not any(name.endswith(".cls") for name in kept) else ""
     surroundings.folders = {name.removeprefix(prefix) for name in inner.folders if name.startswith(prefix)}
@@ -125,20 +96,21 @@ def opened(tree: Tree, wanted: Preference, spool: Spool, surroundings: Surroundi
     return {name.removeprefix(prefix): members[name] for name in kept}
 
 
-def contents(
-    tree: Tree, wanted: Preference, spool: Spool, surroundings: Surroundings, reading: Mapping[str, str]
-) -> Contents:
+def with_images(opened: OpenedSource, wanted: Preference, spool: Spool) -> OpenedSource:
+    """Find the images in the tree, by the format of its files."""
+    tree, surroundings, reading = opened.tree, opened.surroundings, opened.request.reading
     if tree and all(map(_is_parquet, tree)):
         from build_c.sources.formats.parquet import parquet_images
 
-        images, classes, others = parquet_images(list(tree.values()), spool, surroundings, reading)
-        return Contents(images, surroundings, classes, True, others)
+        rows, classes, others = parquet_images(list(tree.values()), spool, surroundings, reading)
+        return opened._replace(images=rows, in_rows=True, classes=classes, other_labels=others)
     if tree and all(map(is_array_file, tree)):
-        return Contents(array_images(tree, wanted, spool, surroundings), surroundings, in_rows=True)
-    if (grouped := grouped_images(tree, reading.get("image_member"), surroundings)) is not None:
-        return Contents(grouped, surroundings)
-    surroundings.passed_over += (name for name in tree if not is_image(name))
-    return Contents([Found(name, tree[name]) for name in tree if is_image(name)], surroundings)
+        return opened._replace(images=array_images(tree, wanted, spool, surroundings), in_rows=True)
+    images = grouped_images(tree, reading.get("image_member"), surroundings)
+    if images is None:
+        images = [Found(name, tree[name]) for name in tree if is_image(name)]
+        surroundings.passed_over += (name for name in tree if not is_image(name))
+    return opened._replace(images=images)
 
 
 def _sample_name(name: str) -> str:
@@ -164,7 +136,3 @@ def _has_images(file: Stored) -> bool:
 
 def _is_parquet(name: str) -> bool:
     return name.lower().endswith(".parquet")
-
-
-def _is_archive(name: str) -> bool:
-    return name.lower().endswith(ARCHIVES)
