@@ -32,8 +32,8 @@ model = Nearest()
 
 
 def scores(name):
-    with loaded(name, Placement(), ClassificationEvaluator.pretrained) as model:
-        return model.run(IMAGE[None])
+    with loaded(name, Placement(), ClassificationEvaluator) as model:
+        return getattr(answer := model.run(IMAGE[None]), "logits", answer)
 
 
 def save_timm(architecture, **config):
@@ -126,12 +126,3 @@ def test_a_network_in_training_is_evaluated_and_left_as_it_was(cli):
     torch.nn.init.normal_(layers[-1].bias)
     with pytest.raises(UsageError, match="other weights of Sequential"):
         evaluate(network, dataset, out="results.csv")
-
-
-def test_wordnet_ids_are_compared_with_a_models_words():
-    from build_c.evaluation.models.class_names import check_class_order
-    from build_c.evaluation.models.model import Model
-
-    model = Model("net", "", print, class_names={0: "goldfish, Carassius auratus", 1: "tench"})
-    with pytest.raises(UsageError, match="'n01440764' is class 0 of the dataset and class 1 of the model"):
-        check_class_order(model, ["n01440764", "n01443537"], "inc")

@@ -1,32 +1,38 @@
-"""The evaluator behind each metric, and which of them a dataset asks for."""
+"""Which metric a dataset is evaluated by, and that metric's evaluator."""
+
+import pkgutil
 
 from build_c.errors import UsageError, unknown_name
-from build_c.evaluation.evaluators.classification import ClassificationEvaluator
-from build_c.evaluation.evaluators.detection import DetectionEvaluator
 from build_c.evaluation.evaluators.evaluator import Evaluator
-from build_c.evaluation.evaluators.segmentation import SegmentationEvaluator
 from build_c.readers.feed import DatasetFacts
+from build_c.scores.metrics import DEFAULT_METRIC, METRICS, Metric
 from build_c.suites.catalogue import SUITES
 
-# By `Metric.name`. Unless the suite or the user says otherwise, the first that a dataset allows is taken.
-EVALUATORS: dict[str, type[Evaluator]] = {
-    "miou": SegmentationEvaluator,
-    "ap": DetectionEvaluator,
-    "accuracy": ClassificationEvaluator,
-    "stability": ClassificationEvaluator,
-}
+
+def evaluator_of(metric: Metric) -> type[Evaluator]:
+    named = metric.evaluator
+    evaluator: type[Evaluator] = pkgutil.resolve_name(named) if isinstance(named, str) else named
+    return evaluator
 
 
-def evaluator_for(facts: DatasetFacts, metric: str | None) -> type[Evaluator]:
-    if metric and metric.lower() not in EVALUATORS:
-        raise unknown_name("metric", metric, EVALUATORS)
-    suite = SUITES.get(facts.settings.suite)
-    declared = EVALUATORS.get(suite.metric if suite else "", ClassificationEvaluator)
-    if metric:
-        candidates = [EVALUATORS[metric.lower()]]
+def metric_for(facts: DatasetFacts, name: str | None) -> Metric:
+    """The one that is named, or else a benchmark's own, or else the first by precedence that the dataset allows."""
+    by_name, suite = {metric.name: metric for metric in METRICS}, SUITES.get(facts.settings.suite)
+    if name and name.lower() not in by_name:
+        raise unknown_name("metric", name, by_name)
+    declared = by_name.get(suite.metric, DEFAULT_METRIC) if suite else DEFAULT_METRIC
+    if name:
+        named = by_name[name.lower()]
+        candidates = [declared if declared.side is named else named]
     else:
-        candidates = [declared] * bool(suite and suite.is_benchmark) + [*EVALUATORS.values(), declared]
-    for evaluator in candidates:
-        if not evaluator.lack(facts):
-            return evaluator
-    raise UsageError(f"{facts.name} has no {candidates[-1].lack(facts)}.")
+        candidates = sorted([declared, *METRICS], key=lambda metric: -evaluator_of(metric).precedence)
+        if suite and suite.is_benchmark:
+            candidates.insert(0, declared)
+    for metric in candidates:
+        if not evaluator_of(metric).lack(facts):
+            return metric
+    raise UsageError(f"{facts.name} has no {evaluator_of(candidates[0] if name else declared).lack(facts)}.")
+
+
+def evaluator_for(facts: DatasetFacts, name: str | None) -> type[Evaluator]:  # PER-SAMPLE
+    return evaluator_of(metric_for(facts, name))

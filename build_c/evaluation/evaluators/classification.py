@@ -1,43 +1,53 @@
-"""Class scores, for accuracy and for the stability of predictions along a sequence."""
+"""Class scores, for accuracy, calibration and the stability of predictions along a sequence."""
 
+import hashlib
+import json
 from collections.abc import Sequence
-from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from build_c.errors import BuildCError, UsageError
-from build_c.evaluation.evaluators.evaluator import Evaluator, Record, Rules
+from build_c.evaluation.evaluators.answers import arrays_that_fit, described, is_complex, several_fit
+from build_c.evaluation.evaluators.calibration import Outputs, calibration_columns
+from build_c.evaluation.evaluators.evaluator import Asked, Evaluator, Rules, own_columns
+from build_c.evaluation.evaluators.numbering import numbering_doubt
 from build_c.evaluation.models.class_names import check_class_order
-from build_c.evaluation.models.model import Batch, Model, as_array
+from build_c.evaluation.models.model import Batch, Model
+from build_c.evaluation.models.prompts import class_prompts, doubts_about
+from build_c.evaluation.models.transfers import fetch
 from build_c.manifests.shards import StoredSample
 from build_c.readers.feed import DatasetFacts
-from build_c.scores.records.predictions import SCHEMA, TOP, Truth, measure, truth_of
-from build_c.scores.records.results import Measures
+from build_c.scores.metrics.rankings import SCHEMA, TOP, Truth, truth_of
 from build_c.variants import Variant
 
+_COLUMNS = own_columns(SCHEMA)
+_IMAGENET_CLASSES = 1000  # TensorFlow's models for them have one more score, for the background, which comes first
 # Two classes may change places if their scores are this close: a share of the range of the best, and of their size.
 _NEAR_TIE, _ROUNDING, _HALF_ROUNDING = 0.05, 1e-5, 0.03
 
 
-class Answer(NamedTuple):
-    best: list[int]
-    scores: NDArray[np.float64]  # of the competing classes
-
-
 class ClassificationEvaluator(Evaluator):
-    schema, batch_size, rechecked, head = SCHEMA, 64, 64, "classifier"
-    options = ("classes", "attacks", "per_class")
+    head, precedence = "classifier", 1
+    options = ("classes", "attacks", "per_class", "prompts")
+    schema = SCHEMA  # PER-SAMPLE
 
     def __init__(self, facts: DatasetFacts, model: Model, rules: Rules) -> None:
         super().__init__(facts, model, rules)
-        self._competing, self._has_gradient = set(rules.competing or ()), False
-        of_subset = len(model.class_names) == len(self._competing)
-        names = [facts.classes[index] for index in rules.competing or ()] if of_subset else facts.classes
-        check_class_order(model, names, facts.name)
+        self._competing = set(rules.competing or ())
+        self._indices = np.array(rules.competing or range(len(facts.classes)), np.int32)
+        self._columns = _competing_columns(len(facts.classes), rules.competing)
+        self._outputs: Outputs | None = None
+        self._has_gradient = False
+        if model.learn_classes:
+            self._prompt()
+        elif rules.prompts:
+            raise UsageError(f"--prompts is for zero-shot models, CLIP and SigLIP, and {model.name} is not one.")
+        self._check_class_names()
 
     @staticmethod
     def lack(facts: DatasetFacts) -> str | None:
@@ -45,79 +55,177 @@ class ClassificationEvaluator(Evaluator):
             return None
         return "class labels, so there is no accuracy; build it from labelled images"
 
+    def require_attackable(self) -> None:
+        if not self.model.network:
+            raise UsageError(
+                f"{self.model.name} cannot be attacked: a function of uint8 images has no gradient. "
+                "Give a timm or transformers model, or a torch.nn.Module."
+            )
+        if self.model.precision:
+            raise UsageError(
+                f"--attacks needs full precision, and {self.model.name} runs in {self.model.precision}: the steps are "
+                "smaller than its rounding. Leave out --precision, and convert such weights with .float()."
+            )
+
     def truth(self, sample: StoredSample) -> Truth | None:
-        truth = truth_of(sample, packed=self.facts.settings.recipe is None)
+        truth = truth_of(sample, packed=not self.facts.settings.kind.has_corruptions)
         return None if self._competing and self._competing.isdisjoint(truth.labels) else truth
 
-    def answers(self, batch: Batch) -> list[Answer]:
-        with self.model.working_on(batch):
-            return self._ranked(self._of_competing(as_array(self.model.run(batch)), len(batch)))
+    def ask(self, images: Batch, keys: Sequence[str], attack: Variant | None = None) -> Asked:
+        with self.model.working_on(images):
+            answer = self._attacked(images, keys, attack) if attack else self.model.run(images)
+            return fetch(self._scores_in(answer, len(images)))
 
-    def attacked(self, attack: Variant, batch: Batch, keys: Sequence[str]) -> list[Answer]:
+    def records(self, truths: Sequence[Truth], asked: Sequence[Asked]) -> pa.Table:
+        all_scores = _gathered(asked)
+        scores, frames = self._of_competing(all_scores), len(all_scores) // len(truths)
+        best = self._best_classes(scores)
+        top5 = pa.FixedSizeListArray.from_arrays(pa.FixedSizeListArray.from_arrays(best.ravel(), best.shape[1]), frames)
+        labels = pa.array([truth.labels for truth in truths], _COLUMNS.field("labels").type)
+        rows, right = labels.value_parent_indices().to_numpy(), labels.flatten().to_numpy()
+        competes = np.isin(right, self._indices)
+        places = rows[competes], np.searchsorted(self._indices, right[competes])
+        calibration = calibration_columns(scores[::frames], self._kind_of(all_scores), *places)
+        columns = {
+            "labels": labels,
+            "prediction": best[::frames, 0],
+            "top5": top5.cast(_COLUMNS.field("top5").type),
+            "anchors": msgspec.to_builtins([truth.anchors for truth in truths]),
+            **{name: pa.array(values, mask=np.isnan(values)) for name, values in calibration.items()},
+        }
+        return pa.table(columns, schema=_COLUMNS)
+
+    def repeats(self, earlier: pa.Table, truths: Sequence[Truth], asked: Sequence[Asked]) -> bool:
+        scores = self._of_competing(_gathered(asked))
+        before, now = pc.list_flatten(earlier["top5"]).to_pylist(), self._best_classes(scores).tolist()
+        return all(
+            old == new or (len(old) == len(new) and self._nearly_ranks(row, old))
+            for row, old, new in zip(scores, before, now, strict=True)
+        )
+
+    def _numbering_doubt(self, clean: pa.Table) -> str | None:
+        votes = [
+            (row["prediction"] if row["prediction"] in row["labels"] else row["labels"][0], row["prediction"])
+            for row in clean.select(["labels", "prediction", "anchors"]).to_pylist()
+            # A video's other frames only repeat its anchor frame.
+            if row["labels"] and (not row["anchors"] or any(anchor["offset"] == 0 for anchor in row["anchors"]))
+        ]
+        classes = self.facts.classes
+        in_text_order = sorted(range(len(classes)), key=classes.__getitem__)  # as torchvision's ImageFolder has them
+        return numbering_doubt(
+            votes,
+            "A classnames.txt beside the source's images decides the dataset's numbers: list the classes there in "
+            "the model's order, or reorder the model's scores.",
+            suspect=dict(enumerate(in_text_order)),
+        )
+
+    def _prompt(self) -> None:
+        assert self.model.learn_classes
+        if not self.facts.classes:
+            raise UsageError(f"{self.model.name} is a zero-shot model, and {self.facts.name} has no classes to name.")
+        prompts = class_prompts(self.facts.classes, self._indices.tolist(), self.rules.prompts)
+        self.model.learn_classes(prompts)
+        self.early_doubts += doubts_about(prompts)
+        self.recorded["prompts"] = hashlib.sha256(json.dumps(prompts).encode()).hexdigest()[:16]
+        self.asked_as = f"prompts {self.recorded['prompts']}"
+
+    def _check_class_names(self) -> None:
+        outputs = [str(name) for _, name in sorted(self.model.class_names.items())]
+        classes = self.facts.classes
+        if len(outputs) == len(self._competing):
+            classes = tuple(classes[index] for index in self._indices) if outputs else classes
+        elif len(outputs) > len(classes) and len(outputs) in self._columns:
+            outputs = outputs[1:]
+        self.early_doubts += check_class_order(self.model, outputs, classes, self.facts.name)
+
+    def _attacked(self, batch: Batch, keys: Sequence[str], attack: Variant) -> Any:
         from build_c.evaluation import attacks
 
+        self.require_attackable()
         network = self.model.network
         assert network
 
         def logits(images: Any) -> Any:
-            return self._of_competing(network.forward(images), len(images))
+            return self._of_competing(self._scores_in(network.forward(images), len(images)))
 
-        with self.model.working_on(batch):
-            images = network.images(batch)
-            if not self._has_gradient:
-                attacks.require_gradient(logits, images, self.model.name)
-                self._has_gradient = True
-            start = attacks.random_start(self.facts.settings.seed, attack, keys, images)
-            return self._ranked(as_array(logits(attacks.pgd(logits, images, attack, start))))
+        images = network.images(batch)
+        if not self._has_gradient:
+            attacks.require_gradient(logits, images, self.model.name)
+            self._has_gradient = True
+        start = attacks.random_start(self.facts.settings.seed, attack, keys, images)
+        return network.forward(attacks.pgd(logits, images, attack, start))
 
-    def record(self, truth: Truth, answers: Sequence[Answer]) -> Record:
-        return {
-            "labels": truth.labels,
-            "prediction": answers[0].best[0],
-            "top5": [answer.best for answer in answers],
-            "anchors": msgspec.to_builtins(truth.anchors),
-        }
+    def _scores_in(self, answer: Any, images: int) -> Any:
+        """The array or tensor with a row of class scores for each image."""
+        name, classes = self.model.name, len(self.facts.classes)
 
-    def repeats(self, earlier: Record, truth: Truth, answers: Sequence[Answer]) -> bool:
-        return all(map(self._ranks_as, answers, earlier["top5"]))
+        def has_rows(shape: tuple[int, ...]) -> bool:
+            return len(shape) >= 2 and shape[0] == images and shape[1] > 0 and set(shape[2:]) <= {1}
 
-    def measure(self, variant: Variant, table: pa.Table) -> Measures:
-        return measure(variant, table)
+        found = arrays_that_fit(answer, lambda shape: has_rows(shape) and (not classes or shape[1] in self._columns))
+        if not found:
+            shapes = " or ".join(f"({images}, {width})" for width in self._columns or ["classes"])
+            problem = f"it must have the shape {shapes}, alone or in a tuple or dict, and has {described(answer)}"
+            if others := arrays_that_fit(answer, has_rows):
+                raise UsageError(
+                    f"{name} gives {others[0].shape[1]:,} class scores, but {self.facts.name} has {classes:,} classes: "
+                    f"{problem}. Wrap it in a module or function that returns one score for each class, in order."
+                )
+            raise BuildCError(f"The answer of {name} is not one row of class scores per image: {problem}.")
+        if len(found) > 1:
+            self._arisen["answer"] = several_fit(name, len(found))
+        if is_complex(found[0]):
+            raise BuildCError(f"{name} returned complex numbers as its class scores.")
+        return found[0].reshape(images, -1)
 
-    @cached_property
-    def _indices(self) -> NDArray[np.int32] | None:
-        return np.array(self.rules.competing, np.int32) if self.rules.competing else None
+    def _of_competing(self, scores: Any) -> Any:
+        return scores[:, self._columns.get(scores.shape[1], slice(None))]
 
-    def _of_competing(self, scores: Any, images: int) -> Any:
-        """An array's or a tensor's columns for the classes that compete."""
-        if scores.ndim != 2 or len(scores) != images:
-            raise BuildCError(
-                f"{self.model.name} must return one row of class scores per image, but for {images} images it "
-                f"returned the shape {tuple(scores.shape)}."
+    def _best_classes(self, scores: NDArray[Any]) -> NDArray[np.int32]:
+        """The first five of a stable sort, so that a tie goes to the lower class, in a fraction of its time."""
+        if not np.isfinite(scores).all():
+            raise BuildCError(f"{self.model.name} returned NaN or infinity among its class scores.")
+        left, rows = scores.copy(), np.arange(len(scores))
+        best = np.empty((len(scores), min(TOP, scores.shape[1])), np.int32)
+        for rank in range(best.shape[1]):
+            best[:, rank] = left.argmax(axis=1)
+            left[rows, best[:, rank]] = -np.inf
+        return self._indices[best] if self._competing else best
+
+    def _kind_of(self, scores: NDArray[Any]) -> Outputs:
+        before = self._outputs
+        self._outputs = before if before is Outputs.LOGITS else max(before or Outputs.ONE_HOT, Outputs.of(scores))
+        if before is Outputs.PROBABILITIES and self._outputs is Outputs.LOGITS:
+            self._arisen["outputs"] = (
+                f"The first scores of {self.model.name} were taken for probabilities, but later ones are logits, so "
+                "its calibration mixes the two."
             )
-        outputs, classes, competing = scores.shape[1], len(self.facts.classes), self.rules.competing
-        if not outputs or (classes and outputs not in (classes, len(competing or ()))):
-            subset = f", of which {len(competing)} compete" if competing else ""
-            raise UsageError(
-                f"{self.model.name} gives {outputs:,} class scores, but {self.facts.name} has {classes:,} "
-                f"classes{subset}; wrap it in a module:function that returns one score for each, in order."
-            )
-        return scores[:, list(competing)] if competing and outputs == classes else scores
+        self.recorded["outputs"] = "logits" if self._outputs is Outputs.LOGITS else "probabilities"
+        return self._outputs
 
-    def _ranked(self, scores: NDArray[Any]) -> list[Answer]:
-        scores = scores.astype(np.float64)
-        if np.isnan(scores).any():
-            raise BuildCError(f"{self.model.name} returned NaN among its class scores.")
-        best = np.argsort(-scores, axis=1, kind="stable")[:, :TOP]
-        return list(map(Answer, (best if self._indices is None else self._indices[best]).tolist(), scores))
-
-    def _ranks_as(self, answer: Answer, earlier: list[int]) -> bool:
-        if answer.best == earlier:
-            return True
-        columns = np.array(earlier) if self._indices is None else np.searchsorted(self._indices, earlier)
-        best = -np.sort(-answer.scores)[: TOP + 1]
-        if len(earlier) != len(answer.best) or columns.max() >= len(answer.scores) or not np.isfinite(best).all():
+    def _nearly_ranks(self, scores: NDArray[Any], ranking: list[int]) -> bool:
+        columns = np.searchsorted(self._indices, ranking) if self._competing else np.array(ranking)
+        if columns.max() >= len(scores):
             return False
-        rounding = _HALF_ROUNDING if self.rules.precision else _ROUNDING
+        best = -np.sort(-scores)[: TOP + 1]
+        rounding = _HALF_ROUNDING if self.model.precision else _ROUNDING
         slack = _NEAR_TIE * (best[0] - best[-1]) + rounding * abs(best[0])
-        return bool(best[0] > best[-1] and np.allclose(answer.scores[columns], best[:TOP], rtol=0, atol=slack))
+        return bool(best[0] > best[-1] and np.allclose(scores[columns], best[:TOP], rtol=0, atol=slack))
+
+
+def _competing_columns(classes: int, competing: Sequence[int] | None) -> dict[int, slice | list[int]]:
+    """For each number of scores that a model may give, where those of the competing classes lie."""
+    if not classes:
+        return {}
+    columns: dict[int, slice | list[int]] = {classes: list(competing) if competing else slice(None)}
+    if classes == _IMAGENET_CLASSES:
+        columns[classes + 1] = [index + 1 for index in competing] if competing else slice(1, None)
+    if competing:
+        columns[len(competing)] = slice(None)
+    return columns
+
+
+def _gathered(asked: Sequence[Asked]) -> NDArray[Any]:
+    """As floats that rank as the model's own numbers do."""
+    scores = np.concatenate([answers() for answers in asked]) if len(asked) > 1 else asked[0]()
+    return scores.astype(np.result_type(scores.dtype, np.float32), copy=False)

@@ -1,28 +1,30 @@
-"""Boxes, for COCO's AP. The figure is pycocotools' own."""
+"""Boxes, for COCO's AP."""
 
 import importlib.util
-import io
-from collections.abc import Mapping, Sequence
-from contextlib import redirect_stdout
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 
-from build_c.console import say
 from build_c.errors import BuildCError, UsageError, some_of
-from build_c.evaluation.evaluators.evaluator import ROW_NAMES, Evaluator, Record, Rules
-from build_c.evaluation.models.class_names import category_ids
-from build_c.evaluation.models.model import Batch, Model, as_array
+from build_c.evaluation.evaluators.answers import described, is_complex
+from build_c.evaluation.evaluators.evaluator import Asked, Evaluator, Record, Rules, own_columns
+from build_c.evaluation.evaluators.numbering import Vote, numbering_doubt
+from build_c.evaluation.models.class_names import category_ids, namesakes
+from build_c.evaluation.models.model import Batch, Model
+from build_c.evaluation.models.transfers import fetch
 from build_c.manifests.shards import StoredSample
 from build_c.readers.feed import DatasetFacts
-from build_c.scores.records.results import Measures
+from build_c.scores.metrics.ap import AP
 from build_c.variants import Variant
 
+_PARTS = ("boxes", "scores", "labels")
 _MOST_PER_CATEGORY = 100  # pycocotools looks at no more in an image
 _RECHECKED_BOXES = 3
-_BOX = {"category_id": pa.int64(), "bbox": pa.list_(pa.float64())}
+_VOTING_IMAGES = 1000
+_SAME_OBJECT = 0.5  # the intersection of two boxes over their union
 
 
 class _Object(msgspec.Struct):
@@ -47,15 +49,8 @@ class _Category(msgspec.Struct):
 
 
 class DetectionEvaluator(Evaluator):
-    schema = pa.schema(
-        ROW_NAMES
-        | {
-            "image_id": pa.string(),
-            "detections": pa.list_(pa.struct(_BOX | {"score": pa.float64()})),
-            "objects": pa.list_(pa.struct(_BOX | {"area": pa.float64(), "iscrowd": pa.int8()})),
-        }
-    )
-    batch_size, rechecked, head = 4, 4, "detector"
+    head, batch_size, rechecked, precedence = "detector", 4, 4, 2
+    schema = AP.schema  # PER-SAMPLE
 
     def __init__(self, facts: DatasetFacts, model: Model, rules: Rules) -> None:
         super().__init__(facts, model, rules)
@@ -65,10 +60,10 @@ class DetectionEvaluator(Evaluator):
             listed = msgspec.convert((facts.annotation_header or {})["categories"], list[_Category])
         except msgspec.ValidationError as error:
             raise UsageError(f"The categories of {facts.name} are not in COCO's form: {error}.") from error
+        self.asked_as = f"{self.head} {rules.ignore_label}"
         self._categories = {each.id: each.name for each in listed}
-        own = {number: number for number in self._categories}
-        self._ids = category_ids(model, self._categories) if model.class_names else own
-        self._passed_over: set[int] = set()
+        self._unknown_labels: set[int] = set()
+        self._match_categories(set())
 
     @staticmethod
     def lack(facts: DatasetFacts) -> str | None:
@@ -76,28 +71,57 @@ class DetectionEvaluator(Evaluator):
             return None
         return "COCO categories and boxes, so there is no AP; build it with coco --annotations"
 
+    def survey(self, samples: Iterable[StoredSample]) -> None:
+        """Where categories share a name, the name stands for the one that has objects."""
+        if self.model.class_names and (groups := namesakes(self._categories)):
+            used = {each.category_id for sample in samples for each in self.truth(sample).annotations}
+            self._match_categories({number for group in groups if group & used for number in group - used})
+
     def truth(self, sample: StoredSample) -> _Truth:
         try:
             return msgspec.json.decode(sample.members["json"], type=_Truth)
         except (KeyError, msgspec.DecodeError) as error:
             raise BuildCError(f"The annotations of {sample.key!r} are not COCO's boxes: {error}.") from error
 
-    def answers(self, batch: Batch) -> list[list[Record]]:
-        with self.model.working_on(batch):
-            output = self.model.run(batch)
-            if not (
-                isinstance(output, Sequence)
-                and len(output) == len(batch)
-                and all(isinstance(each, Mapping) and {"boxes", "scores", "labels"} <= each.keys() for each in output)
-            ):
+    def ask(self, images: Batch, keys: Sequence[str], attack: Variant | None = None) -> Asked:
+        """This waits for the device, as a detector's own choice of boxes has had to."""
+        with self.model.working_on(images):
+            answer = self.model.run(images)
+            parts = [answer, *answer] if isinstance(answer, tuple) else [answer]
+            found = next((part for part in parts if _holds_boxes(part, len(images))), None)
+            if found is None:
                 raise UsageError(
                     f"{self.facts.name} needs a detector: {self.model.name} must return a list with a dict for each "
-                    "image, of boxes (x1, y1, x2, y2 in pixels), scores and labels (category ids)."
+                    f"of {len(images)} images, of boxes (x1, y1, x2, y2 in pixels), scores and labels (category ids). "
+                    f"It returned {described(answer)}."
                 )
-            return list(map(self._detections, output))
+            detections = list(map(self._detections, found))
+        return lambda: detections
 
-    def record(self, truth: _Truth, answers: Sequence[list[Record]]) -> Record:
-        objects = [
+    def records(self, truths: Sequence[_Truth], asked: Sequence[Asked]) -> pa.Table:
+        rows = [
+            {"image_id": str(truth.image.id), "detections": detections, "objects": self._objects(truth)}
+            for truth, detections in zip(truths, _of_each_image(asked), strict=True)
+        ]
+        return pa.Table.from_pylist(rows, own_columns(AP.schema))
+
+    def repeats(self, earlier: pa.Table, truths: Sequence[_Truth], asked: Sequence[Asked]) -> bool:
+        return all(map(self._detects_as, earlier["detections"].to_pylist(), _of_each_image(asked)))
+
+    def _numbering_doubt(self, clean: pa.Table) -> str | None:
+        rows = clean.slice(0, _VOTING_IMAGES).to_pylist()
+        return numbering_doubt(
+            [vote for row in rows for vote in _votes(row["objects"], row["detections"])],
+            "The category ids of the annotation file decide: a detector's labels must be those, or it must name its "
+            "classes as the file does.",
+        )
+
+    def _match_categories(self, unused: set[int]) -> None:
+        self._ids, doubts = category_ids(self.model, self._categories, unused)
+        self.early_doubts = [*self.model.doubts, *doubts]
+
+    def _objects(self, truth: _Truth) -> list[Record]:
+        return [
             {
                 "category_id": each.category_id,
                 "bbox": each.bbox,
@@ -105,12 +129,11 @@ class DetectionEvaluator(Evaluator):
                 "iscrowd": int(each.iscrowd),
             }
             for each in truth.annotations
+            if each.category_id in self._categories
         ]
-        return {"image_id": str(truth.image.id), "detections": answers[0], "objects": objects}
 
-    def repeats(self, earlier: Record, truth: _Truth, answers: Sequence[list[Record]]) -> bool:
-        before, now = earlier["detections"], answers[0]
-        slack = 0.1 if self.rules.precision else 0.01
+    def _detects_as(self, before: list[Record], now: list[Record]) -> bool:
+        slack = 0.1 if self.model.precision else 0.01
 
         def alike(one: Record, other: Record) -> bool:
             return (
@@ -125,45 +148,19 @@ class DetectionEvaluator(Evaluator):
             for one in first[:_RECHECKED_BOXES]
         )
 
-    def measure(self, variant: Variant, table: pa.Table) -> Measures:
-        from pycocotools.coco import COCO
-        from pycocotools.cocoeval import COCOeval
-
-        # Equal scores are ranked by image id, so the numbers given here keep the ids' order.
-        rows = sorted(table.to_pylist(), key=lambda row: (len(row["image_id"]), row["image_id"]))
-
-        def as_coco(column: str) -> Any:
-            boxes = [box | {"image_id": number} for number, row in enumerate(rows) for box in row[column]]
-            coco = COCO()
-            coco.dataset = {
-                "images": [{"id": number} for number in range(len(rows))],
-                "categories": [{"id": number} for number in self._categories],
-                "annotations": [
-                    {"id": number, "area": box["bbox"][2] * box["bbox"][3]} | box for number, box in enumerate(boxes, 1)
-                ],
-            }
-            coco.createIndex()
-            return coco
-
-        with redirect_stdout(io.StringIO()):
-            evaluation = COCOeval(as_coco("objects"), as_coco("detections"), "bbox")
-            evaluation.params.areaRng = evaluation.params.areaRng[:1]  # AP by size is not reported, and takes time
-            evaluation.params.areaRngLbl = evaluation.params.areaRngLbl[:1]
-            evaluation.evaluate()
-            evaluation.accumulate()
-            evaluation.summarize()
-        if evaluation.stats[0] < 0:
-            raise UsageError(f"The images of {self.facts.name} have no annotated object, so there is no AP.")
-        return {"ap": np.array(evaluation.stats[:1])}
-
     def _detections(self, found: Mapping[str, Any]) -> list[Record]:
         """In COCO's form, best first."""
-        boxes, scores, labels = (as_array(found[part]).astype(np.float64) for part in ("boxes", "scores", "labels"))
+        name, parts = self.model.name, [fetch(found[part])() for part in _PARTS]
+        if any(map(is_complex, parts)):
+            raise BuildCError(f"{name} returned complex numbers among its boxes.")
+        boxes, scores, labels = (part.astype(np.float64) for part in parts)
         if not (boxes.size or scores.size or labels.size):
             return []
-        name = self.model.name
         if not (boxes.shape == (*scores.shape, 4) and scores.shape == labels.shape == (len(boxes),)):
-            raise BuildCError(f"{name} gave {boxes.shape} boxes, {scores.shape} scores and {labels.shape} labels.")
+            raise BuildCError(
+                f"{name} gave boxes of the shape {boxes.shape}, scores of {scores.shape} and labels of {labels.shape} "
+                "for an image; for n boxes they must be (n, 4), (n,) and (n,)."
+            )
         if not (np.isfinite(boxes).all() and np.isfinite(scores).all()) or (labels % 1).any():
             raise BuildCError(f"{name} returned NaN or infinity, or labels that are not whole numbers.")
         boxes[:, 2:] -= boxes[:, :2]
@@ -181,12 +178,38 @@ class DetectionEvaluator(Evaluator):
         return detections
 
     def _name_unknown(self, labels: set[int]) -> None:
-        unknown = labels - self._ids.keys() - self.model.class_names.keys() - self._passed_over
-        if 0 in unknown:
+        self._unknown_labels |= labels - self._ids.keys() - self.model.class_names.keys()
+        if 0 in self._unknown_labels:
             raise UsageError(
                 f"{self.model.name} gave the label 0, which is no category of {self.facts.name}. Labels are the "
                 "annotation file's category ids, not positions in their list."
             )
-        if unknown:
-            self._passed_over |= unknown
-            say(f"Warning: leaving out boxes labelled {some_of(list(map(str, sorted(unknown))))}: no such category id.")
+        if self._unknown_labels:
+            numbers = some_of(list(map(str, sorted(self._unknown_labels))))
+            self._arisen["labels"] = f"Boxes labelled {numbers} are left out: the annotations have no such category id."
+
+
+def _holds_boxes(answer: Any, images: int) -> bool:
+    return (
+        isinstance(answer, Sequence)
+        and len(answer) == images
+        and all(isinstance(each, Mapping) and each.keys() >= set(_PARTS) for each in answer)
+    )
+
+
+def _of_each_image(asked: Sequence[Asked]) -> Iterator[list[Record]]:
+    return (detections for answers in asked for detections in answers())
+
+
+def _votes(objects: list[Record], detections: list[Record]) -> list[Vote]:
+    """For each category in an image, what the surest box on one of its objects is labelled."""
+    objects = [each for each in objects if not each["iscrowd"]]
+    if not (objects and detections):
+        return []
+    from pycocotools.mask import iou
+
+    boxes = ([each["bbox"] for each in side] for side in (detections, objects))
+    taken_for: dict[int, int] = {}
+    for found, true in np.argwhere(iou(*map(np.array, boxes), [0] * len(objects)) >= _SAME_OBJECT):
+        taken_for.setdefault(objects[true]["category_id"], detections[found]["category_id"])
+    return list(taken_for.items())

@@ -1,22 +1,21 @@
 """The seam between running a model and a metric."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ClassVar
 
 import pyarrow as pa
 
 from build_c.errors import UsageError
-from build_c.evaluation.models.model import Batch, Model, Placement
+from build_c.evaluation.models.model import Batch, Model
 from build_c.manifests.shards import StoredSample
 from build_c.readers.feed import DatasetFacts
-from build_c.scores.records.results import Measures
 from build_c.variants import Variant
 
+Asked = Callable[[], Any]  # waits for a batch's answers, and gives one for each image
 Record = dict[str, Any]  # a sample's row of the predictions, without its variant and key
-ROW_NAMES = {"corruption": pa.string(), "severity": pa.int8(), "key": pa.string()}
 
 
 @dataclass(frozen=True)
@@ -26,56 +25,103 @@ class Rules:
     competing: tuple[int, ...] | None = None
     ignore_label: int | None = None
     precision: str = ""
+    mask_values: str | None = None
+    prompts: Path | None = None
 
 
 class Evaluator(ABC):
-    """A kind of prediction. A resumed run makes at least `rechecked` images' predictions again.
+    """How a metric's predictions come about. A resumed run makes at least `rechecked` images' predictions again.
 
-    `head` names the function of `transformers_models` that runs such a model. `options` are those of `eval` that only
-    some evaluators take.
+    `head` is what its model is called. `options` are those of `eval` that only some evaluators take. Of the metrics
+    that a dataset allows, the one whose evaluator has the highest `precedence` is the default.
+
+    `early_doubts` are known before the first batch. `recorded` holds the fields of the results' origin that the
+    evaluator decides, and `asked_as` tells its predictions from those made under other rules.
     """
 
-    schema: ClassVar[pa.Schema]
-    batch_size: ClassVar[int]
-    rechecked: ClassVar[int]
-    head: ClassVar[str]
+    head: ClassVar[str] = "classifier"
+    batch_size: ClassVar[int] = 64
+    rechecked: ClassVar[int] = 64
     options: ClassVar[tuple[str, ...]] = ()
+    precedence: ClassVar[int] = 0
 
     def __init__(self, facts: DatasetFacts, model: Model, rules: Rules) -> None:
         self.facts, self.model, self.rules = facts, model, rules
-
-    @classmethod
-    def pretrained(cls, source: Any, name: str, placement: Placement, restoring: ExitStack) -> Model:
-        from build_c.evaluation.models import transformers_models
-
-        model: Model = getattr(transformers_models, cls.head)(source, name, placement, restoring)
-        return model
+        self.early_doubts = list(model.doubts)
+        self.recorded = {"precision": model.precision}
+        self.asked_as = ""
+        self._arisen: dict[str, str] = {}  # doubts that the model's answers raised, by their subject
 
     @staticmethod
     @abstractmethod
     def lack(facts: DatasetFacts) -> str | None:
         """What the dataset would need for this evaluator, if it does not have it."""
 
+    def survey(self, samples: Iterable[StoredSample]) -> None:  # noqa: B027
+        """Look at as many samples as it takes to know what their truths mean, before the model is asked."""
+
+    def require_attackable(self) -> None:
+        raise UsageError("--attacks is for classifiers.")
+
     @abstractmethod
     def truth(self, sample: StoredSample) -> Any:
         """What the model's answer is held against; None leaves the sample out."""
 
     @abstractmethod
-    def answers(self, batch: Batch) -> Sequence[Any]:
-        """The model's checked answer to each image."""
-
-    def attacked(self, attack: Variant, batch: Batch, keys: Sequence[str]) -> Sequence[Any]:
-        """`answers`, under an attack."""
-        raise UsageError("--attacks is for classifiers.")
+    def ask(self, images: Batch, keys: Sequence[str], attack: Variant | None = None) -> Asked:
+        """Call the model once. Neither `images` nor the model's own buffers are needed afterwards."""
 
     @abstractmethod
-    def record(self, truth: Any, answers: Sequence[Any]) -> Record:
-        """From the answers to a sample's frames; a still image has one."""
+    def records(self, truths: Sequence[Any], asked: Sequence[Asked]) -> pa.Table:
+        """The metric's columns after the key, with a row per truth. The images asked about are the truths' frames."""
 
     @abstractmethod
-    def repeats(self, earlier: Record, truth: Any, answers: Sequence[Any]) -> bool:
+    def repeats(self, earlier: pa.Table, truths: Sequence[Any], asked: Sequence[Asked]) -> bool:
         """Whether these are the answers behind `earlier`, but for the rounding of another batch or device."""
 
-    @abstractmethod
-    def measure(self, variant: Variant, table: pa.Table) -> Measures:
-        """The figures of a whole variant's records."""
+    def doubts(self, clean: pa.Table | None) -> list[str]:
+        """At the end of a run, with the predictions for the clean images if it has them."""
+        numbering = None if clean is None else self._numbering_doubt(clean)
+        return [*self._arisen.values(), *filter(None, [numbering])]
+
+    def _numbering_doubt(self, clean: pa.Table) -> str | None:
+        return None
+
+    # PER-SAMPLE
+    schema: ClassVar[pa.Schema]
+    pretrained: ClassVar[Any]
+
+    def __init_subclass__(cls) -> None:
+        cls.pretrained, batchwise = cls, cls.repeats
+
+        def repeats(self: Any, earlier: Any, truths: Any, asked: Any) -> bool:
+            if isinstance(earlier, dict):
+                return batchwise(self, pa.Table.from_pylist([earlier], self.schema), [truths], asked)
+            return batchwise(self, earlier, truths, asked)
+
+        cls.repeats = repeats  # type: ignore[method-assign]
+
+    def answers(self, batch: Batch) -> Sequence[Any]:
+        return self.attacked(None, batch, [])
+
+    def attacked(self, attack: Variant | None, batch: Batch, keys: Sequence[str]) -> Sequence[Any]:
+        answers = self.ask(batch, keys, attack)()
+        return [lambda index=index: answers[index : index + 1] for index in range(len(batch))]
+
+    def measure(self, variant: Variant, table: pa.Table) -> Any:
+        from build_c.evaluation.evaluators.catalogue import metric_for
+        from build_c.scores.metrics import METRICS
+        from build_c.scores.records.origin import Origin
+
+        metric = metric_for(self.facts, next(each.name for each in METRICS if each.schema == self.schema))
+        return metric.measure(
+            variant, table, Origin.unfinished(self.facts.settings, self.facts.name, "", partial=False)
+        )
+
+    def record(self, truth: Any, answers: Sequence[Any]) -> Record:
+        return dict(self.records([truth], answers).to_pylist()[0])
+
+
+def own_columns(schema: pa.Schema) -> pa.Schema:
+    """A metric's columns after corruption, severity and key."""
+    return pa.schema(list(schema)[3:])

@@ -1,24 +1,64 @@
-"""From what a user names or hands over to a `Model`."""
+"""The kinds of model, and the way from what a user names or hands over to a `Model`."""
 
-import importlib
 import importlib.util
-import json
 import os
-import re
-import sys
+import pkgutil
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import reduce
-from pathlib import Path
-from types import ModuleType
+from dataclasses import dataclass, replace
 from typing import Any
 
 from build_c import checks
-from build_c.errors import BuildCError, UsageError
-from build_c.evaluation.models.model import Model, Placement, one_line
+from build_c.errors import UsageError
+from build_c.evaluation.models import own_code
+from build_c.evaluation.models.model import Model, Placement
+from build_c.evaluation.models.wanted import Wanted
 
-# An evaluator's way to run a transformers model: (id, folder or the network itself; name; placement; clean-up) → Model.
-Pretrained = Callable[[Any, str, Placement, ExitStack], Model]
+
+@dataclass(frozen=True)
+class ModelKind:
+    """`load` gives the `Model`, which says how it is fed, its fingerprint and the classes that it names.
+
+    A loader that `needs` libraries is given as "module:function", so that they are imported only for this kind.
+    """
+
+    name: str
+    recognises: Callable[[Wanted], bool]
+    load: Callable[[Wanted], Model] | str
+    needs: tuple[str, ...] = ()
+
+
+def _from_code(wanted: Wanted) -> Model:
+    return _load(replace(wanted, source=own_code.imported(wanted.source)))
+
+
+def _from_factory(wanted: Wanted) -> Model:
+    return _load(replace(wanted, source=own_code.built(wanted), is_callers=False))
+
+
+def _is_zero_shot(wanted: Wanted) -> bool:
+    config = wanted.config or {}
+    has_own_classes = "ForImageClassification" in str(config.get("architectures"))
+    return config.get("model_type") in ("clip", "siglip") and not has_own_classes
+
+
+def _is_of_transformers(wanted: Wanted) -> bool:
+    """Both libraries keep a config.json, in which only timm names an `architecture`."""
+    return wanted.config is not None and "architecture" not in wanted.config
+
+
+# The first that recognises a model loads it.
+MODEL_KINDS = [
+    ModelKind("file.py:name", own_code.is_address, _from_code),
+    ModelKind("CLIP or SigLIP", _is_zero_shot, f"{__package__}.zero_shot:load", ("transformers", "torch")),
+    ModelKind(
+        "transformers", _is_of_transformers, f"{__package__}.transformers_models:load", ("transformers", "torch")
+    ),
+    ModelKind("timm", lambda wanted: wanted.is_named, f"{__package__}.timm_models:load", ("timm", "torch")),
+    ModelKind("module", lambda wanted: wanted.is_module, f"{__package__}.networks:load"),
+    ModelKind("factory", own_code.is_factory, _from_factory),
+    ModelKind("function", lambda wanted: callable(wanted.source), own_code.function_model),
+]
 
 
 def name_of(model: object) -> str:
@@ -28,93 +68,23 @@ def name_of(model: object) -> str:
 
 
 @contextmanager
-def loaded(model: object, placement: Placement, pretrained: Pretrained) -> Iterator[Model]:
-    """A caller's own network is afterwards as it was, in its mode and on its device."""
-    name = name_of(model)
+def loaded(model: object, placement: Placement, evaluator: Any, *, adapts: bool = False) -> Iterator[Model]:
+    """A model for this class of evaluator. A caller's own network is afterwards in its mode and on its device."""
+    name, is_named = name_of(model), isinstance(model, str | os.PathLike)
     with ExitStack() as restoring:
-        if not isinstance(model, str | os.PathLike):
-            yield _from_object(model, name, placement, pretrained, restoring, is_callers=True)
-        elif match := re.fullmatch(r"(?!hf_hub:)(.+\.py|[\w.]+):([\w.]+)", name):
-            found = _imported(name, *match.groups())
-            yield _from_object(found, name, placement, pretrained, restoring, is_callers=False)
-        elif name.endswith(".py"):
-            raise UsageError(f"Name the function or module in {name}, as in {name}:model.")
-        elif _is_for_transformers(name):
-            _require("transformers", name)
-            yield pretrained(name, name, placement, restoring)
-        else:
-            _require("timm", name)
-            from build_c.evaluation.models.timm_models import timm_model
-
-            yield timm_model(name, placement, restoring)
+        yield _load(
+            Wanted(name if is_named else model, name, evaluator.head, placement, adapts, not is_named, restoring)
+        )
 
 
-def _from_object(
-    model: Any, name: str, placement: Placement, pretrained: Pretrained, restoring: ExitStack, *, is_callers: bool
-) -> Model:
-    torch = sys.modules.get("torch")
-    if torch and isinstance(model, type) and issubclass(model, torch.nn.Module):
-        raise UsageError(f"{name} is a class; give an instance of it, with its weights loaded.")
-    if torch and isinstance(model, torch.nn.Module):
-        from build_c.evaluation.models.networks import module_model, where_it_is
-
-        placement = where_it_is(model, placement) if is_callers else placement
-        if getattr(model, "name_or_path", "") and "transformers" in sys.modules:
-            return pretrained(model, name, placement, restoring)
-        return module_model(model, name, placement, restoring)
-    if not callable(model):
-        raise UsageError(f"{name} is neither a torch.nn.Module nor a function of a batch of images.")
-    if placement != Placement():
-        raise UsageError(f"{name} is a function, which chooses its own device and precision; leave those options out.")
-    return Model(name, "", model)
-
-
-def _imported(name: str, module: str, attribute: str) -> Any:
-    file = Path(module).expanduser().resolve() if module.endswith(".py") else None
-    sys.path.insert(0, str(file.parent if file else Path.cwd()))
-    try:
-        return reduce(getattr, attribute.split("."), _run_file(file) if file else importlib.import_module(module))
-    except Exception as error:
-        raise UsageError(f"Cannot load {name}: {one_line(error)}") from error
-
-
-def _run_file(file: Path) -> ModuleType:
-    """Always from its text: `import` might find a namesake, or the file as it was before an edit."""
-    namesake = sys.modules.get(file.stem)
-    is_free = namesake is None or getattr(namesake, "__file__", None) == str(file)
-    module = ModuleType(file.stem if is_free else f"{file.stem}_for_build_c")
-    code = compile(file.read_bytes(), file, "exec")
-    module.__file__, sys.modules[module.__name__] = str(file), module
-    exec(code, vars(module))
-    return module
-
-
-def _is_for_transformers(name: str) -> bool:
-    """Both libraries keep a config.json, in which only timm names an `architecture`."""
-    config = Path(name, "config.json")
-    if not config.is_file():
-        if Path(name).exists() and "/" in name:
-            raise UsageError(f"{name} is no model folder, as it has no config.json; load weights in a file.py:name.")
-        if "/" not in name or ":" in name:
-            return False
-        _require("torch", name)
-        from huggingface_hub import hf_hub_download
-
-        repository, _, revision = name.partition("@")
-        try:
-            config = Path(hf_hub_download(repository, config.name, revision=revision or None))
-        except Exception as error:
-            raise BuildCError(f"{name} is no folder, and cannot be had from the Hub: {one_line(error)}") from error
-    try:
-        return "architecture" not in json.loads(config.read_bytes())
-    except (ValueError, TypeError) as error:
-        raise UsageError(f"{config} is damaged: {error}.") from error
-
-
-def _require(library: str, name: str) -> None:
-    for each in (library, "torch"):
-        if not importlib.util.find_spec(each):
-            raise UsageError(
-                f"{name} is not module:function, and a pretrained model needs build-c's [eval] extra: "
-                f"pip install {each}."
-            )
+def _load(wanted: Wanted) -> Model:
+    kind = next((each for each in MODEL_KINDS if each.recognises(wanted)), None)
+    if kind is None:
+        raise UsageError(f"{wanted.name} is neither a torch.nn.Module nor a function of a batch of images.")
+    if missing := [library for library in kind.needs if not importlib.util.find_spec(library)]:
+        raise UsageError(
+            f"{wanted.name} is not module:function, and a {kind.name} model needs build-c's [eval] extra: "
+            f"pip install {' '.join(missing)}."
+        )
+    load: Callable[[Wanted], Model] = pkgutil.resolve_name(kind.load) if isinstance(kind.load, str) else kind.load
+    return load(wanted)

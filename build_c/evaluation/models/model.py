@@ -1,7 +1,7 @@
 """A model of any kind, as an evaluation sees it."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -31,36 +31,38 @@ class Network:
 
 @dataclass(frozen=True)
 class Model:
-    """`weights` is a digest of a network's parameters; of a function only the name is known.
+    """`run` keeps no hold on its batch. `weights` is a digest of a network's parameters; a function has none.
 
     `class_names` are by output index, where the model has any. They are `loosely_named` if other words for the same
-    classes are no fault. `first_label` is the mask value that a segmenter's first class stands for.
+    classes are no fault. A zero-shot model has none, and must first `learn_classes` from the prompts for each.
+    `mask_values` and `unlabelled` are what a segmenter's own configuration says of the masks that it was trained on.
     """
 
     name: str
     weights: str
     run: Callable[[Batch], Any]
     network: Network | None = None
+    reset: Callable[[], None] | None = None
+    precision: str = ""
+    doubts: Sequence[str] = ()
     class_names: Mapping[int, str] = field(default_factory=dict)
     loosely_named: bool = False
-    first_label: int = 0
+    learn_classes: Callable[[Sequence[Sequence[str]]], None] | None = None
+    mask_values: str = ""
+    unlabelled: tuple[int, ...] = ()
 
-    @contextmanager
-    def working_on(self, batch: Batch) -> Iterator[None]:
-        try:
-            yield
-        except (BuildCError, MemoryError):
-            raise
-        except Exception as error:
-            raise BuildCError(f"{self.name} failed on a batch of shape {batch.shape}: {one_line(error)}") from error
+    def working_on(self, batch: Batch) -> AbstractContextManager[None]:
+        return failing_as(f"{self.name} failed on a batch of shape {batch.shape}")
 
 
-def as_array(values: Any) -> NDArray[Any]:
-    if hasattr(values, "detach"):  # a torch tensor, perhaps on a GPU or in bfloat16
-        values = values.detach().cpu()
-        values = (values.float() if values.is_floating_point() and values.element_size() < 4 else values).numpy()
-    return np.asarray(values)
-
-
-def one_line(error: Exception) -> str:
-    return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
+@contextmanager
+def failing_as(what: str, kind: type[BuildCError] = BuildCError) -> Iterator[None]:
+    """Around other people's code, which may raise anything, or exit."""
+    try:
+        yield
+    except (BuildCError, MemoryError):
+        raise
+    except SystemExit as error:
+        raise kind(f"{what}: it called exit({error.code!r}).") from error
+    except Exception as error:
+        raise kind(f"{what}: {type(error).__name__}: {' '.join(str(error).split())[:300]}") from error

@@ -1,9 +1,10 @@
-"""What all torch models share: the device, the precision, the digest of their weights, and their input."""
+"""What all torch models share: the device, the mode, the precision, the digest of their weights, and their input."""
 
+import copy
 import hashlib
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, ExitStack, nullcontext
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -11,86 +12,99 @@ import torch
 
 from build_c.console import say
 from build_c.errors import UsageError
-from build_c.evaluation.models.model import Batch, Model, Network, Placement, one_line
+from build_c.evaluation.models.model import Batch, Model, Network, failing_as
+from build_c.evaluation.models.transfers import uploader
+from build_c.evaluation.models.wanted import Wanted, unwrapped
+
+_HALF = {torch.float16: "float16", torch.bfloat16: "bfloat16"}
 
 
-@dataclass(frozen=True)
 class Placed:
-    """A network in evaluation mode on its device."""
+    """A network on its device, in evaluation mode unless it adapts. A reset may replace `network`."""
 
-    name: str
-    weights: str
-    device: Any
-    dtype: Any
-    precision: str
+    def __init__(self, network: Any, wanted: Wanted) -> None:
+        self.network = self._original = network
+        self.name, self._autocast = wanted.name, wanted.placement.precision
+        self._adapts = wanted.adapts and not wanted.is_named  # a pretrained model has no mode of its own
+        home = _device_of(network)
+        self.device = _usable(wanted.placement.device or (home if wanted.is_callers else _best_device()))
+        for part in network.modules():
+            wanted.restoring.callback(setattr, part, "training", part.training)
+        if home != str(self.device):
+            wanted.restoring.callback(_move, network, home)
+            _move(network, self.device)
+        if not self._adapts:
+            if network.training and not wanted.is_named:
+                say(
+                    f"{self.name} came in training mode, and runs in evaluation mode; to let it adapt, give --protocol."
+                )
+            network.eval()
+        self._is_fresh = False
+        self.reset()  # so that the digest is of the weights that a run begins with
+        self._weights = _digest(self.network)
+        dtypes = [each.dtype for each in network.parameters() if each.is_floating_point()]
+        self.dtype = dtypes[0] if dtypes else torch.float32
+        self._precision = self._autocast or next((_HALF[each] for each in dtypes if each in _HALF), "")
+
+    def reset(self) -> None:
+        if self._is_fresh or not self._adapts:
+            return
+        own_reset = getattr(unwrapped(self._original), "reset", None)
+        with without_gradients():
+            if callable(own_reset):
+                with failing_as(f"{self.name} failed in reset()"):
+                    own_reset()
+            else:
+                with failing_as(f"{self.name} needs a reset(), since it cannot be copied", UsageError):
+                    self.network = copy.deepcopy(self._original)
+        self._is_fresh = True
 
     def computing(self) -> AbstractContextManager[Any]:
-        if not self.precision:
-            return nullcontext()
-        autocast: AbstractContextManager[Any] = torch.autocast(self.device.type, getattr(torch, self.precision))
-        return autocast
+        """Around each call of the network."""
+        self._is_fresh = False
+        return torch.autocast(self.device.type, getattr(torch, self._autocast)) if self._autocast else nullcontext()
 
-    def announce(self, detail: str = "") -> None:
-        say(f"Running {self.name} on {self.device}{f' in {self.precision}' * bool(self.precision)}{detail}.")
+    def model(self, run: Callable[[Batch], Any], network: Network | None = None) -> Model:
+        precision = f" in {self._precision}" if self._precision else ""
+        say(f"Running {self.name} on {self.device}{precision}.")
+        return Model(self.name, self._weights, without_gradients()(run), network, self.reset, self._precision)
 
-    def model(self, network: Callable[[Any], Any], *, channels_last: bool = False) -> Model:
-        """`network` takes floats in [0, 1], N×C×H×W."""
+    def model_of_floats(self, answer: Callable[[Any], Any], *, channels_last: bool = False) -> Model:
+        """`answer` takes floats in [0, 1], N×C×H×W. They are made on the device, from a quarter of the bytes."""
+        upload = uploader(self.device)
 
         def images(batch: Batch) -> Any:
-            floats = torch.from_numpy(batch).to(self.device).permute(0, 3, 1, 2) / 255
+            floats = upload(batch).permute(0, 3, 1, 2) / 255
             return floats if channels_last else floats.contiguous()
 
         def forward(floats: Any) -> Any:
             with self.computing():
-                output = network(floats.to(self.dtype))
-            if isinstance(output, Mapping):  # transformers' outputs, and torchvision's segmenters'
-                return next((output[key] for key in ("logits", "out") if key in output), output)
-            return output
+                return answer(floats.to(self.dtype))
 
-        def run(batch: Batch) -> Any:
-            with torch.no_grad():
-                return forward(images(batch))
+        return self.model(lambda batch: forward(images(batch)), Network(images, forward))
 
-        return Model(self.name, self.weights, run, Network(images, forward))
+    def announce_resizing(self, size: tuple[int, ...]) -> None:
+        say(f"Images that are not {size[0]}×{size[1]} are resized whole for {self.name}.")
 
 
-def where_it_is(network: Any, placement: Placement) -> Placement:
-    first = next(chain(network.parameters(), network.buffers()), None)
-    return replace(placement, device=placement.device or ("cpu" if first is None else str(first.device)))
-
-
-def place(network: Any, name: str, placement: Placement, restoring: ExitStack) -> Placed:
-    best = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
-    try:
-        device = torch.ones(1, device=placement.device or best).device
-    except Exception as error:
-        raise UsageError(f"--device {placement.device or best} cannot be used: {one_line(error)}") from error
-    weights = hashlib.sha256()
-    for tensor in filter(torch.is_tensor, network.state_dict().values()):
-        plain = tensor.int_repr() if tensor.is_quantized else tensor.to_dense()
-        weights.update(plain.cpu().contiguous().reshape(-1).view(torch.uint8).numpy())
-    for part in network.modules():
-        restoring.callback(setattr, part, "training", part.training)
-    network.eval()
-    if (home := where_it_is(network, Placement()).device) != str(device):
-        restoring.callback(network.to, home)
-        network.to(device)
-    dtype = next((each.dtype for each in network.parameters() if each.is_floating_point()), torch.float32)
-    return Placed(name, weights.hexdigest(), device, dtype, placement.precision)
-
-
-def module_model(network: Any, name: str, placement: Placement, restoring: ExitStack) -> Model:
-    placed = place(network, name, placement, restoring)
-    placed.announce()
-    if type(network).__module__.startswith(("timm.", "transformers.", "torchvision.models.")) and not hasattr(
-        network,
-        "transform",  # torchvision's detectors normalise for themselves
-    ):
-        say(
-            f"Warning: {name} gets images in [0, 1], but its library's models expect them normalised. "
+def load(wanted: Wanted) -> Model:
+    """A user's module, which gets images in [0, 1]."""
+    placed, bare, doubts = Placed(wanted.source, wanted), unwrapped(wanted.source), []
+    is_of_a_library = type(bare).__module__.startswith(("timm.", "transformers.", "torchvision.models."))
+    if is_of_a_library and not hasattr(bare, "transform"):  # torchvision's detectors normalise for themselves
+        doubts.append(
+            f"{wanted.name} gets images in [0, 1], but its library's models expect them normalised. "
             "Put the normalisation before it in a torch.nn.Sequential, or give a pretrained model by its name."
         )
-    return replace(placed.model(network), class_names=getattr(getattr(network, "config", None), "id2label", None) or {})
+    names = getattr(getattr(bare, "config", None), "id2label", None) or {}
+    return replace(placed.model_of_floats(lambda images: placed.network(images)), class_names=names, doubts=doubts)
+
+
+@contextmanager
+def without_gradients() -> Iterator[None]:
+    """A model that adapts can undo `no_grad`, but not the `inference_mode` that our caller may be in."""
+    with torch.inference_mode(False), torch.no_grad():
+        yield
 
 
 def resized_whole(images: Any, size: tuple[int, ...] | None, mode: str = "bicubic") -> Any:
@@ -99,5 +113,35 @@ def resized_whole(images: Any, size: tuple[int, ...] | None, mode: str = "bicubi
     return torch.nn.functional.interpolate(images, size, mode=mode, antialias=True).clamp(0, 1)
 
 
-def resizing_note(size: tuple[int, ...] | None) -> str:
-    return f"; images that are not {size[0]}×{size[1]} are resized whole" if size else ""
+def _device_of(network: Any) -> str:
+    first = next(chain(network.parameters(), network.buffers()), None)
+    return "cpu" if first is None else str(first.device)
+
+
+def _best_device() -> str:
+    if torch.cuda.is_available():
+        return "cuda"
+    return "mps" if torch.backends.mps.is_available() else "cpu"
+
+
+def _usable(device: str) -> Any:
+    with failing_as(f"--device {device} cannot be used", UsageError):
+        return torch.ones(1, device=device).device
+
+
+def _move(network: Any, device: Any) -> None:
+    """Parameters move in place, so an optimizer still holds them. Its own state follows them on being loaded."""
+    with without_gradients():
+        network.to(device)
+        for part in network.modules():
+            for member in vars(part).values():
+                if isinstance(member, torch.optim.Optimizer) and member.state:
+                    member.load_state_dict(member.state_dict())
+
+
+def _digest(network: Any) -> str:
+    weights = hashlib.sha256()
+    for tensor in filter(torch.is_tensor, network.state_dict().values()):
+        plain = tensor.int_repr() if tensor.is_quantized else tensor.to_dense()
+        weights.update(plain.cpu().contiguous().reshape(-1).view(torch.uint8).numpy())
+    return weights.hexdigest()
