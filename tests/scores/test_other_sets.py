@@ -8,7 +8,9 @@ import pytest
 from PIL import Image
 
 from build_c.errors import UsageError
-from build_c.scores.records.predictions import Truth, measure, predictions_table
+from build_c.scores.metrics import STABILITY
+from build_c.scores.metrics.rankings import Truth, predictions_table
+from build_c.scores.records.origin import Origin
 from build_c.variants import Variant
 from tests.catalogue import entries
 from tests.evaluation import painted
@@ -45,7 +47,7 @@ def test_top5_distance_follows_its_definition_on_full_rankings():
         for frames in rankings
     ]
     table = predictions_table(Variant("tilt", 1), list("abc"), [Truth()] * 3, rankings[:, :, :5])
-    assert measure(Variant("tilt", 1), table)["top5_distance"] == pytest.approx(expected)
+    assert STABILITY.measure(Variant("tilt", 1), table, Origin(**SEQUENCES))["top5_distance"] == pytest.approx(expected)
 
 
 def test_mfr_and_mt5d_count_the_ten_benchmark_sequences(cli):

@@ -12,6 +12,7 @@ from build_c.scores.inputs.figure_table import open_results, read_figures
 from build_c.scores.metrics import ATTACKS
 from build_c.scores.records.origin import Origin
 from build_c.suites.catalogue import SUITES
+from tests.catalogue import entries
 from tests.scores.recorded import BUILD, benchmark, record
 
 ATTACKED = dict(zip(map(str, ATTACKS), (0.4, 0.1, 0.3, 0.0), strict=True))
@@ -36,6 +37,68 @@ def test_only_something_new_makes_a_file_version_2(cli, new):
     path = Path(record("r.csv", {"fog/1": 0.5}, **new))
     assert path.read_text().endswith(",2\n" if new else ",1\n")
     assert read_figures(open_results(path)).origin == Origin(**BUILD | new)
+
+
+@pytest.mark.parametrize(
+    "new", [{"mask_values": "binary"}, {"prompts": "sha256:7a"}, {"matching_archives": ("blur.tar", "noise.tar")}]
+)
+def test_only_something_newer_makes_it_version_3(cli, new):
+    path = Path(record("r.csv", {"fog/1": 0.5}, outputs="logits"))
+    assert path.read_text().endswith(",1\n")
+    record("r.csv", {"fog/1": 0.5}, outputs="logits", **new)
+    assert path.read_text().endswith(",3\n")
+    assert read_figures(open_results(path)).origin == Origin(**BUILD | new, outputs="logits")
+
+
+def test_a_doubt_stays_with_the_score(cli):
+    doubts = ['=The classes; "a", b', "Second,\non two lines: é."]
+    path = Path(record("r.csv", benchmark(), doubts=doubts))
+    score = cli.json("score", path)
+    assert score["doubts"] == score["notes"] == doubts
+    assert cli.json("score", record("own.csv", benchmark()), "--reference", path)["doubts"][0].endswith(doubts[0])
+    path.write_text(path.read_text().replace("doubts", "other"))
+    with pytest.raises(UsageError, match="lost its doubts column"):
+        cli("score", path)
+
+
+@pytest.mark.parametrize(
+    ("archives", "where", "words"),
+    [
+        ({}, "notes", "not by its hashes"),
+        ({"matching_archives": ("blur.tar",)}, "notes", "hash matches blur.tar"),
+        ({"differing_archives": ("blur.tar",)}, "doubts", "hash does not match blur.tar"),
+    ],
+)
+def test_the_score_says_whether_the_download_has_its_published_hash(cli, archives, where, words):
+    score = cli.json("score", record("r.csv", benchmark(), suite="imagenet-c", released=True, **archives))
+    assert [words in note for note in score[where] if "hash" in note] == [True]
+
+
+def test_mnist_c_at_other_severities_or_at_none(cli):
+    names = [name for name, entry in entries("mnist").items() if entry.group == "benchmark"]
+    Path("t.csv").write_text("corruption,accuracy\nidentity,99\n" + "".join(f"{name},90\n" for name in names))
+    score = cli.json("score", "t.csv")
+    assert (score["recipe"], score["mean_error"], score["reasons"]) == ("mnist", pytest.approx(10), [])
+    figures = {name.replace("impulse_noise/4", "impulse_noise/3"): 0.9 for name in score["counted"]}
+    score = cli.json("score", record("r.csv", figures, suite="mnist", recipe="mnist", storage="png"))
+    assert score["reasons"] == ["at another severity than the benchmark's: impulse_noise (published at 4)"]
+
+
+@pytest.mark.parametrize(
+    ("suite", "recipe", "storage"), [("imagenet", "imagenet-c-bar", "jpeg"), ("cifar10", "cifar-c-bar", "png")]
+)
+def test_c_bar_has_a_plain_mean_error_and_never_mce(cli, suite, recipe, storage):
+    figures = {f"{name}/{level}": level / 10 for name in entries(recipe) for level in range(1, 6)}
+    rows = "".join(f"{name.replace('/', ',')},{value}\n" for name, value in figures.items())
+    Path("bare.csv").write_text("corruption,severity,accuracy\n" + rows)
+    for file in (record("r.csv", figures, suite=suite, recipe=recipe, storage=storage), "bare.csv"):
+        score = cli.json("score", file)
+        assert (score["recipe"], score["standard"], score["mean_error"]) == (recipe, True, pytest.approx(70))
+        assert (score["mce"], score["indicative_mce"], len(score["counted"])) == (None, None, 50)
+        assert "CE" not in cli("score", file)
+    with pytest.raises(UsageError, match="no score against a reference"):
+        cli("score", "r.csv", "--reference", "bare.csv")
+    assert not cli.json("score", record("r.csv", figures, suite="cifar100", recipe=recipe, storage=storage))["standard"]
 
 
 @pytest.mark.parametrize("column", ["altered", "results_version"])
@@ -137,12 +200,18 @@ def test_p_mpc_and_rpc_of_anyones_table(cli, column):
 
 @pytest.mark.parametrize(
     ("origin", "reason"),
-    [({}, None), ({"storage": "jpeg"}, "lossy"), ({"recipe": "imagenet"}, "recipe is"), ({"samples": 50}, "whole")],
+    [
+        ({}, None),
+        ({"recipe": "imagecorruptions-bgr"}, None),
+        ({"storage": "jpeg"}, "lossy"),
+        ({"recipe": "imagenet"}, "recipe is"),
+        ({"samples": 50}, "whole"),
+    ],
 )
-def test_only_lossless_coco_under_its_own_recipe_is_standard(cli, origin, reason):
+def test_only_lossless_coco_under_its_own_recipes_is_standard(cli, origin, reason):
     score = cli.json("score", record("r.csv", benchmark(), "ap", **COCO | origin))
     assert score["rpc"] == pytest.approx(50)
-    assert [reason in each for each in score["reasons"]] == [True] * bool(reason)
+    assert [reason in each for each in score["reasons"]] == ([True] if reason else [])
 
 
 @pytest.mark.parametrize("suite", ["objectnet", "imagenet-vid-robust", "ytbb-robust"])

@@ -8,7 +8,7 @@ from build_c.scores.metrics.metric import Figure, Measure, Metric
 from build_c.scores.metrics.miou import MIOU
 from build_c.scores.metrics.stability import STABILITY
 
-__all__ = ["ACCURACY", "ATTACKS", "DEFAULT_METRIC", "METRICS", "Figure", "Measure", "Metric"]
+__all__ = ["ACCURACY", "AP", "ATTACKS", "DEFAULT_METRIC", "METRICS", "MIOU", "STABILITY", "Figure", "Measure", "Metric"]
 
 METRICS = [ACCURACY, STABILITY, AP, MIOU]
 DEFAULT_METRIC = ACCURACY
