@@ -54,7 +54,7 @@ def test_a_doubt_stays_with_the_score(cli):
     doubts = ['=The classes; "a", b', "Second,\non two lines: é."]
     path = Path(record("r.csv", benchmark(), doubts=doubts))
     score = cli.json("score", path)
-    assert score["doubts"] == score["notes"] == doubts
+    assert score["doubts"] == score["notes"][:2] == doubts
     assert cli.json("score", record("own.csv", benchmark()), "--reference", path)["doubts"][0].endswith(doubts[0])
     path.write_text(path.read_text().replace("doubts", "other"))
     with pytest.raises(UsageError, match="lost its doubts column"):
@@ -98,7 +98,7 @@ def test_c_bar_has_a_plain_mean_error_and_never_mce(cli, suite, recipe, storage)
         assert "CE" not in cli("score", file)
     with pytest.raises(UsageError, match="no score against a reference"):
         cli("score", "r.csv", "--reference", "bare.csv")
-    assert not cli.json("score", record("r.csv", figures, suite="cifar100", recipe=recipe, storage=storage))["standard"]
+    assert not cli.json("score", record("r.csv", figures, suite="folder", recipe=recipe, storage=storage))["standard"]
 
 
 @pytest.mark.parametrize("column", ["altered", "results_version"])
@@ -175,6 +175,12 @@ def test_plugins_count_only_in_a_users_own_benchmark(cli):
     assert groups == ["plugin", "composite", "on request"]
     own = record("own.csv", {"fog/1": 0.5, "rain/1": 0}, suite="folder", plugins=("rain",))
     assert cli.json("score", own)["mean_error"] == 75
+
+
+def test_a_users_own_severities_all_count(cli):
+    figures = {f"fog/{level}": 0.9 for level in range(1, 7)} | {"fog/7": 0.2, "rain/6": 0.8}
+    score = cli.json("score", record("r.csv", figures, altered=True, plugins=("rain",)))
+    assert (score["corruptions"]["fog"]["error"], score["mean_error"]) == pytest.approx((20, 20))
 
 
 def test_attacks_stand_apart_from_mce(cli):

@@ -17,7 +17,7 @@ from build_c.scores.records.origin import CHECKABLE, PACKED, Origin
 from build_c.scores.records.results import Results
 from build_c.scores.records.results_file import read_step, recorded_results
 from build_c.tables import Row
-from build_c.variants import CLEAN, Variant, stored_name
+from build_c.variants import CLEAN, MAX_SEVERITY, Variant, stored_name
 
 MAX_RESULTS_BYTES = 1_000_000_000  # ImageNet-C's 4.8 million predictions take about 300 MB
 
@@ -88,8 +88,7 @@ def read_figures(
     if not rows:
         raise UsageError(f"{sheet.path} has a header but no results.")
     results = replace(recorded_results(sheet, rows), notes=notes)
-    named = [Variant(_name_in(row.cells[corruption]), 1) for row in rows]
-    corrupted = [variant for variant in named if variant.corruption != CLEAN.corruption and variant not in ATTACKS]
+    corrupted = _corrupted(rows, corruption, severity)
     columns = {name: values for name, each in all_measures().items() if (values := _read_measure(sheet, rows, each))}
     metric, *others = metrics_of(columns)
     if others:
@@ -101,7 +100,7 @@ def read_figures(
     elif given:
         results.origin, results.assumed = replace(given, model=results.origin.model), ("dataset",)
     elif like:
-        kept = {name: getattr(like, name) for name in ("suite", "recipe", "plugins", "data_version")}
+        kept = {name: getattr(like, name) for name in ("suite", "recipe", "altered", "plugins", "data_version")}
         results.origin, results.assumed = replace(results.origin, **kept), CHECKABLE
     else:
         assumed, remarks = assumed_origin(metric, corrupted, recipe, _own_words(sheet, rows))
@@ -130,6 +129,13 @@ def read_figures(
 
 def _cell(row: Row, column: int | None) -> str:
     return "" if column is None else row.cells[column]
+
+
+def _corrupted(rows: list[Row], corruption: int, severity: int | None) -> list[Variant]:
+    """A first reading, to choose the recipe by. The rows are checked against that afterwards."""
+    others = [variant.corruption for variant in (CLEAN, *ATTACKS)]
+    named = ((_name_in(row.cells[corruption]), number(_cell(row, severity)) or 1) for row in rows)
+    return [Variant(name, int(min(level, MAX_SEVERITY))) for name, level in named if name not in others]
 
 
 def _own_words(sheet: Sheet, rows: list[Row]) -> str:

@@ -11,7 +11,7 @@ from build_c.recipes.catalogue import known_recipe
 from build_c.recipes.recipe import PLUGIN, Corruption, Recipe
 from build_c.suites.catalogue import SUITES
 from build_c.suites.suite import Suite
-from build_c.variants import Variant
+from build_c.variants import MAX_SEVERITY, Variant
 
 PACKED = "packed"  # stands for the recipe of a packed set
 WHOLE, PART, ALL_CLASSES = "whole", "part", "all"
@@ -117,12 +117,23 @@ class Origin:
         return known_recipe(self.recipe, self.data_version)
 
     def recipe_for(self, variants: Iterable[Variant]) -> Recipe:
-        """The recipe with its plugins; if it is unknown here, one that has just the corruptions of `variants`."""
+        """The recipe with its plugins; if it is unknown here, one that has just the corruptions of `variants`.
+
+        A corruption that a user made or altered has as many severities as `variants` show.
+        """
+        highest: dict[str, int] = {}
+        for variant in variants:
+            for name in variant.parts:
+                highest[name] = min(max(variant.severity, highest.get(name, 1)), MAX_SEVERITY)
+
+        def stretched(corruption: Corruption) -> Corruption:
+            more = range(max(corruption.severities) + 1, highest.get(corruption.name, 0) + 1)
+            return replace(corruption, severities=(*corruption.severities, *more))
+
         recipe, groups = self.known_recipe, {}
         if recipe is None:
-            recipe = Recipe(self.recipe, (), None, "png", "")
-            parts = (part for variant in variants for part in variant.corruption.split("+"))
-            groups = dict.fromkeys((part.partition("-")[0] for part in parts), UNKNOWN)
+            recipe, groups = Recipe(self.recipe, (), None, "png", ""), dict.fromkeys(highest, UNKNOWN)
         groups |= dict.fromkeys(self.plugins, PLUGIN)
-        added = (Corruption(name, "", group=group) for name, group in groups.items())
-        return replace(recipe, corruptions=(*recipe.corruptions, *added))
+        published = (stretched(each) if self.altered else each for each in recipe.corruptions)
+        added = (stretched(Corruption(name, "", group=group)) for name, group in groups.items())
+        return replace(recipe, corruptions=(*published, *added))

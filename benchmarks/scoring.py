@@ -1,0 +1,126 @@
+"""`score --report` on five models' predictions for all of ImageNet-C, against reading those predictions.
+
+    python benchmarks/scoring.py [--samples 50000] [--turns 3]
+
+The predictions are drawn at random, with about a ResNet-50's errors. Each side is a whole process.
+"""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from measuring import ONE_THREAD, print_table
+from turns import in_turns, ratio
+
+from build_c.recipes.imagenet import IMAGENET
+from build_c.recipes.variant_choice import choose
+from build_c.scores.metrics import ACCURACY
+from build_c.scores.metrics.rankings import CALIBRATION, TOP, Truth, predictions_table
+from build_c.scores.records.origin import Origin
+from build_c.scores.records.predictions import PredictionStore, Stamp
+from build_c.scores.records.results import Results
+from build_c.scores.records.results_file import write_results
+from build_c.variants import CLEAN, Variant
+
+MODELS, CLASSES = 5, 1000
+VARIANTS = choose(IMAGENET, "benchmark", None)
+ORIGIN = Origin("", "imagenet-c", "imagenet", "imagenet", "jpeg", "whole", "all", "sha256:0")
+READ = """
+import sys, pathlib, pyarrow.parquet as pq
+for path in pathlib.Path(sys.argv[1]).glob("*.predictions/*.parquet"):
+    pq.ParquetFile(path).read()
+"""
+
+
+class Run(NamedTuple):
+    seconds: float
+    megabytes: float
+
+
+def predictions(samples: pa.Table, variant: Variant, random: np.random.Generator) -> pa.Table:
+    """`samples` has the keys and labels. Its `prediction` is each one's label."""
+    count = len(samples)
+    rankings = random.integers(CLASSES, size=(count, TOP), dtype=np.int32)
+    right = random.random(count) > 0.24 + 0.12 * variant.severity
+    rankings[right, 0] = np.asarray(samples["prediction"])[right]
+    confidence = random.random(count, np.float32)
+    stated = np.where(right, confidence, (1 - confidence) * random.random(count, np.float32)) + np.float32(1e-9)
+    frames = pa.FixedSizeListArray.from_arrays(pa.FixedSizeListArray.from_arrays(rankings.ravel(), TOP), 1)
+    columns = dict(zip(samples.column_names, samples.columns, strict=True)) | {
+        "corruption": pa.repeat(variant.corruption, count),
+        "severity": pa.repeat(variant.severity, count),
+        "prediction": rankings[:, 0],
+        "top5": frames,
+        **dict(zip(CALIBRATION, (confidence, -np.log(stated), 1 - 2 * stated + confidence**2), strict=True)),
+    }
+    return pa.table(columns).cast(samples.schema)
+
+
+def write_models(folder: Path, count: int) -> list[Path]:
+    random = np.random.default_rng(0)
+    labels = random.integers(CLASSES, size=count, dtype=np.int32)
+    keys = [f"n{label:08}/ILSVRC2012_val_{n:08}" for label, n in zip(labels, random.permutation(count), strict=True)]
+    samples = predictions_table(CLEAN, keys, [Truth([label]) for label in labels.tolist()], labels[:, None, None])
+    paths = [folder / f"model{number}.csv" for number in range(MODELS)]
+    for path in paths:
+        results, store = Results(replace(ORIGIN, model=path.stem), samples=count), PredictionStore.beside(path)
+        for variant in VARIANTS:
+            table = predictions(samples, variant, random)
+            store.write(variant, table, Stamp(path.stem, "", ORIGIN.digest, ORIGIN.classes, outputs="logits"))
+            results.put(variant, ACCURACY.measure(variant, table, ORIGIN))
+        write_results(path, results)
+    return paths
+
+
+def bytes_a_sample(results: Path) -> tuple[float, float]:
+    """Of a variant's predictions: as 8efe63d wrote them, and now."""
+    path, earlier = PredictionStore.beside(results).path(VARIANTS[-3]), pa.BufferOutputStream()
+    table = pq.read_table(path).drop_columns(CALIBRATION)
+    pq.write_table(table, earlier, compression="zstd", write_page_checksum=True)
+    return earlier.tell() / len(table), path.stat().st_size / len(table)
+
+
+def timed(*arguments: str | Path) -> Run:
+    start = time.perf_counter()
+    with subprocess.Popen([sys.executable, *arguments], env=ONE_THREAD, stdout=subprocess.DEVNULL) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"{arguments[:3]} failed.")
+    return Run(time.perf_counter() - start, usage.ru_maxrss / 1000)  # Linux counts kilobytes
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--samples", type=int, default=50_000, help="in each variant")
+    parser.add_argument("--turns", type=int, default=3, help="at least 2")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        files = write_models(Path(scratch), options.samples)
+        score = ("-m", "build_c", "score", *files, "--report", Path(scratch) / "report.html")
+        runs = in_turns({"read": lambda _: timed("-c", READ, scratch), "score": lambda _: timed(*score)}, options.turns)
+        earlier, now = bytes_a_sample(files[0])
+    read, scored = ([run.seconds for run in runs[side]] for side in ("read", "score"))
+    print_table(
+        [f"{MODELS} models × {len(VARIANTS)} variants × {options.samples:,} samples", "measured", "limit"],
+        [
+            ["reading the predictions", f"{statistics.median(read):.1f} s", ""],
+            ["`score --report`", f"{statistics.median(scored):.1f} s", ""],
+            ["the second over the first", ratio(scored, read), "3×"],
+            ["its peak memory", f"{max(run.megabytes for run in runs['score']):.0f} MB", "1,000 MB"],
+            ["bytes a sample that calibration adds", f"{now - earlier:.1f} (to {earlier:.1f})", "16"],
+        ],
+    )
+
+
+if __name__ == "__main__":
+    main()
