@@ -5,14 +5,34 @@ import io
 import signal
 import sys
 from types import FrameType
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 import build_c
 from build_c.commands import build, evaluation, export, inspect, scoring, share
+from build_c.commands.printing import example
 from build_c.console import say
 from build_c.errors import BuildCError
+
+
+class _Command(TyperCommand):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _with_bare_flags(super().get_params(ctx))
+
+
+class _Root(TyperGroup):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _with_bare_flags(super().get_params(ctx))
+
+
+def _with_bare_flags(parameters: list[Any]) -> list[Any]:
+    """Typer would show <bool> after each flag, as if it took a value."""
+    for parameter in parameters:
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""
+    return parameters
 
 
 def _print_version(asked: bool) -> None:
@@ -26,25 +46,34 @@ def _root(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """Build frozen corruption benchmarks for image models: ImageNet-C and its relatives."""
+    """Build frozen corruption benchmarks, and score image models on them: ImageNet-C and its relatives."""
 
 
 def application() -> typer.Typer:
     app = typer.Typer(
+        cls=_Root,
         callback=_root,
         no_args_is_help=True,
+        epilog=example(
+            "build-c demo", "build-c eval --suite imagenet --source val --model resnet50", "build-c score results.csv"
+        ),
         add_completion=False,
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    for group in (build.commands(), inspect.app, export.app, share.app, evaluation.app, scoring.app):
+    for group in (evaluation.app, scoring.app, build.commands(), inspect.app, share.app, export.app):
+        for command in group.registered_commands:
+            command.cls = _Command
         app.add_typer(group)
     return app
 
 
-def _terminate(number: int, _frame: FrameType | None) -> None:
-    # Unwinding, as for Ctrl-C, stops the workers and clears half-written files.
-    raise SystemExit(128 + number)
+class _Terminated(BaseException):
+    """Unwinds as Ctrl-C does, which stops the workers and clears half-written files. It is no model's `SystemExit`."""
+
+
+def _terminate(_number: int, _frame: FrameType | None) -> None:
+    raise _Terminated
 
 
 def main() -> None:
@@ -54,6 +83,8 @@ def main() -> None:
     gc.set_threshold(50_000)  # loading Numba makes many objects, and none is garbage
     try:
         application()(prog_name="build-c")
+    except _Terminated:
+        sys.exit(128 + signal.SIGTERM)
     except BuildCError as error:
         say(f"Error: {error}")
         sys.exit(error.exit_code)

@@ -34,7 +34,7 @@ STYLES = "styles style-weights"
 INPUTS = f"source labels annotations masks clean plugin noise-matrix {STYLES}"
 COMMANDS = {
     "demo": f"{STYLES} {CORRUPTING}",
-    "imagenet": f"source labels resolution {STYLES} {CORRUPTING}",
+    "imagenet": f"source labels resolution recipe {STYLES} {CORRUPTING}",
     "tiny-imagenet": f"source labels split {CORRUPTING}",
     "cifar10": f"source split {CORRUPTING}",
     "cifar100": f"source split {CORRUPTING}",
@@ -77,6 +77,13 @@ def test_the_commands():
         for name, command in typer.main.get_command(application()).commands.items()
     }
     assert found == {name: set(flags.split()) for name, flags in COMMANDS.items()}
+
+
+@pytest.mark.parametrize("command", ["", *COMMANDS])
+def test_the_help_has_an_example_and_bare_flags(command):
+    text = call(*command.split(), "--help")
+    assert f"build-c {command}" in text.partition("Example:")[2]
+    assert "<bool>" not in text
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["list"], ["verify", "."], ["info", "."]], ids=str)

@@ -2,135 +2,96 @@
 
 import shlex
 import time
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from tqdm import tqdm
-from typer import Option
-from typer.core import TyperCommand
 
 from build_c.api.finding import find_manifest
-from build_c.commands import options as o
+from build_c.commands.options import Json, shared, with_options
+from build_c.commands.printing import example, print_json, running_users_code
 from build_c.console import say
 from build_c.errors import unknown_name
 from build_c.manifests.dataset import open_dataset
 from build_c.manifests.summary import headline, summary
-from build_c.suites.catalogue import SUITES
+from build_c.suites.catalogue import SUITES, locating_options
+from build_c.suites.suite import Suite
 
-_PACK = "pack"
-_CARD = "The card"
-
-Out = Annotated[Path | None, Option(metavar="DIR", help="Where to build. Default: a folder named after the suite.")]
-PackedName = Annotated[
-    str,
-    Option("--as", metavar="NAME", help=", ".join(name for name, suite in SUITES.items() if suite.is_packed) + "."),
-]
-
-
-class _OwnOptionsOnly(TyperCommand):
-    """Offers those of `build_suite`'s options that its suite takes; `pack` offers those of any packed set."""
-
-    def __init__(self, name: str, *, params: list[Any], **rest: Any) -> None:
-        suites = [suite for suite in SUITES.values() if suite.is_packed] if name == _PACK else [SUITES[name]]
-        offered = {"as_json", *(option for suite in suites for option in suite.options)}
-        offered |= {"packed"} if name == _PACK else set()
-        super().__init__(name, params=[param for param in params if param.name in offered], **rest)
-
-
-def build_suite(
-    context: typer.Context,
-    packed: PackedName,
-    source: o.Source = None,
-    out: Out = None,
-    labels: o.Labels = None,
-    annotations: o.Annotations = None,
-    masks: o.Masks = None,
-    clean: o.Clean = None,
-    exif: o.Exif = None,
-    label_column: o.LabelColumn = None,
-    image_member: o.ImageMember = None,
-    edition: o.Edition = None,
-    split: o.Split = None,
-    resolution: o.Resolution = None,
-    recipe: o.Recipe = None,
-    plugin: o.Plugin = None,
-    corruptions: o.Corruptions = None,
-    severities: o.Severities = None,
-    noise_matrix: o.NoiseMatrix = None,
-    styles: o.Styles = None,
-    style_weights: o.StyleWeights = None,
-    seed: o.Seed = 0,
-    format: o.Format = None,
-    limit: o.Limit = None,
-    subset: o.Subset = None,
-    shard_size: o.ShardSize = None,
-    skip_bad: o.SkipBad = False,
-    manifest_only: Annotated[
-        bool, Option("--manifest-only", help="Write the card and manifest, and no shard.")
-    ] = False,
-    workers: o.Workers = None,
-    scheduler: o.Scheduler = None,
-    title: Annotated[str | None, Option(metavar="T", help="The dataset's name.", rich_help_panel=_CARD)] = None,
-    license: Annotated[str | None, Option(metavar="L", help="Such as cc-by-4.0.", rich_help_panel=_CARD)] = None,
-    author: Annotated[list[str] | None, Option(metavar="A", help="Repeatable.", rich_help_panel=_CARD)] = None,
-    description: Annotated[Path | None, Option(metavar="F", help="A text file.", rich_help_panel=_CARD)] = None,
-    as_json: o.Json = False,
-) -> None:
-    """Each option but `--as` and `--json` is an argument of `build_c.build` under the same name."""
-    started, suite = time.monotonic(), str(context.command.name)
-    if suite == _PACK and (suite := packed.lower()) not in (sets := [n for n in SUITES if SUITES[n].is_packed]):
-        raise unknown_name("test set", packed, sets)
-    from build_c.builders.build import build
-
-    given = {name: value for name, value in context.params.items() if name not in ("packed", "as_json")}
-    _report(build(suite, **given), started, as_json)
-
-
-def reproduce(
-    context: typer.Context,
-    manifest: Annotated[str, typer.Argument(help="A manifest.json, its folder, or a Hub repository.")],
-    source: o.Source = None,
-    out: Out = None,
-    corruptions: o.Corruptions = None,
-    severities: o.Severities = None,
-    revision: o.Revision = None,
-    labels: o.Labels = None,
-    annotations: o.Annotations = None,
-    masks: o.Masks = None,
-    clean: o.Clean = None,
-    plugin: o.Plugin = None,
-    noise_matrix: o.NoiseMatrix = None,
-    styles: o.Styles = None,
-    style_weights: o.StyleWeights = None,
-    workers: o.Workers = None,
-    scheduler: o.Scheduler = None,
-    as_json: o.Json = False,
-) -> None:
-    """Rebuild all or part of a dataset from its manifest, and prove it identical."""
-    from build_c.builders import build
-
-    started, target = time.monotonic(), find_manifest(manifest, revision)
-    given = {name: value for name, value in context.params.items() if name not in ("manifest", "revision", "as_json")}
-    root = build.reproduce(target, **given)
-    same = open_dataset(root).manifest.digest == target.digest
-    say(f"Every {'' if same else 'other '}shard is identical to the manifest's.")
-    _report(root, started, as_json)
+_PACKED = {name: suite for name, suite in SUITES.items() if not suite.kind.computed}
+_USUAL = {"source": "images", "annotations": "instances.json", "limit": "100"}  # for a suite's example
 
 
 def commands() -> typer.Typer:
     app = typer.Typer()
-    texts = {name: suite.help for name, suite in SUITES.items() if not suite.is_packed}
-    for name, text in (texts | {_PACK: "Freeze your copy of a shifted test set or a released benchmark."}).items():
-        app.command(name, cls=_OwnOptionsOnly, help=text, rich_help_panel="Build")(build_suite)
-    app.command(rich_help_panel="Build")(reproduce)
+    for suite in SUITES.values():
+        if suite.kind.computed:
+            command = with_options(shared(*suite.options))(partial(build, suite.name))
+            app.command(suite.name, help=suite.help, epilog=_example(suite), rich_help_panel="Build")(command)
+    app.command(
+        "pack",
+        rich_help_panel="Build",
+        epilog=example("build-c pack --as imagenet-c --source ImageNet-C --clean val --out imagenet-c"),
+    )(pack)
+    app.command(
+        "reproduce",
+        rich_help_panel="Build",
+        epilog=example("build-c reproduce my-lab/imagenet-c --source val --out imagenet-c"),
+    )(reproduce)
     return app
+
+
+def _example(suite: Suite) -> str:
+    options = " ".join(f"--{name} {value}" for name, value in _USUAL.items() if name in suite.options)
+    return example(f"build-c {suite.name} {options} --corruptions gaussian_noise --out {suite.out}")
+
+
+def build(suite: str, as_json: Json = False, **options: Any) -> None:
+    started = time.monotonic()
+    from build_c.builders import build as building
+
+    with running_users_code():
+        root = building.build(suite, **options)
+    _report(root, started, as_json)
+
+
+@with_options(shared(*{option for suite in _PACKED.values() for option in suite.options}))
+def pack(
+    name: Annotated[str, typer.Option("--as", metavar="NAME", help=f"{', '.join(_PACKED)}.")],
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Freeze your copy of a shifted test set or a released benchmark."""
+    if name.lower() not in _PACKED:
+        raise unknown_name("test set", name, _PACKED)
+    build(name, as_json, **options)
+
+
+@with_options(shared(*locating_options(), "out", "corruptions", "severities", "revision", "workers", "scheduler"))
+def reproduce(
+    manifest: Annotated[str, typer.Argument(metavar="MANIFEST", help="A manifest, its folder, or a Hub repository.")],
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Rebuild all or part of a dataset from its manifest, and prove it identical."""
+    started = time.monotonic()
+    from build_c.builders import build as building
+
+    target = find_manifest(manifest, options.pop("revision", None))
+    with running_users_code():
+        root = building.reproduce(target, **options)
+    if open_dataset(root).manifest.digest == target.digest:
+        say("Every shard is identical to the manifest's.")
+    else:  # the build has named those of a network, whose bytes depend on the machine
+        say("Every other shard is identical to the manifest's.")
+    _report(root, started, as_json)
 
 
 def _report(root: Path, started: float, as_json: bool) -> None:
     dataset = open_dataset(root)
     if as_json:
-        o.print_json(summary(dataset))
+        print_json(summary(dataset))
         return
     folder = str(root.relative_to(Path.cwd()) if root.is_relative_to(Path.cwd()) else root)
     typed = shlex.quote(f"./{folder}" if folder.startswith("-") else folder)

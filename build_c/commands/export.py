@@ -5,12 +5,13 @@ from typing import Annotated
 
 import typer
 
+from build_c.commands.printing import example
 from build_c.console import say
 
 app = typer.Typer()
 
 
-@app.command(rich_help_panel="Share")
+@app.command(rich_help_panel="Share", epilog=example("build-c export imagenet-c --out ImageNet-C"))
 def export(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A built or pulled dataset.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="An empty or new folder.")],

@@ -3,12 +3,13 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from build_c.api.finding import find_manifest
-from build_c.commands.options import Corruptions, Json, Plugin, Recipe, Seed, Severities, print_json
+from build_c.commands.options import Json, shared, with_options
+from build_c.commands.printing import example, print_json, running_users_code
 from build_c.recipes.imagenet import IMAGENET
 from build_c.recipes.lookup import recipe_for
 
@@ -17,10 +18,12 @@ app = typer.Typer()
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A dataset's folder.")]
 
 
-@app.command("list", rich_help_panel="Inspect")
-def list_corruptions(recipe: Recipe = None, plugin: Plugin = None, as_json: Json = False) -> None:
+@app.command("list", rich_help_panel="Inspect", epilog=example("build-c list --recipe mnist"))
+@with_options(shared("recipe", "plugin"))
+def list_corruptions(as_json: Json = False, **options: Any) -> None:
     """List a recipe's corruptions, their severities and their strengths. Default: imagenet's."""
-    offered = recipe_for(recipe or IMAGENET, plugin or ()).corruptions
+    with running_users_code():
+        offered = recipe_for(options.get("recipe") or IMAGENET, options.get("plugin", ())).corruptions
     if as_json:
         fields = ("name", "group", "family", "severities", "default_severities", "strengths")
         print_json([{field: getattr(each, field) for field in fields} for each in offered])
@@ -35,29 +38,27 @@ def list_corruptions(recipe: Recipe = None, plugin: Plugin = None, as_json: Json
         )
 
 
-@app.command(rich_help_panel="Inspect")
+@app.command("preview", rich_help_panel="Inspect", epilog=example("build-c preview cat.jpg --corruptions weather"))
+@with_options(shared("corruptions", "severities", "recipe", "seed", "plugin"))
 def preview(
-    image: Annotated[Path | None, typer.Argument(help="Default: one of the demo's photographs.")] = None,
-    out: Annotated[
-        Path, typer.Option(metavar="F.png", help="With imagenet-p, a .gif, .webp or .png is animated.")
-    ] = Path("preview.png"),
-    recipe: Annotated[
-        str | None,
-        typer.Option(metavar="NAME|F.toml", help="As for `list`. Default: imagenet, or imagenet-p for a .gif."),
+    image: Annotated[
+        Path | None, typer.Argument(metavar="[IMAGE]", help="Default: one of the demo's photographs.")
     ] = None,
-    plugin: Plugin = None,
-    corruptions: Corruptions = None,
-    severities: Severities = None,
-    seed: Seed = 0,
+    out: Annotated[Path, typer.Option(metavar="F.png", help="A .gif animates imagenet-p's sequences.")] = Path(
+        "preview.png"
+    ),
+    **options: Any,
 ) -> None:
     """Draw one image under every corruption and severity."""
     from build_c.builders.preview import draw_preview
 
-    draw_preview(image, out, recipe, plugin or (), corruptions, severities, seed)
+    recipe, corruptions, severities = map(options.get, ("recipe", "corruptions", "severities"))
+    with running_users_code():
+        draw_preview(image, out, recipe, options.get("plugin", ()), corruptions, severities, options.get("seed", 0))
     typer.echo(f"Wrote {out}")
 
 
-@app.command(rich_help_panel="Inspect")
+@app.command(rich_help_panel="Inspect", epilog=example("build-c info imagenet-c"))
 def info(folder: Folder, as_json: Json = False) -> None:
     """Summarise a dataset."""
     from build_c.manifests.dataset import open_dataset
@@ -70,7 +71,7 @@ def info(folder: Folder, as_json: Json = False) -> None:
         typer.echo(details(dataset))
 
 
-@app.command(rich_help_panel="Inspect")
+@app.command(rich_help_panel="Inspect", epilog=example("build-c verify imagenet-c --against their/manifest.json"))
 def verify(
     folder: Folder,
     against: Annotated[

@@ -2,11 +2,12 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from build_c.commands.options import Corruptions, Json, Severities, print_json
+from build_c.commands.options import Json, shared, with_options
+from build_c.commands.printing import example, print_json
 from build_c.console import format_size
 
 app = typer.Typer()
@@ -14,7 +15,7 @@ app = typer.Typer()
 Repo = Annotated[str, typer.Argument(metavar="REPO", help="A dataset repository on the Hub: ORG/NAME.")]
 
 
-@app.command(rich_help_panel="Share")
+@app.command(rich_help_panel="Share", epilog=example("build-c push imagenet-c my-lab/imagenet-c --manifest-only"))
 def push(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A built dataset.")],
     repo: Repo,
@@ -55,20 +56,22 @@ def push(
     )
 
 
-@app.command(rich_help_panel="Share")
+@app.command(
+    "pull", rich_help_panel="Share", epilog=example("build-c pull my-lab/imagenet-c --out imagenet-c --severities 5")
+)
+@with_options(shared("corruptions", "severities"))
 def pull(
     repo: Repo,
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder, or an earlier pull to add to.")],
-    corruptions: Corruptions = None,
-    severities: Severities = None,
     revision: Annotated[str | None, typer.Option(metavar="REV", help="A branch, tag or commit.")] = None,
     digest: Annotated[str | None, typer.Option(metavar="HEX", help="Stop unless the dataset has this digest.")] = None,
     as_json: Json = False,
+    **options: Any,
 ) -> None:
     """Download all or part of a published dataset, checking every hash. Run it again to resume or repair."""
     from build_c.hub.pull import pull as pull_dataset
 
-    pulled = pull_dataset(repo, out, revision=revision, corruptions=corruptions, severities=severities, digest=digest)
+    pulled = pull_dataset(repo, out, revision=revision, digest=digest, **options)
     if as_json:
         print_json(asdict(pulled))
         return
