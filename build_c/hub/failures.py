@@ -1,13 +1,16 @@
-"""Which failures of the Hub's client are worth another try, and one sentence for each of the rest."""
+"""Which failures of the Hub's client are worth another try, and one sentence for each of the rest.
 
-import json
+The client's major versions use three different HTTP libraries, so no class of theirs is named here.
+"""
+
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from http.client import responses
 from typing import TypeVar
 
-from huggingface_hub import constants, errors, get_token
-from huggingface_hub.utils import httpx, parse_ratelimit_headers  # type: ignore[attr-defined]
+from huggingface_hub import errors, get_token
 
 from build_c.console import say
 from build_c.errors import BuildCError
@@ -16,9 +19,8 @@ T = TypeVar("T")
 
 PAUSES = (0.5, 1, 2, 4, 8)  # seconds before each further try
 MAX_RATE_LIMIT_WAIT = 310  # the Hub counts requests in windows of five minutes
-_PASSING_STATUSES = (408, 500, 502, 503, 504)
-_BROKEN_CONNECTION = (httpx.NetworkError, httpx.TimeoutException, httpx.RemoteProtocolError, ConnectionError)
-_XET_STATUS = re.compile(r"HTTP status (?:client|server) error \((\d{3})\b")
+_NO_CONNECTION = re.compile("ConnectError|ConnectTimeout|ProxyError|NewConnectionError|NameResolutionError")
+_QUOTA = re.compile("quota|storage limit|egress", re.IGNORECASE)
 _LOG_IN = "run `hf auth login` or set HF_TOKEN"
 
 
@@ -34,124 +36,111 @@ class UnavailableError(HubError):
     """The Hub cannot be reached, or cannot answer for now. This says nothing about the repository."""
 
 
+@dataclass(frozen=True)
+class _Failure:
+    """`words` are the server's or the client's own. Under Xet, a refusal has a `status` but no `headers`."""
+
+    cause: BaseException
+    words: str
+    status: int | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def is_over_quota(self) -> bool:
+        said = self.headers.get("X-Error-Code", "")
+        if self.status != 429:  # a rate limit may call itself a quota too
+            said += self.words
+        return self.status in (402, 413, 507) or bool(_QUOTA.search(said))
+
+    @property
+    def is_unreachable(self) -> bool:
+        return not self.status and bool(_NO_CONNECTION.search(repr(self.cause)))
+
+
 def ask(repo: str, request: Callable[[], T], *, writing: bool = False, retry: bool = True) -> T:
     """Make a request about `repo`, again if it failed for a passing reason."""
     token = get_token()
     if token and not re.fullmatch(r"[!-~]+", token):  # the HTTP library's complaint would quote it
         raise HubError(f"The Hugging Face token holds characters that no token has; {_LOG_IN} again.")
-    pauses = list(PAUSES if retry else ())
+    pauses = list(PAUSES) if retry else []
     while True:
         try:
             return request()
-        except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError, RuntimeError) as error:
-            cause = _network_cause(error)
-            if isinstance(cause, OSError) and cause.errno:
+        except Exception as error:
+            failure = _failure(error, token)
+            if isinstance(failure.cause, OSError) and isinstance(failure.cause.errno, int):
                 raise  # about the local disk
-        wait = _wait(cause, pauses)
-        failure = _explain(cause, repo, token, writing)
-        if wait is None:
-            raise failure  # outside the handler, so that no traceback carries the client's own words
-        if wait > PAUSES[-1]:
-            say(f"The Hub is limiting requests; waiting {wait:.0f} s.")
-        time.sleep(wait)
+        if failure.is_unreachable:
+            del pauses[1:]  # someone who is offline should hear so soon
+        asked = _pause_asked_for(failure)
+        if not pauses or not _may_pass(failure) or asked > MAX_RATE_LIMIT_WAIT:
+            raise _explained(failure, repo, token, writing)  # here, so that no traceback carries the client's words
+        if asked > PAUSES[-1]:
+            say(f"The Hub is limiting requests; waiting {asked} s.")
+        time.sleep(max(pauses.pop(0), asked))
 
 
-def _network_cause(error: BaseException) -> BaseException:
-    """The client wraps what went wrong in a ValueError or a RuntimeError here and there."""
-    if status := _xet_status(error):
-        response = httpx.Response(status, request=httpx.Request("GET", constants.ENDPOINT))
-        return _XetRefusal(str(error), response=response)
-    link: BaseException | None = error
-    while link is not None:
-        if isinstance(link, httpx.HTTPError | OSError):
-            return link
-        link = link.__cause__
-    return error
+def _failure(error: BaseException, token: str | None) -> _Failure:
+    while type(error) in (ValueError, RuntimeError) and error.__cause__:  # the client's wrappers
+        error = error.__cause__
+    if (response := getattr(error, "response", None)) is not None:
+        words = getattr(error, "server_message", None) or responses.get(response.status_code, "")
+        return _Failure(error, _quoted(words, token), response.status_code, response.headers)
+    if in_text := re.search(r"HTTP status (?:client|server) error \((\d{3}) ?([^)]*)", str(error)):  # Xet's way
+        return _Failure(error, in_text[2], int(in_text[1]))
+    return _Failure(
+        error, _quoted(str(error), token), 401 if type(error).__name__ == "XetAuthenticationError" else None
+    )
 
 
-class _XetRefusal(errors.HfHubHTTPError):
-    """Xet drops the server's own words."""
+def _may_pass(failure: _Failure) -> bool:
+    if failure.is_over_quota or isinstance(failure.cause, errors.OfflineModeIsEnabled):
+        return False
+    return failure.status in (None, 408, 429) or failure.status in range(500, 600)
 
 
-def _xet_status(error: BaseException) -> int | None:
-    """Xet reports a refusal as a ConnectionError or RuntimeError, with the status only in its text."""
-    if isinstance(error, httpx.HTTPError):
-        return None
-    if match := _XET_STATUS.search(str(error)):
-        return int(match[1])
-    return 401 if type(error).__name__ == "XetAuthenticationError" else None
+def _pause_asked_for(failure: _Failure) -> int:
+    if failure.status != 429:
+        return 0
+    after, limit = failure.headers.get("Retry-After", ""), failure.headers.get("RateLimit", "")
+    seconds = re.fullmatch(r"(\d+)", after) or re.search(r"\bt=(\d+)", limit)
+    return int(seconds[1]) if seconds else 0
 
 
-def _wait(cause: BaseException, pauses: list[float]) -> float | None:
-    """Take the next pause, if trying again could help."""
-    if not pauses:
-        return None
-    if isinstance(cause, errors.HfHubHTTPError):
-        status, headers = cause.response.status_code, cause.response.headers
-        if status == 429 and not isinstance(cause, errors.EgressLimitError):
-            limit, after = parse_ratelimit_headers(headers), headers.get("Retry-After", "")
-            asked = int(after) if after.isdecimal() else limit.reset_in_seconds if limit else 0
-            return max(pauses.pop(0), asked) if asked <= MAX_RATE_LIMIT_WAIT else None
-        return pauses.pop(0) if status in _PASSING_STATUSES else None
-    if isinstance(cause, httpx.ConnectError | httpx.ConnectTimeout):
-        del pauses[1:]  # someone who is offline should hear so soon
-    # The client reports a body of the wrong length as a bare OSError, and an error page as bad JSON.
-    garbled = type(cause) is OSError or isinstance(cause, json.JSONDecodeError)
-    return pauses.pop(0) if garbled or isinstance(cause, _BROKEN_CONNECTION) else None
-
-
-def _explain(cause: BaseException, repo: str, token: str | None, writing: bool) -> HubError:
-    if isinstance(cause, errors.OfflineModeIsEnabled):
+def _explained(failure: _Failure, repo: str, token: str | None, writing: bool) -> HubError:
+    words, status = failure.words, failure.status
+    if isinstance(failure.cause, errors.OfflineModeIsEnabled):
         return UnavailableError("Cannot reach the Hub while offline: HF_HUB_OFFLINE is set.")
-    if isinstance(cause, errors.HfHubHTTPError):
-        status = cause.response.status_code
-        kind = UnavailableError if status in (408, 429) or status >= 500 else HubError
-        return kind(_refusal(cause, repo, token, writing), status)
-    words = _quoted(str(cause), token)
-    if isinstance(cause, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
+    if failure.is_unreachable:
         return UnavailableError(f"Cannot reach the Hub ({words}); you may be offline, or HF_ENDPOINT is wrong.")
-    if isinstance(cause, _BROKEN_CONNECTION):
+    if failure.is_over_quota:
+        return HubError(f"{repo} is over its quota on the Hub ({words}); make room or raise it, then run this again.")
+    if not _may_pass(failure):
+        return HubError(_refusal(failure, repo, token, writing), status)
+    if status is None:
         return UnavailableError(f"The connection to the Hub keeps breaking ({words}); run this again to resume.")
-    if _is_quota(words):
-        return HubError(_over_quota(repo, words))
-    return HubError(f"The exchange with the Hub about {repo} failed: {words}.")
+    trouble = "is limiting requests" if status == 429 else f"keeps answering {status}"
+    return UnavailableError(f"The Hub {trouble} ({words}); run this again later to resume.", status)
 
 
-def _refusal(error: errors.HfHubHTTPError, repo: str, token: str | None, writing: bool) -> str:
-    status = error.response.status_code
-    words = _quoted(error.server_message or error.response.reason_phrase, token)
-    if isinstance(error, errors.GatedRepoError):
+def _refusal(failure: _Failure, repo: str, token: str | None, writing: bool) -> str:
+    words, status = failure.words, failure.status
+    if isinstance(failure.cause, errors.GatedRepoError):
         login = "" if token else f", then {_LOG_IN}"
         return f"No access to {repo}: it is gated, so accept its terms on its Hub page{login}."
-    if status in (402, 413, 507) or isinstance(error, errors.EgressLimitError):
-        return _over_quota(repo, words)
-    if status == 429:
-        return f"The Hub is limiting requests ({words}); run this again later to resume."
-    if _is_quota(words):
-        return _over_quota(repo, words)
     if status == 401 and token:
         return f"The Hub does not accept your token; {_LOG_IN} again."
     if status == 401 and writing:
         return f"You are not logged in to the Hub; {_LOG_IN}."
     if status == 401:
         return f"There is no such repository as {repo}, or it is private and you are not logged in; {_LOG_IN}."
+    if status == 403 and writing:
+        return f"No access to {repo}: your token has no permission to write there, or the storage is full ({words})."
     if status == 403:
-        need = "write" if writing else "read"
-        or_else = ", or the account's storage is full" if writing and isinstance(error, _XetRefusal) else ""
-        return f"No access to {repo}: your token has no permission to {need} there{or_else} ({words})."
-    if isinstance(error, errors.RepositoryNotFoundError):
+        return f"No access to {repo}: your token has no permission to read there ({words})."
+    if isinstance(failure.cause, errors.RepositoryNotFoundError):
         return f"There is no such repository as {repo}, or it is private and your account has no access."
-    if status >= 500:
-        return f"The Hub keeps answering {status} ({words}); run this again later to resume."
     return f"The Hub refused a request about {repo} with {status} ({words})."
-
-
-def _is_quota(words: str) -> bool:
-    return bool(re.search("quota|storage limit", words, re.IGNORECASE))
-
-
-def _over_quota(repo: str, words: str) -> str:
-    return f"{repo} is over its quota on the Hub ({words}); make room or raise it, then run this again."
 
 
 def _quoted(text: str, token: str | None) -> str:

@@ -30,7 +30,7 @@ from build_c.suites.catalogue import SUITES
 FILES_PER_COMMIT = 90  # added or removed; the Hub advises at most about 100
 FREE_PRIVATE_STORAGE = 100 * 10**9
 _SHARDS_PER_STEP = 10  # of the progress bar
-_SHARD_PATH = re.compile(r"data/[^/]+/[0-5]/[0-9]{5,9}\.tar")
+_SHARD_PATH = re.compile(r"data/[^/]+/[0-9]{1,2}/[0-9]{5,9}\.tar")
 
 
 @dataclass(frozen=True)

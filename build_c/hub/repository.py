@@ -1,14 +1,16 @@
 """A dataset repository on the Hub: its name, and what one of its commits holds."""
 
 import hashlib
+import re
 import tempfile
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
+from urllib.parse import unquote
 
-from huggingface_hub import HfApi, RepoFile, get_session, parse_hf_uri
-from huggingface_hub.errors import HfUriError
-from huggingface_hub.utils import build_hf_headers, hf_raise_for_status  # type: ignore[attr-defined]
+from huggingface_hub import HfApi, RepoFile, get_session
+from huggingface_hub.errors import HFValidationError
+from huggingface_hub.utils import build_hf_headers, hf_raise_for_status, validate_repo_id  # type: ignore[attr-defined]
 from huggingface_hub.utils.tqdm import disable_progress_bars
 
 from build_c.errors import BuildCError, UsageError
@@ -16,22 +18,26 @@ from build_c.hub.failures import HubError, ask
 from build_c.manifests.manifest import MANIFEST_NAME, MAX_MANIFEST_BYTES, Manifest, read_manifest
 
 DOWNLOADS_OF_A_DAMAGED_FILE = 3
+_PATH = (
+    r"(?P<repo>\w[\w.-]*/\w[\w.-]*)"
+    r"(?:(?:@|/tree/|/blob/|/resolve/)(?P<revision>(?:refs/\w+/)?[^/]+))?"
+    r"(?:/manifest\.json)?"
+)
 
 
 def parse_repository(text: str, revision: str | None = None) -> tuple[str, str | None]:
     """`ORG/NAME` and the revision, from that name, an `hf://datasets/` address or the repository's URL."""
-    address = text.strip().rstrip("/")
-    if address.partition("@")[0].count("/") == 1:
-        address = f"hf://datasets/{address}"
+    sites = rf"(?:https?://)?(?:www\.)?(?:huggingface|hf)\.co/|{re.escape(HfApi().endpoint)}/|hf://"
+    match = re.fullmatch(rf"(?:(?:{sites})datasets/)?{_PATH}", text.strip().partition("?")[0].rstrip("/"))
+    repo = match["repo"] if match else ""
     try:
-        uri = parse_hf_uri(address, endpoint=HfApi().endpoint)
-    except (HfUriError, ValueError):
-        uri = None
-    if uri is None or uri.type != "dataset" or uri.path_in_repo not in ("", MANIFEST_NAME):
-        raise UsageError(f"{text!r} does not name a dataset repository; write it as ORG/NAME.")
-    if revision and uri.revision and revision != uri.revision:
-        raise UsageError(f"Two revisions are named, {uri.revision!r} and {revision!r}; give one.")
-    return uri.id, revision or uri.revision
+        validate_repo_id(repo)
+    except HFValidationError:
+        raise UsageError(f"{text!r} does not name a dataset repository; write it as ORG/NAME.") from None
+    named = unquote(match["revision"]) if match and match["revision"] else None
+    if revision and named and revision != named:
+        raise UsageError(f"Two revisions are named, {named!r} and {revision!r}; give one.")
+    return repo, revision or named
 
 
 def holds(file: RepoFile, content: bytes) -> bool:
@@ -85,17 +91,8 @@ class Snapshot:
 
     def download(self, path: str, folder: Path) -> Path:
         """Fetch a file, unchecked. Unless forced, the client may hand back a damaged earlier copy."""
-        ask(
-            self.repo,
-            lambda: HfApi().hf_hub_download(
-                self.repo,
-                path,
-                repo_type="dataset",
-                revision=self.commit,
-                local_dir=folder,
-                force_download=True,
-            ),
-        )
+        fetch = partial(HfApi().hf_hub_download, self.repo, path, repo_type="dataset", revision=self.commit)
+        ask(self.repo, partial(fetch, local_dir=folder, force_download=True))
         return folder / path
 
 
