@@ -36,10 +36,10 @@ COMMANDS = {
     "demo": f"{STYLES} {CORRUPTING}",
     "imagenet": f"source labels resolution recipe {STYLES} {CORRUPTING}",
     "tiny-imagenet": f"source labels split {CORRUPTING}",
-    "cifar10": f"source split {CORRUPTING}",
-    "cifar100": f"source split {CORRUPTING}",
+    "cifar10": f"source split recipe {CORRUPTING}",
+    "cifar100": f"source split recipe {CORRUPTING}",
     "mnist": f"source split noise-matrix {CORRUPTING}",
-    "folder": f"source recipe noise-matrix labels masks exif label-column image-member {STYLES} {CORRUPTING}",
+    "folder": f"source recipe keep-size noise-matrix labels masks exif label-column image-member {STYLES} {CORRUPTING}",
     "coco": f"source annotations recipe exif {STYLES} {CORRUPTING}",
     "imagenet-p": f"source labels {SEQUENCES}",
     "pack": f"as source clean labels split edition corruptions severities {STORING}",
@@ -48,12 +48,12 @@ COMMANDS = {
     "preview": "out recipe plugin corruptions severities seed",
     "info": "json",
     "verify": "against json",
-    "export": "out",
+    "export": "out no-empty-folders",
     "push": "public accept-imagenet-terms manifest-only dry-run json",
     "pull": "out corruptions severities revision digest json",
     "eval": "model out corruptions severities classes batch-size suite attacks per-class metric ignore-label name "
     f"device precision revision {INPUTS} label-column image-member exif edition split resolution recipe seed format "
-    "limit subset shard-size skip-bad workers scheduler protocol rounds mask-values prompts",
+    "limit subset shard-size skip-bad workers scheduler protocol rounds mask-values prompts keep-size",
     "score": "reference dataset recipe difficulty pm-k plot json predictions table",
     "compare": "clean shifted baseline against seed plot out json errors accuracies keep table xlabel ylabel",
 }

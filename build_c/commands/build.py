@@ -47,7 +47,7 @@ def _example(suite: Suite) -> str:
     return example(f"build-c {suite.name} {options} --corruptions gaussian_noise --out {suite.out}")
 
 
-def build(suite: str, as_json: Json = False, **options: Any) -> None:
+def build(suite: str, *, as_json: Json = False, **options: Any) -> None:
     started = time.monotonic()
     from build_c.builders import build as building
 
@@ -59,18 +59,20 @@ def build(suite: str, as_json: Json = False, **options: Any) -> None:
 @with_options(shared(*{option for suite in _PACKED.values() for option in suite.options}))
 def pack(
     name: Annotated[str, typer.Option("--as", metavar="NAME", help=f"{', '.join(_PACKED)}.")],
+    *,
     as_json: Json = False,
     **options: Any,
 ) -> None:
     """Freeze your copy of a shifted test set or a released benchmark."""
     if name.lower() not in _PACKED:
         raise unknown_name("test set", name, _PACKED)
-    build(name, as_json, **options)
+    build(name, as_json=as_json, **options)
 
 
 @with_options(shared(*locating_options(), "out", "corruptions", "severities", "revision", "workers", "scheduler"))
 def reproduce(
     manifest: Annotated[str, typer.Argument(metavar="MANIFEST", help="A manifest, its folder, or a Hub repository.")],
+    *,
     as_json: Json = False,
     **options: Any,
 ) -> None:

@@ -15,10 +15,17 @@ app = typer.Typer()
 def export(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A built or pulled dataset.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="An empty or new folder.")],
+    no_empty_folders: Annotated[
+        bool,
+        typer.Option(
+            "--no-empty-folders",
+            help="Write labels.json in place of the empty folders that keep a loader's labels right.",
+        ),
+    ] = False,
 ) -> None:
     """Write a dataset in the layout of its original release, for existing evaluation code."""
     from build_c.exports import export as exporting
 
-    dataset = exporting.export(folder, out)
+    dataset = exporting.export(folder, out, empty_folders=not no_empty_folders)
     samples = dataset.manifest.source.samples
     say(f"Exported {samples:,} samples in {len(dataset.variants):,} variant(s) to {out}.")

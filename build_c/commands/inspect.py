@@ -20,7 +20,7 @@ Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A dataset's folder.
 
 @app.command("list", rich_help_panel="Inspect", epilog=example("build-c list --recipe mnist"))
 @with_options(shared("recipe", "plugin"))
-def list_corruptions(as_json: Json = False, **options: Any) -> None:
+def list_corruptions(*, as_json: Json = False, **options: Any) -> None:
     """List a recipe's corruptions, their severities and their strengths. Default: imagenet's."""
     with running_users_code():
         offered = recipe_for(options.get("recipe") or IMAGENET, options.get("plugin", ())).corruptions

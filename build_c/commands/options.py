@@ -35,7 +35,7 @@ class Option:
     def parameter(self, name: str) -> inspect.Parameter:
         flag = "--" + name.replace("_", "-")
         declared = typer.Option(flag, metavar=self.metavar, help=self.help, rich_help_panel=self.purpose)
-        annotation = Annotated[self.type | None, declared]
+        annotation = Annotated[self.type | None, declared]  # type: ignore[name-defined]
         return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 
@@ -92,14 +92,16 @@ def with_options(options: Mapping[str, Option]) -> Callable[[Callable[..., None]
     """Offer `options` beside a command's own parameters. Those that the user gives arrive in its `**options`."""
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        *own, _ = inspect.signature(command).parameters.values()
+        own = inspect.signature(command).parameters.values()
+        first = [each for each in own if each.kind is each.POSITIONAL_OR_KEYWORD]
+        last = [each for each in own if each.kind is each.KEYWORD_ONLY]
 
         def run(**values: Any) -> None:
             command(**{name: value for name, value in values.items() if value is not None or name not in options})
 
         added = [option.parameter(name) for name, option in options.items()]
         run.__doc__ = command.__doc__
-        run.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+        run.__signature__ = inspect.Signature([*first, *added, *last])  # type: ignore[attr-defined]
         return run
 
     return decorate

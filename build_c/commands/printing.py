@@ -1,6 +1,7 @@
 """What a command writes to stdout: its result or its help, and nothing else."""
 
 import atexit
+import ctypes
 import json
 import os
 import sys
@@ -26,7 +27,6 @@ def example(*commands: str) -> str:
 @contextmanager
 def running_users_code() -> Iterator[None]:
     """Whatever a model or a plugin prints goes to stderr, be it from C or a child process, and its exit is an error."""
-    atexit.register(_divert_stdout)  # C's buffer is written only then
     stdout = os.dup(_STDOUT)
     _divert_stdout()
     try:
@@ -38,6 +38,7 @@ def running_users_code() -> Iterator[None]:
         _flush()
         os.dup2(stdout, _STDOUT)
         os.close(stdout)
+        atexit.register(_divert_stdout)  # runs before any handler that they registered
 
 
 def _divert_stdout() -> None:
@@ -48,3 +49,5 @@ def _divert_stdout() -> None:
 def _flush() -> None:
     if sys.__stdout__ and not sys.__stdout__.closed:
         sys.__stdout__.flush()
+    if os.name == "posix":
+        ctypes.CDLL(None).fflush(None)  # C has a buffer of its own

@@ -63,6 +63,7 @@ def push(
 def pull(
     repo: Repo,
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder, or an earlier pull to add to.")],
+    *,
     revision: Annotated[str | None, typer.Option(metavar="REV", help="A branch, tag or commit.")] = None,
     digest: Annotated[str | None, typer.Option(metavar="HEX", help="Stop unless the dataset has this digest.")] = None,
     as_json: Json = False,
