@@ -67,6 +67,8 @@ def _as_numbers(part: Any) -> Any:
         return part
     try:
         array = np.asarray(part)
+        if array.dtype.kind == "V":  # the bfloat16 of JAX and TensorFlow
+            return array.astype(np.float32)
         return array if array.dtype.kind in "biufc" else None
     except (ValueError, TypeError, RuntimeError):  # ragged, or made of tensors that NumPy cannot read
         return None

@@ -19,7 +19,6 @@ MOST_CLASSES = 2**16
 NO_CLASS = -1
 _UNLISTED = -2
 _MOST_SURVEYED = 200
-_NEARLY_WHITE = range(240, VOID)  # what JPEG or smoothing makes of white
 _NO_CLASS_WORDS = ("-1", "ignore", "ignored", "void", "none")
 _VALUE_HEADINGS = ("value", "maskvalue", "pixelvalue", "pixel", "mask", "grey", "gray", "from")
 _CLASS_HEADINGS = ("class", "classid", "classindex", "classname", "trainid", "to")
@@ -50,10 +49,10 @@ class MaskValues:
             return
         example = None
         for mask in islice(masks, _MOST_SURVEYED):
-            values = np.unique(_numbers(mask))
-            if values[-1] == VOID and (len(values) == 1 or values[-2] == 0 or values[-2] in _NEARLY_WHITE):
+            values = _numbers(mask)
+            if _is_black_and_white(values):
                 example = example or mask[0]
-            elif values[-1] > 0:
+            elif values.any():
                 return
         if example:
             raise UsageError(
@@ -175,6 +174,13 @@ def _read_table(file: Path, indices: Mapping[str, int]) -> dict[int, int]:
     if not found:
         raise UsageError(f"{file} has no row of a mask value and its class.")
     return found
+
+
+def _is_black_and_white(values: NDArray[np.int64]) -> bool:
+    """Perhaps with the greys that JPEG or smoothing leave at an edge. Classes have low numbers, or large areas."""
+    greys = values[(values > 0) & (values != VOID)]
+    lightest, is_thin = greys.max(initial=0), 4 * len(greys) < np.count_nonzero(values == VOID)
+    return bool(values.max() == VOID and (lightest == 0 or lightest >= 240 or (lightest >= 64 and is_thin)))
 
 
 def _numbers(mask: Mask) -> NDArray[np.int64]:

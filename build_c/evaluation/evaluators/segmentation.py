@@ -37,6 +37,7 @@ class SegmentationEvaluator(Evaluator):
     def __init__(self, facts: DatasetFacts, model: Model, rules: Rules) -> None:
         super().__init__(facts, model, rules)
         self._classes = len(model.class_names) if len(model.class_names) > 1 else 0  # 0 until it is known
+        self._gives_logits = False
         self._values = find_mask_values(rules.mask_values or model.mask_values, model.class_names)
         self.asked_as = f"{self.head} {rules.ignore_label}"
         if rules.mask_values:
@@ -143,7 +144,8 @@ class SegmentationEvaluator(Evaluator):
                 "If they are class numbers, return them as integers."
             )
         self._classes = 2
-        return np.asarray(scores > (0.5 if least >= 0 and most <= 1 else 0))
+        self._gives_logits |= least < 0 or most > 1
+        return np.asarray(scores > (0 if self._gives_logits else 0.5))
 
     def _record(self, mask: Mask, answer: NDArray[np.int64]) -> Record:
         key, name, first = mask[0], self.model.name, self._values.first

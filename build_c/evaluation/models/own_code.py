@@ -4,6 +4,7 @@ import importlib
 import inspect
 import re
 import sys
+from contextlib import nullcontext
 from functools import reduce
 from pathlib import Path
 from types import ModuleType
@@ -43,14 +44,17 @@ def _run_file(file: Path) -> ModuleType:
 
 def is_factory(wanted: Wanted) -> bool:
     """A class, or a function that has no place for a batch: `build()`, or `build(pretrained=True)`."""
-    if isinstance(wanted.source, type):
-        return True
+    default = _first_default(wanted.source)
+    return isinstance(wanted.source, type) or (default is not None and default is not inspect.Parameter.empty)
+
+
+def _first_default(function: Any) -> object:
+    """What a function takes if it is given no batch: `empty` if it must have one, and () if it can take none."""
     try:
-        parameters = inspect.signature(wanted.source).parameters.values()
+        parameters = inspect.signature(function).parameters.values()
     except (TypeError, ValueError):  # no function, or a compiled one
-        return False
-    positional = [each for each in parameters if each.kind not in (each.KEYWORD_ONLY, each.VAR_KEYWORD)]
-    return not positional or isinstance(positional[0].default, str | int | float | Path)
+        return inspect.Parameter.empty
+    return next((each.default for each in parameters if each.kind not in (each.KEYWORD_ONLY, each.VAR_KEYWORD)), ())
 
 
 def built(wanted: Wanted) -> Any:
@@ -68,13 +72,14 @@ def function_model(wanted: Wanted) -> Model:
     if wanted.placement != Placement():
         raise UsageError(f"{name} is a function, which chooses its own device and precision; leave those options out.")
 
+    advice = "name the model itself, or a function without parameters that returns it"
+    may_build = _first_default(function) is None
+
     def run(batch: Batch) -> Any:
-        answer = function(batch.copy())  # it may keep its batch, or change it
+        with failing_as(f"{name} failed on a batch (if it builds a model, {advice})") if may_build else nullcontext():
+            answer = function(batch.copy())  # it may keep its batch, or change it
         if callable(answer):
-            raise UsageError(
-                f"{name} builds a model, and answers no batch. Name the model itself, or a function without "
-                "parameters that returns it."
-            )
+            raise UsageError(f"{name} builds a model, and answers no batch; {advice}.")
         return answer
 
     def reset() -> None:

@@ -47,6 +47,8 @@ def _segmenter(wanted: Wanted) -> Model:
     placed, processor = open_network(wanted, "a segmenter", "SemanticSegmentation", "UniversalSegmentation")
 
     def masks(outputs: Any, sizes: list[tuple[int, ...]]) -> Any:
+        if "logits" in outputs and outputs.logits.shape[1] == 1:  # of which the processor would take the highest
+            return torch.cat([torch.zeros_like(outputs.logits), outputs.logits], dim=1)
         return torch.stack(processor.post_process_semantic_segmentation(outputs, target_sizes=sizes))
 
     if getattr(processor, "do_center_crop", False):  # the mask covers the whole image
