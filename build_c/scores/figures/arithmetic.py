@@ -18,6 +18,7 @@ class Arithmetic:
         self.figure, self.held = figure, results.of(figure.measure)
         self.reference = Arithmetic(figure, reference) if reference else None
         self.scale, self.highest = (100, 1.0) if all_measures()[figure.measure].is_share else (1, math.inf)
+        self._means: dict[tuple[Variant, ...], Values] = {}
 
     def of(self, measure: Values) -> Values:
         """The figure, from values of its measure."""
@@ -26,9 +27,11 @@ class Arithmetic:
     def means(self, variants: Sequence[Variant]) -> Values | None:
         if not variants or self._lacking(variants):
             return None
-        if self.figure.over_clean:
-            return mean_of(self.of(self.held[variant]) - self.of(self.held[CLEAN]) for variant in variants)
-        return mean_of(self.of(self.held[variant]) for variant in variants)
+        if len(variants) == 1:
+            return self._values(variants[0])
+        if (key := tuple(variants)) not in self._means:  # each is asked for several times, and is worth its room
+            self._means[key] = mean_of(map(self._values, variants))
+        return self._means[key]
 
     def ratios(self, variants: Sequence[Variant]) -> Values | None:
         """The mean, over the corruptions, of each one's figure over the reference's, where that is above 0."""
@@ -60,6 +63,10 @@ class Arithmetic:
             return f"the reference lacks {some_of(missing)}"
         at_zero = [name for name, severities in by_corruption(variants).items() if self.ratios(severities) is None]
         return f"the reference's {self.figure.name.replace('_', ' ')} is not above 0 for {some_of(at_zero)}"
+
+    def _values(self, variant: Variant) -> Values:
+        values = self.of(self.held[variant])
+        return values - self.of(self.held[CLEAN]) if self.figure.over_clean else values
 
     def _lacking(self, variants: Sequence[Variant]) -> list[str]:
         needed = [CLEAN, *variants] if self.figure.over_clean else variants

@@ -26,7 +26,8 @@ class Estimate(NamedTuple):
 
 def mean_of(arrays: Iterable[Values]) -> Values:
     """The mean of several variants, sample by sample."""
-    return np.asarray(np.mean(list(arrays), axis=0), dtype=np.float64)
+    first, *others = arrays
+    return np.asarray(np.mean([first, *others], axis=0)) if others else first
 
 
 def estimate(values: Values, scale: float, lowest: float = 0, highest: float = 1) -> Estimate:

@@ -68,12 +68,17 @@ def _add_corruptions(scored: Score, reference: Results | None) -> None:
         chosen = [each for each in counted if each.corruption == name]
         if recipe.frames:
             chosen = [each for each in variants if each.severity == results.difficulty]
-        line = scored.corruptions[name] = _line(scored, chosen or variants, variants)
-        line.group, line.family = standards.group_of(recipe, name), standards.family_of(recipe, name)
-        line.column = recipe.by_name[name].column if name in recipe.by_name else ""
+        scored.corruptions[name] = Line(
+            group=standards.group_of(recipe, name),
+            family=standards.family_of(recipe, name),
+            figures=_figures(scored, chosen or variants),
+            severities={variant.severity: _figures(scored, [variant]) for variant in variants},
+            variants=chosen or variants,
+            column=recipe.by_name[name].column if name in recipe.by_name else "",
+        )
     for family in recipe.families:
         if members := [each for each in counted if standards.family_of(recipe, each.corruption) == family]:
-            scored.families[family] = _line(scored, members, members)
+            scored.families[family] = _family(scored, members)
 
     scored.reasons = standards.departures(results, held)
     if reference:
@@ -89,15 +94,18 @@ def _add_corruptions(scored: Score, reference: Results | None) -> None:
         _check_direction(scored)
 
 
-def _line(scored: Score, counted: list[Variant], held: list[Variant]) -> Line:
-    def figures(variants: list[Variant]) -> dict[str, Estimate]:
-        found = {each.figure.name: each.mean(variants) for each in scored.arithmetic}
-        found |= {each.figure.ratio: each.ratio(variants) for each in scored.arithmetic}
-        return {name: value for name, value in found.items() if value}
+def _figures(scored: Score, variants: list[Variant]) -> dict[str, Estimate]:
+    found = {each.figure.name: each.mean(variants) for each in scored.arithmetic}
+    found |= {each.figure.ratio: each.ratio(variants) for each in scored.arithmetic}
+    return {name: value for name, value in found.items() if value}
 
-    levels = sorted({variant.severity for variant in held})
-    severities = {level: figures([each for each in held if each.severity == level]) for level in levels}
-    return Line(figures=figures(counted), severities=severities, variants=counted)
+
+def _family(scored: Score, members: list[Variant]) -> Line:
+    line, shown = Line(figures=_figures(scored, members), variants=members), scored.shown
+    for level in sorted({variant.severity for variant in members}):
+        if mean := shown.mean([variant for variant in members if variant.severity == level]):
+            line.severities[level] = {shown.figure.name: mean}
+    return line
 
 
 def _add_totals(scored: Score, sums: Arithmetic) -> None:

@@ -6,7 +6,7 @@ import pyarrow as pa
 from build_c.errors import UsageError
 from build_c.scores.metrics.details import Calibration, Details
 from build_c.scores.metrics.metric import Figure, Measure, Measures, Metric, Values
-from build_c.scores.metrics.rankings import CALIBRATION, CLASSIFIER, SCHEMA, right_frames
+from build_c.scores.metrics.rankings import CALIBRATION, CLASSIFIER, SCHEMA, are_right
 from build_c.scores.records.origin import Origin
 from build_c.variants import Variant
 
@@ -17,12 +17,12 @@ ATTACKS = tuple(Variant(f"pgd.{name}", 1) for name in ("l2.eps0.1", "l2.eps0.5",
 
 def _measure(variant: Variant, table: pa.Table, origin: Origin, pm_k: int = DEFAULT_PM_K) -> Measures:
     """Per sample, or per anchor frame in a video set."""
-    right = right_frames(table)
+    right = are_right(table, np.asarray(table["prediction"])[:, None])
     if right is None:
         return {}
     if len(table["anchors"].combine_chunks().flatten()):
-        return _on_anchors(table["anchors"].to_pylist(), right.mean(axis=1), pm_k)
-    return {"accuracy": right.mean(axis=1)}
+        return _on_anchors(table["anchors"].to_pylist(), right[:, 0].astype(float), pm_k)
+    return {"accuracy": right[:, 0].astype(float)}
 
 
 def _on_anchors(anchors: list[list[dict[str, str | int]]], right: Values, pm_k: int) -> Measures:
@@ -44,7 +44,8 @@ def _on_anchors(anchors: list[list[dict[str, str | int]]], right: Values, pm_k: 
 
 def _details(table: pa.Table) -> Details | None:
     """Of the samples that have a label. One with several counts for its first."""
-    frames = right_frames(table)
+    answers = np.asarray(table["prediction"])
+    frames = are_right(table, answers[:, None])
     if frames is None:
         return None
     labels = table["labels"].combine_chunks()
@@ -55,8 +56,8 @@ def _details(table: pa.Table) -> Details | None:
     calibration = None
     if not np.isnan(confidence).any():  # as nulls come
         calibration = Calibration.of(confidence, right, float(nll.mean(dtype=float)), float(brier.mean(dtype=float)))
-    answers = np.asarray(table["prediction"])[labelled]
-    return Details(calibration, np.bincount(classes), classes[~right], answers[~right])
+    wrong = np.flatnonzero(~right)
+    return Details(calibration, np.bincount(classes), classes[wrong], answers[labelled][wrong])
 
 
 def _top_1(*names: str) -> tuple[str, ...]:
@@ -89,5 +90,6 @@ ACCURACY = Metric(
     },
     axis="top-1 error (%)",
     details=_details,
+    unscored=("corruption", "top5"),
     options={"pm_k": "pm_k_accuracy"},
 )

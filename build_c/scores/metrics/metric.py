@@ -54,6 +54,7 @@ class Metric:
     `evaluator` is a class or its "module:Class", so that scoring loads no model. It writes rows of `schema`, and
     `measure(variant, table, origin)` turns a variant's rows into `measures`. A column that older predictions lack
     comes as nulls, and `measure` then leaves out what needs it. `details` keeps what a mean does not tell.
+    Neither gets the `unscored` columns from `score`, which saves reading them.
 
     The first of `figures` is the one that tables and plots show, as `axis`. `labels` gives each key's name in print.
     `per_sample` measures are means over samples, so they have intervals.
@@ -74,6 +75,7 @@ class Metric:
     higher_is_better: bool = False
     per_sample: bool = True
     details: Callable[[pa.Table], Details | None] | None = None
+    unscored: tuple[str, ...] = ()
     side: "Metric | None" = None
     options: Mapping[str, str] = field(default_factory=dict)
     like: str = ""

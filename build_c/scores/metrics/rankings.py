@@ -71,14 +71,11 @@ def rankings_of(table: pa.Table) -> Ranking:
     return np.asarray(frames.flatten()).reshape(len(table), len(frames) // len(table), -1)
 
 
-def right_frames(table: pa.Table) -> NDArray[np.bool_] | None:
-    """Whether the best class is one of the labels, by sample and frame. None if no sample has a label."""
+def are_right(table: pa.Table, best: NDArray[np.int32]) -> NDArray[np.bool_] | None:
+    """Whether each answer in `best`, by sample and frame, is one of its sample's labels. None if there are none."""
     labels = table["labels"].combine_chunks()
-    owners = np.asarray(labels.value_parent_indices())
+    owners, classes = np.asarray(labels.value_parent_indices()), np.asarray(labels.flatten())
     if not len(owners):
         return None
-    best = rankings_of(table)[:, :, 0]
-    label, frame = np.nonzero(best[owners] == np.asarray(labels.flatten())[:, None])
-    right = np.zeros(best.shape, bool)
-    right[owners[label], frame] = True
-    return right
+    hits = best[owners] == classes[:, None]
+    return np.stack([np.bincount(owners, frame, len(best)) > 0 for frame in hits.T], axis=1)

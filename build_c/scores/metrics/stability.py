@@ -5,13 +5,15 @@ import pyarrow as pa
 
 from build_c.scores.metrics.accuracy import ACCURACY
 from build_c.scores.metrics.metric import Figure, Measure, Measures, Metric
-from build_c.scores.metrics.rankings import CLASSIFIER, SCHEMA, TOP, rankings_of
+from build_c.scores.metrics.rankings import CLASSIFIER, SCHEMA, TOP, are_right, rankings_of
 from build_c.scores.records.origin import Origin
 from build_c.variants import Variant
 
 
 def _measure(variant: Variant, table: pa.Table, origin: Origin, difficulty: int = 1) -> Measures:
-    accuracy, rankings = ACCURACY.measure(variant, table, origin), rankings_of(table)
+    rankings = rankings_of(table)
+    right = are_right(table, rankings[:, :, 0])
+    accuracy = {} if right is None else {ACCURACY.shown.measure: right.mean(axis=1)}
     if rankings.shape[1] == 1:
         return accuracy
     if origin.recipe_for([variant]).by_name[variant.corruption].fresh_noise:

@@ -42,8 +42,9 @@ def with_predictions(results: Results, path: Path, options: dict[str, Any]) -> R
 def _from_store(results: Results, store: PredictionStore, options: dict[str, Any]) -> Results | None:
     metric, origin = results.metric, results.origin
     found = replace(results, measures={}, steps={}, **options)
+    schema = pa.schema(column for column in metric.schema if column.name not in metric.unscored)
     for row, means in results.rows.items():
-        if not (stored := store.read(row, metric.schema)):
+        if not (stored := store.read(row, schema)):
             return None
         table, stamp = stored
         if stamp.shards_left or not len(table) or not store.belongs_to(stamp.digest, origin.digest):

@@ -145,7 +145,7 @@ class PredictionStore:
             schema = schema.append(BATCH)
         try:
             with pq.ParquetFile(self.path(row), page_checksum_verification=True) as file:
-                table = file.read()
+                table = file.read(schema.names)  # passes over those that it lacks
             is_of_this_metric = set(table.column_names) & set(schema.names) - {*ROW_NAMES, BATCH.name}
             return (in_schema(table, schema), stamp) if stamp and is_of_this_metric else None
         except _DAMAGE:
