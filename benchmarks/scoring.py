@@ -90,7 +90,7 @@ def bytes_a_sample(results: Path) -> tuple[float, float]:
     return earlier.tell() / len(table), path.stat().st_size / len(table)
 
 
-def timed(*arguments: str | Path) -> Run:
+def timed(*arguments: str) -> Run:
     start = time.perf_counter()
     with subprocess.Popen([sys.executable, *arguments], env=ONE_THREAD, stdout=subprocess.DEVNULL) as process:
         _, status, usage = os.wait4(process.pid, 0)
@@ -106,7 +106,7 @@ def main() -> None:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         files = write_models(Path(scratch), options.samples)
-        score = ("-m", "build_c", "score", *files, "--report", Path(scratch) / "report.html")
+        score = ["-m", "build_c", "score", *map(str, files), "--report", f"{scratch}/report.html"]
         runs = in_turns({"read": lambda _: timed("-c", READ, scratch), "score": lambda _: timed(*score)}, options.turns)
         earlier, now = bytes_a_sample(files[0])
     read, scored = ([run.seconds for run in runs[side]] for side in ("read", "score"))

@@ -31,6 +31,7 @@ def test_steps_keep_their_order_and_the_mean_is_never_mce(cli):
     assert (score["steps"][-1]["error"], score["mean_error"]) == pytest.approx((50, 22))
     assert (score["mce"], score["indicative_mce"], score["reference"]) == (None, None, None)
     assert "mean_error_at_5" not in score
+    assert "another order than the papers'" in score["notes"][0]
     with pytest.raises(UsageError, match="under a protocol has no score against a reference"):
         cli("score", "tent.csv", "--reference", record("ref.csv", dict.fromkeys(names, 0.5)))
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from build_c.scores.figures.score import Score
 from build_c.scores.metrics.details import Details
 from build_c.scores.records.results import variant_of
+from build_c.sources.labels.english_names import english_name
 from build_c.variants import CLEAN
 
 _MOST_CONFUSIONS = 3
@@ -36,7 +37,8 @@ def losing_classes(score: Score, count: int = 10) -> list[ClassLoss]:
     losses = errors if clean_errors is None else errors - clean_errors
 
     def name(index: int) -> str:
-        return samples.class_names[index] if 0 <= index < len(samples.class_names) else f"class {index}"
+        names = samples.class_names
+        return english_name(names[index]) if 0 <= index < len(names) else f"class {index}"
 
     def loss_of(index: int) -> ClassLoss:
         answers = np.concatenate([each.taken_for[each.mistaken == index] for each in corrupted])

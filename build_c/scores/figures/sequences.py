@@ -1,9 +1,13 @@
 """The figures of a protocol's run: by step, by round and by batch."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
+from build_c.recipes.variant_choice import in_order
+from build_c.scores.figures.estimates import mean_of
 from build_c.scores.figures.score import Course, Score, at_top_severity
 from build_c.scores.metrics.metric import Values
 from build_c.scores.records.results import Results, Step
@@ -20,20 +24,27 @@ def add_sequence(scored: Score) -> None:
 
     rounds: dict[int, list[Values]] = {}
     for step, each in values.items():
-        if step.variant in scored.counted:
+        if step.variant != CLEAN:
             rounds.setdefault(step.round, []).append(each)
     if len(rounds) > 1:
-        scored.rounds = {
-            number: shown.estimate(sum(steps[1:], steps[0]) / len(steps)) for number, steps in rounds.items()
-        }
+        scored.rounds = {number: shown.estimate(mean_of(steps)) for number, steps in rounds.items()}
 
     batches = results.per_sample.batches if results.per_sample else {}
     if values and all(len(batches.get(step, ())) == len(each) for step, each in values.items()):
-        scored.course = _course({step: shown.scale * each for step, each in values.items()}, results)
-    if CLEAN in results.variants and CLEAN not in scored.counted:
-        scored.notes.append("The clean steps give the clean figure, and do not count in the mean.")
-    if results.origin.protocol and results.per_sample:
-        scored.notes.append("The intervals hold for this order of batches; a model that adapts also varies with that.")
+        scored.course = _course(values, batches, shown.scale)
+    if results.origin.protocol:
+        scored.notes += _notes(results)
+
+
+def _notes(results: Results) -> list[str]:
+    notes, names = [], list(by_corruption(results.corrupted))
+    if names != list(by_corruption(in_order(results.recipe, results.corrupted))):
+        notes.append("The corruptions were named in another order than the papers'.")
+    if names and CLEAN in results.variants:
+        notes.append("The clean steps give the clean figure, and do not count in the mean.")
+    if results.per_sample:
+        notes.append("The intervals hold for this order of batches; a model that adapts also varies with that.")
+    return notes
 
 
 def at_the_top(counted: list[Variant]) -> list[Variant]:
@@ -42,17 +53,15 @@ def at_the_top(counted: list[Variant]) -> list[Variant]:
     return top if len(top) < len(counted) and by_corruption(top).keys() == by_corruption(counted).keys() else []
 
 
-def _course(values: dict[Step, Values], results: Results) -> Course:
-    assert results.per_sample
-    batches = {step: results.per_sample.batches[step] for step in values}
-    last = {step: int(numbers.max()) for step, numbers in batches.items()}
+def _course(values: dict[Step, Values], batches: dict[Step, NDArray[np.int32]], scale: int) -> Course:
+    last = {step: int(batches[step].max()) for step in values}
     count = max(last.values()) + 1
     sizes, sums = np.zeros(count, np.int64), np.zeros(count)
-    for step, numbers in batches.items():
-        sizes += np.bincount(numbers, minlength=count)
-        sums += np.bincount(numbers, values[step], count)
+    for step, each in values.items():
+        sizes += np.bincount(batches[step], minlength=count)
+        sums += np.bincount(batches[step], scale * each, count)
     seen, used = np.cumsum(sizes), sizes > 0
-    interleaved = sum(last[step] - int(numbers.min()) + 1 for step, numbers in batches.items()) > count
+    interleaved = any(batches[later].min() <= last[step] for step, later in pairwise(values))
     return Course(seen[used], sums[used] / sizes[used], {step: int(seen[last[step]]) for step in last}, interleaved)
 
 

@@ -50,7 +50,7 @@ def _from_store(results: Results, store: PredictionStore, options: dict[str, Any
         if stamp.shards_left or not len(table) or not store.belongs_to(stamp.digest, origin.digest):
             return None
         samples = add_predictions(found, metric, row, table)
-        as_written = metric.measure(variant_of(row), table, origin) if options else found.rows[row]
+        as_written = metric.measure(variant_of(row), table, origin) if options else found.at(row)
         if not samples.keys.equals(table["key"]) or not _give(as_written, means):
             return None
         if stamp.outputs:

@@ -74,6 +74,9 @@ class Results:
     def rows(self) -> dict[Row, Measures]:
         return dict([*self.measures.items(), *self.steps.items()])
 
+    def at(self, row: Row) -> Measures:
+        return self.steps[row] if isinstance(row, Step) else self.measures[row]
+
     def put(self, row: Row, measures: Measures) -> None:
         if isinstance(row, Step):
             self.steps[row] = measures
