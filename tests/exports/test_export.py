@@ -11,6 +11,7 @@ from build_c.errors import BuildCError, UsageError
 from build_c.exports.export import export
 from build_c.manifests.dataset import open_dataset
 from build_c.manifests.shards import read_shard
+from build_c.sources.labels.standard_classes import class_names
 from tests.sources.forms import DOT, encoded, npy, write
 from tests.support import WORDNET_IDS, photo, run_cli, write_photos
 
@@ -73,6 +74,16 @@ def test_labels_that_sorted_folders_would_not_give_are_written_down(tmp_path, ca
     assert "read labels.json" in capsys.readouterr().err
 
 
+def test_only_the_empty_folders_that_move_a_label_are_made_and_they_can_be_declined(tmp_path):
+    second, fourth = class_names("imagenet")[1:4:2]
+    out = exported("imagenet", {f"{second}/a.png": DOT, f"{fourth}/b.png": DOT}, tmp_path, corruptions="contrast:1")
+    assert sorted(path.name for path in (out / "contrast/1").iterdir()) == list(class_names("imagenet")[:4])
+    export(tmp_path / "built", tmp_path / "bare", empty_folders=False)
+    assert len(list((tmp_path / "bare/contrast/1").iterdir())) == 2
+    labels = json.loads((tmp_path / "bare/labels.json").read_bytes())["labels"]
+    assert labels == {f"{second}/a.JPEG": 1, f"{fourth}/b.JPEG": 3}
+
+
 @pytest.mark.parametrize("unused", ["bee", "../../../../bee", "a:b"])
 def test_a_class_without_images_keeps_its_number_whatever_its_name(unused, tmp_path):
     source = write(tmp_path / "in", {"classnames.txt": f"Ant\n{unused}\ncat\n".encode()})
@@ -86,12 +97,13 @@ def test_a_class_without_images_keeps_its_number_whatever_its_name(unused, tmp_p
     assert {path.name for path in tmp_path.iterdir()} == {"in", "built", "out"}
 
 
-def test_cifar_stacks_severities_in_source_order(tmp_path):
+def test_cifar_stacks_severities_in_source_order(tmp_path, capsys):
     images, labels = np.stack([photo(32, 32, n) for n in range(4)]), [3, 8, 0, 6]
     out = exported("cifar10", {"x.npy": npy(images), "y.npy": npy(labels)}, tmp_path, corruptions="contrast")
     expected = [build_c.corrupt(x, "contrast", s, recipe="cifar") for s in range(1, 6) for x in images]
     assert np.array_equal(np.load(out / "contrast.npy"), expected)
     assert np.load(out / "labels.npy").tolist() == labels * 5
+    assert "RobustBench misreads this export" in capsys.readouterr().err
 
 
 def test_mnist(tmp_path):

@@ -15,7 +15,7 @@ from build_c.recipes.plugins import PluginError
 from build_c.recipes.render import Renderer
 from build_c.recipes.variant_choice import choose
 from build_c.variants import CLEAN, Variant
-from tests.support import photo, shard_bytes
+from tests.support import photo, run_cli, shard_bytes
 
 HEAD = "import build_c\nimport numpy as np\n"
 RAIN = f"""{HEAD}
@@ -43,6 +43,20 @@ def rainy(own_images, tmp_path_factory):
     return build_c.build(
         "folder", source=own_images, out=folder / "out", plugin=folder / "rain.py", workers=1, **OPTIONS
     )
+
+
+def test_what_a_plugin_prints_stays_out_of_the_json_and_its_exit_is_a_failure(own_images, write, tmp_path):
+    def build(body, out):
+        file = write(f"{out}.py", "import os\nprint('loading')\n" + plugin(body))
+        options = "--corruptions", "mine:1", "--workers", 2, "--json"
+        return run_cli("folder", "--source", own_images, "--plugin", file, "--out", tmp_path / out, *options)
+
+    done = build("print('in Python'); os.write(1, b'below it'); return image", "loud")
+    assert json.loads(done.stdout)["samples"] == 4
+    assert all(words in done.stderr for words in ("loading", "in Python", "below it"))
+    done = build("exit(0)", "gone")
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "mine of the plugin gone.py raised SystemExit" in done.stderr
 
 
 def test_a_marked_function_can_still_be_called():

@@ -12,6 +12,8 @@ from build_c.errors import BuildCError, UsageError
 from build_c.manifests.manifest import read_manifest
 from build_c.recipes.catalogue import find_recipe
 from build_c.recipes.lookup import recipe_for, recipe_of
+from build_c.recipes.recipe import Corruption, Recipe
+from build_c.recipes.user_strengths import altered
 from tests.support import samples_in, shard_bytes
 
 BASE = 'base = "imagenet"\n'
@@ -39,6 +41,28 @@ def test_the_strengths_reach_the_pixels(gentle):
     )
     assert np.abs(same - clean).max() <= 1
     assert np.abs(flat - clean.mean((0, 1))).max() <= 1
+
+
+def test_a_longer_list_adds_severities(own_images, write, tmp_path):
+    recipe = write("r.toml", BASE + "[contrast]\nfactor = [1, 0.8, 0.6, 0.4, 0.2, 0.1, 0]")
+    options = {"source": own_images, "format": "png", "keep_size": True, "workers": 1}
+    out = build_c.build("folder", out=tmp_path / "out", recipe=recipe, corruptions="contrast,pixelate", **options)
+    manifest = read_manifest(out / "manifest.json")
+    assert [each.severity for each in manifest.variants] == [0, *range(1, 8), *range(1, 6)]
+    assert manifest.format_version == 3
+    assert all(np.ptp(image, axis=(0, 1)).max() == 0 for _, image, _ in build_c.load(out, "contrast", 7))
+    again = reproduce(manifest, source=own_images, out=tmp_path / "again", severities="6-7", workers=1)
+    assert len(shard_bytes(again)) == 6
+    assert shard_bytes(again).items() <= shard_bytes(out).items()
+    with pytest.raises(UsageError, match="run from 1 to 7"):
+        build_c.build("folder", out=tmp_path / "other", recipe=recipe, severities=8, **options)
+
+
+def test_a_strength_with_no_limit_keeps_to_its_published_range():
+    recipe = Recipe("toy", (Corruption("darken", "", {"levels": (10, 20, 30, 100, 200)}),), None, "png", "")
+    assert altered(recipe, {"darken": {"levels": 15}}).by_name["darken"].at(2) == {"levels": 15}
+    with pytest.raises(UsageError, match="a whole number from 10 to 200"):
+        altered(recipe, {"darken": {"levels": 300}})
 
 
 def test_a_rebuild_needs_no_file(gentle, own_images, tmp_path):
@@ -97,6 +121,8 @@ def test_files_as_people_save_them(write, text, encoding):
             (BASE + f"[fog]\ndecay = {bad}", "fog.decay must be")
             for bad in ("nan", "true", "'2'", "{}", "0x" + "f" * 9000)
         ),
+        (BASE + "[fog]\ndecay = [2, 2, 2, 2, 2, 2]", "fog.strength has 5 .*list of 6"),
+        (BASE + f"[contrast]\nfactor = {[1] * 100}", "100 severities, over the limit of 99"),
         (BASE + "[fog]\nmap_size = 100", "fog.map_size must be one of 2, 4, 8"),
         (BASE + "[glass_blur]\nreach = 1.5", "glass_blur.reach must be a whole number from 1 to"),
         (BASE + "[spatter]\nkind = 'oil'", "spatter.kind must be one of 'water', 'mud'"),

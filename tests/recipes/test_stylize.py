@@ -18,6 +18,7 @@ from build_c.recipes.catalogue import RECIPES
 from build_c.recipes.paintings import find_paintings, prepared_painting
 from build_c.recipes.style_weights import find_weights
 from build_c.recipes.variant_choice import choose
+from tests.sources.forms import encoded
 from tests.support import photo, samples_in
 
 
@@ -73,6 +74,11 @@ def test_a_painting_is_its_central_square():
     assert np.array_equal(prepared_painting(file.getvalue()), expected)
 
 
+@pytest.mark.parametrize("shape", [(1, 1), (100, 300), (223, 40)])
+def test_a_small_painting_is_enlarged(shape):
+    assert np.array_equal(prepared_painting(encoded(np.full(shape, 77, np.uint8))), np.full((224, 224, 3), 77))
+
+
 def test_paintings_are_the_same_however_a_file_system_keeps_them(tmp_path, capsys):
     linux = find_paintings(paint(tmp_path / "a", ["f.png", "\u00e9.png", "sub/1.JPG"]))
     mac = paint(tmp_path / "b", ["f.png", "e\u0301.png", "sub/1.JPG", "._f.png", "notes.txt"])
@@ -106,7 +112,7 @@ def test_wrong_paintings_are_refused(tmp_path):
 
 def test_missing_weights_say_where_they_are_published(tmp_path):
     for folder in None, tmp_path:
-        with pytest.raises(UsageError, match=r"github\.com/rgeirhos/Stylized-ImageNet"):
+        with pytest.raises(UsageError, match=r"curl .*pytorch-AdaIN/releases/download"):
             find_weights(folder)
 
 
@@ -131,7 +137,7 @@ def test_wrong_weights_are_refused_and_never_run(torch, weights, tmp_path):
         ({"1.weight": torch.full((256, 512, 3, 3), torch.nan)}, "finite"),
     ):
         torch.save(state, tmp_path / "decoder.pth", _use_new_zipfile_serialization=False)
-        with pytest.raises(UsageError, match=f"decoder.pth .*{message}.*pytorch-AdaIN"):
+        with pytest.raises(UsageError, match=f"decoder.pth .*{message}.*\n.*pytorch-AdaIN"):
             find_weights(tmp_path)
     assert not (tmp_path / "ran").exists()
 

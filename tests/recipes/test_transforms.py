@@ -54,6 +54,19 @@ def test_a_wrong_transform_is_refused_when_it_is_made(names, severities):
 
 
 @pytest.mark.torch
+def test_in_torchvisions_second_compose_only_the_image_changes():
+    torch, v2 = pytest.importorskip("torch"), pytest.importorskip("torchvision.transforms.v2")
+    transform, expected = build_c.Corrupt("contrast", 3), build_c.corrupt(IMAGE, "contrast", 3)
+    for steps in ([transform, v2.ToImage()], [v2.ToImage(), transform]):
+        compose, picture = v2.Compose(steps), Image.fromarray(IMAGE)
+        for image, label in (compose(picture, 7), compose((picture, 7)), compose({"x": picture, "y": 7}).values()):
+            assert (type(image).__name__, label) == ("Image", 7)
+            assert np.array_equal(image.permute(1, 2, 0), expected)
+    with pytest.raises(ValueError, match="before ToTensor"):
+        transform(torch.zeros(3, 8, 8), 7)
+
+
+@pytest.mark.torch
 @pytest.mark.parametrize("persistent", [False, True])
 def test_loader_workers_and_epochs_differ_and_follow_torchs_seed(persistent):
     torch = pytest.importorskip("torch")
