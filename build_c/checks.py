@@ -2,6 +2,7 @@
 
 import operator
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from build_c.errors import UsageError
@@ -43,6 +44,11 @@ def path_text(name: str, value: object) -> str:
 
 def path(name: str, value: object) -> Path | None:
     return None if value is None else Path(path_text(name, value)).expanduser()
+
+
+def several(value: object) -> list[object]:
+    """The values of an option that may be given once, or as a list."""
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str | bytes) else [value]
 
 
 def flag(argument: str) -> str:

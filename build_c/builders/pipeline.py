@@ -40,7 +40,7 @@ def build_into(root: Path, spec: BuildSpec, execution: Execution, manifest_only:
         except BaseException as error:
             with suppress(OSError):
                 _drop_if_fruitless(root, receipts)
-                if isinstance(error, BuildCError | OSError):
+                if isinstance(error, BuildCError | OSError) and not isinstance(error, UsageError):
                     receipts.give_up()
             if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
                 raise BuildCError(

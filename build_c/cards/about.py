@@ -1,8 +1,7 @@
 """A user's own words for a card: title, licence, authors and description, and the citation made of them."""
 
 import re
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
 from build_c import checks
@@ -21,18 +20,12 @@ _HUB_LICENSES = re.compile(
 )
 
 
-def about_fields(title: object, license: object, author: object, description: object) -> dict[str, Any]:
-    """The fields of `About` that the options give; None leaves one as it is."""
-    fields: dict[str, Any] = {}
-    if title is not None:
-        fields["title"] = _line("--title", title)
-    if license is not None:
-        fields["license"] = _line("--license", license)
-    if author is not None:
-        names = author if isinstance(author, Iterable) and not isinstance(author, str) else [author]
-        fields |= {"authors": authors} if (authors := tuple(_line("--author", name) for name in names)) else {}
-    if description is not None:
-        path = Path(checks.path_text("--description", description)).expanduser()
+def about_fields(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields of `About` that the given options change."""
+    fields: dict[str, Any] = {key: _line(f"--{key}", options[key]) for key in ("title", "license") if key in options}
+    if authors := tuple(_line("--author", name) for name in checks.several(options.get("author", ()))):
+        fields["authors"] = authors
+    if path := checks.path("--description", options.get("description")):
         fields["description"] = "\n".join(read_text(path, _MAX_DESCRIPTION_BYTES).splitlines()).strip()
     return fields
 
@@ -58,7 +51,8 @@ def own_citation(manifest: Manifest, repo: str | None) -> str:
     # In braces, BibTeX neither splits an institution at its "and" nor takes its commas for a name's.
     names = (f"{{{latex_text(n)}}}" if re.search(r"(?i)\band\b|,.*,|,$", n) else latex_text(n) for n in about.authors)
     fields = {"title": f"{{{latex_text(about.title)}}}", "author": " and ".join(names)}
-    fields |= {"url": f"https://huggingface.co/datasets/{repo}"} if repo else {}
+    if repo:
+        fields["url"] = f"https://huggingface.co/datasets/{repo}"
     fields["note"] = f"Built with build-c, digest {manifest.digest[:12]}"
     lines = ",\n".join(f"  {name:6} = {{{value}}}" for name, value in fields.items())
     key = re.sub("[^a-z0-9]", "", about.title.lower())[:30] or "dataset"

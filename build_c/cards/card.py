@@ -23,7 +23,8 @@ def render_card(dataset: Dataset, *, repo: str | None = None, manifest_only: boo
     if dataset.is_manifest_only:
         dataset, manifest_only = replace(dataset, variants=manifest.variants), True
     sections = [f"# {markdown_text(about.title)}"]
-    sections += [f"By {markdown_text('; '.join(about.authors))}"] if about.authors else []
+    if about.authors:
+        sections.append(f"By {markdown_text('; '.join(about.authors))}")
     sections += filter(None, map(markdown_text, re.split(r"\n\s*\n|\n(?=\s*[-*] )", about.description)))
     if manifest_only:
         holder = "repository" if repo else "folder"

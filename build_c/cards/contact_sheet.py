@@ -37,7 +37,8 @@ def contact_sheet(tiles: Mapping[Variant, Image.Image]) -> Image.Image:
     columns = min(sum(spans), max(*spans, {1: 7, 2: 4, 3: 3}.get(usual, 2)))
     places, place = [], 0
     for span in spans:
-        place += -place % columns if place % columns + span > columns else 0
+        if place % columns + span > columns:  # it starts a new line
+            place += columns - place % columns
         places.append(place)
         place += span
     tile_width = max(96, *(tile.width for tile in tiles.values()))

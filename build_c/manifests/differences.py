@@ -46,7 +46,8 @@ def differences(first: Manifest, second: Manifest) -> list[str]:
     variants_by_cause: dict[str, dict[str, None]] = defaultdict(dict)
     for shard in first.shards if same_cut else ():
         if cause := shard_difference(others.get(shard.path, shard), shard):
-            cause += "" if first.settings.is_portable(shard.variant) else ", as they may between machines"
+            if not first.settings.is_portable(shard.variant):
+                cause += ", as they may between machines"
             variants_by_cause[cause][str(shard.variant)] = None
     found += [f"{some_of(list(variants))}: {cause}" for cause, variants in variants_by_cause.items()]
     if only_one := set(first.variants) ^ set(second.variants):

@@ -1,4 +1,5 @@
 import hashlib
+import json
 import pickle
 import subprocess
 import sys

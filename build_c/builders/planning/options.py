@@ -1,7 +1,7 @@
 """From a caller's options, or a manifest and a source, to a checked `BuildSpec`."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, cast
@@ -34,10 +34,12 @@ def specify(name: str, options: Options, *, only_clean: bool = False) -> BuildSp
     options = _given(suite, options)
     suite = _as_asked(suite, options)
     recipe = suite.recipe
-    chosen = options.get("corruptions"), options.get("severities")
-    if not suite.kind.computed:  # whatever the download holds
-        chosen = chosen[0] or "all", chosen[1]
-    variants = choose(recipe, *chosen) if recipe and not only_clean else (CLEAN,)
+    variants: tuple[Variant, ...] = (CLEAN,)
+    if recipe and not only_clean:
+        corruptions = options.get("corruptions")
+        if not suite.kind.computed:  # by default, whatever the download holds
+            corruptions = corruptions or "all"
+        variants = choose(recipe, corruptions, options.get("severities"))
     used = corruptions_in(recipe, variants) if recipe else []
     suite = suite.citing(used)
     lossless = bool(used) and all(each.lossless for each in used) and not options.get("format")
@@ -64,7 +66,7 @@ def specify(name: str, options: Options, *, only_clean: bool = False) -> BuildSp
         subset=checks.path("--subset", options.get("subset")),
         skip_bad=bool(options.get("skip_bad")),
         outside_paths=_outside_paths(recipe, options),
-        about=about_fields(*(options.get(key) for key in ("title", "license", "author", "description"))),
+        about=about_fields(options),
     )
 
 
@@ -73,8 +75,8 @@ def specify_again(manifest: Manifest, options: Options) -> BuildSpec:
     settings, options = manifest.settings, {key: value for key, value in options.items() if value is not None}
     chosen = options.get("corruptions"), options.get("severities")
     recipe, suite = recipe_of(manifest, _plugins(options), *chosen), SUITES.get(settings.suite)
-    candidates = (suite and suite.preparation, recipe and recipe.preparation)
-    preparation = next((each for each in candidates if each and each.name == settings.resize), None)
+    preparations = {each.preparation.name: each.preparation for each in (recipe, suite) if each and each.preparation}
+    preparation = preparations.get(settings.resize or "")
     if not suite or (settings.resize and not preparation) or (not recipe and manifest.data_version != 1):
         raise BuildCError(
             f"This build-c does not know how the manifest's {settings.suite} is made "
@@ -84,7 +86,8 @@ def specify_again(manifest: Manifest, options: Options) -> BuildSpec:
     if recipe:
         corruptions_in(recipe, variants)  # refuses a name that this version lacks
     suite = replace(suite, recipe=recipe, preparation=preparation)
-    source = replace(_source_request(suite, settings, options), rebuilding=True)
+    made_by = manifest.libraries.get("build-c", "")
+    source = replace(_source_request(suite, settings, options), rebuilding=True, made_by=made_by)
     return BuildSpec(
         suite, source, settings, variants, outside_paths=_outside_paths(recipe, options), reproduces=manifest
     )
@@ -146,9 +149,7 @@ def _with_recipe(settings: Settings, recipe: Recipe) -> Settings:
 
 
 def _plugins(options: Options) -> list[Path]:
-    given = options.get("plugin", ())
-    several = isinstance(given, Iterable) and not isinstance(given, str | bytes)
-    return [Path(checks.path_text("--plugin", each)).expanduser() for each in (given if several else [given])]
+    return [Path(checks.path_text("--plugin", each)) for each in checks.several(options.get("plugin", ()))]
 
 
 def _outside_paths(recipe: Recipe | None, options: Options) -> dict[str, Path]:

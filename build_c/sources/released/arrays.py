@@ -13,11 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from build_c.errors import BuildCError, UsageError, some_of
+from build_c.sources.containers.archives import archive_members
 from build_c.sources.containers.locations import File, Span, Spool, Stored, Zipped
-from build_c.sources.containers.tree import archive_members
+from build_c.sources.containers.tree import is_archive
 from build_c.sources.labels.standard_classes import class_names
 from build_c.sources.listing import Listing, Location, Sample, SourceRequest
-from build_c.sources.released.download import as_posix, download_path, files_under, is_archive, squashed
+from build_c.sources.released.download import as_posix, download_path, files_under, squashed
 from build_c.sources.released.originals import Originals, PassedOver
 from build_c.sources.rules import SourceRules
 from build_c.variants import CLEAN, SEVERITIES, Variant, by_corruption, stored_name

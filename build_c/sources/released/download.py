@@ -13,7 +13,7 @@ from build_c.errors import UsageError
 from build_c.manifests.dataset import CHECKSUMS_NAME, WORK_FOLDER
 from build_c.manifests.manifest import MANIFEST_NAME
 from build_c.sources.containers.locations import File
-from build_c.sources.containers.tree import ARCHIVES, is_hidden
+from build_c.sources.containers.tree import is_archive, is_hidden
 from build_c.sources.listing import SourceRequest
 
 _PEEKED_NAMES, _PEEKED_BYTES = 12, 20_000_000
@@ -28,10 +28,6 @@ def download_path(request: SourceRequest) -> Path:
     if (path / MANIFEST_NAME).is_file() and (path / CHECKSUMS_NAME).is_file():
         raise UsageError(f"{request.source} is a dataset that build-c made; pass the download as --source.")
     return path
-
-
-def is_archive(name: str) -> bool:
-    return name.lower().endswith(ARCHIVES)
 
 
 def files_under(path: Path, enters: Callable[[str], bool] = lambda _: True) -> Iterator[File]:
@@ -82,10 +78,9 @@ def _some_paths(path: Path, depth: int) -> Iterator[str]:
     elif depth:
         with suppress(OSError), os.scandir(path) as scan:
             entries = [entry for entry in islice(scan, _PEEKED_NAMES) if not is_hidden(entry.name)]
-            yield from islice((entry.path for entry in entries if not entry.is_dir()), 3)
-            for folder in islice(
-                (entry.path for entry in entries if entry.is_dir()), 2
-            ):  # one may be the clean images'
+            folders = [entry.path for entry in entries if entry.is_dir()]
+            yield from [entry.path for entry in entries if not entry.is_dir()][:3]
+            for folder in folders[:2]:  # one may be the clean images'
                 yield from _some_paths(Path(folder), depth - 1)
 
 
@@ -97,5 +92,6 @@ def _first_members(archive: str) -> list[str]:
                 return [name for name in zipped.namelist() if not name.endswith("/")][:_PEEKED_NAMES]
         with tarfile.open(archive) as members:
             while len(names) < _PEEKED_NAMES and members.offset < _PEEKED_BYTES and (member := members.next()):
-                names += [member.name] * member.isfile()
+                if member.isfile():
+                    names.append(member.name)
     return names

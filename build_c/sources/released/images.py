@@ -11,12 +11,13 @@ from pathlib import Path
 
 from build_c.console import progress_bar, say
 from build_c.errors import BuildCError, UsageError, some_of
+from build_c.sources.containers.archives import archive_members
 from build_c.sources.containers.locations import File, Spool, Stored
-from build_c.sources.containers.tree import archive_members
+from build_c.sources.containers.tree import is_archive
 from build_c.sources.keys import keys_for
 from build_c.sources.labels.standard_classes import class_names
 from build_c.sources.listing import Listing, Sample, SourceRequest
-from build_c.sources.released.download import as_posix, download_path, files_under, is_archive
+from build_c.sources.released.download import as_posix, download_path, files_under
 from build_c.sources.released.image_index import IndexWriter, Place, ReleasedImages, jpeg_size
 from build_c.sources.released.originals import Originals, PassedOver
 from build_c.sources.rules import SourceRules
@@ -78,7 +79,8 @@ class ImageRelease:
             clean_is_source=bool(clean) and CLEAN not in places,
             size=None if request.rebuilding else size,  # the manifest's hashes check more than that
         )
-        return Listing(clean or samples, classes, partial=size != (self.side, self.side), released=files)
+        odd_size = size != (self.side, self.side)
+        return Listing(clean or samples, classes, partial=odd_size, doubts=self._doubts(classes), released=files)
 
     def _clean_samples(self, originals: Originals, samples: list[Sample]) -> list[Sample] | None:
         if self.pairs_with_originals or originals.has_most_of(samples):  # such as the export of a rebuild
@@ -114,12 +116,17 @@ class ImageRelease:
                 f"The source has {len(present):,} classes, but this release has {self.class_count}; "
                 "give the original set as --clean, or another corruption beside this one, to tell which."
             )
-        if len(present) < self.class_count:
-            say(
-                f"Warning: the source has {len(present)} of the {self.class_count} classes, and they are numbered "
-                "among themselves, not as a model trained on all would. --clean with the whole original set mends that."
-            )
         return tuple(sorted(present))
+
+    def _doubts(self, classes: tuple[str, ...]) -> tuple[str, ...]:
+        if len(classes) >= (self.class_count or 0):
+            return ()
+        doubt = (
+            f"The source has {len(classes)} of the {self.class_count} classes, and they are numbered among "
+            "themselves, not as a model trained on all would. --clean with the whole original set mends that."
+        )
+        say(f"Warning: {doubt}")
+        return (doubt,)
 
     def _usual_size(self, files: ReleasedImages, keys: list[str]) -> tuple[int, int]:
         """Of some images in each variant. Every image is compared with it when it is read."""
