@@ -115,6 +115,9 @@ def test_spellings_of_one_table_agree(cli, text):
     [
         ("fog,1,5\nFog,1,6", "line 3: fog/1 is a duplicate of line 2"),
         ("fogg,1,5", "line 2: Unknown corruption 'fogg'; did you mean 'fog'"),
+        ("fogg,,5", "Unknown corruption 'fogg'"),
+        ("fog,,5", "fog has no severity"),
+        ("pgd.l2.eps9,1,5", "Unknown attack"),
         ("fog,6,5", "no severity 6"),
         ("fog,1.5,5", "no severity '1.5'"),
         ("clean,2,5", "clean is at 0"),

@@ -69,6 +69,8 @@ def read_variant(sheet: Sheet, row: Row, corruption: str, severity: str, recipe:
     if not name:
         raise sheet.error(row, "the corruption is missing.")
     if not severity:
+        if recipe and (unknown := [part for part in Variant(name, 1).parts if part not in recipe.by_name]):
+            raise sheet.error(row, unknown_name("corruption", unknown[0], recipe.by_name))
         if recipe and name in recipe.by_name and len(published := recipe.by_name[name].default_severities) == 1:
             return Variant(name, published[0])
         raise sheet.error(row, f"{name} has no severity; give it in a severity column.")
