@@ -110,22 +110,22 @@ def whole_number(cell: str) -> int | None:
     return int(number) if number == int(number) else None
 
 
-def _at_first_space(line: str) -> list[str]:
-    return line.split(maxsplit=1)
-
-
 def read_table(
-    path: Path, headings: Collection[str], is_item: IsItem, cut: Callable[[str], list[str]] = _at_first_space
+    path: Path, headings: Collection[str], is_item: IsItem, cut: Callable[[str], list[str]] | None = None
 ) -> Table:
     """A table with a row for each of some items, such as images or classes, which may have a title and a header.
 
     `is_item` says whether a cell names one, and `headings` are those that the caller knows.
-    If most lines have no separator, `cut` divides each that is not an item as it stands.
+    If most lines have no separator, `cut` divides them; without it, the first space does, unless it is in an item.
     """
+
+    def at_first_space(line: str) -> list[str]:
+        return [line] if is_item(line) else line.split(maxsplit=1)
+
     rows = read_rows(path)
     if 2 * sum(len(row.cells) == 1 for row in rows) > len(rows):
         lines = ((row.line, ",".join(row.cells)) for row in rows)
-        rows = [Row(number, [line] if is_item(line) else cut(line)) for number, line in lines]
+        rows = [Row(number, [line] if line[:2] == "# " else (cut or at_first_space)(line)) for number, line in lines]
     return as_table(path, rows, headings, is_item)
 
 
@@ -169,7 +169,7 @@ def _is_comment(row: Row, headings: Collection[str], is_item: IsItem) -> bool:
     first, *rest = row.cells
     if not first.startswith("#") or is_item(first) or _CELL_ERROR.fullmatch(first):
         return False
-    return not any(is_heading(cell, headings) for cell in rest)
+    return not any(first == "#" or is_heading(cell, headings) for cell in rest)
 
 
 def _header(rows: list[Row], headings: Collection[str], is_item: IsItem) -> tuple[list[str], int]:
@@ -179,22 +179,29 @@ def _header(rows: list[Row], headings: Collection[str], is_item: IsItem) -> tupl
     """
     numbered = next((row for row in rows[:_MOST_TITLE_ROWS] if row.cells[:2] == ["", "0"]), None)
     if numbered and all(len(row.cells) == 1 for row in rows[: rows.index(numbered)]):
-        return numbered.cells, numbered.line  # as pandas heads columns that have no names
-    columns = zip_longest(*(row.cells for row in rows), fillvalue="")
-    items_by_column = [set(filter(is_item, set(cells))) for cells in columns]
+        return numbered.cells, numbered.line + 1  # as pandas heads columns that have no names
+    columns = [set(cells) for cells in zip_longest(*(row.cells for row in rows), fillvalue="")]
+    items_by_column = [set(filter(is_item, cells)) for cells in columns]
     items = max(items_by_column, key=len)
     index = items_by_column.index(items)
-    first = next((row for row in rows if row.cell(index) in items), rows[-1])
-    above = [row for row in rows if row.line < first.line and len(row.cells) >= min(2, len(first.cells))]
+    item_rows = [row for row in rows if row.cell(index) in items] or rows[-1:]
+    first = item_rows[0]
+    values = {cell for row in item_rows for cell in row.cells}  # such as a class that is called `y`
     spaced = any(" " in item for item in items)
-    unlike = [row for row in above if row.cells == ["0"] or _is_unlike(row.cell(index), first.cell(index), spaced)]
-    headed = [row for row in above if any(is_heading(cell, headings) for cell in row.cells)]
-    if headed and (not unlike or headed[-1] in unlike):
-        header = headed[-1] if unlike else headed[0]
-        return header.cells, header.line
-    if unlike:
-        return unlike[-1].cells, unlike[-1].line
-    return [], above[0].line if above else first.line
+
+    def is_words(row: Row) -> bool:
+        cell = row.cell(index)
+        return row.cells == ["0"] or is_heading(cell, headings) or _is_unlike(cell, first.cell(index), spaced)
+
+    def known_headings(row: Row) -> int:
+        return sum(is_heading(cell, headings) for cell in row.cells if cell not in values)
+
+    above = [row for row in rows if row.line < first.line and len(row.cells) >= min(2, len(first.cells))]
+    candidates = [row for row in above if is_words(row) or known_headings(row)]
+    if not candidates:
+        return [], [*above, first][0].line
+    header = max(reversed(candidates), key=lambda row: (known_headings(row), is_words(row)))
+    return header.cells, 1 + max(row.line for row in candidates if row is header or is_words(row))
 
 
 def _is_unlike(cell: str, item: str, spaced: bool) -> bool:

@@ -123,10 +123,11 @@ def _name_column(table: Table, known: _Samples) -> Column:
     numbers = {column.number: list(map(whole_number, column.cells)) for column in columns}
     labels = {number: [known.labels[min(some)] if some else -1 for some in keys[number]] for number in keys}
     highest_label = max(filter(None, known.labels.values()), default=0)
+    is_any_headed = any(column.is_headed(NAME_HEADINGS) for column in columns)
 
     def may_name_images(column: Column) -> bool:
         looks_like_names = None not in numbers[column.number] or any(map(is_image, column.cells))
-        return any(keys[column.number]) or looks_like_names or column.is_headed(NAME_HEADINGS)
+        return any(keys[column.number]) or (looks_like_names and not is_any_headed) or column.is_headed(NAME_HEADINGS)
 
     def names_in_words(column: Column) -> bool:
         return any(some and n is None for some, n in zip(keys[column.number], numbers[column.number], strict=True))

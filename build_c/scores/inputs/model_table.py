@@ -11,18 +11,32 @@ from unicodedata import normalize
 import numpy as np
 
 from build_c.errors import UsageError, some_of, unknown_name
-from build_c.recipes.variant_choice import in_order
-from build_c.scores.figures import standards
 from build_c.scores.figures.robustness import Comparison, Mask, compare
+from build_c.scores.inputs import results_columns
+from build_c.scores.inputs.error_columns import check_direction, holds_errors, says_errors
+from build_c.scores.inputs.figure_table import by_model, is_results_header, read_figures
 from build_c.scores.inputs.sheets import Sheet, number, open_sheet, plain, without_unit, write_sheet
-from build_c.scores.inputs.user_tables import Answers, check_direction, holds_errors, model_rows, says_errors
-from build_c.scores.metrics import ATTACKS
-from build_c.scores.records.origin import ALL_CLASSES, Origin
-from build_c.scores.records.results import Results, Values, by_model, is_results_header, read_figures
-from build_c.variants import CLEAN, Variant
+from build_c.scores.inputs.summary_rows import model_rows
+from build_c.scores.metrics.metric import Values
+from build_c.scores.records.results import Results
 
 MAX_MODELS = 20_000
 _MODEL = ("model", "model_name", "name")
+
+
+@dataclass(frozen=True)
+class Answers:
+    """What the user says of the columns and rows that could be read in two ways."""
+
+    errors: Sequence[str] = ()
+    accuracies: Sequence[str] = ()
+    keep: Sequence[str] = ()
+
+    def on_errors(self, heading: str) -> bool | None:
+        errors, accuracies = (plain(heading) in map(plain, names) for names in (self.errors, self.accuracies))
+        if errors and accuracies:
+            raise UsageError(f"{heading} is given as both --errors and --accuracies.")
+        return errors if errors or accuracies else None
 
 
 @dataclass
@@ -96,13 +110,16 @@ class ModelTable:
     def write(self, path: Path) -> None:
         if path.exists():
             raise UsageError(f"{path} exists already; choose a new file for --out.")
-        shares = [name for name, held in self.cells.items() if any(isinstance(v, float) for v in held.values())]
-        marked = {name: name + " error" * (self.errors.get(name, False) and not says_errors(name)) for name in shares}
-        rows: list[list[str | float | None]] = [[f"{marked[n]} (%)" if n in marked else n for n in self.cells]]
+        rows: list[list[str | float | None]] = [list(map(self._heading, self.cells))]
         for model in self.models:
             values = (held.get(model) for held in self.cells.values())
             rows.append([model, *map(_saved, list(values)[1:])])
         write_sheet(path, rows)
+
+    def _heading(self, column: str) -> str:
+        if not any(isinstance(value, float) for value in self.cells[column].values()):
+            return column
+        return f"{column} error (%)" if self.errors.get(column) and not says_errors(column) else f"{column} (%)"
 
 
 def read_models(paths: Sequence[Path], accuracies: Sequence[str], text: Sequence[str], answers: Answers) -> ModelTable:
@@ -116,7 +133,7 @@ def read_models(paths: Sequence[Path], accuracies: Sequence[str], text: Sequence
         return is_results_header(row) or (len(names - {""}) > 1 and bool(names & {*_MODEL, *wanted}))
 
     for path in paths:
-        sheet = open_sheet(path, is_header, f"a model column{''.join(f' or {n}' for n in accuracies[:1])}")
+        sheet = open_sheet(path, is_header, " or ".join(["a model column", *accuracies[:1]]))
         if is_results_header(sheet.header):
             evaluated += [(path, read_figures(part)) for part in by_model(sheet)]
         else:
@@ -151,7 +168,7 @@ def _add_table(table: ModelTable, sheet: Sheet, wanted: set[str], text: set[str]
     names = sheet.column(*_MODEL)
     if names is None:  # the first column that holds anything
         names = next((i for i in range(len(sheet.header)) if any(row.cells[i] for row in rows)), 0)
-    rows, notes = model_rows(sheet, rows, names, answers)
+    rows, notes = model_rows(sheet, rows, names, answers.keep)
     table.notes += notes
     for row in rows:
         model = normalize("NFC", row.cells[names])  # so that files from any system join
@@ -164,10 +181,12 @@ def _add_table(table: ModelTable, sheet: Sheet, wanted: set[str], text: set[str]
     headings = {i: without_unit(heading) for i, heading in enumerate(sheet.header) if heading and i != names}
     used = [index for index, heading in headings.items() if plain(heading) in wanted]
     for heading in (headings[index] for index in used):
-        if (errors := holds_errors(sheet, rows, heading, answers)) is not None:
-            if table.errors.setdefault(heading, errors) != errors:
-                raise UsageError(f"{heading} holds errors in {sheet.path} or another file, but not in both.")
-            table.notes += [f"{heading} holds errors, so its accuracy is taken as 100% minus each."] * errors
+        errors = answers.on_errors(heading)
+        errors = holds_errors(sheet, rows, heading) if errors is None else errors
+        if errors is not None and table.errors.setdefault(heading, errors) != errors:
+            raise UsageError(f"{heading} holds errors in {sheet.path} or another file, but not in both.")
+        if errors:
+            table.notes.append(f"{heading} holds errors, so its accuracy is taken as 100% minus each.")
     sheet.check_unit(rows, used)
     for index, heading in headings.items():
         if plain(heading) in wanted | text and list(headings.values()).count(heading) > 1:
@@ -185,67 +204,13 @@ def _add_table(table: ModelTable, sheet: Sheet, wanted: set[str], text: set[str]
 
 
 def _add_results(table: ModelTable, evaluated: list[tuple[Path, Results]]) -> None:
-    samplings = defaultdict(set)
-    for _, results in evaluated:
-        samplings[_dataset_name(results.origin)].add(results.origin.per_class)
-    by_dataset = defaultdict(list)
-    for path, results in evaluated:
-        name, per_class = _dataset_name(results.origin), results.origin.per_class
-        name += f"-{per_class}-per-class" if per_class and len(samplings[name]) > 1 else ""
-        by_dataset[name].append((path, results))
-    for name, files in by_dataset.items():
-        if len({(r.origin.digest, r.origin.classes, r.origin.recipe, r.metric.name) for _, r in files}) > 1:
-            paths = some_of([str(path) for path, _ in files])
-            raise UsageError(
-                f"{paths} were measured on different datasets that are all named {name}; "
-                "give each dataset its own name in the files' dataset column."
-            )
-        _add_dataset(table, name, files)
-
-
-def _dataset_name(origin: Origin) -> str:
-    suite, subset = origin.known_suite, standards.class_list_name(origin.classes)
-    name = origin.dataset or (suite.out if suite else origin.suite)
-    return name + ("" if origin.classes in ("", ALL_CLASSES) else f"-on-{subset}-classes")
-
-
-def _add_dataset(table: ModelTable, name: str, files: list[tuple[Path, Results]]) -> None:
-    first = files[0][1]
-    origin, suite = first.origin, first.origin.known_suite
-    measure = first.metric.shown.measure if first.metric.higher_is_better else "accuracy"
-    held = [v for _, results in files for v in results.corrupted if measure in results.measures[v]]
-    held = list(in_order(origin.recipe_for(held), held))
-    if reasons := standards.departures(first, held) if held else standards.other_conditions(first):
-        table.notes.append(f"{name} is not the standard benchmark: {'; '.join(reasons)}.")
-    if origin.dataset:
-        table.notes.append(f"Measured on {standards.dataset_title(origin)}.")
-    table.notes += [f"{name}: {suite.score_note}"] if suite and suite.score_note else []
-    table.notes += [f"{name} holds {first.metric.labels[measure]}."] if measure != "accuracy" else []
-    for path, results in files:
-        model, values = normalize("NFC", results.origin.model or path.stem), results.of(measure)
-        table.models[model] = None
-        table.notes += [note for each in results.notes if (note := f"{path}: {each}") not in table.notes]
-        for column, variants in _columns(name, first, held).items():
-            if all(variant in values for variant in variants):  # else the mean would be another one
-                table.put(path, model, column, float(np.mean([values[v] for v in variants])))
+    for dataset, files in results_columns.by_dataset(evaluated).items():
+        table.notes += results_columns.notes(dataset, files)
+        for path, model, figures in results_columns.figures(dataset, files):
+            table.models[model] = None
+            for column, value in figures.items():
+                table.put(path, model, column, value)
                 table.errors[column] = False
-        for robust in results.of("pm_k_accuracy").values():
-            table.put(path, model, f"{name}/pm-{results.pm_k}", float(robust.mean()))
-            table.errors[f"{name}/pm-{results.pm_k}"] = False
-
-
-def _columns(name: str, results: Results, held: list[Variant]) -> dict[str, list[Variant]]:
-    """The columns of one dataset, each with the variants whose mean it holds."""
-    recipe = results.origin.recipe_for(held)
-    columns = defaultdict[str, list[Variant]](list, {name if results.origin.is_packed else f"{name}/clean": [CLEAN]})
-    for variant in standards.counted_variants(results, held):
-        columns[name].append(variant)
-        if family := standards.family_of(recipe, variant.corruption):
-            columns[f"{name}/{family}"].append(variant)
-    for variant in held:
-        columns[f"{name}/{variant.corruption}"].append(variant)
-        columns[f"{name}/{variant}"].append(variant)
-    return columns | {f"{name}/{each.corruption}": [each] for each in ATTACKS} | {f"{name}/pgd": list(ATTACKS)}
 
 
 def _saved(value: str | float | None) -> str | float | None:

@@ -14,10 +14,13 @@ from build_c.manifests.dataset import Dataset
 from build_c.manifests.shards import read_shard
 from build_c.recipes.variant_choice import in_order
 from build_c.scores.inputs.class_cells import ClassCells
+from build_c.scores.inputs.figure_table import CORRUPTION, PREDICTION, SEVERITY, read_variant
 from build_c.scores.inputs.sheets import Sheet
+from build_c.scores.metrics import DEFAULT_METRIC
+from build_c.scores.metrics.rankings import predictions_table, truth_of
 from build_c.scores.records.origin import PART, Origin
-from build_c.scores.records.predictions import measure, predictions_table, truth_of
-from build_c.scores.records.results import CORRUPTION, PREDICTION, SEVERITY, Results, read_variant
+from build_c.scores.records.per_sample import add_predictions
+from build_c.scores.records.results import Results
 from build_c.variants import Variant
 
 _NONE_YET = -1
@@ -35,13 +38,13 @@ def read_predictions(sheet: Sheet, dataset: Dataset, pm_k: int, read_as: str | N
     for shard in dataset.shards_by_variant[dataset.variants[0]]:
         for sample in read_shard(dataset.root, shard):
             keys.append(sample.key)
-            truths.append(truth_of(sample, packed=origin.is_packed))
+            truths.append(truth_of(sample, packed=not origin.kind.has_corruptions))
     predicted = _read_rows(sheet, dataset, keys, ClassCells(manifest.classes, manifest.class_subset, read_as))
     if not predicted:
         raise UsageError(f"{sheet.path} has a header but no predictions.")
     given = np.any([classes != _NONE_YET for classes in predicted.values()], axis=0)
     places = np.flatnonzero(given)
-    measures = {}
+    results = Results(origin if given.all() else replace(origin, source=PART), samples=len(places), pm_k=pm_k)
     for variant in in_order(origin.recipe_for(predicted), predicted):
         if len(missing := np.flatnonzero(given & (predicted[variant] == _NONE_YET))):
             raise UsageError(
@@ -50,9 +53,8 @@ def read_predictions(sheet: Sheet, dataset: Dataset, pm_k: int, read_as: str | N
             )
         rankings = predicted[variant][places, None, None]
         table = predictions_table(variant, [keys[i] for i in places], [truths[i] for i in places], rankings)
-        measures[variant] = measure(variant, table, pm_k=pm_k)
-    origin = origin if given.all() else replace(origin, source=PART)
-    return Results(origin, measures, len(places), pm_k)
+        add_predictions(results, DEFAULT_METRIC, variant, table).class_names = manifest.classes
+    return results
 
 
 def _read_rows(sheet: Sheet, dataset: Dataset, keys: list[str], reader: ClassCells) -> dict[Variant, NDArray[np.int32]]:
@@ -61,6 +63,7 @@ def _read_rows(sheet: Sheet, dataset: Dataset, keys: list[str], reader: ClassCel
     assert key is not None and prediction is not None  # noqa: PT018
     if corruption is None and len(dataset.manifest.variants) > 1:
         raise UsageError(f"{sheet.path} needs corruption and severity columns to say what was predicted on.")
+    recipe = Origin.of(dataset, model="").recipe_for(dataset.variants)
     places, classes = _places(keys), dict[str, int]()
     variants: dict[tuple[str, str], Variant] = {}
     predicted = defaultdict[Variant, NDArray[np.int32]](lambda: np.full(len(keys), _NONE_YET, np.int32))
@@ -71,7 +74,7 @@ def _read_rows(sheet: Sheet, dataset: Dataset, keys: list[str], reader: ClassCel
             "" if severity is None else cells[severity],
         )
         if named not in variants:
-            variants[named] = read_variant(sheet, row, *named)
+            variants[named] = read_variant(sheet, row, *named, recipe)
             if variants[named] not in dataset.shards_by_variant:
                 raise sheet.error(row, f"{dataset.root} has no {variants[named]}.")
         if cells[prediction] not in classes:
