@@ -117,6 +117,9 @@ def test_a_transformers_detector_runs_with_its_own_processor():
     network = transformers.YolosForObjectDetection(config).eval()
     processor = transformers.YolosImageProcessor(size={"shortest_edge": 64, "longest_edge": 96})
     network.save_pretrained("net"), processor.save_pretrained("net")
+    content = json.loads(Path("instances.json").read_text())
+    content["categories"].insert(0, {"id": 0, "name": "dog"})  # a root without objects, named as its child
+    Path("instances.json").write_text(json.dumps(content))
     evaluate("net", out="results.csv", **COCO_SUITE)
     outputs = network(**processor(Image.open("images/40.png"), return_tensors="pt"))
     expected = processor.post_process_object_detection(outputs, 0, [(32, 40)])[0]
@@ -128,12 +131,19 @@ def test_a_transformers_detector_runs_with_its_own_processor():
 
 
 @pytest.mark.torch
-@pytest.mark.parametrize(("reduces", "miou"), [(False, 1 / 9), (True, 1 / 4)])
-def test_a_transformers_segmenter_runs_with_its_own_numbering(reduces, miou):
+@pytest.mark.parametrize(
+    ("saved", "labels", "miou"),
+    [({}, 3, 1 / 9), ({"do_reduce_labels": True}, 3, 1 / 4), ({"reduce_labels": True}, 3, 1 / 4), ({}, 1, 1 / 4)],
+)
+def test_a_transformers_segmenter_runs_with_its_own_numbering(saved, labels, miou):
     transformers = pytest.importorskip("transformers")
     sizes = {"hidden_sizes": [8] * 4, "num_attention_heads": [1] * 4, "depths": [1] * 4, "decoder_hidden_size": 8}
-    network = transformers.SegformerForSemanticSegmentation(transformers.SegformerConfig(num_labels=3, **sizes))
-    network.decode_head.classifier.bias.data[1] = 99
+    network = transformers.SegformerForSemanticSegmentation(transformers.SegformerConfig(num_labels=labels, **sizes))
+    network.decode_head.classifier.bias.data[min(1, labels - 1)] = 99
     network.save_pretrained("net")
-    transformers.SegformerImageProcessor(size=64, do_reduce_labels=reduces).save_pretrained("net")
-    assert evaluate("net", **MASKED)["p"] == pytest.approx(100 * miou)
+    older = {"feature_extractor_type": "SegformerFeatureExtractor", "size": 64}
+    Path("net/preprocessor_config.json").write_text(json.dumps(older | saved))
+    if labels == 1:  # one logit a pixel, here always for class 1
+        Path("values.csv").write_text("0,ignore\n1,1\n2,0")
+    options = {"mask_values": "values.csv"} if labels == 1 else {}
+    assert evaluate("net", **MASKED, **options)["p"] == pytest.approx(100 * miou)

@@ -86,7 +86,8 @@ def test_a_transformers_model_gets_its_normalisation_and_no_crop(kind, options):
     processor = getattr(transformers, f"{kind}ImageProcessor")(**options)
     network = save_resnet(processor)
     expected = network(**processor(Image.fromarray(IMAGE), do_resize=False, do_center_crop=False, return_tensors="pt"))
-    for model in ("net", transformers.AutoModelForImageClassification.from_pretrained("net")):
+    own = transformers.AutoModelForImageClassification.from_pretrained("net")
+    for model in ("net", own, torch.nn.DataParallel(own)):
         np.testing.assert_allclose(scores(model), expected.logits.detach(), atol=1e-5)
 
 
@@ -114,7 +115,7 @@ def test_a_module_gets_floats_and_its_name_and_precision_are_recorded(cli):
         cli(*run)
 
 
-def test_a_network_in_training_is_evaluated_and_left_as_it_was(cli):
+def test_a_network_in_training_is_evaluated_and_left_as_it_was(cli, capsys):
     layers = torch.nn.BatchNorm2d(3), torch.nn.Flatten(), torch.nn.Dropout().eval(), torch.nn.Linear(48, 10)
     network, dataset, outputs = torch.nn.Sequential(*layers), paint("inc", [0, 1], {"clean/0": [0, 99]}), []
     network.register_forward_hook(lambda _, __, output: outputs.append(output.dtype))
@@ -122,7 +123,68 @@ def test_a_network_in_training_is_evaluated_and_left_as_it_was(cli):
     assert (outputs, list(Path().iterdir())) == ([torch.bfloat16], [dataset])
     assert [layer.training for layer in network] == [True, True, False, True]
     assert not layers[0].running_mean.any()
+    assert "runs in evaluation mode" in capsys.readouterr().err
     assert evaluate(network, dataset, out="results.csv") == cli.json("score", "results.csv")
     torch.nn.init.normal_(layers[-1].bias)
     with pytest.raises(UsageError, match="other weights of Sequential"):
         evaluate(network, dataset, out="results.csv")
+
+
+@pytest.mark.parametrize("wrap", [lambda network: network, torch.nn.DataParallel, torch.compile])
+def test_a_librarys_network_is_known_inside_a_wrapper(wrap):
+    with loaded(wrap(timm.create_model("test_resnet").eval()), Placement(), ClassificationEvaluator) as model:
+        assert "expect them normalised" in model.doubts[0]
+
+
+def test_a_timm_model_that_asserts_on_other_sizes_gets_its_own(capsys):
+    assert not save_timm("halonet26t").default_cfg["fixed_input_size"]
+    assert scores("net").shape == (1, 10)
+    assert "not 256×256 are resized whole" in capsys.readouterr().err
+
+
+def test_half_precision_weights_are_recorded_and_not_attacked():
+    network = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(48, 10)).bfloat16()
+    dataset = paint("inc", [0], {"clean/0": [0]})
+    with pytest.raises(UsageError, match="needs full precision, and Sequential runs in bfloat16"):
+        evaluate(network, dataset, attacks="all")
+    evaluate(network, dataset, out="results.csv")
+    assert "bfloat16" in Path("results.csv").read_text()
+
+
+class Learner(torch.nn.Module):
+    """Each call answers with its weight, and then lowers that by 1."""
+
+    def __init__(self):
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.zeros(1))
+        self.optimizer = torch.optim.SGD([self.weight], lr=1)
+
+    def forward(self, images):
+        assert self.training
+        assert not torch.is_grad_enabled()
+        answer = self.weight.item()
+        with torch.enable_grad():
+            (self.weight * images.amax() / images.amax()).sum().backward()
+        self.optimizer.step(), self.optimizer.zero_grad()
+        return answer
+
+
+class Resetting(Learner):
+    resets = 0
+
+    def reset(self):
+        self.resets += 1
+        self.weight.zero_()
+
+
+@pytest.mark.parametrize("kind", [Learner, Resetting])
+def test_a_module_that_adapts_keeps_its_mode_and_is_reset_or_copied(kind):
+    network, answers, digests = kind(), [], set()
+    for _ in range(2):
+        with torch.inference_mode(), loaded(network, Placement(), ClassificationEvaluator, adapts=True) as model:
+            digests.add(model.weights)
+            for _ in range(2):
+                model.reset()
+                answers += [model.run(IMAGE[None]) for _ in range(2)]
+    assert (answers, len(digests)) == ([0, -1] * 4, 1)
+    assert network.resets == 4 if kind is Resetting else network.weight == 0

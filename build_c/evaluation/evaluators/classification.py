@@ -80,20 +80,20 @@ class ClassificationEvaluator(Evaluator):
         all_scores = _gathered(asked)
         scores, frames = self._of_competing(all_scores), len(all_scores) // len(truths)
         best = self._best_classes(scores)
-        top5 = pa.FixedSizeListArray.from_arrays(pa.FixedSizeListArray.from_arrays(best.ravel(), best.shape[1]), frames)
         labels = pa.array([truth.labels for truth in truths], _COLUMNS.field("labels").type)
-        rows, right = labels.value_parent_indices().to_numpy(), labels.flatten().to_numpy()
-        competes = np.isin(right, self._indices)
-        places = rows[competes], np.searchsorted(self._indices, right[competes])
-        calibration = calibration_columns(scores[::frames], self._kind_of(all_scores), *places)
+        rows, right = labels.value_parent_indices().to_numpy(), labels.values.to_numpy()
+        places = np.searchsorted(self._indices, right)
+        competes = self._indices.take(places, mode="clip") == right
+        calibration = calibration_columns(scores[::frames], self._kind_of(all_scores), rows[competes], places[competes])
+        anchors = msgspec.to_builtins([truth.anchors for truth in truths])
         columns = {
             "labels": labels,
-            "prediction": best[::frames, 0],
-            "top5": top5.cast(_COLUMNS.field("top5").type),
-            "anchors": msgspec.to_builtins([truth.anchors for truth in truths]),
-            **{name: pa.array(values, mask=np.isnan(values)) for name, values in calibration.items()},
+            "prediction": pa.array(best[::frames, 0]),
+            "top5": _in_lists(_in_lists(pa.array(best.ravel()), best.shape[1]), frames),
+            "anchors": pa.array(anchors, _COLUMNS.field("anchors").type),
+            **{name: pa.array(values, from_pandas=True) for name, values in calibration.items()},  # NaN becomes null
         }
-        return pa.table(columns, schema=_COLUMNS)
+        return pa.Table.from_arrays([columns[name] for name in _COLUMNS.names], schema=_COLUMNS)
 
     def repeats(self, earlier: pa.Table, truths: Sequence[Truth], asked: Sequence[Asked]) -> bool:
         scores = self._of_competing(_gathered(asked))
@@ -223,6 +223,10 @@ def _competing_columns(classes: int, competing: Sequence[int] | None) -> dict[in
     if competing:
         columns[len(competing)] = slice(None)
     return columns
+
+
+def _in_lists(values: pa.Array, length: int) -> pa.Array:
+    return pa.ListArray.from_arrays(np.arange(0, len(values) + 1, length, dtype=np.int32), values)
 
 
 def _gathered(asked: Sequence[Asked]) -> NDArray[Any]:

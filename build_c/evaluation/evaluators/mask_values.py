@@ -19,6 +19,7 @@ MOST_CLASSES = 2**16
 NO_CLASS = -1
 _UNLISTED = -2
 _MOST_SURVEYED = 200
+_NO_VALUE = "-1"  # Cityscapes lists such an id, which no mask holds
 _NO_CLASS_WORDS = ("-1", "ignore", "ignored", "void", "none")
 _VALUE_HEADINGS = ("value", "maskvalue", "pixelvalue", "pixel", "mask", "grey", "gray", "from")
 _CLASS_HEADINGS = ("class", "classid", "classindex", "classname", "trainid", "to")
@@ -146,7 +147,7 @@ def _read_table(file: Path, indices: Mapping[str, int]) -> dict[int, int]:
         columns,
         lambda column: column.is_headed(_VALUE_HEADINGS),
         lambda column: not column.is_headed(_CLASS_HEADINGS),
-        lambda column: None not in map(whole_number, column.cells),
+        lambda column: None not in map(whole_number, set(column.cells) - {_NO_VALUE}),
         lambda column: column.number == 1 and len(columns) == 2,
         holds="mask values",
         ask=ask,
@@ -161,7 +162,7 @@ def _read_table(file: Path, indices: Mapping[str, int]) -> dict[int, int]:
     found: dict[int, int] = {}
     for row, value_cell, class_cell in zip(table.rows, values.cells, classes.cells, strict=True):
         value, number = whole_number(value_cell), class_of(class_cell)
-        if value_cell == "-1":  # Cityscapes lists such an id, which no mask holds
+        if value_cell == _NO_VALUE:
             continue
         if value is None or value >= MOST_CLASSES:
             raise table.error(row, f"{value_cell!r} is no mask value, which is a whole number below {MOST_CLASSES:,}.")
