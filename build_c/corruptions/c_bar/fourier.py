@@ -14,8 +14,10 @@ from build_c.corruptions import portable
 from build_c.corruptions.c_bar.arithmetic import columns_from, cosine, sine
 from build_c.corruptions.c_bar.layers import new_layers, side_of
 from build_c.corruptions.jit import Bytes, Floats, Indices, at, helper, kernel
-from build_c.corruptions.lanes import Lanes, load16, root, store, zeros16
+from build_c.corruptions.lanes import Lanes, load16, load_across, root, store, zeros16
 from build_c.corruptions.stream import Draws
+
+_EIGHT_ROWS = np.arange(8) * 32
 
 
 class _Plan(NamedTuple):
@@ -87,10 +89,12 @@ def _transform(strip: Floats, plan: _Plan, out: Floats) -> None:
 @kernel
 def _transpose(strip: Floats, out: Floats) -> None:
     """Into up to 32 rows."""
-    for first in range(0, out.shape[1], 16):
-        for lane in range(len(out)):
-            for k in range(16):
-                out[at(lane), at(first + k)] = strip[at(32 * (first + k) + lane)]
+    for first in range(0, out.shape[1], 8):
+        for lane in range(0, len(out), 4):
+            rows = load_across(strip, _EIGHT_ROWS, 32 * first + lane)
+            for k in range(4):
+                if lane + k < len(out):
+                    store(out[at(lane + k)], first, rows[k])
 
 
 @kernel

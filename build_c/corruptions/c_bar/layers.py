@@ -34,17 +34,16 @@ def new_layers(count: int, height: int, width: int, name: str = "image") -> Floa
 @kernel
 def _add(image: Bytes, height: int, width: int, channels: int, kept: float, layers: Floats, out: Bytes) -> None:
     for r in range(height):
-        reds, greens, blues = layers[0, r], layers[1 % len(layers), r], layers[-1, r]
         for c in range(0, width, 16):
-            start = (r * width + c) * channels
+            start, first = (r * width + c) * channels, load16(layers[0, r], c)
             if channels == 1:
-                store(out, start, kept * load16(image, start) + load16(reds, c))
+                store(out, start, kept * load16(image, start) + first)
+            elif len(layers) == 1:
+                store(out, start, kept * load48(image, start) + in_every_channel(first))
             else:
                 red, green, blue = load_pixels(image, start)
-                red = kept * red + load16(reds, c)
-                green = kept * green + load16(greens, c)
-                blue = kept * blue + load16(blues, c)
-                store_pixels(out, start, red, green, blue)
+                green, blue = kept * green + load16(layers[1, r], c), kept * blue + load16(layers[2, r], c)
+                store_pixels(out, start, kept * red + first, green, blue)
 
 
 def added(image: Bytes, layers: Floats, kept: float = 1) -> Bytes:

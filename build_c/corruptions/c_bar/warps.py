@@ -1,8 +1,9 @@
 """Corruptions that move pixels. Each fills three layers: the row and the column to read, and light to add."""
 
 import numpy as np
-from numpy import float32, uint8
+from numpy import float32
 
+from build_c.corruptions.buffers import readable, scratch, writable
 from build_c.corruptions.c_bar.arithmetic import TURN, columns_from, cosine, look_up, power, sine
 from build_c.corruptions.c_bar.layers import new_layers, side_of
 from build_c.corruptions.filters import gauss
@@ -10,9 +11,11 @@ from build_c.corruptions.jit import Bytes, Floats, at, kernel
 from build_c.corruptions.lanes import (
     floor,
     greater,
+    in_every_channel,
     lesser,
     load4,
     load16,
+    load48,
     magnitude,
     root,
     rounded_if,
@@ -22,60 +25,94 @@ from build_c.corruptions.lanes import (
 )
 from build_c.corruptions.stream import Draws
 
+_CAUSTIC_START = 40 - 250 / TURN  # −250 radians and 40 whole turns, without which float32 is too coarse
+
 
 @kernel
-def _read(framed: Bytes, height: int, width: int, channels: int, moves: Floats, corners: Floats, out: Bytes) -> None:
-    """A row's positions are first split into their whole parts, in `corners`, and their fractions, in place."""
-    stride, tops, lefts = (width + 3) * channels, corners[0], corners[1]
+def _read(
+    image: Bytes, height: int, width: int, channels: int, moves: Floats, framed: Floats, lines: Floats, out: Bytes
+) -> None:
+    """`framed` becomes the image with a pixel of black before it and two after, on both axes."""
+    count, stride = width * channels, (width + 3) * channels
+    for c in range(0, stride + channels, 16):
+        store(framed, c, zeros16())
     for r in range(height):
-        downs, rights, lights = moves[0, r], moves[1, r], moves[2, r]
+        for c in range(0, count, 16):
+            store(framed, (r + 1) * stride + channels + c, load16(image, r * count + c))
+        store(framed, (r + 1) * stride + channels + count, zeros16())
+    for c in range(0, 2 * stride + 4, 16):
+        store(framed, (height + 1) * stride + c, zeros16())
+
+    tops, lefts, line = lines[0], lines[1], lines[2]
+    for r in range(height):
+        downs, rights = moves[0, r], moves[1, r]
         for c in range(0, width, 16):
             row, column = lesser(greater(load16(downs, c), -1), height), lesser(greater(load16(rights, c), -1), width)
-            store(tops, c, floor(row))
-            store(lefts, c, floor(column))
+            store(tops, c, floor(row) + 1)
+            store(lefts, c, (floor(column) + 1) * channels)
             store(downs, c, row - floor(row))
             store(rights, c, column - floor(column))
         for c in range(width):
-            start, right = (int(tops[at(c)]) + 1) * stride + (int(lefts[at(c)]) + 1) * channels, rights[at(c)]
+            start, right = int(tops[at(c)]) * stride + int(lefts[at(c)]), rights[at(c)]
             upper, lower = load4(framed, start), load4(framed, start + stride)
             upper = upper + right * (load4(framed, start + channels) - upper)
             lower = lower + right * (load4(framed, start + stride + channels) - lower)
-            store(out, (r * width + c) * channels, upper + downs[at(c)] * (lower - upper) + lights[at(c)])
+            store(line, c * channels, upper + downs[at(c)] * (lower - upper))
+        for c in range(0, width, 16):
+            if channels == 1:
+                store(out, r * count + c, load16(line, c) + load16(moves[2, r], c))
+            else:
+                store(out, r * count + 3 * c, load48(line, 3 * c) + in_every_channel(load16(moves[2, r], c)))
 
 
 def _moved(image: Bytes, moves: Floats) -> Bytes:
     """Bilinear interpolation, with black outside the image."""
     height, width, channels = image.shape
-    framed, flat = np.zeros((height + 4, width + 3, channels), uint8), np.empty(image.size + 4, uint8)
-    framed[1 : height + 1, 1 : width + 1] = image
-    _read(framed.ravel(), height, width, channels, moves, new_layers(1, 2, width, "rows")[0], flat)
-    return np.ndarray(image.shape, uint8, flat)
+    framed, (out, flat) = scratch("sampled", (height + 3) * (width + 3) * channels + 32), writable(image.shape)
+    _read(readable(image), *image.shape, moves, framed, new_layers(1, 3, 3 * width + 48, "rows")[0], flat)
+    return out
 
 
 @kernel
 def _caustics(time: float, scale: float, lines: Floats, out: Floats) -> None:
-    """The brightness under rippling water. `time` is in turns, as are the two phases that `lines` keeps for a row."""
-    first_phases, second_phases = lines[0], lines[1]
+    """The brightness under rippling water: two phases, one from the row and one from the column, stir each other.
+
+    `lines` holds the sine and cosine of both for a row, and what all rows share.
+    """
+    first_sines, first_cosines, second_sines, second_cosines = lines[0], lines[1], lines[2], lines[3]
+    column_turns, column_sines, column_cosines, shifts = lines[4], lines[5], lines[6], lines[7]
+    turns = time / TURN * (1 - 3.5 / (columns_from(0) + 1))
+    store(shifts, 0, sine(turns))
+    store(shifts, 16, cosine(turns))
+    for c in range(0, out.shape[1], 16):
+        turns = columns_from(c) * scale - floor(columns_from(c) * scale) + _CAUSTIC_START
+        store(column_turns, c, turns)
+        store(column_sines, c, sine(turns))
+        store(column_cosines, c, cosine(turns))
     for r in range(len(out)):
-        row, sums = r * scale % 1, out[r]
-        first_start, first_radians = row + (40 - 250 / TURN), TURN * row - 250
+        row_turns, sums = zeros16() + (r * scale % 1 + _CAUSTIC_START), out[r]
         for c in range(0, len(sums), 16):
-            column = columns_from(c) * scale
-            store(first_phases, c, zeros16() + first_start)
-            store(second_phases, c, column + (40 - 250 / TURN))
+            store(first_sines, c, sine(row_turns))
+            store(first_cosines, c, cosine(row_turns))
+            store(second_sines, c, load16(column_sines, c))
+            store(second_cosines, c, load16(column_cosines, c))
             store(sums, c, zeros16() + 1)
-        for step in range(1, 6):
-            shift = time * (1 - 3.5 / step)
+        for step in range(5):
+            sin, cos = shifts[step], shifts[16 + step]
             for c in range(0, len(sums), 16):
-                first, second = load16(first_phases, c), load16(second_phases, c)
-                second_start = columns_from(c) * scale + (40 - 250 / TURN)
-                store(first_phases, c, first_start + (cosine(shift - first) + sine(shift + second)) * (1 / TURN))
-                store(second_phases, c, second_start + (sine(shift - second) + cosine(shift + first)) * (1 / TURN))
+                both = cos / float32(TURN) * load16(first_cosines, c) + sin / float32(TURN) * load16(second_cosines, c)
+                apart = sin / float32(TURN) * load16(first_sines, c) + cos / float32(TURN) * load16(second_sines, c)
+                first, second = row_turns + (both + apart), load16(column_turns, c) + (both - apart)
+                store(first_sines, c, sine(first))
+                store(first_cosines, c, cosine(first))
+                store(second_sines, c, sine(second))
+                store(second_cosines, c, cosine(second))
             for c in range(0, len(sums), 16):
-                column = columns_from(c) * scale
-                sin, cos = sine(load16(first_phases, c) + shift), cosine(load16(second_phases, c) + shift)
-                down, right = first_radians * cos, (TURN * (column - floor(column)) - 250) * sin
-                store(sums, c, load16(sums, c) + 200 * magnitude(sin * cos) / root(down * down + right * right + 1e-12))
+                first = cos * load16(first_sines, c) + sin * load16(first_cosines, c)
+                second = cos * load16(second_cosines, c) - sin * load16(second_sines, c)
+                down, right = (row_turns - 40) * second, (load16(column_turns, c) - 40) * first
+                gain = 200 / TURN * magnitude(first * second) / root(down * down + right * right + 1e-12)
+                store(sums, c, load16(sums, c) + gain)
         for c in range(0, len(sums), 16):
             base = 1.17 - power(load16(sums, c) * 0.2, 1.4)
             for _ in range(3):
@@ -102,7 +139,8 @@ def caustic_refraction(image: Bytes, draws: Draws, nearest: bool, *, level: floa
     height, width, _ = image.shape
     side, time = side_of(image), draws.number(0.5, 2)
     (brightness,) = new_layers(1, height, width, "sampled")
-    _caustics(time / TURN, 1 / (side * draws.number(0.75, 1.25)), new_layers(1, 2, width, "rows")[0], brightness)
+    lines = new_layers(1, 8, width + 16, "rows")[0]
+    _caustics(time, 1 / (side * draws.number(0.75, 1.25)), lines, brightness)
     surface = np.zeros((height + 2, brightness.shape[1] + 2), float32)
     surface[1:-1, 1 : width + 1] = gauss(brightness[:, :width, None], 1, edges="symmetric")[..., 0]
     moves = new_layers(3, height, width)
