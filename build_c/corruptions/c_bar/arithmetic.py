@@ -12,7 +12,7 @@ from numpy import float32
 from build_c.corruptions import lowering
 from build_c.corruptions.jit import Array, Floats, helper
 from build_c.corruptions.lanes import Lanes, floor, greater, lesser, load16, magnitude, rounded_if, where
-from build_c.corruptions.lowering import compiled_as, lanes_among
+from build_c.corruptions.lowering import LanesType, compiled_as, lanes_among
 
 TURN = 2 * np.pi
 _COUNTING = np.arange(16, dtype=float32)
@@ -56,6 +56,11 @@ def bearing(right: Lanes, down: float) -> Lanes:
     if down < 0:
         turns = 0.5 - turns
     return where(right < 0, 0 - turns, turns)
+
+
+@compiled_as(lambda _: LanesType(16, "integers"), lambda builder, lanes: builder.fptosi(lanes, _INTEGERS))
+def as_integers(whole: Lanes) -> Lanes:
+    return whole.astype(np.int32)
 
 
 def _emit_exponent(builder: Any, lanes: Any) -> Any:

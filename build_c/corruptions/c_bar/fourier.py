@@ -11,20 +11,23 @@ import numpy as np
 from numpy import float32
 
 from build_c.corruptions import portable
+from build_c.corruptions.buffers import scratch
 from build_c.corruptions.c_bar.arithmetic import columns_from, cosine, sine
 from build_c.corruptions.c_bar.layers import new_layers, side_of
 from build_c.corruptions.jit import Bytes, Floats, Indices, at, helper, kernel
 from build_c.corruptions.lanes import Lanes, load16, load_across, root, store, zeros16
 from build_c.corruptions.stream import Draws
 
-_EIGHT_ROWS = np.arange(8) * 32
-
 
 class _Plan(NamedTuple):
-    """A transform of `odd` times a power of two. It wants each frequency in its row of `places`."""
+    """A transform of `odd` times a power of two, as Good and Thomas split it: with no factors between the two parts.
+
+    It wants each frequency in its row of `places`, and leaves each result at its one of `starts`.
+    """
 
     odd: int
     places: Indices
+    starts: Indices
     cosines: Floats
     sines: Floats
 
@@ -33,12 +36,12 @@ class _Plan(NamedTuple):
 def _plan(least: int) -> _Plan:
     """For the shortest length from `least` up that is a multiple of 32 and quick to transform."""
     length, odd = min((odd << bits, odd) for odd in (1, 3, 5, 7) for bits in range(5, 20) if odd << bits >= least)
-    bit_reversed = np.zeros(1, np.intp)
-    while len(bit_reversed) < length // odd:
+    short, bit_reversed, positions = length // odd, np.zeros(1, np.intp), np.arange(length)
+    while len(bit_reversed) < short:
         bit_reversed = np.concatenate([2 * bit_reversed, 2 * bit_reversed + 1])
-    places = (bit_reversed[:, None] + np.arange(odd) * len(bit_reversed)).ravel()
-    cosines = portable.cosines_around(length).astype(float32)
-    return _Plan(odd, places, cosines, np.roll(cosines, length // 4))
+    frequencies = (odd * bit_reversed[:, None] + short * np.arange(odd)).ravel() % length
+    rows, cosines = positions % short * odd + positions % odd, portable.cosines_around(length).astype(float32)
+    return _Plan(odd, odd + np.argsort(frequencies), 32 * rows, cosines, np.roll(cosines, length // 4))
 
 
 @helper
@@ -52,46 +55,47 @@ def _put(strip: Floats, row: int, real: Lanes, imaginary: Lanes) -> None:
     store(strip, 32 * row + 16, imaginary)
 
 
-@helper
-def _turned(strip: Floats, row: int, plan: _Plan, step: int) -> tuple[Lanes, Lanes]:
-    (real, imaginary), cos, sin = _get(strip, row), plan.cosines[at(step)], plan.sines[at(step)]
-    return cos * real - sin * imaginary, cos * imaginary + sin * real
-
-
 @kernel
-def _transform(strip: Floats, plan: _Plan, out: Floats) -> None:
-    """The inverse transform, unscaled: `odd` short ones by butterflies, in place, and then their sums."""
-    length = len(plan.places)
-    short, half = length // plan.odd, 1
+def _transform(strip: Floats, plan: _Plan) -> None:
+    """The inverse transform, unscaled: `odd` interleaved short ones by butterflies, and then those across them.
+
+    The frequencies start `odd` rows down, so that each of the latter can go where the one before it was.
+    """
+    length, odd = len(plan.places), plan.odd
+    short, half = length // odd, 1
     while half < short:
-        step = length // (2 * half)
-        for group in range(step):
-            for k in range(half):
-                row = 2 * half * group + k
-                (real, imaginary), (other_real, other_imaginary) = (
-                    _get(strip, row),
-                    _turned(strip, row + half, plan, k * step),
-                )
-                _put(strip, row, real + other_real, imaginary + other_imaginary)
-                _put(strip, row + half, real - other_real, imaginary - other_imaginary)
+        groups, apart = short // (2 * half), half * odd
+        for k in range(half):
+            cos, sin = plan.cosines[at(k * groups * odd)], plan.sines[at(k * groups * odd)]
+            for group in range(groups):
+                first = 2 * apart * group + (k + 1) * odd
+                for row in range(first, first + odd):
+                    (a, b), (c, d) = _get(strip, row), _get(strip, row + apart)
+                    c, d = cos * c - sin * d, cos * d + sin * c
+                    _put(strip, row, a + c, b + d)
+                    _put(strip, row + apart, a - c, b - d)
         half *= 2
-    for first in range(short):
-        for turn in range(plan.odd):
-            row, step = first + turn * short, 0
-            real, imaginary = _get(strip, first)
-            for part in range(1, plan.odd):
-                step = step + row if step + row < length else step + row - length
-                other_real, other_imaginary = _turned(strip, first + part * short, plan, step)
-                real, imaginary = real + other_real, imaginary + other_imaginary
-            _put(out, row, real, imaginary)
+    for first in range(odd, odd + length, odd):
+        for turn in range(odd // 2 + 1):  # each with its mirror image, which has the same terms
+            (even_real, even_imaginary), odd_real, odd_imaginary, step = _get(strip, first), zeros16(), zeros16(), 0
+            for part in range(1, odd // 2 + 1):
+                step += turn * short
+                step -= length if step >= length else 0
+                cos, sin = plan.cosines[at(step)], plan.sines[at(step)]
+                (a, b), (c, d) = _get(strip, first + part), _get(strip, first + odd - part)
+                even_real, even_imaginary = even_real + cos * (a + c), even_imaginary + cos * (b + d)
+                odd_real, odd_imaginary = odd_real + sin * (d - b), odd_imaginary + sin * (a - c)
+            _put(strip, first - odd + turn, even_real + odd_real, even_imaginary + odd_imaginary)
+            if turn:
+                _put(strip, first - turn, even_real - odd_real, even_imaginary - odd_imaginary)
 
 
 @kernel
-def _transpose(strip: Floats, out: Floats) -> None:
+def _transpose(strip: Floats, starts: Indices, out: Floats) -> None:
     """Into up to 32 rows."""
     for first in range(0, out.shape[1], 8):
         for lane in range(0, len(out), 4):
-            rows = load_across(strip, _EIGHT_ROWS, 32 * first + lane)
+            rows = load_across(strip, starts[first:], lane)
             for k in range(4):
                 if lane + k < len(out):
                     store(out[at(lane + k)], first, rows[k])
@@ -99,7 +103,7 @@ def _transpose(strip: Floats, out: Floats) -> None:
 
 @kernel
 def _down_columns(
-    phases: Floats, blue: bool, side: float, plan: _Plan, units: Floats, strip: Floats, transformed: Floats, out: Floats
+    phases: Floats, blue: bool, side: float, plan: _Plan, units: Floats, strip: Floats, out: Floats
 ) -> None:
     """The spectrum's right half has the phases of its left, turned by 180°: that is one row and one column short of
     their mirror image. As only the real part is wanted, it is folded onto the left half, conjugated and so shifted.
@@ -125,12 +129,12 @@ def _down_columns(
             real = load16(cosines[r], 16) + load16(cosines[r - 1], 15)
             imaginary = load16(sines[r], 16) - load16(sines[r - 1], 15)
             _put(strip, plan.places[r - height // 2], amplitude * real, amplitude * imaginary)
-        _transform(strip, plan, transformed)
-        _transpose(transformed, out[left // 16])
+        _transform(strip, plan)
+        _transpose(strip, plan.starts, out[left // 16])
 
 
 @kernel
-def _along_rows(columns: Floats, plan: _Plan, strip: Floats, transformed: Floats, out: Floats) -> float:
+def _along_rows(columns: Floats, plan: _Plan, strip: Floats, out: Floats) -> float:
     """Each transform gives two real rows, one as its imaginary part. Returns the whole field's deviation."""
     width, height = len(plan.places), columns.shape[2]
     total = squares = 0.0
@@ -145,11 +149,11 @@ def _along_rows(columns: Floats, plan: _Plan, strip: Floats, transformed: Floats
             else:
                 _put(strip, negative, upper_real - lower_imaginary, lower_real + upper_imaginary)
                 _put(strip, positive, upper_real + lower_imaginary, lower_real - upper_imaginary)
-        _transform(strip, plan, transformed)
-        _transpose(transformed, out[top : top + 32])
+        _transform(strip, plan)
+        _transpose(strip, plan.starts, out[top : top + 32])
         sums = sums_of_squares = zeros16()
         for c in range(width):
-            upper, lower = _get(transformed, c)
+            upper, lower = _get(strip, c)
             sums, sums_of_squares = sums + (upper + lower), sums_of_squares + (upper * upper + lower * lower)
         store(strip, 0, sums)
         store(strip, 16, sums_of_squares)
@@ -166,8 +170,8 @@ def fill_field(image: Bytes, draws: Draws, out: Floats, *, blue: bool) -> float:
     """
     down, along = _plan(image.shape[0]), _plan(image.shape[1])
     height, width = len(down.places), len(along.places)
-    strip, transformed = new_layers(1, 2, 32 * max(height, width), "rows")[0]
+    strip = scratch("rows", 32 * (max(height, width) + 7))
     columns = new_layers(width // 32 + 1, 32, height, "sampled")
     phases, units = draws.uniform((height, width // 2)), new_layers(2, height, 32, "runs")
-    _down_columns(phases, blue, side_of(image), down, units, strip, transformed, columns)
-    return _along_rows(columns, along, strip, transformed, out)
+    _down_columns(phases, blue, side_of(image), down, units, strip, columns)
+    return _along_rows(columns, along, strip, out)

@@ -4,10 +4,10 @@ import numpy as np
 from numpy import float32
 
 from build_c.corruptions.buffers import readable, scratch, writable
-from build_c.corruptions.c_bar.arithmetic import TURN, columns_from, cosine, look_up, power, sine
+from build_c.corruptions.c_bar.arithmetic import TURN, as_integers, columns_from, cosine, look_up, power, sine
 from build_c.corruptions.c_bar.layers import new_layers, side_of
 from build_c.corruptions.filters import gauss
-from build_c.corruptions.jit import Bytes, Floats, at, kernel
+from build_c.corruptions.jit import Bytes, Floats, Integers, at, kernel
 from build_c.corruptions.lanes import (
     floor,
     greater,
@@ -29,47 +29,51 @@ _CAUSTIC_START = 40 - 250 / TURN  # −250 radians and 40 whole turns, without w
 
 
 @kernel
-def _read(
-    image: Bytes, height: int, width: int, channels: int, moves: Floats, framed: Floats, lines: Floats, out: Bytes
-) -> None:
-    """`framed` becomes the image with a pixel of black before it and two after, on both axes."""
+def _frame(image: Bytes, height: int, width: int, channels: int, out: Floats) -> None:
+    """The image with a pixel of black before it and two after, on both axes."""
     count, stride = width * channels, (width + 3) * channels
-    for c in range(0, stride + channels, 16):
-        store(framed, c, zeros16())
+    out[: stride + channels] = 0
     for r in range(height):
+        start = (r + 1) * stride + channels
         for c in range(0, count, 16):
-            store(framed, (r + 1) * stride + channels + c, load16(image, r * count + c))
-        store(framed, (r + 1) * stride + channels + count, zeros16())
-    for c in range(0, 2 * stride + 4, 16):
-        store(framed, (height + 1) * stride + c, zeros16())
+            store(out, start + c, load16(image, r * count + c))
+        store(out, start + count, zeros16())
+    out[(height + 1) * stride : (height + 3) * stride + 4] = 0
 
-    tops, lefts, line = lines[0], lines[1], lines[2]
+
+@kernel
+def _read(
+    framed: Floats, height: int, width: int, channels: int, moves: Floats, starts: Integers, line: Floats, out: Bytes
+) -> None:
+    stride = (width + 3) * channels
     for r in range(height):
         downs, rights = moves[0, r], moves[1, r]
         for c in range(0, width, 16):
             row, column = lesser(greater(load16(downs, c), -1), height), lesser(greater(load16(rights, c), -1), width)
-            store(tops, c, floor(row) + 1)
-            store(lefts, c, (floor(column) + 1) * channels)
+            store(starts, c, (as_integers(floor(row)) + 1) * stride + (as_integers(floor(column)) + 1) * channels)
             store(downs, c, row - floor(row))
             store(rights, c, column - floor(column))
         for c in range(width):
-            start, right = int(tops[at(c)]) * stride + int(lefts[at(c)]), rights[at(c)]
+            start, right = np.intp(starts[at(c)]), rights[at(c)]
             upper, lower = load4(framed, start), load4(framed, start + stride)
             upper = upper + right * (load4(framed, start + channels) - upper)
             lower = lower + right * (load4(framed, start + stride + channels) - lower)
             store(line, c * channels, upper + downs[at(c)] * (lower - upper))
         for c in range(0, width, 16):
+            light = load16(moves[2, r], c)
             if channels == 1:
-                store(out, r * count + c, load16(line, c) + load16(moves[2, r], c))
+                store(out, r * width + c, load16(line, c) + light)
             else:
-                store(out, r * count + 3 * c, load48(line, 3 * c) + in_every_channel(load16(moves[2, r], c)))
+                store(out, 3 * (r * width + c), load48(line, 3 * c) + in_every_channel(light))
 
 
 def _moved(image: Bytes, moves: Floats) -> Bytes:
     """Bilinear interpolation, with black outside the image."""
     height, width, channels = image.shape
-    framed, (out, flat) = scratch("sampled", (height + 3) * (width + 3) * channels + 32), writable(image.shape)
-    _read(readable(image), *image.shape, moves, framed, new_layers(1, 3, 3 * width + 48, "rows")[0], flat)
+    framed, line = scratch("sampled", (height + 3) * (width + 3) * channels + 16), scratch("rows", 3 * width + 48)
+    _frame(readable(image), *image.shape, framed)
+    out, flat = writable(image.shape)
+    _read(framed, *image.shape, moves, np.empty(moves.shape[2], np.int32), line, flat)
     return out
 
 
