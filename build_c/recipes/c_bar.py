@@ -32,7 +32,12 @@ _CORRUPTIONS = (  # in the order of the paper's tables
         moves_pixels=True,
     ),
     Corruption("ripple", "c_bar.warps:ripple", column="Rppl", moves_pixels=True),
-    Corruption("transverse_chromatic_abberation", "c_bar.splines:transverse_chromatic_abberation", column="TCA"),
+    Corruption(
+        "transverse_chromatic_abberation",
+        "c_bar.splines:transverse_chromatic_abberation",
+        column="TCA",
+        moves_pixels=True,
+    ),
 )
 
 

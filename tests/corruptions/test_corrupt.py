@@ -5,6 +5,7 @@ from PIL import Image
 import build_c
 from build_c.errors import BuildCError, UsageError
 from build_c.recipes import noise_matrix
+from build_c.recipes.catalogue import find_recipe
 from tests.catalogue import IMAGE_RECIPES, entries
 from tests.support import photo
 
@@ -20,7 +21,7 @@ def test_every_size_and_layout(recipe, shape):
     for name, entry in entries(recipe).items():
         for severity in entry.severities if name != "pessimal_noise" else ():
             out = build_c.corrupt(image, name, severity, recipe=recipe)
-            assert (out.shape, out.dtype) == ((*shape[:2], 3) if recipe == "imagecorruptions" else shape, np.uint8)
+            assert (out.shape, out.dtype) == ((*shape[:2], 3) if find_recipe(recipe).colour else shape, np.uint8)
             assert not np.shares_memory(out, image)
             assert np.array_equal(out, build_c.corrupt(strided, name, severity, recipe=recipe)), (name, severity)
     assert np.array_equal(image, strided)

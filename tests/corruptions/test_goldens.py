@@ -17,12 +17,13 @@ LIMITS = {"brightness": (0.01, 0.6, 0.4), "jpeg_compression": (0.08, 0.35, 0.15)
 DEFAULT_LIMITS = (0.01, 0.4, 0.15)
 OLD_PILLOW_FAULT = {("mnist", "pixelate", 1), ("mnist", "pixelate", 4)}
 
-ANY_SIZE = "imagecorruptions"
+ANY_SIZE, ON_BGR = "imagecorruptions", "imagecorruptions-bgr"
+MEASURED_RECIPES = [recipe for recipe in IMAGE_RECIPES if recipe != ON_BGR]
 ANY_SIZE_NAMES = [name for name in entries(ANY_SIZE) if f"{name}_0" in golden(ANY_SIZE)]
 
 PIXEL_CASES = [
     (recipe, name, severity)
-    for recipe in IMAGE_RECIPES
+    for recipe in MEASURED_RECIPES
     for name, entry in entries(recipe).items()
     for severity in entry.severities
     if name in golden(recipe) and (recipe, name, severity) not in OLD_PILLOW_FAULT
@@ -87,11 +88,18 @@ def test_pixels_of_imagecorruptions(name, severity):
     assert_close(name, ours, [arrays[f"{name}_{j}"][severity - 1] for j in range(3)])
 
 
+def test_the_bgr_recipe_is_the_library_on_reversed_channels():
+    image = golden(ANY_SIZE)["input_0"][:50, :70]
+    for name in entries(ANY_SIZE):
+        expected = build_c.corrupt(image[..., ::-1], name, 1, recipe=ANY_SIZE)[..., ::-1]
+        assert np.array_equal(build_c.corrupt(image, name, 1, recipe=ON_BGR), expected), name
+
+
 def test_every_published_corruption_is_checked():
     measured = {(row["recipe"], row["corruption"]) for row in STATISTICS}
     measured |= {(recipe, name) for recipe, name, _ in PIXEL_CASES}
     measured |= {(ANY_SIZE, name) for name in ANY_SIZE_NAMES}
     noises = [name for name, entry in entries("imagenet").items() if name.endswith("_noise")]
     measured |= {(ANY_SIZE, name) for name in noises if entries(ANY_SIZE)[name] == entries("imagenet")[name]}
-    offered = {(recipe, name) for recipe in IMAGE_RECIPES for name in entries(recipe) if name != "greyscale"}
+    offered = {(recipe, name) for recipe in MEASURED_RECIPES for name in entries(recipe) if name != "greyscale"}
     assert measured == offered

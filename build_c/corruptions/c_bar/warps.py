@@ -25,7 +25,8 @@ from build_c.corruptions.lanes import (
 )
 from build_c.corruptions.stream import Draws
 
-_CAUSTIC_START = 40 - 250 / TURN  # −250 radians and 40 whole turns, without which float32 is too coarse
+_LIFT = 40  # whole turns added to the caustics' phases, which start at −250 radians, where float32 is coarse
+_CAUSTIC_START = _LIFT - 250 / TURN
 
 
 @kernel
@@ -81,7 +82,8 @@ def _moved(image: Bytes, moves: Floats) -> Bytes:
 def _caustics(time: float, scale: float, lines: Floats, out: Floats) -> None:
     """The brightness under rippling water: two phases, one from the row and one from the column, stir each other.
 
-    `lines` holds the sine and cosine of both for a row, and what all rows share.
+    A step's six sines and cosines follow from those of the two phases, by the rules for sums of angles. `lines` holds
+    these four for one row, and what all rows share.
     """
     first_sines, first_cosines, second_sines, second_cosines = lines[0], lines[1], lines[2], lines[3]
     column_turns, column_sines, column_cosines, shifts = lines[4], lines[5], lines[6], lines[7]
@@ -114,7 +116,7 @@ def _caustics(time: float, scale: float, lines: Floats, out: Floats) -> None:
             for c in range(0, len(sums), 16):
                 first = cos * load16(first_sines, c) + sin * load16(first_cosines, c)
                 second = cos * load16(second_cosines, c) - sin * load16(second_sines, c)
-                down, right = (row_turns - 40) * second, (load16(column_turns, c) - 40) * first
+                down, right = (row_turns - _LIFT) * second, (load16(column_turns, c) - _LIFT) * first
                 gain = 200 / TURN * magnitude(first * second) / root(down * down + right * right + 1e-12)
                 store(sums, c, load16(sums, c) + gain)
         for c in range(0, len(sums), 16):
@@ -125,12 +127,12 @@ def _caustics(time: float, scale: float, lines: Floats, out: Floats) -> None:
 
 
 @kernel
-def _refractions(surface: Floats, depth: float, glare: float, moves: Floats) -> None:
+def _refractions(surface: Floats, steepness: float, depth: float, glare: float, moves: Floats) -> None:
     """`surface` has a frame of zeros."""
     for r in range(moves.shape[1]):
         for c in range(0, moves.shape[2], 16):
-            down = load16(surface[r + 2], c + 1) - load16(surface[r], c + 1)
-            right = load16(surface[r + 1], c + 2) - load16(surface[r + 1], c)
+            down = steepness * (load16(surface[r + 2], c + 1) - load16(surface[r], c + 1))
+            right = steepness * (load16(surface[r + 1], c + 2) - load16(surface[r + 1], c))
             upright = 1 / root(down * down + right * right + 1)
             bend = root(1 - (1 - upright * upright) * (1 / 16)) - upright * 0.25
             thousandths = where(upright < 0.999, 1000 * depth * upright * bend, 0)
@@ -140,6 +142,7 @@ def _refractions(surface: Floats, depth: float, glare: float, moves: Floats) -> 
 
 
 def caustic_refraction(image: Bytes, draws: Draws, nearest: bool, *, level: float) -> Bytes:
+    """In a larger image, slopes are measured as at 224 pixels: from one pixel to the next they would vanish."""
     height, width, _ = image.shape
     side, time = side_of(image), draws.number(0.5, 2)
     (brightness,) = new_layers(1, height, width, "sampled")
@@ -148,7 +151,7 @@ def caustic_refraction(image: Bytes, draws: Draws, nearest: bool, *, level: floa
     surface = np.zeros((height + 2, brightness.shape[1] + 2), float32)
     surface[1:-1, 1 : width + 1] = gauss(brightness[:, :width, None], 1, edges="symmetric")[..., 0]
     moves = new_layers(3, height, width)
-    _refractions(surface, 0.05 * level * side, 51.0 * level, moves)
+    _refractions(surface, max(1.0, side / 224), 0.05 * level * side, 51.0 * level, moves)
     return _moved(image, moves)
 
 
