@@ -8,6 +8,7 @@ import json
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
+import numpy as np
 import xxhash
 from numba.core import event
 from PIL import Image
@@ -41,16 +42,17 @@ class _Announcer(event.Listener):  # type: ignore[misc]
         pass
 
 
-def warn_of_deviations(maker: Maker, variants: Sequence[Variant]) -> list[str]:
-    if deviations := self_check(maker, variants):
+def warn_of_deviations(maker: Maker, variants: Sequence[Variant], *, decoding: bool = False) -> list[str]:
+    if deviations := self_check(maker, variants, decoding=decoding):
         say(f"Warning: this machine gives other bytes than the reference in: {some_of(deviations, 10)}.")
     return deviations
 
 
-def self_check(maker: Maker, variants: Sequence[Variant]) -> list[str]:
+def self_check(maker: Maker, variants: Sequence[Variant], *, decoding: bool = False) -> list[str]:
     """The codecs and corruptions that this build needs, and that come out otherwise here.
 
-    A user's strengths have no known answers, so the published ones try the same kernels.
+    A user's strengths have no known answers, so the published ones try the same kernels. With `decoding`, the encoder
+    is also to give the pixels that its files decode to.
     """
     if maker.recipe is None or not variants:
         return []
@@ -59,7 +61,7 @@ def self_check(maker: Maker, variants: Sequence[Variant]) -> list[str]:
     expected = known["common"] | (known.get(answers_name(recipe), {}) if recipe else {})
     singles = dict.fromkeys(step for variant in variants for step in steps(maker.recipe, variant))
     with event.install_listener("numba:compile", _Announcer()):
-        answers = common_answers([maker.settings.format])
+        answers = common_answers([maker.settings.format], decoding=decoding)
         if recipe and maker.settings.kind.computed:
             answers |= kernel_answers(recipe, [step for step in singles if str(step) in expected])
     differing = (part for part, answer in answers.items() if answer != expected[part])
@@ -74,7 +76,7 @@ def expected_answers() -> dict[str, dict[str, str]]:
     return dict(json.loads(ANSWERS.read_bytes()))
 
 
-def common_answers(formats: Collection[str] = tuple(ENCODERS)) -> dict[str, str]:
+def common_answers(formats: Collection[str] = tuple(ENCODERS), *, decoding: bool = True) -> dict[str, str]:
     image = pattern(41, 50)
     results = {
         "JPEG decoding": Image.open(io.BytesIO((_REFERENCES / "pattern.jpg").read_bytes())).tobytes(),
@@ -85,6 +87,10 @@ def common_answers(formats: Collection[str] = tuple(ENCODERS)) -> dict[str, str]
         results[f"{name.upper()} encoding"] = ENCODERS[name](image)
     if "jpeg" in formats:
         results["JPEG encoding/whole blocks"] = ENCODERS["jpeg"](pattern(48, 48))
+        if decoding:
+            decoded = np.empty((48, 48, 3), np.uint8)
+            ENCODERS["jpeg"](pattern(48, 48), decoded)
+            results["JPEG decoding/by the encoder"] = decoded.tobytes()
     return {part: xxhash.xxh32_hexdigest(result) for part, result in results.items()}
 
 

@@ -59,7 +59,7 @@ def _put(strip: Floats, row: int, real: Lanes, imaginary: Lanes) -> None:
 def _transform(strip: Floats, plan: _Plan) -> None:
     """The inverse transform, unscaled: `odd` interleaved short ones by butterflies, and then those across them.
 
-    The frequencies start `odd` rows down, so that each of the latter can go where the one before it was.
+    The frequencies start `odd` rows down, so that each transform across can go where the one before it was.
     """
     length, odd = len(plan.places), plan.odd
     short, half = length // odd, 1
@@ -76,18 +76,20 @@ def _transform(strip: Floats, plan: _Plan) -> None:
                     _put(strip, row + apart, a - c, b - d)
         half *= 2
     for first in range(odd, odd + length, odd):
-        for turn in range(odd // 2 + 1):  # each with its mirror image, which has the same terms
-            (even_real, even_imaginary), odd_real, odd_imaginary, step = _get(strip, first), zeros16(), zeros16(), 0
+        for turn in range(odd // 2 + 1):  # and its mirror image, whose cosines are the same and sines opposed
+            same_real, same_imaginary = _get(strip, first)
+            opposed_real, opposed_imaginary, step = zeros16(), zeros16(), 0
             for part in range(1, odd // 2 + 1):
                 step += turn * short
-                step -= length if step >= length else 0
+                if step >= length:
+                    step -= length
                 cos, sin = plan.cosines[at(step)], plan.sines[at(step)]
                 (a, b), (c, d) = _get(strip, first + part), _get(strip, first + odd - part)
-                even_real, even_imaginary = even_real + cos * (a + c), even_imaginary + cos * (b + d)
-                odd_real, odd_imaginary = odd_real + sin * (d - b), odd_imaginary + sin * (a - c)
-            _put(strip, first - odd + turn, even_real + odd_real, even_imaginary + odd_imaginary)
+                same_real, same_imaginary = same_real + cos * (a + c), same_imaginary + cos * (b + d)
+                opposed_real, opposed_imaginary = opposed_real + sin * (d - b), opposed_imaginary + sin * (a - c)
+            _put(strip, first - odd + turn, same_real + opposed_real, same_imaginary + opposed_imaginary)
             if turn:
-                _put(strip, first - turn, even_real - odd_real, even_imaginary - odd_imaginary)
+                _put(strip, first - turn, same_real - opposed_real, same_imaginary - opposed_imaginary)
 
 
 @kernel

@@ -48,8 +48,8 @@ def _add(image: Bytes, height: int, width: int, channels: int, kept: float, laye
 
 def added(image: Bytes, layers: Floats, kept: float = 1) -> Bytes:
     """A share of the image, plus one layer for all channels or one for each."""
-    out, flat = writable(image.shape)
-    _add(readable(image), *image.shape, float(kept), layers, flat)
+    (height, width, channels), (out, flat) = image.shape, writable(image.shape)
+    _add(readable(image), height, width, channels, float(kept), layers, flat)
     return out
 
 
@@ -66,6 +66,6 @@ def _fade(image: Bytes, height: int, width: int, channels: int, target: int, kep
 
 def faded(image: Bytes, target: int, kept: Floats) -> Bytes:
     """Each pixel keeps its share of its distance from the level `target`."""
-    out, flat = writable(image.shape)
-    _fade(readable(image), *image.shape, target, kept, flat)
+    (height, width, channels), (out, flat) = image.shape, writable(image.shape)
+    _fade(readable(image), height, width, channels, target, kept, flat)
     return out

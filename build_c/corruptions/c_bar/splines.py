@@ -2,7 +2,6 @@
 
 import math
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 from numpy import float32, uint8
@@ -43,9 +42,9 @@ def _filtered(channel: Bytes, down: Taps, along: Taps) -> Floats:
     line = new_layers(1, 1, max(width, new_height), "rows").ravel()
     layer[:, :width] = channel
     _filter_and_transpose(layer, *down, line, transposed)
-    (layer,) = new_layers(1, new_height, new_width)
-    _filter_and_transpose(transposed, *along, line, layer)
-    return layer[:, :new_width]
+    layers = new_layers(1, new_height, new_width)
+    _filter_and_transpose(transposed, *along, line, layers[0])
+    return layers[0, :, :new_width]
 
 
 @lru_cache(maxsize=64)
@@ -53,7 +52,7 @@ def _stretch(size: int, factor: float) -> Taps:
     stretched = round(size * factor)
     positions = (np.arange(size) + (stretched - size) // 2) * (size - 1) / max(1, stretched - 1)
     lower, past = np.divmod(positions[:, None], 1)
-    weights: Any = _SPLINE[0] + past * (_SPLINE[1] + past * (_SPLINE[2] + past * _SPLINE[3]))
+    weights = _SPLINE[0] + past * (_SPLINE[1] + past * (_SPLINE[2] + past * _SPLINE[3]))
     return padded_indices(size, 1, 2, "reflect")[lower.astype(np.intp) + np.arange(4)], weights.astype(float32)
 
 
@@ -89,7 +88,11 @@ def _rotations(level: float) -> Floats:
 def _spin(
     spline: Floats, height: int, width: int, channels: int, rotations: Floats, lines: Floats, totals: Floats, out: Bytes
 ) -> None:
-    """`spline` has four floats a pixel, so that 16 lanes hold the four neighbours in a row, in every channel."""
+    """`spline` has four floats a pixel, so that 16 lanes hold the four neighbours in a row, in every channel.
+
+    For each rotation, `lines` holds of 16 pixels the weights of their four rows, then their first row and column in
+    `spline`, and how far they lie past that column.
+    """
     middle_row, middle_column, stride = (height - 1) / 2, (width - 1) / 2, 4 * (width + 3)
     constant, linear = load16(_SPLINE_BY_CHANNEL, 0), load16(_SPLINE_BY_CHANNEL, 16)
     quadratic, cubic = load16(_SPLINE_BY_CHANNEL, 32), load16(_SPLINE_BY_CHANNEL, 48)
@@ -116,9 +119,8 @@ def _spin(
                     upper = line[0, lane] * load16(spline, start) + line[1, lane] * load16(spline, start + stride)
                     start += 2 * stride
                     lower = line[2, lane] * load16(spline, start) + line[3, lane] * load16(spline, start + stride)
-                    total = total + (upper + lower) * (
-                        constant + fraction * (linear + fraction * (quadratic + fraction * cubic))
-                    )
+                    across = constant + fraction * (linear + fraction * (quadratic + fraction * cubic))
+                    total = total + (upper + lower) * across
                 store(totals, 0, total)
                 pixel = (load4(totals, 0) + load4(totals, 4)) + (load4(totals, 8) + load4(totals, 12))
                 store(out, (r * width + first + lane) * channels, pixel)

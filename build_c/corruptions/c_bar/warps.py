@@ -72,9 +72,9 @@ def _moved(image: Bytes, moves: Floats) -> Bytes:
     """Bilinear interpolation, with black outside the image."""
     height, width, channels = image.shape
     framed, line = scratch("sampled", (height + 3) * (width + 3) * channels + 16), scratch("rows", 3 * width + 48)
-    _frame(readable(image), *image.shape, framed)
+    _frame(readable(image), height, width, channels, framed)
     out, flat = writable(image.shape)
-    _read(framed, *image.shape, moves, np.empty(moves.shape[2], np.int32), line, flat)
+    _read(framed, height, width, channels, moves, np.empty(moves.shape[2], np.int32), line, flat)
     return out
 
 
@@ -156,20 +156,19 @@ def caustic_refraction(image: Bytes, draws: Draws, nearest: bool, *, level: floa
 
 
 @kernel
-def _ripples(
-    row_period: float, column_period: float, row_phase: float, column_phase: float, reach: float, moves: Floats
-) -> None:
+def _ripples(periods: tuple[float, ...], phases: tuple[float, ...], reach: float, moves: Floats) -> None:
     for r in range(moves.shape[1]):
-        row = r + reach * sine(zeros16() + (r / row_period + row_phase))
+        row = r + reach * sine(zeros16() + (r / periods[0] + phases[0]))
         for c in range(0, moves.shape[2], 16):
             store(moves[0, r], c, row)
-            store(moves[1, r], c, columns_from(c) + reach * sine(columns_from(c) / column_period + column_phase))
+            store(moves[1, r], c, columns_from(c) + reach * sine(columns_from(c) / periods[1] + phases[1]))
             store(moves[2, r], c, zeros16())
 
 
 def ripple(image: Bytes, draws: Draws, nearest: bool, *, level: float) -> Bytes:
     side, moves = side_of(image), new_layers(3, *image.shape[:2])
-    _ripples(*draws.numbers(0.1 * side, 0.3 * side, 2), *draws.numbers(0, 1, 2), level * side / 400, moves)
+    periods, phases = tuple(draws.numbers(0.1 * side, 0.3 * side, 2)), tuple(draws.numbers(0, 1, 2))
+    _ripples(periods, phases, level * side / 400, moves)
     return _moved(image, moves)
 
 
