@@ -88,6 +88,13 @@ def test_other_images_are_not_paired(cli, other, reason):
     assert reason in cli("score", "a.csv", "b.csv")
 
 
+def test_a_packed_set_has_the_difference_in_error_and_in_accuracy(cli):
+    packed = {"suite": "imagenet-v2", "recipe": "packed"}
+    files = model("a", np.zeros((1, 4), bool), **packed), model("b", np.eye(4, dtype=bool)[:1], **packed)
+    found = against_first(cli, *files)
+    assert (found["difference"], found["accuracy"]["difference"], found["could_be_chance"]) == (25, -25, True)
+
+
 def test_a_bare_table_is_not_paired(cli):
     Path("bare.csv").write_text("corruption,severity,error\nfog,1,30\n")
     assert "names no dataset" in against_first(cli, record("a.csv", {"fog/1": 0.5}), "bare.csv")["reason"]

@@ -1,11 +1,10 @@
 """Each model against the first, image by image: is the difference real?"""
 
-import math
 from collections.abc import Mapping
 
 from build_c.scores.figures.arithmetic import Arithmetic
 from build_c.scores.figures.estimates import Estimate, difference
-from build_c.scores.figures.score import INDICATIVE, Pairing, Score, at_top_severity
+from build_c.scores.figures.score import INDICATIVE, Line, Pairing, Score, at_top_severity
 from build_c.scores.figures.scoring import score
 from build_c.scores.figures.sequences import at_the_top, on_the_steps_of
 from build_c.scores.records.results import Results
@@ -44,25 +43,11 @@ def _pairing(name: str, first: Score, own: Score) -> Pairing:
     if obstacle := _obstacle(first.results, own.results):
         found.why_not = f"Not paired with {name}: {obstacle}."
         return found
-    pairs = list(zip(own.arithmetic, first.arithmetic, strict=True))
-
     same_variants = sorted(own.counted) == sorted(first.counted)
-    for ours, theirs in pairs:
-        figure = ours.figure
-        totals = {figure.clean: _of_means(ours, theirs, [CLEAN])}
-        if same_variants:
-            totals[figure.mean] = _of_means(ours, theirs, own.counted)
-            totals[at_top_severity(figure)] = _of_means(ours, theirs, at_the_top(own.counted))
-            ratio = INDICATIVE + figure.mean_ratio if own.reasons else figure.mean_ratio
-            totals[ratio] = _of_ratios(ours, theirs, own.counted)
-        found.totals |= {key: each for key, each in totals.items() if each and key in own.summary}
-
+    found.totals = _totals(first, own, own.counted if same_variants else [])
     for corruption, line in own.corruptions.items():
         if (other := first.corruptions.get(corruption)) and sorted(other.variants) == sorted(line.variants):
-            figures = {ours.figure.name: _of_means(ours, theirs, line.variants) for ours, theirs in pairs}
-            figures |= {ours.figure.ratio: _of_ratios(ours, theirs, line.variants) for ours, theirs in pairs}
-            found.corruptions[corruption] = {key: each for key, each in figures.items() if each and key in line.figures}
-
+            found.corruptions[corruption] = _of_line(first, own, line)
     if not same_variants:
         found.why_not = f"The mean is not paired with that of {name}: they are over different variants."
     elif not own.results.metric.per_sample:
@@ -72,6 +57,29 @@ def _pairing(name: str, first: Score, own: Score) -> Pairing:
     return found
 
 
+def _totals(first: Score, own: Score, counted: list[Variant]) -> dict[str, Estimate]:
+    found: dict[str, Estimate | None] = {}
+    for ours, theirs in zip(own.arithmetic, first.arithmetic, strict=True):
+        figure = ours.figure
+        found[figure.clean] = _of_means(ours, theirs, [CLEAN])
+        found[figure.mean] = _of_means(ours, theirs, counted)
+        found[at_top_severity(figure)] = _of_means(ours, theirs, at_the_top(counted))
+        found[figure.mean_ratio] = found[INDICATIVE + figure.mean_ratio] = _of_ratios(ours, theirs, counted)
+    if not own.results.origin.kind.has_corruptions:  # its totals are the measures themselves
+        for key in (total.key for total in own.totals if total.key in first.summary):
+            values, other = (each.results.of(key)[CLEAN] for each in (own, first))
+            found[key] = difference(values, other, own.shown.scale, own.shown.highest)
+    return {key: each for key, each in found.items() if each and key in own.summary}
+
+
+def _of_line(first: Score, own: Score, line: Line) -> dict[str, Estimate]:
+    found: dict[str, Estimate | None] = {}
+    for ours, theirs in zip(own.arithmetic, first.arithmetic, strict=True):
+        found[ours.figure.name] = _of_means(ours, theirs, line.variants)
+        found[ours.figure.ratio] = _of_ratios(ours, theirs, line.variants)
+    return {key: each for key, each in found.items() if each and key in line.figures}
+
+
 def _of_means(ours: Arithmetic, theirs: Arithmetic, variants: list[Variant]) -> Estimate | None:
     own, other = ours.means(variants), theirs.means(variants)
     return None if own is None or other is None else difference(own, other, ours.scale, ours.highest)
@@ -79,7 +87,7 @@ def _of_means(ours: Arithmetic, theirs: Arithmetic, variants: list[Variant]) -> 
 
 def _of_ratios(ours: Arithmetic, theirs: Arithmetic, variants: list[Variant]) -> Estimate | None:
     own, other = ours.ratios(variants), theirs.ratios(variants)
-    return None if own is None or other is None else difference(own, other, 100, math.inf)
+    return None if own is None or other is None else difference(own, other, 100)
 
 
 def _obstacle(first: Results, own: Results) -> str | None:

@@ -24,7 +24,7 @@ from build_c.scores.records.results import Row, Step, variant_of
 from build_c.variants import Variant
 
 BATCH = pa.field("batch", pa.int32())  # a step's last column: the number, in the whole run, of a sample's batch
-_DIGESTS, _DESCRIPTION = ".digests", "dataset.json"
+_DIGESTS, _DESCRIPTION = ".digests", ".dataset.json"  # hidden, so that the folder reads as one table
 _DAMAGE = (OSError, ValueError, LookupError, TypeError, pa.ArrowException, msgspec.DecodeError)
 
 
