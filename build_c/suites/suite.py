@@ -72,10 +72,6 @@ class Suite:
         return self.about.from_imagenet or self.under_imagenet_terms
 
     @property
-    def is_packed(self) -> bool:
-        return not self.kind.computed
-
-    @property
     def benchmarks(self) -> dict[str, Benchmark]:
         """By the name of the recipe, the suite's own first."""
         if not self.recipe:
