@@ -1,4 +1,4 @@
-"""Frozen corruption benchmarks for image models. These names and `build_c.imagecorruptions` are the public API."""
+"""Frozen corruption benchmarks for image models. The public API is these names and two modules' own."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from build_c.errors import BuildCError
 
 if TYPE_CHECKING:
+    from build_c.api.batching import batches
     from build_c.api.corrupting import corrupt
     from build_c.api.evaluating import evaluate
     from build_c.api.generating import generate
@@ -17,10 +18,22 @@ if TYPE_CHECKING:
 
     __version__: str
 
-__all__ = ["BuildCError", "Corrupt", "build", "corrupt", "corruption", "evaluate", "generate", "load", "verify"]
+__all__ = [
+    "BuildCError",
+    "Corrupt",
+    "batches",
+    "build",
+    "corrupt",
+    "corruption",
+    "evaluate",
+    "generate",
+    "load",
+    "verify",
+]
 
 _HOMES = {
     "Corrupt": "api.transform",
+    "batches": "api.batching",
     "build": "builders.build",
     "corrupt": "api.corrupting",
     "corruption": "recipes.plugins",
@@ -35,8 +48,8 @@ def __getattr__(name: str) -> object:
     # On demand, so that reading a dataset never loads Numba.
     if name == "__version__":
         return import_module("importlib.metadata").version("build-c")
-    if name == "imagecorruptions":
-        return import_module("build_c.imagecorruptions")
+    if name in ("imagecorruptions", "robustbench"):
+        return import_module(f"build_c.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'build_c' has no attribute {name!r}")
     globals()[name] = getattr(import_module(f"build_c.{_HOMES[name]}"), name)

@@ -4,18 +4,19 @@ import hashlib
 import heapq
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from contextlib import closing
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
-from build_c.console import progress_bar, say
+from build_c.console import say
 from build_c.errors import UsageError, unknown_name
+from build_c.evaluation.evaluators.evaluator import Evaluator
 from build_c.manifests.dataset import open_dataset
-from build_c.readers.feed import DatasetFacts, Fed, Feed
+from build_c.manifests.shards import StoredSample
+from build_c.readers.feed import DatasetFacts
 from build_c.scores.metrics import ATTACKS
+from build_c.scores.metrics.rankings import truth_of
 from build_c.scores.records.origin import ALL_CLASSES
-from build_c.scores.records.predictions import truth_of
-from build_c.tables import read_rows
+from build_c.tables import read_table
 from build_c.variants import Names, Variant
 
 
@@ -32,9 +33,7 @@ def competing_classes(facts: DatasetFacts, path: Path | None) -> tuple[tuple[int
             raise UsageError(f"All classes compete in {path}, so --classes has nothing to take from it.")
         names = [other.classes[index] for index in other.class_subset]
     else:
-        lines = [row.cells[0] for row in read_rows(path)]
-        names = [line if line in indices else line.partition(" ")[0] for line in lines]  # an id, then words
-        names = names[next((i for i, name in enumerate(names[:3]) if name in indices), 0) :]  # title, header
+        names = _listed_classes(path, indices)
     if unknown := [name for name in names if name not in indices]:
         raise UsageError(f"{facts.name} has no class {unknown[0]!r}, which {path} lists.")
     chosen = tuple(sorted({indices[name] for name in names}.intersection(own or indices.values())))
@@ -42,6 +41,21 @@ def competing_classes(facts: DatasetFacts, path: Path | None) -> tuple[tuple[int
         raise UsageError(f"{path} leaves fewer than two classes to compete.")
     name = path.resolve().name if path.is_dir() else path.stem
     return chosen, f"{name} #{hashlib.sha256(str(chosen).encode()).hexdigest()[:12]}"
+
+
+def _listed_classes(path: Path, known: Collection[str]) -> list[str]:
+    def name_in(cell: str) -> str:
+        return cell if cell in known else cell.partition(" ")[0]  # an id, then words
+
+    table = read_table(path, ("class", "name", "wnid", "synset", "id", "label"), lambda cell: name_in(cell) in known)
+    column = table.one_of(
+        table.columns(),
+        lambda column: any(name_in(cell) in known for cell in column.cells),
+        lambda column: not column.counts_rows(),
+        holds="classes",
+        ask="keep one",
+    )
+    return list(map(name_in, column.cells))
 
 
 def chosen_attacks(names: Names) -> tuple[Variant, ...]:
@@ -55,27 +69,25 @@ def chosen_attacks(names: Names) -> tuple[Variant, ...]:
     return tuple(attack for attack in ATTACKS if words & {"all", attack.corruption})
 
 
-def per_class_keys(feed: Feed, count: int) -> set[str]:
-    """Of each class, the `count` keys that come first by a hash of the seed and the key."""
-    facts, by_class = feed.facts, defaultdict(list)
-    unread, total = set(facts.blocks), sum(facts.blocks.values())
-    with (
-        closing(feed.samples({facts.variants[0]: set(unread)})) as events,  # type: ignore[type-var]
-        progress_bar("Reading the labels", total, " images", delay=2) as bar,
-    ):
-        while unread:  # and no further, or a computed feed would go on to hash every variant
-            if not isinstance(event := next(events), Fed):
-                unread.remove(event.block)
-                continue
-            truth = truth_of(event.sample, packed=facts.settings.recipe is None)
-            if truth.anchors or not truth.labels:
-                raise UsageError(f"--per-class needs labelled still images, which {facts.name} does not hold.")
-            by_class[truth.labels[0]].append(event.sample.key)
-            bar.update()
-    if short := sum(len(keys) < count for keys in by_class.values()):
-        say(f"{short:,} of {len(by_class):,} classes have fewer than {count} images, and give all they have.")
+def chosen_keys(evaluator: Evaluator, samples: Iterable[StoredSample], per_class: int | None) -> set[str]:
+    """Those of the classes that compete; or of each class, the first `per_class` by a hash of the seed and the key."""
+    facts = evaluator.facts
+    if evaluator.rules.competing:
+        samples = (sample for sample in samples if evaluator.truth(sample) is not None)
+    if not (samples := list(samples)):
+        raise UsageError(f"{facts.name} has no sample of the classes that --classes gives.")
+    if not per_class:
+        return {sample.key for sample in samples}
+    by_class = defaultdict(list)
+    for sample in samples:
+        truth = truth_of(sample, packed=not facts.settings.kind.has_corruptions)
+        if truth.anchors or not truth.labels:
+            raise UsageError(f"--per-class needs labelled still images, which {facts.name} does not hold.")
+        by_class[truth.labels[0]].append(sample.key)
+    if short := sum(len(keys) < per_class for keys in by_class.values()):
+        say(f"{short:,} of {len(by_class):,} classes have fewer than {per_class} images, and give all they have.")
 
     def rank(key: str) -> bytes:
         return hashlib.sha256(f"{facts.settings.seed}/per-class/{key}".encode()).digest()
 
-    return {key for keys in by_class.values() for key in heapq.nsmallest(count, keys, key=rank)}
+    return {key for keys in by_class.values() for key in heapq.nsmallest(per_class, keys, key=rank)}

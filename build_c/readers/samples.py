@@ -28,6 +28,9 @@ class Run(Protocol):
 
     variant: Variant
 
+    @property
+    def keys(self) -> Sequence[str]: ...
+
     def __len__(self) -> int: ...
 
     def read(self, position: int) -> StoredSample: ...
@@ -39,10 +42,8 @@ class Samples:
     def __init__(
         self, settings: Settings, classes: Sequence[str], runs: Sequence[Run], transform: Transform | None, extras: bool
     ) -> None:
-        if transform is not None and not callable(transform):
-            raise UsageError(f"transform must be a function of an image; got {transform!r}.")
         self.classes = list(classes)
-        self._settings, self._runs, self._transform, self._extras = settings, runs, transform, extras
+        self._settings, self._runs, self._transform, self._extras = settings, runs, checked_transform(transform), extras
         self._starts = [0, *accumulate(map(len, runs))]
 
     def __len__(self) -> int:
@@ -65,6 +66,17 @@ class Samples:
 
     def __iter__(self) -> Iterator[tuple[Any, ...]]:
         return map(self.__getitem__, range(len(self)))
+
+
+def positions_by_key(samples: Samples) -> dict[str, int]:
+    """Of one variant's samples, with none of them decoded."""
+    return {key: position for position, key in enumerate(key for run in samples._runs for key in run.keys)}
+
+
+def checked_transform(transform: Transform | None) -> Transform | None:
+    if transform is not None and not callable(transform):
+        raise UsageError(f"transform must be a function of an image; got {transform!r}.")
+    return transform
 
 
 def decoded_extra(sample: StoredSample, kind: str) -> Any:

@@ -24,7 +24,7 @@ from build_c.evaluation.resume import progress
 from tests.evaluation.test_computed_eval import Hashing
 progress._CHECKPOINT_SECONDS = 0
 def model(batch, hashing=Hashing()):
-    if hashing.images >= 12:
+    if hashing.images >= 16:
         os.kill(os.getpid(), signal.SIGKILL)
     return hashing(batch)
 """
@@ -88,7 +88,7 @@ def test_a_killed_run_resumes_inside_its_shards(photos, stored):
     model = Hashing()
     assert evaluate(model, suite="imagenet", source=photos, out="results.csv", **OPTIONS) == stored[0]
     assert pq.read_table("results.predictions") == stored[1]
-    assert model.images == 60  # the 12 of the killed run are not made again, but all of them are rechecked
+    assert model.images == 12 + 48 + 50  # the killed run's are rechecked, and a batch is probed twice
 
 
 def test_a_run_grows_like_a_build_and_refuses_other_options(photos, stored):

@@ -9,7 +9,9 @@ import pyarrow.parquet as pq
 import pytest
 from scipy import stats
 
+import build_c
 from build_c.errors import BuildCError, UsageError
+from build_c.evaluation.resume.claim import claimed
 from build_c.manifests.dataset import open_dataset
 from tests.catalogue import BENCHMARK
 from tests.evaluation import painted
@@ -17,7 +19,7 @@ from tests.evaluation.painted import MODEL, paint
 
 LABELS = [0, 1, 2, 3, 4]
 ANSWERS = {"clean/0": [0, 1, 2, 3, 9], "fog/1": [0, 1, 2, 9, 9], "fog/2": [0, 9, 9, 9, 9]}
-RECHECKED = 4  # the first shard of the first variant that has predictions, and of the last
+PROBED = 4  # at the end, the first batch twice more
 EVAL = ("eval", "inc", "--model", MODEL)
 
 
@@ -91,9 +93,9 @@ def test_an_interrupted_run_resumes_at_its_shard(cli, monkeypatch):
     assert cli.json("score", "results.csv")["mean_error"] is None
     monkeypatch.setattr(painted, "nearest", nearest)
     cli(*EVAL)
-    assert images_run() == 8 + RECHECKED
+    assert images_run() == 7 + 8 + PROBED  # the earlier ones are rechecked
     cli(*EVAL)
-    assert images_run() == RECHECKED
+    assert images_run() == 15
     cli(*EVAL, "--out", "straight.csv")
     assert Path("results.csv").read_text() == Path("straight.csv").read_text()
     assert pq.read_table("results.predictions") == pq.read_table("straight.predictions")
@@ -107,7 +109,7 @@ def test_a_spreadsheets_copy_still_scores_and_resumes(cli):
     assert cli.json("score", path) == before
     images_run()
     cli(*EVAL)
-    assert images_run() == 5 + RECHECKED
+    assert images_run() == 10 + 5 + PROBED
     assert cli.json("score", path)["mean_error"] == pytest.approx(60)
 
 
@@ -118,7 +120,7 @@ def test_damaged_predictions_lose_the_intervals_until_they_are_redone(cli):
     assert (score["mean_error"], score["intervals"]) == (pytest.approx(60), {})
     images_run()
     cli(*EVAL)
-    assert images_run() == 5 + RECHECKED
+    assert images_run() == 10 + 5 + PROBED
     assert cli.json("score", "results.csv")["intervals"]
 
 
@@ -147,7 +149,7 @@ def test_a_function_that_was_edited_does_not_resume(cli):
     Path("mine.py").write_text(
         "from tests.evaluation.painted import nearest\nrun = lambda batch: nearest(batch // 9 * 9)"
     )
-    with pytest.raises(UsageError, match=r"mine\.py:run now answers otherwise for 00001 in clean/0"):
+    with pytest.raises(UsageError, match=r"mine\.py:run now answers otherwise in clean/0"):
         cli("eval", "inc", "--model", "mine.py:run")
     assert Path("results.csv").read_bytes() == before
     # As on another device, rounding now decides between the classes that tie.
@@ -158,6 +160,30 @@ def test_a_function_that_was_edited_does_not_resume(cli):
     assert cli.json("score", "results.csv")["mean_error"] == pytest.approx(60)
 
 
+def test_an_edit_that_shows_in_one_variant_is_noticed_in_a_finished_run(cli):
+    answers = {"clean/0": LABELS} | {f"{name}/1": [7 if name == "snow" else 9] * 5 for name in BENCHMARK}
+    run = "eval", paint("many", LABELS, answers), "--model", "mine.py:run"
+    Path("mine.py").write_text("from tests.evaluation.painted import nearest as run")
+    cli(*run)
+    Path("mine.py").write_text("from tests.evaluation.painted import *\nrun = lambda b: nearest(b * (b != 7))")
+    with pytest.raises(UsageError, match="now answers otherwise in snow/1"):
+        cli(*run)
+
+
+def test_results_with_and_without_the_ending_do_not_share_their_predictions(cli):
+    with claimed(Path("a.csv")), pytest.raises(BuildCError, match="in use by another eval"):
+        cli(*EVAL, "--out", "a")
+    cli(*EVAL, "--out", "a.csv")
+    with pytest.raises(UsageError, match=r"belongs to a\.csv"):
+        cli(*EVAL, "--out", "a")
+    assert cli.json("score", "a.csv")["intervals"]
+
+
+def test_an_unknown_option_is_told_of_evals_own():
+    with pytest.raises(UsageError, match="did you mean 'batch_size'"):
+        build_c.evaluate(MODEL, suite="imagenet", batchsize=3)
+
+
 def test_a_variant_that_the_first_release_left_unfinished_resumes(cli):
     cli(*EVAL)
     whole, fog = pq.read_table("results.predictions"), Path("results.predictions/fog.2.parquet")
@@ -166,7 +192,7 @@ def test_a_variant_that_the_first_release_left_unfinished_resumes(cli):
     pq.write_table(begun, fog)
     images_run()
     cli(*EVAL)
-    assert images_run() == 1 + RECHECKED
+    assert images_run() == 14 + 1 + 2
     assert pq.read_table("results.predictions") == whole
 
 
@@ -214,7 +240,7 @@ def test_deleting_the_results_starts_afresh(cli):
     cli(*EVAL)
     Path("results.csv").unlink()
     cli(*EVAL)
-    assert images_run() == 30
+    assert images_run() == 2 * (15 + PROBED)
     assert Path("results.predictions.old1").is_dir()
 
 
@@ -230,8 +256,8 @@ def test_images_reach_the_model_as_stored(cli):
     sizes = [(6, 8), (6, 8), (6, 8), (9, 5)]
     images = [np.random.default_rng(0).integers(0, 255, (*size, 3), np.uint8) for size in sizes]
     cli("eval", paint("own", LABELS, {"clean/0": images}, shard_size=9), "--model", MODEL, "--batch-size", 2)
-    assert [batch.shape for batch in painted.batches] == [(2, 6, 8, 3), (1, 6, 8, 3), (1, 9, 5, 3)]
-    assert np.array_equal(painted.batches[-1][0], images[-1])
+    assert [batch.shape for batch in painted.batches[:3]] == [(2, 6, 8, 3), (1, 6, 8, 3), (1, 9, 5, 3)]
+    assert np.array_equal(painted.batches[2][0], images[-1])
     grey = paint("grey", LABELS, {"clean/0": [np.zeros((4, 4), np.uint8)]}, suite="mnist", recipe="mnist")
     cli("eval", grey, "--model", MODEL, "--out", "g.csv")
     assert painted.batches[-1].shape == (1, 4, 4, 1)
@@ -266,8 +292,9 @@ def submit(lines=slice(None), change=lambda text: text):
 
 def test_anyones_predictions_score_like_evals(cli):
     cli(*EVAL)
+    without_scores = {"model": "p", "calibration": None, "outputs": None}
     submit(slice(None, None, -1), lambda text: text.replace(",9\n", ",class9\n").replace(",3,", ",x/00003.png,"))
-    assert cli.json("score", "p.csv", "--dataset", "inc") == cli.json("score", "results.csv") | {"model": "p"}
+    assert cli.json("score", "p.csv", "--dataset", "inc") == cli.json("score", "results.csv") | without_scores
     submit(slice(0, None, 5))
     assert "not the whole" in cli.json("score", "p.csv", "--dataset", "inc")["reasons"][-1]
     with pytest.raises(UsageError, match="give --dataset"):

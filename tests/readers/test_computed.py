@@ -11,11 +11,11 @@ from build_c.builders.build import reproduce
 from build_c.builders.execution import maker as making
 from build_c.builders.planning.options import specify, specify_again
 from build_c.builders.planning.spec import Execution
-from build_c.builders.storage import sinks
 from build_c.errors import BuildCError
 from build_c.manifests.dataset import open_dataset
-from build_c.readers.computed import computed_feed
-from build_c.readers.feed import Fed
+from build_c.readers import handover
+from build_c.readers.computed_feed import computed_feed
+from build_c.readers.feed import Parcel
 from build_c.readers.stored import StoredFeed
 from tests.conftest import BUILT_OPTIONS
 from tests.sources.forms import DOT, write
@@ -24,10 +24,20 @@ from tests.support import shard_bytes
 BOTH = ["gaussian_noise", "contrast"]
 
 
+def whole(feed):
+    return feed.opened(dict.fromkeys(feed.facts.variants, feed.facts.blocks))
+
+
 def everything(feed):
-    wanted = dict.fromkeys(feed.facts.variants, feed.facts.blocks)
-    items = list(feed.samples(wanted))
-    return sorted(item for item in items if isinstance(item, Fed)), {i for i in items if not isinstance(i, Fed)}
+    samples, ends = [], set()
+    with whole(feed) as reader:
+        for event in reader.parcels(3, None):
+            if isinstance(event, Parcel):
+                keys, pixels = (sample.key for sample in event.samples), map(np.ndarray.tobytes, event.images)
+                samples += zip(event.variants, keys, event.hashes, pixels, strict=True)
+            else:
+                ends |= {(event.block, variant) for variant in event.variants}
+    return sorted(samples), ends
 
 
 def test_generate_gives_the_samples_of_load(built, photos):
@@ -71,23 +81,34 @@ def test_a_computed_feed_has_the_members_and_digest_of_the_build(built, photos, 
 
 
 def test_workers_wait_for_the_reader_and_stop_with_it(built, photos, tmp_path, monkeypatch):
-    monkeypatch.setattr(sinks, "_PARCEL_BYTES", 1)
+    monkeypatch.setattr(handover, "_PARCEL_BYTES", 1)
     decoded, decode = [], making.decode
     monkeypatch.setattr(making, "decode", lambda at, **options: decoded.append(at) or decode(at, **options))
     spec = specify("imagenet", {"source": photos, **BUILT_OPTIONS})
-    with computed_feed("x", spec, Execution(1), tmp_path / "work") as feed:
-        samples = feed.samples(dict.fromkeys(feed.facts.variants, feed.facts.blocks))
+    with computed_feed("x", spec, Execution(1), tmp_path / "work") as feed, whole(feed) as reader:
+        parcels = reader.parcels(1, None)
         for _ in range(6):
-            next(samples)
-        samples.close()
+            next(parcels)
+        parcels.close()
     assert len(decoded) == 5  # the first block, of three
     with computed_feed("x", spec, Execution(1), tmp_path / "work") as feed:
-        assert list(feed.samples({})) == []
+        with feed.opened({}) as reader:
+            assert list(reader.parcels(1, None)) == []
         assert feed.manifest().digest == build_c.verify(built).digest
 
 
+def test_parcels_that_are_kept_are_never_overwritten(built, photos, tmp_path, monkeypatch):
+    monkeypatch.setattr(handover, "_PARCEL_BYTES", 1)
+    with (
+        computed_feed("x", specify("imagenet", {"source": photos, **BUILT_OPTIONS}), Execution(1), tmp_path) as feed,
+        whole(feed) as reader,
+    ):
+        kept = [each.images.data for each in reader.parcels(1, None) if isinstance(each, Parcel)]
+    assert sorted(map(bytes, kept)) == sorted(each[-1] for each in everything(StoredFeed(open_dataset(built)))[0])
+
+
 def test_a_feed_from_a_manifest_is_checked_against_it(built, photos, tmp_path, monkeypatch):
-    monkeypatch.setattr("build_c.builders.execution.maker.ENCODERS", {"jpeg": lambda pixels: pixels.tobytes()})
+    monkeypatch.setattr("build_c.builders.execution.maker.ENCODERS", {"jpeg": lambda pixels, _: pixels.tobytes()})
     spec = specify_again(open_dataset(built).manifest, {"source": photos})
     with computed_feed("x", spec, Execution(1), tmp_path) as feed, pytest.raises(BuildCError, match="their encoding"):
         everything(feed)

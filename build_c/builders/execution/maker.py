@@ -1,10 +1,15 @@
 """From one sample to its members in each variant: the one path that every sink is fed by."""
 
+import shutil
+import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import repeat
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import xxhash
 from numpy.typing import NDArray
 
 from build_c.builders.storage.encoding import ENCODERS
@@ -20,12 +25,16 @@ from build_c.variants import CLEAN, Variant
 
 Pixels = NDArray[np.uint8]
 
+_LEAST_KEPT_BYTES = 10_000  # a smaller image is read from its source as soon
+_SPARE_BYTES = 2_000_000_000  # on the disk
+
 
 class Made(NamedTuple):
-    """A sample in one variant: its pixels before encoding, and its image members."""
+    """A sample in one variant: its pixels before encoding, its image members, and perhaps what those decode to."""
 
     pixels: Pixels
     images: dict[str, bytes]
+    decoded: Pixels | None = None
 
 
 Making = Callable[[Sample, Pixels], Iterator[Made]]
@@ -33,19 +42,34 @@ Making = Callable[[Sample, Pixels], Iterator[Made]]
 
 @dataclass(frozen=True)
 class Maker:
-    """Computes the variants from the source image. It is pickled for the workers, with the recipe itself."""
+    """Computes the variants from the source image. It is pickled for the workers, with the recipe itself.
+
+    Prepared images are kept in the folder `kept`, if there is one, for when each is asked for again and again.
+    """
 
     settings: Settings
     recipe: Recipe | None
     preparation: Preparation | None = None
     upright: bool = False
     outside: Mapping[str, Any] = field(default_factory=dict)
+    kept: Path | None = None
 
     def read(self, sample: Sample) -> Pixels:
         """What the variants are made from, and what the manifest has a digest of."""
-        return self._prepared(sample.location)
+        if not self.kept:
+            return self._prepared(sample.location)
+        path = self.kept / xxhash.xxh3_128_hexdigest(sample.key.encode())
+        if path.exists():
+            found: Pixels = np.load(path)
+            return found
+        pixels = self._prepared(sample.location)
+        if pixels.nbytes > _LEAST_KEPT_BYTES and shutil.disk_usage(self.kept).free > _SPARE_BYTES:
+            np.save(unfinished := self.kept / f"{uuid.uuid4().hex}.npy", pixels)
+            unfinished.replace(path)
+        return pixels
 
-    def making(self, variants: Sequence[Variant]) -> Making:
+    def making(self, variants: Sequence[Variant], *, decoding: bool = False) -> Making:
+        """With `decoding`, the encoder also gives the decoded pixels, much sooner than a decoder would."""
         assert self.recipe
         renderer = Renderer(self.recipe, variants, self.settings.seed, self.outside)
         encode = ENCODERS[self.settings.format]
@@ -54,10 +78,12 @@ class Maker:
         def make(sample: Sample, source: Pixels) -> Iterator[Made]:
             try:
                 for names, pixels in zip(members, renderer.render(source, sample.key), strict=True):
+                    decoded = np.empty(pixels.shape, np.uint8) if decoding else None
                     if len(names) == 1:
-                        yield Made(pixels, {names[0]: encode(pixels)})
+                        files = [encode(pixels, decoded)]
                     else:
-                        yield Made(pixels, dict(zip(names, map(encode, pixels), strict=True)))
+                        files = list(map(encode, pixels, repeat(None) if decoded is None else decoded))
+                    yield Made(pixels, dict(zip(names, files, strict=True)), decoded)
             except PluginError as error:
                 raise PluginError(f"{error} The image was {sample.location.describe()}.") from error.__cause__
 
@@ -78,7 +104,7 @@ class Packer(Maker):
         decode(sample.location, grey=False, upright=False)  # only to prove it readable
         return np.frombuffer(sample.location.read(), np.uint8)
 
-    def making(self, variants: Sequence[Variant]) -> Making:
+    def making(self, variants: Sequence[Variant], *, decoding: bool = False) -> Making:
         return lambda _, content: iter([Made(content, {self.settings.extension: content.tobytes()})])
 
 
@@ -92,7 +118,7 @@ class ReleasePacker(Maker):
         """Nothing is common to the variants but the name; the shards' own hashes guard the files."""
         return np.frombuffer(sample.key.encode(), np.uint8)
 
-    def making(self, variants: Sequence[Variant]) -> Making:
+    def making(self, variants: Sequence[Variant], *, decoding: bool = False) -> Making:
         return lambda sample, _: (self._made(variant, sample) for variant in variants)
 
     def _made(self, variant: Variant, sample: Sample) -> Made:

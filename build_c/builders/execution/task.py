@@ -76,6 +76,13 @@ def run_task(task: Task, number: int, scratch: Path) -> Receipt:
         shutil.rmtree(folder, ignore_errors=True)
 
 
+def unusable(error: UnreadableImage) -> BuildCError:
+    return BuildCError(
+        f"Cannot use {error.name}: {error.reason}. Replace it, or add --skip-bad "
+        "to leave it out of every variant; finished shards are kept either way."
+    )
+
+
 class _Read(NamedTuple):
     sample: Sample
     source: Pixels
@@ -88,7 +95,7 @@ class _Run:
         self._heartbeat = _Heartbeat(folder / "progress")
         paths = [shard_path(variant, task.block) for variant in task.variants]
         self._writers = [ShardWriter(path, partial(self._sink.take_bytes, path)) for path in paths]
-        self._make = task.maker.making(task.variants) if task.variants else None
+        self._make = task.maker.making(task.variants, decoding=self._sink.wants_decoded) if task.variants else None
         self._source = PixelDigest()
         self._skipped: list[Skipped] = []
         self._current = task.samples[0]
@@ -128,10 +135,7 @@ class _Run:
             source, carried = self._task.maker.read(sample), sample.carried()
         except UnreadableImage as error:
             if not self._task.skip_bad:
-                raise BuildCError(
-                    f"Cannot use {error.name}: {error.reason}. Replace it, or add --skip-bad "
-                    "to leave it out of every variant; finished shards are kept either way."
-                ) from None
+                raise unusable(error) from None
             self._skipped.append(Skipped(sample.key, error.reason))
             return None
         self._source.add(source)
@@ -150,9 +154,9 @@ class _Run:
         for variant, writer in zip(self._task.variants, self._writers, strict=True):
             for sample, variants, carried, carried_entries in making:
                 self._current = sample
-                pixels, images = next(variants)
-                writer.add(pixels, tar_entries(sample.key, images), carried_entries)
-                self._sink.take_sample(variant, sample.key, images, carried)
+                made = next(variants)
+                writer.add(made.pixels, tar_entries(sample.key, made.images), carried_entries)
+                self._sink.take_sample(variant, sample.key, made, carried)
             self._heartbeat.step(len(group))
 
     def _checked_shards(self) -> tuple[Shard, ...]:

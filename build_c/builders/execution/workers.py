@@ -39,7 +39,7 @@ class Workers:
         """Run all the tasks, with a progress bar."""
         receipts, total = list[Receipt](), sum(task.steps for task in tasks)
         with (
-            self.started(tasks, work) as running,
+            self.started(tasks, work / "scratch") as running,
             progress_bar(description, total, "img", delay=0 if tasks and tasks[0].receipts else 2) as bar,
         ):
             while running.futures:
@@ -48,9 +48,9 @@ class Workers:
         return receipts
 
     @contextmanager
-    def started(self, tasks: Sequence[Task], work: Path) -> Iterator["Running"]:
-        """Leaving stops whichever tasks are still running."""
-        running = Running(tasks, work / "scratch" / uuid.uuid4().hex)
+    def started(self, tasks: Sequence[Task], folder: Path) -> Iterator["Running"]:
+        """The tasks work under `folder`. Leaving stops whichever are still running."""
+        running = Running(tasks, folder / uuid.uuid4().hex)
         scratch = running.scratch
         scratch.mkdir(parents=True)
         try:

@@ -1,72 +1,57 @@
-"""Before a run resumes, the model must repeat some of its earlier predictions: a function has no weights to hash."""
+"""Before earlier predictions are kept, the model must repeat some of each variant's: its code has no hash."""
 
-from collections.abc import Callable, Iterator, Mapping
-from pathlib import Path
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import groupby
+
+import numpy as np
+import pyarrow as pa
 
 from build_c.errors import UsageError
-from build_c.evaluation.evaluators.evaluator import Evaluator
-from build_c.evaluation.inference import Answered, Inference, Question
-from build_c.evaluation.resume.progress import Progress, members_hash
-from build_c.readers.feed import Fed, ShardEnd
+from build_c.evaluation.job import Batch, Job
+from build_c.evaluation.resume.progress import Progress
+from build_c.readers.decoding import members_hash
+from build_c.readers.feed import Picked, Reader, samples_per_batch
 from build_c.variants import Variant
 
-_MOST_HELD_BYTES = 200_000_000
+_VARIANTS_A_SHARE = 8  # `Evaluator.rechecked` images are shared among at most this many variants
 
 
-class Recheck:
-    """`shards` are those to ask the feed for, ahead of all others."""
+def recheck(job: Job, progress: Progress, reader: Reader) -> bool:
+    """Whether there are earlier predictions. Another model's are refused."""
+    evaluator, facts, begun = job.evaluator, job.images.feed.facts, progress.earlier()
+    share = evaluator.rechecked // min(len(begun) or 1, _VARIANTS_A_SHARE)
+    begun = {row: table[: max(1, share // len(facts.settings.image_members(row)))] for row, table in begun.items()}
+    if not begun:
+        return False
+    picks = ([(row, key) for key in table["key"].to_pylist()] for row, table in begun.items())
+    with closing(reader.picked(picks)) as found:
+        for (row, table), picked in zip(begun.items(), found, strict=True):
+            for places in _batches(table, picked, job.batch_size):
+                _require_repeat(job, row, table.take(places), [picked[at] for at in places])
+    return True
 
-    def __init__(self, out: Path, evaluator: Evaluator, progress: Progress, batch_size: int) -> None:
-        self._out, self._evaluator = out, evaluator
-        firsts = {row: block for row in evaluator.facts.variants if (block := progress.first_block(row)) is not None}
-        begun = [ShardEnd(row, block) for row, block in firsts.items() if block == min(firsts.values())]
-        to_do = [shard for shard in begun if shard.block in progress.to_do.get(shard.variant, ())]
-        done = [shard for shard in begun if shard not in to_do]
-        self.shards = list(dict.fromkeys([*done[:1], *done[-1:], *to_do]))[: evaluator.rechecked]
-        # Of a few shards a whole batch each, which is the same batch as before where they are stored.
-        self._images_each = batch_size if len(self.shards) <= 3 else evaluator.rechecked // len(self.shards)
-        self._earlier = {shard: progress.earlier(*shard) for shard in self.shards}
 
-    def passed(
-        self,
-        events: Iterator[Fed | ShardEnd],
-        needed: Mapping[Variant, set[int]],
-        inference: Callable[[Answered], Inference],
-    ) -> Iterator[Fed | ShardEnd]:
-        """The `needed` shards' events, none of them before the check has passed."""
-        held, size, asked = list[Fed | ShardEnd](), 0, 0
-        left = {shard: self._images_each for shard in self.shards if self._earlier[shard]}
-        model = inference(self._compare)
-        while left and not (asked and size > _MOST_HELD_BYTES) and (event := next(events, None)):
-            if event.block in needed.get(event.variant, ()):
-                held.append(event)
-                size += sum(map(len, event.sample.members.values())) if isinstance(event, Fed) else 0
-            if (shard := ShardEnd(*event[:2])) not in left:
-                continue
-            if isinstance(event, Fed) and (question := self._question(event)):
-                model.ask([question])
-                asked += 1
-                left[shard] -= len(self._evaluator.facts.settings.image_members(event.variant))
-            if event == shard or left[shard] <= 0:
-                del left[shard]
-                model.finish()
-        model.finish()
-        yield from held
-        del held
-        yield from (event for event in events if event.block in needed.get(event.variant, ()))
+def _batches(earlier: pa.Table, picked: list[Picked], batch_size: int) -> Iterator[list[int]]:
+    """The places of the samples that are still as they were. Those of an unfinished shard may have changed."""
+    places = list(range(len(picked)))
+    if "members" in earlier.column_names:
+        places = [at for at in places if earlier["members"][at].as_py() == members_hash(picked[at].sample)]
+    for _, group in groupby(places, lambda at: picked[at].frames.shape):
+        alike = list(group)
+        full = samples_per_batch(batch_size, picked[alike[0]].frames)
+        yield from (alike[start : start + full] for start in range(0, len(alike), full))
 
-    def _question(self, fed: Fed) -> Question | None:
-        members, record = self._earlier[ShardEnd(*fed[:2])].get(fed.sample.key, (None, None))
-        if record is None or members not in (None, members_hash(fed.sample)):
-            return None
-        return Question(fed, self._evaluator.truth(fed.sample))
 
-    def _compare(self, questions: list[Question]) -> None:
-        for question in questions:
-            variant, block, sample = question.fed
-            _, earlier = self._earlier[ShardEnd(variant, block)][sample.key]
-            if not self._evaluator.repeats(earlier, question.truth, question.answers):
-                raise UsageError(
-                    f"{self._out} was begun with another model: {self._evaluator.model.name} now answers otherwise "
-                    f"for {sample.key} in {variant}. It has changed, or is random; choose another --out."
-                )
+def _require_repeat(job: Job, row: Variant, earlier: pa.Table, picked: list[Picked]) -> None:
+    truths = [job.evaluator.truth(each.sample) for each in picked]
+    batch = Batch(np.stack([each.frames for each in picked]), earlier["key"].to_pylist(), truths)
+    if not job.evaluator.repeats(earlier, truths, job.ask(batch)):
+        raise answers_otherwise(job, f"in {row}. It has changed, is random, or adapts and needs --protocol")
+
+
+def answers_otherwise(job: Job, where_and_why: str) -> UsageError:
+    return UsageError(
+        f"{job.spec.out} was begun with another model: {job.evaluator.model.name} now answers otherwise "
+        f"{where_and_why}; choose another --out."
+    )

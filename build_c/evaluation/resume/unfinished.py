@@ -1,16 +1,18 @@
 """The predictions of variants that are not finished yet: whole shards, and single samples of shards under way."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
+from itertools import pairwise
 from pathlib import Path
 
 import msgspec
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from build_c.console import say
 from build_c.errors import BuildCError
-from build_c.evaluation.evaluators.evaluator import Record
 from build_c.scores.records.predictions import Stamp
 from build_c.variants import Variant
 
@@ -18,17 +20,24 @@ _FILE_NAME = ".unfinished.sqlite"
 _TABLES = """
     CREATE TABLE IF NOT EXISTS stamp (stamp BLOB PRIMARY KEY);
     CREATE TABLE IF NOT EXISTS shards (row TEXT, block INTEGER, records BLOB, PRIMARY KEY (row, block));
-    CREATE TABLE IF NOT EXISTS samples (row TEXT, block INTEGER, key TEXT, members BLOB, record BLOB);
-    CREATE INDEX IF NOT EXISTS samples_by_shard ON samples (row, block);
+    CREATE TABLE IF NOT EXISTS batches (block INTEGER, records BLOB);
+    CREATE INDEX IF NOT EXISTS batches_by_block ON batches (block);
+    DROP TABLE IF EXISTS samples;  -- where 0.2 kept those of shards under way, which now begin again
 """
+
+Entry = tuple[Variant, int, int]  # a prediction's row and block, and the hash of the members that it was made from
 
 
 class UnfinishedPredictions:
-    """Nothing lasts before `commit`. A sample's record is kept with a hash of the members that it was made from."""
+    """Nothing lasts before `commit`. Samples are only appended, many at a time, so that a checkpoint writes little."""
 
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
-        self.commit = database.commit
+        self._entries, self._keys, self._records = list[Entry](), list[str](), list[pa.Table]()
+
+    def commit(self) -> None:
+        self._flush()
+        self._database.commit()
 
     def stamps(self) -> list[Stamp]:
         return [msgspec.json.decode(stamp, type=Stamp) for (stamp,) in self._database.execute("SELECT * FROM stamp")]
@@ -37,41 +46,75 @@ class UnfinishedPredictions:
         self._database.execute("INSERT OR IGNORE INTO stamp VALUES (?)", [msgspec.json.encode(stamp)])
 
     def is_empty(self) -> bool:
-        return not self._database.execute("SELECT 1 FROM shards UNION ALL SELECT 1 FROM samples LIMIT 1").fetchone()
+        return not self._database.execute("SELECT 1 FROM shards UNION ALL SELECT 1 FROM batches LIMIT 1").fetchone()
 
     def finished_blocks(self, row: Variant) -> set[int]:
         return {block for (block,) in self._database.execute("SELECT block FROM shards WHERE row = ?", [str(row)])}
 
-    def begun_blocks(self, row: Variant) -> set[int]:
-        found = self._database.execute("SELECT DISTINCT block FROM samples WHERE row = ?", [str(row)])
-        return {block for (block,) in found}
+    def begun_blocks(self) -> list[int]:
+        return [block for (block,) in self._database.execute("SELECT DISTINCT block FROM batches ORDER BY block")]
 
-    def samples(self, row: Variant, block: int) -> dict[str, tuple[bytes, Record]]:
-        """The latest of each key. Samples are only appended, so that a checkpoint writes little."""
-        found = self._database.execute(
-            "SELECT key, members, record FROM samples WHERE row = ? AND block = ? ORDER BY rowid", [str(row), block]
-        )
-        return {key: (members, msgspec.msgpack.decode(record)) for key, members, record in found}
+    def add_samples(self, entries: Sequence[Entry], keys: Sequence[str], records: pa.Table) -> None:
+        self._entries += entries
+        self._keys += keys
+        self._records.append(records)
 
-    def add_sample(self, row: Variant, block: int, key: str, members: bytes, record: Record) -> None:
-        values = str(row), block, key, members, msgspec.msgpack.encode(record)
-        self._database.execute("INSERT INTO samples VALUES (?, ?, ?, ?, ?)", values)
+    def samples(self, block: int) -> dict[Variant, pa.Table]:
+        """Each row's records, oldest first, with the columns `key` and `members`."""
+        found = self._database.execute("SELECT records FROM batches WHERE block = ? ORDER BY rowid", [block])
+        if not (tables := [_decoded(records) for (records,) in found]):
+            return {}
+        table = pa.concat_tables(tables).sort_by([("corruption", "ascending"), ("severity", "ascending")])
+        changes = [pc.not_equal(table[name][1:], table[name][:-1]) for name in Variant._fields]
+        starts = [0, *(np.flatnonzero(pc.or_(*changes)) + 1).tolist(), len(table)]
+        parts = (table[start:end] for start, end in pairwise(starts))
+        return {Variant(*(part[name][0].as_py() for name in Variant._fields)): part for part in parts}
+
+    def take_samples(self, block: int, rows: Collection[Variant]) -> dict[Variant, pa.Table]:
+        """As `samples`; those of `rows` are no longer kept."""
+        self._flush()
+        samples = self.samples(block)
+        self._database.execute("DELETE FROM batches WHERE block = ?", [block])
+        if others := [table for row, table in samples.items() if row not in rows]:
+            self._database.execute("INSERT INTO batches VALUES (?, ?)", [block, _encoded(pa.concat_tables(others))])
+        return samples
 
     def shard(self, row: Variant, block: int) -> pa.Table:
         found = self._database.execute("SELECT records FROM shards WHERE row = ? AND block = ?", [str(row), block])
-        return pa.ipc.open_stream(found.fetchone()[0]).read_all()
+        return _decoded(found.fetchone()[0])
 
     def add_shard(self, row: Variant, block: int, records: pa.Table) -> None:
-        content = pa.BufferOutputStream()
-        with pa.ipc.new_stream(content, records.schema, options=pa.ipc.IpcWriteOptions(compression="zstd")) as stream:
-            stream.write_table(records)
-        values = str(row), block, content.getvalue().to_pybytes()
-        self._database.execute("INSERT OR REPLACE INTO shards VALUES (?, ?, ?)", values)
-        self._database.execute("DELETE FROM samples WHERE row = ? AND block = ?", values[:2])
+        self._database.execute("INSERT OR REPLACE INTO shards VALUES (?, ?, ?)", [str(row), block, _encoded(records)])
 
     def forget(self, row: Variant) -> None:
-        for table in ("shards", "samples"):
-            self._database.execute(f"DELETE FROM {table} WHERE row = ?", [str(row)])
+        self._database.execute("DELETE FROM shards WHERE row = ?", [str(row)])
+
+    def _flush(self) -> None:
+        if not self._entries:
+            return
+        rows, blocks, members = zip(*self._entries, strict=True)
+        table = pa.concat_tables(self._records).combine_chunks()
+        table = table.append_column("corruption", pa.array([row.corruption for row in rows]))
+        table = table.append_column("severity", pa.array([row.severity for row in rows], pa.int8()))
+        table = table.append_column("key", pa.array(self._keys))
+        table = table.append_column("members", pa.array(members, pa.uint64()))
+        numbers = np.array(blocks)
+        for block in set(blocks):
+            self._database.execute(
+                "INSERT INTO batches VALUES (?, ?)", [block, _encoded(table.filter(numbers == block))]
+            )
+        self._entries, self._keys, self._records = [], [], []
+
+
+def _encoded(table: pa.Table) -> bytes:
+    content, options = pa.BufferOutputStream(), pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+    with pa.ipc.new_stream(content, table.schema, options=options) as stream:
+        stream.write_table(table.combine_chunks())
+    return bytes(content.getvalue())
+
+
+def _decoded(content: bytes) -> pa.Table:
+    return pa.ipc.open_stream(content, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
 
 
 @contextmanager

@@ -1,0 +1,41 @@
+"""Noticing a model that is not frozen. It is tried after the run, when that can no longer change a figure."""
+
+import numpy as np
+import pyarrow as pa
+
+from build_c.evaluation.job import Batch, Job
+
+_COMPANIONS = 4
+
+
+class DependenceProbe:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._first: tuple[Batch, pa.Table] | None = None
+
+    def remember(self, batch: Batch, records: pa.Table) -> None:
+        """The earliest of the largest batches."""
+        if not batch.attack and (not self._first or len(records) > len(self._first[1])):
+            self._first = Batch(batch.images.copy(), batch.keys, batch.truths), records
+
+    def doubts(self) -> list[str]:
+        if not self._first:
+            return []
+        count = len(self._first[1])
+        few = min(_COMPANIONS, (count + 1) // 2)
+        # The batch keeps its size, since some models take no other.
+        for places, cause in (
+            (np.arange(count), "on what it saw before, or on chance"),
+            (np.arange(count) % few, "on the other images of its batch"),
+        ):
+            if not self._repeats(self._first, places.tolist()):
+                return [
+                    f"The answers of {self._job.spec.name} depend {cause}, and this run fixed neither order nor "
+                    "batches. For a model that adapts, give --protocol."
+                ]
+        return []
+
+    def _repeats(self, first: tuple[Batch, pa.Table], places: list[int]) -> bool:
+        batch, records = first
+        again = Batch(batch.images[places], [batch.keys[at] for at in places], [batch.truths[at] for at in places])
+        return self._job.evaluator.repeats(records.take(places), again.truths, self._job.ask(again))

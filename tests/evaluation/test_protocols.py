@@ -1,0 +1,235 @@
+"""The batches and resets that a model sees under each protocol."""
+
+import hashlib
+import itertools
+import shutil
+import signal
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+
+import build_c
+from build_c.errors import BuildCError, UsageError
+from build_c.sources.datasets import robustbench_subset
+from tests.conftest import BUILT_OPTIONS
+from tests.evaluation.painted import nearest, paint
+from tests.support import run_cli, samples_in
+
+LABELS = [0, 1, 2, 0, 1]
+SHOWN = {"corruptions": "gaussian_noise,contrast", "severities": 3, "batch_size": 5}
+KILLED = """\
+import os, signal
+from tests.evaluation.test_protocols import Logging
+class Killed(Logging):
+    def __call__(self, batch):
+        if len(self.log) == 6:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return super().__call__(batch)
+model = Killed()
+"""
+
+
+class Logging:
+    """Its answers depend on all that it has seen since its last reset."""
+
+    def __init__(self, salt=b""):
+        self.log, self.salt, self.state = [], salt, b""
+
+    def reset(self):
+        self.log.append("reset")
+        self.state = self.salt
+
+    def __call__(self, batch):
+        self.log.append([hashlib.sha256(image.tobytes()).hexdigest() for image in batch])
+        self.state = hashlib.sha256(self.state + batch.tobytes()).digest()
+        return np.frombuffer(hashlib.shake_128(self.state).digest(2000 * len(batch)), np.uint16).reshape(-1, 1000)
+
+
+@pytest.fixture
+def painted(cli):
+    levels = range(1, 6)
+    answers = {f"{name}/{level}": [0] * level + LABELS[level:] for name in ("fog", "shot_noise") for level in levels}
+    return paint("inc", LABELS, {"clean/0": LABELS, **answers, "saturate/5": LABELS})
+
+
+def outline(dataset, protocol, **options):
+    found = build_c.batches(dataset, protocol=protocol, **options)
+    return " ".join(f"{'!' if b.reset else ''}{b.corruptions[0]}{b.severities[0]}:{len(b.keys)}" for b in found)
+
+
+@pytest.mark.parametrize(
+    ("protocol", "options", "expected"),
+    [
+        ("per-shift", {"batch_size": 3}, "!shot_noise5:3 shot_noise5:2 !fog5:3 fog5:2"),
+        ("continual", {"rounds": 2}, "!shot_noise5:5 fog5:5 shot_noise5:5 fog5:5"),
+        ("continual", {"corruptions": "fog,clean,extra,fog"}, "!fog5:5 clean0:5 saturate5:5 fog5:5"),
+        ("continual", {"severities": "4,1-2", "corruptions": "fog"}, "!fog4:5 fog1:5 fog2:5"),
+        ("continual", {"severities": [1, 2]}, "!shot_noise1:5 fog1:5 shot_noise2:5 fog2:5"),
+        ("continual", {"corruptions": "fog:2,shot_noise"}, "!fog2:5 shot_noise5:5"),
+        ("gradual", {"corruptions": "fog"}, "!" + " ".join(f"fog{level}:5" for level in "123454321")),
+    ],
+)
+def test_steps_batches_and_resets(painted, protocol, options, expected):
+    assert outline(painted, protocol, **options) == expected
+
+
+def test_mixed_shows_every_sample_once_and_correlated_groups_classes(painted):
+    mixed = list(build_c.batches(painted, protocol="mixed", severities="1-5", batch_size=8))
+    shown = [each for b in mixed for each in zip(b.severities, b.corruptions, b.keys, strict=True)]
+    assert [len(b.keys) for b in mixed] == [8] * 6 + [2]
+    assert len(set(shown)) == 50
+    assert [b.reset for b in mixed] == [True] + [False] * 6
+    assert len(set(mixed[0].severities)) > 2
+    orders = [b.labels.tolist() for b in build_c.batches(painted, protocol="correlated", severities="1-5")]
+    assert all(order == sorted(LABELS, key=order.index) for order in orders)
+    assert len(set(map(tuple, orders))) > 1
+
+
+def test_the_score_has_each_step_and_never_an_mce(painted):
+    score = build_c.evaluate(nearest, painted, protocol="continual", severities="2,5", rounds=2, out="r.csv")
+    steps = [(each["corruption"], each["severity"], each["round"], round(each["error"])) for each in score["steps"]]
+    errors = [("shot_noise", 2, 20), ("fog", 2, 20), ("shot_noise", 5, 60), ("fog", 5, 60)]
+    assert steps == [(name, level, turn, error) for turn in (1, 2) for name, level, error in errors]
+    assert (score["protocol"], score["mean_error"], score.get("mce")) == ("continual", pytest.approx(40), None)
+    assert "without reset()" in " ".join(score["notes"])
+
+
+def test_the_digest_changes_with_any_batch(painted):
+    def digest(dataset=painted, protocol="continual", **options):
+        found = build_c.batches(dataset, protocol=protocol, **{"corruptions": "fog,shot_noise"} | options)
+        assert len(list(found)) == len(found)
+        return found.sequence_digest
+
+    def twin(name, labels=LABELS, fog=(0,) * 5):
+        return paint(name, labels, {"clean/0": labels, "fog/5": fog, "shot_noise/5": [0] * 5}, shard_size=3)
+
+    others = [
+        digest(batch_size=4),
+        digest(rounds=2),
+        digest(protocol="per-shift"),
+        digest(protocol="mixed"),
+        digest(corruptions="shot_noise,fog"),
+        digest(twin("pixel", fog=(0, 0, 0, 0, 1))),
+        digest(twin("label", labels=[0] * 5)),
+    ]
+    assert len({digest(), *others}) == 1 + len(others)
+    assert digest(twin("same")) == digest()
+
+
+def test_the_digest_is_as_the_manual_defines_it(built):
+    expected, samples = "", samples_in(built, "contrast/3")
+    for word, batch in (("reset", samples[:8]), ("next", samples[8:])):
+        content = f"{expected} {word}\n".encode()
+        for sample, kind in itertools.product(batch, ("cls", "jpg")):
+            content += f"contrast/3/{sample['__key__']}.{kind} {len(sample[kind])}\n".encode() + sample[kind]
+        expected = hashlib.sha256(content).hexdigest()
+    found = build_c.batches(built, protocol="continual", corruptions="contrast", severities=3, batch_size=8)
+    assert (len(list(found)), found.sequence_digest) == (2, expected)
+
+
+@pytest.mark.parametrize("protocol", ["per-shift", "mixed"])
+def test_every_route_shows_the_same_batches(built, photos, protocol, cli):
+    routes = {
+        "stored": {"dataset": built},
+        "manifest": {"dataset": built, "source": photos, "workers": 1},
+        "suite": {"suite": "imagenet", "source": photos, "workers": 2, "shard_size": 7},
+    }
+    logs, scores = [], []
+    for name, route in routes.items():
+        score = build_c.evaluate(model := Logging(), protocol=protocol, out=f"{name}.csv", **route, **SHOWN)
+        logs.append(model.log)
+        scores.append((score["sequence_digest"], score["steps"], pq.read_table(f"{name}.predictions")))
+    own, found = Logging(), build_c.batches(protocol=protocol, **routes["suite"], **SHOWN)
+    for batch in found:
+        if batch.reset:
+            own.reset()
+        own(batch.images)
+    assert logs == [own.log] * 3
+    assert scores == [(found.sequence_digest, *scores[0][1:])] * 3
+    seen = sorted(image for entry in own.log if entry != "reset" for image in entry)
+    stored = build_c.load(built, BUILT_OPTIONS["corruptions"], 3)
+    assert seen == sorted(hashlib.sha256(image.tobytes()).hexdigest() for _, image, _ in stored)
+    assert not [path for path in Path().rglob("*") if path.stat().st_size > 50_000]
+
+
+def test_a_killed_run_begins_again_at_its_last_reset(built, photos, cli):
+    straight = build_c.evaluate(whole := Logging(), built, protocol="per-shift", **SHOWN)
+    Path("killed.py").write_text(KILLED)
+    run = {"suite": "imagenet", "source": photos, "workers": 1, "protocol": "per-shift", "name": "Logging"} | SHOWN
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in run.items()]
+    done = run_cli("eval", *flags, "--model", "killed.py:model", env={"PYTHONPATH": str(Path(__file__).parents[2])})
+    assert done.returncode == -signal.SIGKILL, done.stderr
+    assert cli.json("score", "results.csv")["sequence_digest"] is None
+    with pytest.raises(UsageError, match="now answers otherwise"):
+        build_c.evaluate(Logging(b"edited"), out="results.csv", **run)
+    resumed = build_c.evaluate(model := Logging(), out="results.csv", **run)
+    assert model.log == whole.log[4:]
+    assert (resumed["steps"], resumed["sequence_digest"]) == (straight["steps"], straight["sequence_digest"])
+
+
+def test_finished_results_are_kept_only_for_the_same_model_and_sequence(built, cli):
+    run = {"dataset": built, "protocol": "continual", "out": "r.csv"} | SHOWN
+    score, before = build_c.evaluate(Logging(), **run), Path("r.csv").read_bytes()
+    assert build_c.evaluate(model := Logging(), **run) == score
+    assert len(model.log) == 5  # a reset and four batches
+    with pytest.raises(UsageError, match="now answers otherwise"):
+        build_c.evaluate(Logging(b"edited"), **run)
+    for other in ({"batch_size": 4}, {"protocol": None}, {"protocol": "mixed"}, {"corruptions": "contrast"}):
+        with pytest.raises(UsageError, match=r"another sequence|other steps"):
+            build_c.evaluate(Logging(), **run | other)
+    assert Path("r.csv").read_bytes() == before
+    shutil.rmtree("r.predictions")
+    assert build_c.evaluate(Logging(), **run) == score
+
+
+def test_a_manifests_images_are_checked_before_the_model_sees_one(built, photos, monkeypatch):
+    monkeypatch.setattr("build_c.builders.execution.maker.ENCODERS", {"jpeg": lambda pixels, _: pixels.tobytes()})
+    with pytest.raises(BuildCError, match="their encoding"):
+        build_c.batches(built, source=photos, workers=1, protocol="continual", severities=3)
+
+
+def test_robustbenchs_subset_is_shown_in_its_order(photos, cli, monkeypatch):
+    monkeypatch.setattr(robustbench_subset, "validation_numbers", lambda: (7, 2, 11, 5))
+    monkeypatch.setattr(robustbench_subset, "_places", robustbench_subset._places.__wrapped__)
+    options = {"suite": "imagenet", "source": photos, "subset": "robustbench", "corruptions": "contrast", "workers": 1}
+    (batch,) = build_c.batches(protocol="continual", transform=np.transpose, **options)
+    assert [int(key[-8:]) for key in batch.keys] == [7, 2, 11, 5]
+    assert batch.images.shape == (4, 3, 224, 224)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("inc --protocol continual --attacks all", "each image many times"),
+        ("inc --protocol gradual --severities 1-3", "all five severities"),
+        ("inc --protocol gradual --corruptions saturate", "needs five severities, but saturate is there only at 5"),
+        ("bare --protocol correlated --severities 1", "no class labels"),
+        ("bare --protocol continual", "is to show fog/5, but fog is there only at 1"),
+        ("--suite imagenet-p --source val --protocol mixed", "still images"),
+        ("inc --protocol episodic", "Unknown protocol"),
+        ("inc --rounds 2", "--protocol"),
+    ],
+)
+def test_a_protocol_that_cannot_apply_is_refused_before_the_model_is_loaded(cli, painted, options, message):
+    paint("bare", None, {"clean/0": LABELS, "fog/1": LABELS})
+    with pytest.raises(UsageError, match=message):
+        cli("eval", *options.split(), "--model", "missing.py:model")
+
+
+def test_without_a_protocol_a_model_that_adapts_is_noticed(painted, capsys):
+    def centring(batch):
+        return nearest(batch - batch.min())
+
+    def drifting(batch, seen=[]):  # noqa: B006
+        seen.append(batch)
+        return nearest(batch + min(len(seen), 5))
+
+    dataset = paint("spread", LABELS[:4], {"clean/0": [4, 5, 1, 2]}, shard_size=4)
+    assert not build_c.evaluate(nearest, dataset)["doubts"]
+    for model, cause in ((centring, "other images of its batch"), (drifting, "what it saw before")):
+        (doubt,) = build_c.evaluate(model, dataset)["doubts"]
+        assert cause in doubt
+        assert "--protocol" in doubt
+        assert doubt in capsys.readouterr().err
