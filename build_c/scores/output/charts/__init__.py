@@ -1,0 +1,1 @@
+"""What is drawn, and the picture files of `--plot`."""

@@ -1,0 +1,160 @@
+"""The words and marks that the terminal, the tables, the plots and the report have in common."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+
+from build_c.scores.figures.estimates import Estimate
+from build_c.scores.figures.score import Score
+from build_c.scores.figures.standards import dataset_title
+from build_c.scores.metrics.details import Calibration
+from build_c.scores.records.origin import Origin
+
+Scores = Mapping[str, Score]  # by the model's name
+
+DOUBTED, NOT_STANDARD, ASSUMED, NO_PROTOCOL = "!", "†", "‡", "§"
+NOT_COUNTED = "not counted"
+CALIBRATION = {"ece": ("ECE (%)", 2), "nll": ("NLL", 3), "brier": ("Brier", 3)}  # each figure's heading and digits
+
+
+def value_text(found: Estimate | None, digits: int = 1, *, signed: bool = False) -> str:
+    if not found:
+        return ""
+    return f"{found.value:+z.{digits}f}" if signed else f"{found.value:z.{digits}f}"
+
+
+def interval_text(found: Estimate | None, digits: int = 1) -> str:
+    return " to ".join(f"{end:z.{digits}f}" for end in found.interval) if found and found.interval else ""
+
+
+def counted(count: int, thing: str) -> str:
+    return f"1 {thing}" if count == 1 else f"{count:,} {thing}s"
+
+
+def model_on_dataset(origin: Origin) -> str:
+    return f"{origin.model} on {dataset_title(origin)}" if origin.dataset else origin.model
+
+
+def corruption_heading(score: Score, corruption: str) -> str:
+    """As in the benchmark's paper."""
+    line = score.corruptions.get(corruption)
+    return line.column if line and line.column else corruption
+
+
+def is_frozen(score: Score) -> bool:
+    return not score.results.origin.protocol
+
+
+def marks(score: Score) -> str:
+    held = {
+        NOT_STANDARD: score.reasons,
+        ASSUMED: score.assumed,
+        NO_PROTOCOL: score.steps and is_frozen(score),
+        DOUBTED: score.doubts,
+    }
+    return "".join(mark for mark, holds in held.items() if holds)
+
+
+def marked(name: str, score: Score) -> str:
+    return f"{name} {marks(score)}".rstrip()
+
+
+def remarks(scores: Scores, sentences_of: Callable[[Score], Iterable[str]]) -> list[str]:
+    """Each sentence once, after the names of the models that it holds for, unless those are all."""
+    models = defaultdict[str, list[str]](list)
+    for name, score in scores.items():
+        for sentence in filter(None, sentences_of(score)):
+            models[sentence].append(name)
+    return [text if len(names) == len(scores) else f"{', '.join(names)}: {text}" for text, names in models.items()]
+
+
+def doubts(score: Score) -> list[str]:
+    return [f"In doubt: {doubt}" for doubt in score.doubts]
+
+
+def not_standard(score: Score) -> list[str]:
+    return [f"Not the standard benchmark: {'; '.join(score.reasons)}."] if score.reasons else []
+
+
+def assumptions(score: Score) -> list[str]:
+    return [f"Assumed, not checked: {', '.join(score.assumed)}."] if score.assumed else []
+
+
+def _no_protocol(score: Score) -> list[str]:
+    if NO_PROTOCOL in marks(score):
+        return ["Run without a protocol; these are its figures on the same variants."]
+    return []
+
+
+def _dataset(score: Score) -> list[str]:
+    return [f"Measured on {dataset_title(score.results.origin)}."] if score.results.origin.dataset else []
+
+
+_EXPLAINED = {NOT_STANDARD: not_standard, ASSUMED: assumptions, NO_PROTOCOL: _no_protocol, DOUBTED: doubts}
+
+
+def marks_explained(scores: Scores) -> list[str]:
+    return [f"{mark} {text}" for mark, sentences in _EXPLAINED.items() for text in remarks(scores, sentences)]
+
+
+def footnotes(scores: Scores) -> list[str]:
+    """What must go wherever the figures go."""
+    return [*remarks(scores, _dataset), *remarks(scores, lambda score: score.caveats), *marks_explained(scores)]
+
+
+def other_notes(scores: Scores) -> list[str]:
+    """Those that are neither among the footnotes nor part of a verdict."""
+
+    def notes(score: Score) -> list[str]:
+        said = [*score.caveats, score.against_first.why_not if score.against_first else ""]
+        return [note for note in score.notes if note not in said]
+
+    return remarks(scores, notes)
+
+
+def verdict(name: str, score: Score) -> tuple[str, str]:
+    """How a later model compares with the first and whether that could be chance, and then the figures for it."""
+    pairing = score.against_first
+    assert pairing
+    totals = {total.key: total for total in score.totals if total.key in pairing.totals}
+    keys = [key for key in dict.fromkeys([pairing.key, score.headline.key if score.headline else ""]) if key in totals]
+    if not keys:
+        return f"{name} is not compared with {pairing.first}.", pairing.why_not
+    found = pairing.totals[keys[0]]
+    side = "better" if (found.value > 0) == totals[keys[0]].higher_is_better else "worse"
+    if not found.interval:
+        claim = f"Whether {name} differs from {pairing.first} beyond chance is not known."
+    elif found.could_be_zero:
+        claim = f"The difference between {name} and {pairing.first} could be chance."
+    else:
+        claim = f"{name} is {side} than {pairing.first}, beyond chance."
+    figures = [f"Its {totals[key].label} is {_difference_text(pairing.totals[key])}." for key in keys]
+    return claim, " ".join([*figures, pairing.why_not]).rstrip()
+
+
+def _difference_text(found: Estimate) -> str:
+    text = f"{abs(found.value):.2f} points {'lower' if found.value < 0 else 'higher'}" if found.value else "the same"
+    if not found.interval:
+        return text
+    low, high = map(abs, found.interval)
+    if found.could_be_zero:
+        return f"{text} (95% CI {low:.2f} lower to {high:.2f} higher)"
+    return f"{text} (95% CI {min(low, high):.2f} to {max(low, high):.2f})"
+
+
+def calibration_cells(score: Score) -> dict[str, list[str]]:
+    """For the clean images and the corrupted ones, the figures of `CALIBRATION`."""
+    cells = {}
+    for images, calibration in calibrations(score).items():
+        figures = calibration.figures()
+        cells[images] = [
+            "infinite" if figures[key] is None else f"{figures[key]:.{digits}f}"
+            for key, (_, digits) in CALIBRATION.items()
+        ]
+    return cells
+
+
+def calibrations(score: Score) -> dict[str, Calibration]:
+    if not score.calibration:
+        return {}
+    found = {"clean": score.calibration.clean, "corrupted": score.calibration.corrupted}
+    return {images: calibration for images, calibration in found.items() if calibration}
