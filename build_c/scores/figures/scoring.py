@@ -7,10 +7,7 @@ from build_c.scores.figures import remarks, standards
 from build_c.scores.figures.arithmetic import Arithmetic
 from build_c.scores.figures.calibration import add_calibration
 from build_c.scores.figures.estimates import Estimate, estimate, mean_of
-from build_c.scores.figures.score import INDICATIVE as INDICATIVE
-from build_c.scores.figures.score import MEAN_ATTACK as MEAN_ATTACK
-from build_c.scores.figures.score import Line as Line
-from build_c.scores.figures.score import Score as Score
+from build_c.scores.figures.score import INDICATIVE, MEAN_ATTACK, Line, Score
 from build_c.scores.figures.sequences import add_sequence
 from build_c.scores.metrics import ATTACKS, DEFAULT_METRIC
 from build_c.scores.records.results import Results

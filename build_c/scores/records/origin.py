@@ -104,11 +104,6 @@ class Origin:
         return kind_of(has_recipe=self.recipe != PACKED, released=self.released)
 
     @property
-    def is_packed(self) -> bool:
-        """Whether this is a test set with no corruptions."""
-        return self.recipe == PACKED
-
-    @property
     def known_suite(self) -> Suite | None:
         return SUITES.get(self.suite)
 

@@ -11,26 +11,13 @@ import pyarrow.parquet as pq
 
 from build_c.files import write_whole
 from build_c.manifests.manifest import Manifest
-from build_c.scores.metrics import METRICS
-from build_c.scores.metrics.metric import ROW_NAMES, Measures
-from build_c.scores.metrics.rankings import SCHEMA as SCHEMA
-from build_c.scores.metrics.rankings import TOP as TOP
-from build_c.scores.metrics.rankings import Truth as Truth
-from build_c.scores.metrics.rankings import predictions_table as predictions_table
-from build_c.scores.metrics.rankings import rankings_of
-from build_c.scores.metrics.rankings import truth_of as truth_of
-from build_c.scores.records.origin import Origin
+from build_c.scores.metrics.metric import ROW_NAMES
 from build_c.scores.records.results import Row, Step, variant_of
 from build_c.variants import Variant
 
 BATCH = pa.field("batch", pa.int32())  # a step's last column: the number, in the whole run, of a sample's batch
 _DIGESTS, _DESCRIPTION = ".digests", ".dataset.json"  # hidden, so that the folder reads as one table
 _DAMAGE = (OSError, ValueError, LookupError, TypeError, pa.ArrowException, msgspec.DecodeError)
-
-
-def measure(variant: Variant, table: pa.Table, **options: int) -> Measures:
-    """Has moved to `Metric.measure`."""
-    return METRICS[rankings_of(table).shape[1] > 1].measure(variant, table, Origin(recipe="imagenet-p"), **options)
 
 
 def in_schema(table: pa.Table, schema: pa.Schema) -> pa.Table:
@@ -139,7 +126,7 @@ class PredictionStore:
         except _DAMAGE:
             return None
 
-    def read(self, row: Row, schema: pa.Schema = SCHEMA) -> tuple[pa.Table, Stamp] | None:
+    def read(self, row: Row, schema: pa.Schema) -> tuple[pa.Table, Stamp] | None:
         stamp = self.stamp(row)
         if isinstance(row, Step) and BATCH.name not in schema.names:
             schema = schema.append(BATCH)

@@ -1,8 +1,7 @@
 """A model's figures on each variant of a dataset, or at each step of a protocol."""
 
 from dataclasses import dataclass, field
-from importlib import import_module
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,10 +9,9 @@ from numpy.typing import NDArray
 
 from build_c.recipes.recipe import Recipe
 from build_c.scores.metrics import ATTACKS, METRICS, Metric, metrics_of
-from build_c.scores.metrics.accuracy import DEFAULT_PM_K as DEFAULT_PM_K
+from build_c.scores.metrics.accuracy import DEFAULT_PM_K
 from build_c.scores.metrics.details import Details
-from build_c.scores.metrics.metric import Measures as Measures
-from build_c.scores.metrics.metric import Values as Values
+from build_c.scores.metrics.metric import Measures, Values
 from build_c.scores.records.origin import Origin
 from build_c.variants import CLEAN, Variant
 
@@ -110,11 +108,3 @@ class Results:
     @property
     def recipe(self) -> Recipe:
         return self.origin.recipe_for(self.corrupted)
-
-
-def __getattr__(name: str) -> Any:
-    """Names that have moved."""
-    if name.startswith("__"):
-        raise AttributeError(name)
-    home = "records.results_file" if name == "write_results" else "inputs.figure_table"
-    return getattr(import_module(f"build_c.scores.{home}"), name)
