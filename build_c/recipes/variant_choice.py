@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from build_c.errors import UsageError, some_of, unknown_name
+from build_c.recipes.catalogue import RECIPES
 from build_c.recipes.recipe import ON_REQUEST, Corruption, Recipe
 from build_c.variants import CLEAN, SEVERITIES, Names, Severities, Variant, parse_names, parse_severities, stored_name
 
@@ -108,6 +109,10 @@ def _parts(recipe: Recipe, name: str) -> list[tuple[str, int | None]]:
     for piece in pieces:
         part, separator, fixed = piece.partition("-")
         if part not in recipe.by_name:
+            if others := [each.name for each in RECIPES if part in each.by_name]:
+                raise UsageError(
+                    f"Unknown corruption {part!r} in the recipe {recipe.name}; it belongs to {some_of(others, 10)}."
+                )
             groups = (*recipe.families, *_groups(recipe)) if len(pieces) == 1 else ()
             raise unknown_name("corruption", part, (*recipe.by_name, *groups))
         offered = recipe.by_name[part].severities

@@ -63,6 +63,7 @@ def test_cifar_c_bar_is_exported_as_its_generator_writes_it(tmp_path):
     [
         ("cifar10", {"recipe": "imagenet-c-bar"}, "takes the recipe cifar or cifar-c-bar"),
         ("imagenet", {"recipe": "imagenet-c-bar", "resolution": 64}, "leave out --resolution"),
+        ("imagenet", {"corruptions": "sparkles"}, "belongs to imagenet-c-bar, cifar-c-bar"),
         ("mnist", {"recipe": "cifar-c-bar"}, "takes no --recipe"),
     ],
 )
