@@ -2,7 +2,7 @@
 
 import hashlib
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
@@ -47,9 +47,6 @@ class Stamp:
     sequence: str = ""
     shown: str = ""
     outputs: str = ""
-
-    def with_figures(self, figures: dict[str, float]) -> "Stamp":
-        return replace(self, figures=figures)
 
 
 class _Description(msgspec.Struct):
