@@ -51,7 +51,7 @@ class _OnBGR:
 
 
 def _reversed(image: Pixels) -> Pixels:
-    return np.dstack([image[..., 2], image[..., 1], image[..., 0]])
+    return np.dstack([image[..., channel] for channel in reversed(range(image.shape[2]))])
 
 
 # mmdetection, which made the published COCO-C figures, hands the library BGR arrays.

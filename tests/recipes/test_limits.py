@@ -26,7 +26,7 @@ KERNELS = {
     (each.kernel, repr(each.fixed), repr([*map(each.limit, each.strengths)]), recipe.nearest): (recipe, each)
     for recipe in reversed(STILLS)
     for each in recipe.corruptions
-    if each.strengths
+    if each.strengths and isinstance(each.kernel, str)  # the others wrap one of these
 }.values()
 
 

@@ -140,3 +140,21 @@ def test_the_generators_folders_of_c_bar_are_named_by_level(tmp_path, capsys):
     assert "mintun2021" in (packed / "README.md").read_text()
     with pytest.raises(UsageError, match="pack --as imagenet-c-bar`"):
         build_c.build("folder", source=generated, out=tmp_path / "again")
+
+
+def always_first(batch):
+    return np.eye(1000)[[0] * len(batch)]
+
+
+@pytest.mark.parametrize("fault", ["cut", "undecodable"])
+def test_eval_names_a_bad_images_variant_and_runs_without_it_under_the_same_out(fault, tmp_path, capsys):
+    sound = WEATHER[f"snow/2/{KEYS[0]}.JPEG"]
+    bad = sound[:-9] if fault == "cut" else sound.replace(b"\xff\xdb", b"\xff\xe9")  # no quantisation tables
+    release = write(tmp_path / "weather.tar", WEATHER | {f"snow/2/{KEYS[0]}.JPEG": bad})
+    options = {"suite": "imagenet-c", "source": release, "out": tmp_path / "r.csv", "workers": 1, "shard_size": 1}
+    with pytest.raises(BuildCError, match=f"snow/2/{KEYS[0]}"):
+        build_c.evaluate(always_first, **options)
+    scored = build_c.evaluate(always_first, corruptions="fog", **options)
+    assert scored["mean_error"] == 50
+    assert "weather.tar does not match its published hash" in capsys.readouterr().err
+    assert any("weather.tar" in note for note in scored["notes"])
