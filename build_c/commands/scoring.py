@@ -45,7 +45,7 @@ def score(
     reference: Annotated[
         Path | None, _option(_SCORING, "F.csv", "Another model's results, in place of AlexNet's.")
     ] = None,
-    difficulty: Annotated[int, _option(_SCORING, "1-3", "ImageNet-P's difficulty.", min=1, max=3)] = 1,
+    difficulty: Annotated[int, _option(_SCORING, "N", "ImageNet-P's difficulty.", min=1, max=3)] = 1,
     pm_k: Annotated[int, _option(_SCORING, "K", "The k of a video set's pm-k accuracy.", min=0)] = 10,
     dataset: Annotated[
         Path | None, _option(_OWN_RESULTS, "DIR", "The dataset measured on; predictions need its labels.")

@@ -126,7 +126,8 @@ def _sequence_panel(sequence: Sequence, looks: dict[str, Look]) -> Panel:
         x_ticks = {steps[0].index + len(steps) / 2: f"{group} {heading}".strip() for steps, heading, group in stretches}
     y_label = sequence.leader.results.metric.axis
     y_ticks = ticks_over(point.y for curve in curves for point in curve.points)
-    return Panel(sequence.title, curves, x_label, (0, length), x_ticks, y_label, y_ticks, borders, long=True)
+    title = sequence.title if courses else f"{sequence.title} (only each step's mean is known)"
+    return Panel(title, curves, x_label, (0, length), x_ticks, y_label, y_ticks, borders, long=True)
 
 
 def _stairs(score: Score, is_interleaved: bool) -> Iterator[Point]:

@@ -48,8 +48,9 @@ def grid_of_axes(count: int, per_row: int, size: tuple[float, float]) -> tuple[F
 
 
 def add_legend(figure: Figure, entries: dict[str, Any], place: Any = "outside upper center") -> None:
-    columns = max(1, int(figure.get_figwidth() * _LETTERS_AN_INCH) // (max(map(len, entries)) + 5))
-    figure.legend(entries.values(), entries, loc=place, ncols=columns)
+    width = int(figure.get_figwidth() * _LETTERS_AN_INCH)
+    columns = max(1, width // (max(map(len, entries)) + 5))
+    figure.legend(entries.values(), [fill(name, width - 5) for name in entries], loc=place, ncols=columns)
     figure.set_figheight(figure.get_figheight() + _LINE * math.ceil(len(entries) / columns))
 
 

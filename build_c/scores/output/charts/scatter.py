@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator, NullLocator
 
 from build_c.scores.figures.robustness import Comparison, logistic, logit
+from build_c.scores.metrics.metric import Values
 from build_c.scores.output.charts.panels import COLOURS
 from build_c.scores.output.charts.plots import add_legend, file_content, grid_of_axes, in_paper_style
-from build_c.scores.records.results import Values
 
 _MOST_NAMED = 3
 

@@ -1,5 +1,6 @@
 """The answer that the report opens with: the figure that a paper quotes, and who is best in it."""
 
+from build_c.errors import some_of
 from build_c.scores.figures.score import Total
 from build_c.scores.figures.standards import benchmark_title
 from build_c.scores.output import wording
@@ -49,7 +50,7 @@ def answer(scores: Scores, are_alike: bool) -> str:
         return f"Scores of {', '.join(scores)}"
     name, total = next(iter(totals.items()))
     if len(scores) == 1:
-        return f"The {total.label} of {name} is {wording.value_text(total.estimate)}{_reservation(scores, name)}"
+        return f"The {total.label} of {name} is {wording.value_text(total.estimate)}{_reservation(scores, [name])}"
     if not are_alike or any(len(names) < 2 for names in groups.values()):
         return f"These results were not all measured alike, so their {total.label} is not ranked"
     best, best_is = (max, "highest") if total.higher_is_better else (min, "lowest")
@@ -58,17 +59,19 @@ def answer(scores: Scores, are_alike: bool) -> str:
         leader = best(names, key=lambda name: totals[name].estimate.value)
         where = f" ({title})" if len(groups) > 1 else ""
         value = wording.value_text(totals[leader].estimate)
-        reservation = _reservation({name: scores[name] for name in names}, leader, total.key)
-        clauses.append(f"{leader} has the {best_is} {total.label}{where}, {value}{reservation}")
+        tied = [name for name in names if wording.value_text(totals[name].estimate) == value]
+        who = f"{leader} has" if len(tied) == 1 else f"{some_of(tied)} share"
+        reservation = _reservation({name: scores[name] for name in names}, tied, total.key)
+        clauses.append(f"{who} the {best_is} {total.label}{where}, {value}{reservation}")
     return "; ".join(clauses)
 
 
-def _reservation(rivals: Scores, leader: str, key: str = "") -> str:
-    if rivals[leader].doubts:
+def _reservation(rivals: Scores, leaders: list[str], key: str = "") -> str:
+    if any(rivals[name].doubts for name in leaders):
         return ", but that figure is in doubt"
     for name, score in rivals.items():
         pairing = score.against_first
-        found = pairing.totals.get(key) if pairing and leader in (name, pairing.first) else None
+        found = pairing.totals.get(key) if pairing and leaders in ([name], [pairing.first]) else None
         if found and found.interval and found.could_be_zero:
             return ", but its lead could be chance"
     return ""

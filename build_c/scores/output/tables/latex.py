@@ -4,6 +4,7 @@ import re
 import unicodedata
 from dataclasses import replace
 from itertools import groupby
+from textwrap import wrap
 
 from build_c.markup import latex_text
 from build_c.scores.output.tables.grid import Cell, Column, Grid
@@ -90,8 +91,9 @@ def _tabular(grid: Grid, rows: list[str]) -> list[str]:
 
 def _heading(column: Column) -> str:
     """Stacked words, without the family's name that stands above them."""
-    words = re.split(r"[_ ]|(?=\+)", column.heading.removesuffix(f"_{column.group}"))
-    return r"\shortstack{" + r"\\".join(rf"\strut {_text(word)}" for word in words if word) + "}"
+    words = column.heading.removesuffix(f"_{column.group}").replace("_", " ").replace("+", " +")
+    lines = wrap(words, 8, break_long_words=False, break_on_hyphens=False)
+    return r"\shortstack{" + r"\\".join(rf"\strut {_text(line)}" for line in lines) + "}"
 
 
 def _rows(grid: Grid) -> list[str]:
