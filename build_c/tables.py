@@ -191,7 +191,8 @@ def _header(rows: list[Row], headings: Collection[str], is_item: IsItem) -> tupl
 
     def is_words(row: Row) -> bool:
         cell = row.cell(index)
-        return row.cells == ["0"] or is_heading(cell, headings) or _is_unlike(cell, first.cell(index), spaced)
+        is_mark = row.cells == ["0"] or row.cells[0] == "#"  # pandas' header for one column; one for row numbers
+        return is_mark or is_heading(cell, headings) or _is_unlike(cell, first.cell(index), spaced)
 
     def known_headings(row: Row) -> int:
         return sum(is_heading(cell, headings) for cell in row.cells if cell not in values)

@@ -18,6 +18,8 @@ _UNSAFE = re.compile(
     re.VERBOSE,
 )
 _EXTENSION = re.compile(r"(?<=[^/])\.[^./]*\Z")
+_SUFFIX = re.compile(r"(?<=[0-9])_n[0-9]{8}(?=(\.[a-z0-9]+)?\Z)", re.IGNORECASE)
+_VALIDATION_SUFFIX = re.compile(r"(?<=ILSVRC2012_val_[0-9]{8})_n[0-9]{8}(?=(\.[a-z0-9]+)?\Z)", re.IGNORECASE)
 
 
 def normalised(name: str) -> str:
@@ -27,6 +29,11 @@ def normalised(name: str) -> str:
 
 def without_extension(name: str) -> str:
     return _EXTENSION.sub("", name)
+
+
+def without_wordnet_suffix(name: str, *, validation_only: bool = False) -> str:
+    """The Hub's copy of ImageNet appends each image's class to its name."""
+    return (_VALIDATION_SUFFIX if validation_only else _SUFFIX).sub("", name)
 
 
 def escape(name: str) -> str:

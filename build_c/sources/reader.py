@@ -5,7 +5,7 @@ from pathlib import Path
 
 from build_c.console import say
 from build_c.errors import BuildCError, UsageError, some_of
-from build_c.sources.containers.locations import Spool
+from build_c.sources.containers.locations import Spool, holds_pixels
 from build_c.sources.containers.surroundings import Surroundings
 from build_c.sources.containers.tree import is_archive, is_image
 from build_c.sources.formats.images import rare_format
@@ -54,7 +54,7 @@ def _open(rules: SourceRules, request: SourceRequest, scratch: Path, surrounding
         if any(map(is_archive, tree)):
             message += " An archive in an archive is not opened; unpack the outer one."
         raise UsageError(message)
-    if rules.files_only and getattr(opened.images[0].location, "shape", None):
+    if rules.files_only and holds_pixels(opened.images[0].location):
         raise UsageError(f"{address} holds arrays, but `pack` stores image files as they are.")
     return opened
 

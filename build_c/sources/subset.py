@@ -1,64 +1,27 @@
 """`--subset`: a list of image names, as people write them."""
 
 import re
-from collections import defaultdict
-from difflib import get_close_matches
 from pathlib import Path
 
 from build_c.errors import UsageError, some_of
-from build_c.sources.containers.tree import base_name, is_image
+from build_c.sources.containers.tree import is_image
 from build_c.sources.datasets import robustbench_subset
-from build_c.sources.keys import normalised, original_name
+from build_c.sources.keys import original_name
 from build_c.sources.labels.columns import CLASS_HEADINGS, HEADINGS, INDEX_HEADINGS, NAME_HEADINGS
-from build_c.sources.labels.image_names import stem_of
-from build_c.sources.labels.wordnet_labels import without_wordnet_suffix
 from build_c.sources.listing import Sample
 from build_c.sources.notices import passing_over
+from build_c.sources.sample_names import SampleNames
 from build_c.tables import Column, Row, Table, as_table, is_heading, read_rows, whole_number
 
 _THOUSANDS = re.compile(r"[1-9][0-9]{0,2},[0-9]{3}")
-
-
-class _Samples:
-    """The samples, by the ways in which a list may name them."""
-
-    def __init__(self, samples: list[Sample]) -> None:
-        self.labels = {sample.key: sample.label for sample in samples}
-        self._spellings: dict[str, set[str]] = defaultdict(set)
-        for sample in samples:
-            name = original_name(sample.key)
-            for spelling in {name, base_name(name)}:
-                self._spellings[_loose(spelling)].add(sample.key)
-
-    def keys(self, name: str) -> set[str]:
-        number = whole_number(name)
-        return self._ending(name) or self._ending(without_wordnet_suffix(name) if number is None else str(number))
-
-    def may_be_name(self, text: str) -> bool:
-        """Whether a line that would pass for a title could be a misspelt name."""
-        return is_image(text) or bool(get_close_matches(_loose(stem_of(base_name(text))), self._spellings, 1, 0.75))
-
-    def _ending(self, path: str) -> set[str]:
-        """The samples that the longest end of a path names; of several, those that it spells exactly."""
-        parts = normalised(path).replace("\\", "/").split("/")
-        for start in range(len(parts)):
-            end = "/".join(parts[start:])
-            for spelling in (end, stem_of(end), original_name(stem_of(end))):
-                names = {key: original_name(key) for key in self._spellings.get(_loose(spelling), ())}
-                if start:  # `dog/1.jpg` is not `cat/1.jpg`: a shortened path must be a whole key
-                    names = {key: name for key, name in names.items() if _loose(name) == _loose(spelling)}
-                if names:
-                    whole = {key for key in names if names[key] == spelling}
-                    return whole or {key for key in names if names[key].endswith(f"/{spelling}")} or set(names)
-        return set()
 
 
 def read_subset(path: Path, samples: list[Sample]) -> set[str]:
     """The keys that the list names. Where there is no such file, `robustbench` stands for that benchmark's list."""
     if str(path).lower() == robustbench_subset.NAME and not path.is_file():
         return set(robustbench_subset.keys_in_order(sample.key for sample in samples))
-    known, chosen, missing = _Samples(samples), set[str](), []
-    for name in _listed(path, known):
+    known, chosen, missing = SampleNames(sample.key for sample in samples), set[str](), []
+    for name in _listed(path, known, {sample.key: sample.label for sample in samples}):
         keys = known.keys(name)
         if len(keys) > 1:
             options = some_of(sorted(map(original_name, keys)), 3)
@@ -76,7 +39,7 @@ def read_subset(path: Path, samples: list[Sample]) -> set[str]:
     return chosen
 
 
-def _listed(path: Path, known: _Samples) -> list[str]:
+def _listed(path: Path, known: SampleNames, labels: dict[str, int | None]) -> list[str]:
     """The names, which stand in a column, on one line, or in a list as Python prints it."""
     rows = read_rows(path)
     text = " ".join(cell for row in rows for cell in row.cells)
@@ -87,15 +50,15 @@ def _listed(path: Path, known: _Samples) -> list[str]:
     if not body or (len(table.header) < 2 and (is_printed or _is_one_line(body, known))):
         above, names = [*table.title, *table.header], [cell for cells in body for cell in cells if cell]
     else:
-        column = _name_column(table, known)
+        column = _name_column(table, known, labels)
         above, names = [*table.title, column.heading], column.cells
     above = [text for text in above if text and not is_heading(text, HEADINGS) and text != "0"]
-    misspelt = list(filter(known.may_be_name, above))
+    misspelt = list(filter(known.is_near, above))
     passing_over([repr(text) for text in above if text not in misspelt], f"title line(s) of {path}")
     return misspelt + names
 
 
-def _cells(row: Row, known: _Samples) -> list[str]:
+def _cells(row: Row, known: SampleNames) -> list[str]:
     """A name may hold a comma or a space; otherwise those separate, as the brackets of a printed list do."""
     for whole in (",".join(row.cells), ", ".join(row.cells)):
         if any("," in key for key in known.keys(whole)):
@@ -108,21 +71,21 @@ def _cells(row: Row, known: _Samples) -> list[str]:
     return cells
 
 
-def _is_one_line(rows: list[list[str]], known: _Samples) -> bool:
+def _is_one_line(rows: list[list[str]], known: SampleNames) -> bool:
     """Not if it is one name with its label."""
     name, *rest = rows[0]
     return len(rows) == 1 and (name.isdecimal() or any(known.keys(cell) or not cell.isdecimal() for cell in rest))
 
 
-def _name_column(table: Table, known: _Samples) -> Column:
+def _name_column(table: Table, known: SampleNames, labels: dict[str, int | None]) -> Column:
     """Beside the names may stand labels or row numbers, which name images too where those are numbered."""
     columns = [column for column in table.columns() if any(column.cells) and not column.is_headed(CLASS_HEADINGS)]
     if len(columns) == 1:
         return columns[0]
     keys = {column.number: list(map(known.keys, column.cells)) for column in columns}
     numbers = {column.number: list(map(whole_number, column.cells)) for column in columns}
-    labels = {number: [known.labels[min(some)] if some else -1 for some in keys[number]] for number in keys}
-    highest_label = max(filter(None, known.labels.values()), default=0)
+    their_labels = {number: [labels[min(some)] if some else -1 for some in keys[number]] for number in keys}
+    highest_label = max(filter(None, labels.values()), default=0)
     is_any_headed = any(column.is_headed(NAME_HEADINGS) for column in columns)
 
     def may_name_images(column: Column) -> bool:
@@ -133,7 +96,7 @@ def _name_column(table: Table, known: _Samples) -> Column:
         return any(some and n is None for some, n in zip(keys[column.number], numbers[column.number], strict=True))
 
     def is_no_others_label(column: Column) -> bool:
-        return all(numbers[column.number] != labels[other] for other in labels if other != column.number)
+        return all(numbers[column.number] != their_labels[other] for other in keys if other != column.number)
 
     def is_no_row_number(column: Column) -> bool:
         is_headed = column.is_headed(NAME_HEADINGS) and not column.is_headed((*INDEX_HEADINGS, "id"))
@@ -150,11 +113,6 @@ def _name_column(table: Table, known: _Samples) -> Column:
         lambda column: not may_be_thousands and any(n is None or n > highest_label for n in numbers[column.number]),
         lambda column: any(keys[column.number]),
         holds="images' names",
-        ask="write one name to a line, with no comma in a number, or head their column `name`",
+        ask="write one name to a line, with no comma in a number, or head every column, and theirs `name`",
         meaning=known.keys,
     )
-
-
-def _loose(name: str) -> str:
-    """Without letter case, or the zeros that a spreadsheet drops."""
-    return name.lstrip("0") or "0" if name.isdecimal() else name.lower()

@@ -182,6 +182,17 @@ def test_a_doubt_about_the_labels_is_printed_and_kept(suite, files, doubt, tmp_p
     assert f"Warning: {kept}" in capsys.readouterr().err
 
 
+def test_a_list_of_classes_settles_what_it_is_asked_for(tmp_path):
+    files = dots("val/ant/1.jpg", "val/bee/1.jpg", "train/bee/2.jpg") | {"classnames.txt": b"bee\nant"}
+    listing = listed("folder", write(tmp_path / "in", files))
+    assert (labels_of(listing), listing.doubts) == ({"ant/1": 1, "bee/1": 0}, ())
+    rows = write(tmp_path / "rows", {"0.parquet": parquet([DOT], ["a.jpg"], ["goldfish", "tench"], label=[0])})
+    with pytest.raises(UsageError, match=r"List their WordNet ids in classnames\.txt"):
+        listed("imagenet", rows)
+    write(rows, {"classnames.txt": b"n01443537\nn01440764"})
+    assert labels_of(listed("imagenet", rows)) == {"n01443537/a": 1}
+
+
 PETS = {"cat/0": 0, "dog/1": 1, "cat/2": 0}
 
 

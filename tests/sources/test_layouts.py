@@ -1,5 +1,8 @@
 """Other ways in which people lay out the same images and labels."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -38,13 +41,15 @@ def test_the_folder_of_the_images_is_no_class(names, tmp_path):
     assert labels_of(listed("folder", write(tmp_path / "in", dots(*names)))) == {"a": None}
 
 
+@pytest.mark.parametrize("form", ["in", "in.zip"])
 @pytest.mark.parametrize("folders", [("images", "depth"), ("input", "target")])
-def test_namesakes_beside_the_images_are_no_class(folders, tmp_path):
-    source = write(tmp_path / "in", dots(*(f"{folder}/a.png" for folder in folders)))
-    with pytest.raises(UsageError, match=rf"--masks with their folder \({folders[1]}\)"):
-        listed("folder", source)
-    write(source, {"classnames.txt": "\n".join(folders).encode()})
-    assert listed("folder", source).classes == folders
+def test_namesakes_beside_the_images_are_no_class_and_the_advice_leads_out(folders, form, tmp_path):
+    files = dots(*(f"{folder}/a.png" for folder in folders))
+    with pytest.raises(UsageError, match="look like masks") as refusal:
+        listed("folder", source := write(tmp_path / form, files))
+    masks = Path(re.search("add --masks (.*?);", str(refusal.value))[1])
+    assert [dict(sample.extras).keys() for sample in listed("folder", source, masks=masks).samples] == [{"mask.png"}]
+    assert listed("folder", write(source, files | {"classnames.txt": "\n".join(folders).encode()})).classes == folders
 
 
 def test_one_metadata_file_serves_all_splits(tmp_path):

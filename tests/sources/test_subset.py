@@ -30,6 +30,8 @@ def subset(tmp_path):
         ",index\n0,4017\n1,523\n2,9001\n",
         ",0\n0,4017\n1,523\n2,9001\n",
         "index,id\n0,4017\n1,523\n2,9001\n",
+        "#;Bild\n1;4017\n2;523\n3;9001\n",
+        "List [v2]\n4017,9\n523,1\n9001,7\n",
         "#;image\n1;4017\n2;523\n3;9001\n",
         "1\t4017\n2\t523\n3\t9001\n",
         "label,index\n7,4017\n7,523\n2,9001\n",
@@ -93,7 +95,8 @@ def test_a_wrong_list_never_gives_other_images(text, samples, message, subset):
 
 def test_robustbench_names_its_images_unless_a_file_has_that_name(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    samples = [Sample(f"n01440764/ILSVRC2012_val_{number:08}", 0, File("")) for number in range(1, 50_001)]
+    numbers = sorted({1, 2, *robustbench_subset.validation_numbers()})
+    samples = [Sample(f"n01440764/ILSVRC2012_val_{number:08}", 0, File("")) for number in numbers]
     Path("robustbench").mkdir()  # as in a clone of that library
     keys = read_subset(Path("robustbench"), samples)
     assert len(keys) == 5000

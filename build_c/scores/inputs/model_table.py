@@ -43,13 +43,14 @@ class Answers:
 class ModelTable:
     """`cells` is keyed by column, then by model. It holds fractions in the columns of shares.
 
-    `errors` says of each column whether it holds errors, where that is known.
+    `errors` says of each column whether it holds errors, where that is known. `doubts` are by model.
     """
 
     models: dict[str, None] = field(default_factory=dict)
     cells: dict[str, dict[str, str | float]] = field(default_factory=lambda: defaultdict(dict))
     notes: list[str] = field(default_factory=list)
     errors: dict[str, bool] = field(default_factory=dict)
+    doubts: dict[str, list[str]] = field(default_factory=dict)
 
     def put(self, path: Path, model: str, column: str, value: str | float) -> None:
         earlier = self.cells[column].setdefault(model, value)
@@ -206,8 +207,11 @@ def _add_table(table: ModelTable, sheet: Sheet, wanted: set[str], text: set[str]
 def _add_results(table: ModelTable, evaluated: list[tuple[Path, Results]]) -> None:
     for dataset, files in results_columns.by_dataset(evaluated).items():
         table.notes += results_columns.notes(dataset, files)
-        for path, model, figures in results_columns.figures(dataset, files):
+        for (path, results), figures in zip(files, results_columns.figures(dataset, files), strict=True):
+            model = normalize("NFC", results.origin.model or path.stem)
             table.models[model] = None
+            if results.doubts:
+                table.doubts[model] = list(dict.fromkeys([*table.doubts.get(model, ()), *results.doubts]))
             for column, value in figures.items():
                 table.put(path, model, column, value)
                 table.errors[column] = False

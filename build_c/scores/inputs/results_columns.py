@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from unicodedata import normalize
 
 import numpy as np
 
@@ -48,22 +47,22 @@ def notes(dataset: str, files: Files) -> list[str]:
     if first.metric.higher_is_better:
         found.append(f"{dataset} holds {first.metric.labels[_measure(files)]}.")
     for path, results in files:
-        found += (f"{path}: {each}" for each in (*results.doubts, *results.notes))
+        found += (f"{path}: {each}" for each in results.notes)
         if results.origin.protocol:
             found.append(f"{path} was run under the protocol {results.origin.protocol}.")
     return list(dict.fromkeys(found))
 
 
-def figures(dataset: str, files: Files) -> Iterator[tuple[Path, str, dict[str, float]]]:
-    """Each file's model, and its figure by column. It has none where it lacks a variant of the column's mean."""
+def figures(dataset: str, files: Files) -> Iterator[dict[str, float]]:
+    """Each file's figure by column. It has none where it lacks a variant of the column's mean."""
     columns = _columns(dataset, files[0][1], _held(files))
-    for path, results in files:
+    for _, results in files:
         values = results.of(_measure(files))
         complete = {column: variants for column, variants in columns.items() if values.keys() >= set(variants)}
         means = {column: float(np.mean([values[each] for each in complete[column]])) for column in complete}
         for robust in results.of("pm_k_accuracy").values():
             means[f"{dataset}/pm-{results.pm_k}"] = float(robust.mean())
-        yield path, normalize("NFC", results.origin.model or path.stem), means
+        yield means
 
 
 def _dataset_name(origin: Origin) -> str:

@@ -2,9 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import replace
-from pathlib import PurePosixPath
-from unicodedata import normalize
-from urllib.parse import unquote
+from pathlib import PureWindowsPath
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +19,7 @@ from build_c.scores.metrics.rankings import predictions_table, truth_of
 from build_c.scores.records.origin import PART, Origin
 from build_c.scores.records.per_sample import add_predictions
 from build_c.scores.records.results import Results
+from build_c.sources.sample_names import SampleNames
 from build_c.variants import Variant
 
 _NONE_YET = -1
@@ -64,15 +63,12 @@ def _read_rows(sheet: Sheet, dataset: Dataset, keys: list[str], reader: ClassCel
     if corruption is None and len(dataset.manifest.variants) > 1:
         raise UsageError(f"{sheet.path} needs corruption and severity columns to say what was predicted on.")
     recipe = Origin.of(dataset, model="").recipe_for(dataset.variants)
-    places, classes = _places(keys), dict[str, int]()
+    places, names, classes = {key: place for place, key in enumerate(keys)}, SampleNames(keys), dict[str, int]()
     variants: dict[tuple[str, str], Variant] = {}
     predicted = defaultdict[Variant, NDArray[np.int32]](lambda: np.full(len(keys), _NONE_YET, np.int32))
     for row in sheet.rows:
         cells = row.cells
-        named = (
-            "clean" if corruption is None else cells[corruption],
-            "" if severity is None else cells[severity],
-        )
+        named = ("clean" if corruption is None else cells[corruption], "" if severity is None else cells[severity])
         if named not in variants:
             variants[named] = read_variant(sheet, row, *named, recipe)
             if variants[named] not in dataset.shards_by_variant:
@@ -82,35 +78,19 @@ def _read_rows(sheet: Sheet, dataset: Dataset, keys: list[str], reader: ClassCel
                 classes[cells[prediction]] = reader.index(cells[prediction])
             except UsageError as error:
                 raise sheet.error(row, error) from None
-        place = places.get(cells[key])
-        if place is None:
-            place = next((places[name] for name in _other_spellings(cells[key]) if name in places), None)
-            if place is None:
+        if cells[key] not in places:
+            if len(found := _keys_named(cells[key], names)) != 1:
                 raise sheet.error(row, f"{cells[key]!r} is not one sample of {dataset.root}, such as {keys[0]}.")
-            places[cells[key]] = place
-        column = predicted[variants[named]]
+            places[cells[key]] = places[min(found)]
+        column, place = predicted[variants[named]], places[cells[key]]
         if column[place] != _NONE_YET:
             raise sheet.error(row, f"{cells[key]} in {variants[named]} is a duplicate; keep one row.")
         column[place] = classes[cells[prediction]]
     return predicted
 
 
-def _other_spellings(cell: str) -> list[str]:
-    """A key as a file's path, or behind the apostrophe that keeps its zeros in a spreadsheet."""
-    paths = [PurePosixPath(each.replace("\\", "/")) for each in (cell, cell.removeprefix("'"))]
-    names = ((f"{path.parent.name}/{path.stem}", _short_name(path.name), _short_name(path.stem)) for path in paths)
-    return [name for each in names for name in each]
-
-
-def _short_name(name: str) -> str:
-    """A key without its folders, and an index without the zeros that a spreadsheet drops."""
-    name = normalize("NFC", unquote(name)).rpartition("/")[2]
-    return name.lstrip("0").zfill(1) if name.isdecimal() else name
-
-
-def _places(keys: list[str]) -> dict[str, int | None]:
-    """Each key's position, also under its short name where no other key has that."""
-    places: dict[str, int | None] = {}
-    for place, short in enumerate(map(_short_name, keys)):
-        places[short] = None if short in places else place
-    return places | {key: place for place, key in enumerate(keys)}
+def _keys_named(cell: str, names: SampleNames) -> set[str]:
+    """Its folders may be the model's own, and an apostrophe keeps its zeros in a spreadsheet."""
+    file = PureWindowsPath(cell)
+    spellings = (cell, cell.removeprefix("'"), f"{file.parent.name}/{file.stem}", file.name, file.stem)
+    return next(filter(None, map(names.keys, spellings)), set())

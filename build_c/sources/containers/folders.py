@@ -81,7 +81,7 @@ def _subfolders(folder: Path, surroundings: Surroundings) -> set[str]:
     try:
         return {name for name, entry in _entries(folder).items() if not is_hidden(name) and entry.is_dir()}
     except PermissionError:
-        surroundings.doubt(f"{folder} cannot be listed, so classes that only it has get no number.")
+        surroundings.unseen_splits.append(str(folder))
         return set()
 
 

@@ -14,7 +14,7 @@ from build_c.sources.containers.folders import folder_tree
 from build_c.sources.containers.locations import File, Stored
 from build_c.sources.containers.splits import Preference, split_named, without_other_splits
 from build_c.sources.containers.surroundings import CLASS_LIST, Surroundings
-from build_c.sources.containers.tree import Tree, base_name, is_hidden, is_image
+from build_c.sources.containers.tree import Tree, base_name, is_hidden
 
 Needed = Callable[[list[str], Preference, Callable[[str], Stored], Surroundings], list[str]]
 
@@ -59,10 +59,8 @@ def _fetch(
         cached = Path(snapshot_download(repo, repo_type="dataset", revision=revision, allow_patterns=[]))
         if not (cached / folder).is_dir():
             return {base_name(folder): File(str(cached / folder))}
-        tree = folder_tree(cached / folder, wanted, surroundings)
-        if any(map(is_image, tree)):
-            surroundings.doubt("Offline, a class that only another split has is unknown, and gets no number.")
-        return tree
+        surroundings.unseen_splits.append("the Hub's other splits, offline")
+        return folder_tree(cached / folder, wanted, surroundings)
 
     @cache
     def fetch(name: str) -> File:

@@ -102,6 +102,11 @@ class Annotated(NamedTuple):
         return self.image.read()
 
 
+def holds_pixels(location: object) -> bool:
+    """Whether it is a row of an array, and no image file."""
+    return isinstance(location, Span) and bool(location.shape)
+
+
 class Found(NamedTuple):
     """An image before it has a key. `name` ends in an extension; `label` is what the source itself says."""
 

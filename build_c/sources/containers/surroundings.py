@@ -14,8 +14,8 @@ class Surroundings:
     """`folders` are all that were entered, the empty ones too; `outputs` are those that build-c wrote.
 
     Of the other splits it has each folder's class folders, the names of `other_files`, the metadata (`other_tables`)
-    and the parquet files at hand (`other_rows`). `side_files` describe the images. `outer_list` is a list of classes
-    that only lies beside a source file. `doubts` are those of the `Listing`.
+    and the parquet files at hand (`other_rows`), but nothing of `unseen_splits`. `side_files` describe the images.
+    `outer_list` is a list of classes that only lies beside a source file.
     """
 
     folders: set[str] = field(default_factory=set)
@@ -26,14 +26,14 @@ class Surroundings:
     other_rows: list[Stored] = field(default_factory=list)
     side_files: dict[str, Stored] = field(default_factory=dict)
     outer_list: Stored | None = None
+    unseen_splits: list[str] = field(default_factory=list)
     passed_over: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
 
     def doubt(self, sentence: str) -> None:
         """Warn that the labels may not be the numbers that a model was trained with."""
-        if sentence not in self.doubts:
-            say(f"Warning: {sentence}")
-            self.doubts.append(sentence)
+        say(f"Warning: {sentence}")
+        self.doubts.append(sentence)
 
 
 def is_class_list(name: str) -> bool:

@@ -1,6 +1,7 @@
 """A folder, a zip or a tar as one thing: relative file names, and where each file's bytes lie."""
 
 from build_c.sources.containers.locations import Stored
+from build_c.sources.keys import without_extension
 
 Tree = dict[str, Stored]
 
@@ -24,6 +25,11 @@ def base_name(name: str) -> str:
     return name.rpartition("/")[2]
 
 
+def stem_of(name: str) -> str:
+    """A dot begins an extension only if that is an image's."""
+    return without_extension(name) if is_image(name) else name
+
+
 def named(tree: Tree, file_name: str) -> Stored | None:
     """The file of this name that lies nearest the top."""
     names = [name for name in tree if name == file_name or name.endswith(f"/{file_name}")]
@@ -41,9 +47,3 @@ def is_hidden_image(name: str) -> bool:
 
 def relative(name: str) -> str:
     return "/".join(part for part in name.split("/") if part not in ("", ".", ".."))
-
-
-def archive_members(*args, **options):  # type: ignore[no-untyped-def]
-    from build_c.sources.containers import archives
-
-    return archives.archive_members(*args, **options)

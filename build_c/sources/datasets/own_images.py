@@ -5,16 +5,15 @@ from typing import NamedTuple
 
 from build_c.console import say
 from build_c.errors import UsageError, some_of
-from build_c.sources.containers.locations import Annotated, Found
+from build_c.sources.containers.locations import Annotated, Found, holds_pixels
 from build_c.sources.containers.splits import names_a_split, splits_among
 from build_c.sources.containers.surroundings import CLASS_LIST, is_class_list
-from build_c.sources.keys import keys_for, normalised, without_extension
+from build_c.sources.keys import keys_for, normalised, without_extension, without_wordnet_suffix
 from build_c.sources.labels.class_list import declared_classes
 from build_c.sources.labels.label_tables import Labelled, from_labels, from_metadata
 from build_c.sources.labels.masks import fitted, is_mask_member, refuse_masks_as_images, with_masks
 from build_c.sources.labels.orientation import exif_answer
 from build_c.sources.labels.own_classes import by_name, by_number, folders_without_images
-from build_c.sources.labels.wordnet_labels import without_wordnet_suffix
 from build_c.sources.listing import Listing, Sample
 from build_c.sources.mask_names import CITYSCAPES_IMAGE, holds_the_images
 from build_c.sources.notices import TwoReadings, passing_over
@@ -28,71 +27,73 @@ class _Named(NamedTuple):
 
 
 def own_listing(opened: OpenedSource) -> Listing:
-    request, surroundings, images = opened.request, opened.surroundings, opened.images
+    request, images = opened.request, opened.images
     if request.masks:
         images = with_masks(images, request.masks, opened.scratch)
-    asked = request.reading.get("label_column")
-    table = from_labels(request.labels, images, asked) if request.labels else from_metadata(opened, images)
-    if not table and asked is not None and not opened.in_rows:
-        raise UsageError("--label-column needs a table: pass it with --labels.")
-    has_list = any(map(is_class_list, surroundings.side_files)) or surroundings.outer_list
-    if request.labels and not has_list and (beside := request.labels.with_name(CLASS_LIST)).is_file():
-        surroundings.doubt(f"{beside} is passed over, as a list of classes counts only in the source.")
+    table = _table(opened, images)
     stated = table.images if table else [image for image in images if image.label is not None]
-    if stated and not table and len(stated) < len(images):
+    if stated and not table:
         passing_over([image.name for image in images if image.label is None], "image(s) that have no label")
     images = stated or images
     masked = any(is_mask_member(kind) for image in images for kind, _ in image.extras)
-    named = _as_stated(opened, images, table) if stated else _by_folder(opened, images, masked)
+    names, labels, classes = _as_stated(opened, images, table) if stated else _by_folder(opened, images, masked)
 
-    names = [without_wordnet_suffix(name, validation_only=True) for name in named.names]
-    if len(set(names)) < len(names):
-        names = named.names
-    turn = exif_answer(request)
-    samples = [
-        Sample(key, label, Annotated(i.location, None, False) if _unturned(i, turn) else i.location, None, i.extras)
-        for key, label, i in zip(keys_for(names), named.labels, images, strict=True)
-    ]
-    # A name that is not UTF-8 cannot be stored as it is.
-    classes = tuple(name.encode(errors="surrogateescape").decode(errors="backslashreplace") for name in named.classes)
+    bare = [without_wordnet_suffix(name, validation_only=True) for name in names]
+    keys, turn = keys_for(bare if len(set(bare)) == len(bare) else names), exif_answer(request)
+    samples = []
+    for key, label, image in zip(keys, labels, images, strict=True):
+        stays_unturned = turn is False and not holds_pixels(image.location)
+        location = Annotated(image.location, None, False) if stays_unturned else image.location
+        samples.append(Sample(key, label, location, extras=image.extras))
     return Listing(
         fitted(samples, images, turn) if masked else samples,
-        classes,
+        # A name that is not UTF-8 cannot be stored as it is.
+        tuple(name.encode(errors="surrogateescape").decode(errors="backslashreplace") for name in classes),
         partial=bool(table and table.lacks_images),
         spatial="masks" if masked else "",
     )
 
 
-def _unturned(image: Found, turn: bool | None) -> bool:
-    return turn is False and not getattr(image.location, "shape", None)
-
-
-def _top_folder(name: str) -> str:
-    return name.partition("/")[0] if "/" in name else ""
+def _table(opened: OpenedSource, images: list[Found]) -> Labelled | None:
+    """What `--labels` says, or else the source's metadata."""
+    path, asked, surroundings = opened.request.labels, opened.request.reading.get("label_column"), opened.surroundings
+    table = from_labels(path, images, asked) if path else from_metadata(opened, images)
+    if not table and asked is not None and not opened.in_rows:
+        raise UsageError("--label-column needs a table: pass it with --labels.")
+    has_list = any(map(is_class_list, surroundings.side_files)) or surroundings.outer_list
+    if path and not has_list and (beside := path.with_name(CLASS_LIST)).is_file():
+        surroundings.doubt(f"{beside} is passed over, as a list of classes counts only in the source.")
+    return table
 
 
 def _as_stated(opened: OpenedSource, images: list[Found], table: Labelled | None) -> _Named:
-    surroundings, names = opened.surroundings, [image.name for image in images]
+    names, every_label, titles = [image.name for image in images], set(opened.other_labels), {}
     if table:
         names = _without_wrappers([normalised(name) for name in names], keep_lone_folder=False)[1]
+        every_label, titles = table.classes, table.titles
     numbers = [image.label for image in images if isinstance(image.label, int)]
-    stated = table.classes if table else opened.other_labels
-    if len(numbers) == len(images):
-        declared = () if table and (table.titles or opened.classes) else declared_classes(opened, numbered=True)
-        pairs = {(number, _top_folder(name)) for number, name in zip(numbers, names, strict=True)}
-        in_folders = len(pairs) == len(dict(pairs)) == len({folder for _, folder in pairs if folder})
-        titles = table.titles if table and table.titles else dict(pairs) if in_folders else {}
-        classes = by_number({*numbers, *(n for n in stated if isinstance(n, int))}, declared, titles)
-        # Class folders stay in the key under their own names.
-        folders = [titles[n] if in_folders and not (table and table.titles) else classes[n] for n in numbers]
+    are_numbers = len(numbers) == len(images)
+    is_overruled = table and (opened.classes or (titles and are_numbers))
+    declared = () if is_overruled else declared_classes(opened, numbered=are_numbers)
+    if are_numbers:
+        class_folders = {} if titles else _class_folders(numbers, names)
+        others = (label for label in every_label if isinstance(label, int))
+        classes = by_number({*numbers, *others}, declared, titles or class_folders)
+        folders = [(class_folders or classes)[number] for number in numbers]
     else:
         folders = [str(image.label).replace("/", "_") for image in images]
-        others = {str(label).replace("/", "_") for label in stated}
-        declared = () if table and opened.classes else declared_classes(opened, numbered=False)
-        classes, places = by_name(set(folders), others, declared, surroundings)
+        every_name = {str(label).replace("/", "_") for label in every_label}
+        classes, places = by_name(set(folders), every_name, declared, opened.surroundings)
         numbers = [places[folder] for folder in folders]
-    names = [n if n.startswith(f"{folder}/") else f"{folder}/{n}" for folder, n in zip(folders, names, strict=True)]
+    names = [f"{folder}/{name.removeprefix(f'{folder}/')}" for folder, name in zip(folders, names, strict=True)]
     return _Named(names, numbers, classes)
+
+
+def _class_folders(numbers: list[int], names: list[str]) -> dict[int, str]:
+    """Each number's folder, if each has one to itself. It stays in the keys under its own name."""
+    pairs = {(number, name.partition("/")[0]) for number, name in zip(numbers, names, strict=True)}
+    is_one_to_one = len(pairs) == len(set(numbers)) == len({folder for _, folder in pairs})
+    return dict(pairs) if is_one_to_one and all("/" in name for name in names) else {}
 
 
 def _by_folder(opened: OpenedSource, images: list[Found], masked: bool) -> _Named:
@@ -118,9 +119,9 @@ def _by_folder(opened: OpenedSource, images: list[Found], masked: bool) -> _Name
     if split and len(present) > 1 and any(name.rpartition("/")[0] == root[:-1] for name in surroundings.other_splits):
         raise TwoReadings(
             f"{split}/ looks like a split, but {some_of(sorted(present - {split}), 3)} beside it hold(s) images too; "
-            f"pass the folder that holds the classes, such as {root}{split}, as --source.",
+            f"pass the folder that holds the classes, such as its {root}{split}, unpacked, as --source.",
         )
-    others = folders_without_images(opened, root, present)
+    others = folders_without_images(opened, root, present, are_listed=bool(declared))
     classes, places = by_name(present, others, declared, surroundings)
     return _Named(names, [places[folder] for folder in folders], classes)
 

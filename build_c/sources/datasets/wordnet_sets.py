@@ -10,12 +10,12 @@ from build_c.errors import UsageError, some_of, unknown_name
 from build_c.sources.containers.locations import Found, as_path
 from build_c.sources.containers.splits import names_a_split
 from build_c.sources.containers.tree import base_name, named
-from build_c.sources.keys import keys_for
+from build_c.sources.keys import keys_for, without_wordnet_suffix
 from build_c.sources.labels.class_list import declared_classes
 from build_c.sources.labels.label_tables import from_metadata
 from build_c.sources.labels.own_classes import NUMBER
 from build_c.sources.labels.standard_classes import class_names
-from build_c.sources.labels.wordnet_labels import WORDNET_ID, image_id, read_labels, without_wordnet_suffix
+from build_c.sources.labels.wordnet_labels import WORDNET_ID, image_id, read_labels
 from build_c.sources.listing import Listing, Sample
 from build_c.sources.notices import TwoReadings, passing_over, passing_over_extras
 from build_c.sources.rules import OpenedSource
@@ -42,8 +42,7 @@ def some_classes_listing(opened: OpenedSource, *, class_list: str) -> Listing:
     if among_own and numbers and not opened.classes:
         say(f"Taking the labels as numbers among the set's own {len(own)} classes.")
     images = _identified(opened, _numbering(opened, own if among_own else classes), None, _WHOLE)
-    _refuse_strangers(opened, images, own)
-    return replace(_listing(opened, images, classes), class_subset=tuple(sorted(map(classes.index, own))))
+    return _listing(opened, images, classes, own)
 
 
 def tiny_listing(opened: OpenedSource) -> Listing:
@@ -59,16 +58,11 @@ def tiny_listing(opened: OpenedSource) -> Listing:
         raise UsageError(f"This copy has wrong class ids, such as {wrong[0]}; pass tiny-imagenet-200.zip.")
     labels = labels or (as_path(annotations, opened.scratch) if annotations else None)
     images = _identified(opened, numbering, labels, _WHOLE)
-    present = {wordnet_id for wordnet_id, _ in images}
     if not classes:
-        folders = {
-            *map(base_name, surroundings.folders),
-            *(n for some in surroundings.other_splits.values() for n in some),
-        }
+        folders = set(map(base_name, surroundings.folders)).union(*surroundings.other_splits.values())
+        found = {wordnet_id for wordnet_id, _ in images} | set(map(str.lower, filter(WORDNET_ID.fullmatch, folders)))
         listed = read_labels(labels, [], opened.scratch).values() if labels else ()
-        classes = tuple(
-            sorted(numbering or {*present, *listed, *map(str.lower, filter(WORDNET_ID.fullmatch, folders))})
-        )
+        classes = tuple(sorted(numbering or found.union(listed)))
         if len(classes) < 200:
             surroundings.doubt(
                 f"With no wnids.txt, labels are numbered among the {len(classes)} classes found, not 200."
@@ -140,6 +134,8 @@ def _numbering(opened: OpenedSource, usual: tuple[str, ...]) -> tuple[str, ...]:
         return ids
     shifted = len(declared) > len(usual) and "background" in declared[0].lower()
     if numbers and usual and declared and (len(declared) < len(usual) or shifted):
+        if opened.classes and declared_classes(unnamed := opened._replace(classes=()), numbered=True):
+            return _numbering(unnamed, usual)  # the list that the message asks for
         raise TwoReadings(
             f"The source has {len(declared):,} classes, so its labels are not {opened.request.title}'s {len(usual):,} "
             f"indices. List their WordNet ids in classnames.txt; {_OWN}.",
@@ -195,15 +191,12 @@ def _unlabelled(image: Found, labels: Path | None, remedy: str) -> UsageError:
     return UsageError(f"{image.location.describe()} is in no class folder: {remedy}; {_OWN}.")
 
 
-def _refuse_strangers(opened: OpenedSource, images: list[tuple[str, Found]], allowed: Sequence[str]) -> None:
-    if strange := sorted({wordnet_id for wordnet_id, _ in images} - set(allowed)):
+def _listing(
+    opened: OpenedSource, images: list[tuple[str, Found]], classes: tuple[str, ...], competing: Sequence[str] = ()
+) -> Listing:
+    if strange := sorted({wordnet_id for wordnet_id, _ in images} - set(competing or classes)):
         raise UsageError(f"{opened.request.title} has no class {some_of(strange)}; {_OWN}.")
-
-
-def _listing(opened: OpenedSource, images: list[tuple[str, Found]], classes: tuple[str, ...]) -> Listing:
-    _refuse_strangers(opened, images, classes)
     numbers = {name: number for number, name in enumerate(classes)}
     keys = keys_for([f"{wordnet_id}/{image.name}" for wordnet_id, image in images])
-    return Listing(
-        [Sample(key, numbers[own], image.location) for key, (own, image) in zip(keys, images, strict=True)], classes
-    )
+    samples = [Sample(key, numbers[own], image.location) for key, (own, image) in zip(keys, images, strict=True)]
+    return Listing(samples, classes, tuple(sorted(numbers[name] for name in competing)) or None)

@@ -103,7 +103,8 @@ def _columns(schema: Any, origin: str, reading: Mapping[str, str]) -> _Columns:
     labels = [reading["label_column"]] if "label_column" in reading else labels or list(_class_names(schema)) or titled
     if len(labels) > 1:
         raise TwoReadings(
-            f"Several columns of {origin} hold classes ({some_of(labels)}); choose with --label-column.",
+            f"Several columns of {origin} hold classes ({some_of(labels)}); name one of them `label`, "
+            "or for `build-c folder` choose with --label-column.",
         )
     masks = (name for name in pictures if name != image and says_mask(name))
     return _Columns(image, next(iter(labels), None), next(masks, None))

@@ -109,8 +109,8 @@ def _image_kind(stem: str, group: Group, asked: str | None) -> str | None:
     kinds = [kind for kind in kinds if kind in _JPEG] or kinds
     if len(kinds) > 1:
         raise TwoReadings(
-            f"The sample {stem} has the pictures {some_of(kinds)}. Say which is the image with --image-member; "
-            "if each is an image of its own, unpack them and pass the folder.",
+            f"The sample {stem} has the pictures {some_of(kinds)}. Keep one, or tell `build-c folder` which is the "
+            "image with --image-member; if each is an image of its own, pass a folder of the pictures alone."
         )
     return kinds[0] if kinds else None
 

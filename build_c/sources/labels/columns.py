@@ -39,7 +39,7 @@ def name_column(table: Table, names: ImageNames) -> Column | None:
         lambda column: len(known[column.number]) == most,
         lambda column: not column.counts_rows(),
         holds="images' names",
-        ask="head the right one `file_name`",
+        ask="head every column, and theirs `file_name`",
         meaning=lambda cell: names.find(cell).keys(),
     )
 
@@ -69,7 +69,8 @@ def class_columns(
         columns = [
             each for each in columns if not (each.counts_rows() or all(map(names_a_split, each.cells)))
         ] or columns
-    return table.one_of(columns, holds="classes", ask="choose with --label-column").cells, []
+    ask = "head only one of them `label`" if by_heading_only else "choose with --label-column"
+    return table.one_of(columns, holds="classes", ask=ask).cells, []
 
 
 def _with_gaps_empty(column: Column) -> Column:

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 
 from build_c.sources.containers.locations import File, Found
 from build_c.sources.containers.splits import split_named
-from build_c.sources.containers.tree import is_image
-from build_c.sources.keys import normalised, without_extension
+from build_c.sources.containers.tree import stem_of
+from build_c.sources.keys import normalised
 from build_c.tables import whole_number
 
 _FOLDERS_ABOVE = 2  # of the source's own path, as in `val/images`
@@ -16,10 +16,6 @@ def parts_of(path: str) -> tuple[list[str], str]:
     """The folders and the file name of a typed path, in lower case."""
     *folders, name = normalised(path).replace("\\", "/").lower().split("/")
     return [split_named(folder) or folder for folder in folders if folder not in ("", ".")], name
-
-
-def stem_of(name: str) -> str:
-    return without_extension(name) if is_image(name) else name
 
 
 class Places:

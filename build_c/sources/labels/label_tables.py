@@ -67,7 +67,7 @@ def from_metadata(opened: OpenedSource, images: list[Found]) -> Labelled | None:
         if all(name.startswith("../") for name in files) and not any(names.find(entry.name) for entry in entries):
             return None  # it is about the other splits
         if not entries:
-            say(f"{shown} gives no labels; if a column holds the classes, name it with --label-column.")
+            say(f"{shown} gives no labels; if a column holds the classes, head it `label`.")
             return None
         others = [entry for file in surroundings.other_tables for entry in read(file)]
         labelled = _applied(entries, others, names, shown)

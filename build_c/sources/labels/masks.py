@@ -12,10 +12,10 @@ from build_c.console import say
 from build_c.errors import UsageError, some_of
 from build_c.manifests.pixels import is_picture
 from build_c.sources.containers.folders import all_files
-from build_c.sources.containers.locations import Annotated, File, Found, Stored, UnreadableImage
-from build_c.sources.containers.tree import is_archive, is_image
+from build_c.sources.containers.locations import Annotated, File, Found, Span, Stored, UnreadableImage, holds_pixels
+from build_c.sources.containers.tree import is_archive, is_image, stem_of
 from build_c.sources.formats.images import check_decodes, header_of
-from build_c.sources.labels.image_names import Places, parts_of, stem_of
+from build_c.sources.labels.image_names import Places, parts_of
 from build_c.sources.labels.orientation import refuse_undecided
 from build_c.sources.listing import Location, Sample
 from build_c.sources.mask_names import MASK_SUFFIXES, holds_the_images, mask_stems, says_image, says_mask
@@ -57,7 +57,8 @@ def with_masks(images: list[Found], folder: Path, scratch: Path) -> list[Found]:
     masks = {name: file for name, file in all_files(folder, scratch).items() if is_picture(name)}
     own = _identities(image.location for image in images)
     if set(own) <= set(_identities(masks.values())):  # one folder holds both
-        masks = {name: masks[name] for name in _masks_among(list(masks), twins=True)}
+        among = _masks_among(list(masks), twins=True) or _namesakes_of_images(list(masks))
+        masks = {name: masks[name] for name in among}
     taken = set(_identities(masks.values()))
     images = [image for image, identity in zip(images, own, strict=True) if identity not in taken]
     chosen = _paired(images, list(masks))
@@ -82,12 +83,20 @@ def refuse_masks_as_images(images: Sequence[Found], classes: Sequence[str]) -> N
     words = {folder for name in names for folder in name.split("/")[:-1]}
     in_folders = any(map(says_image, words)) and any(map(says_mask, words))
     if masks and (in_folders or 4 * len(masks) >= len(names)):
-        folders = sorted({name.rpartition("/")[0] or "." for name in masks})
+        files = {image.name: image.location for image in images}
+        holder = os.path.commonpath([_holder(files[name]) for name in masks])
         raise TwoReadings(
             f"{len(masks):,} of the source's files look like masks, such as {masks[0]}. To carry them unchanged, "
-            f"add --masks with their folder ({some_of(folders, 3)}); to leave them out, pass only the images as "
+            f"add --masks {holder}; to leave them out, pass only the images as "
             "--source. If their folder is a class, list the classes in a classnames.txt.",
         )
+
+
+def _holder(file: Stored) -> Path:
+    """The folder or the archive that a file is in."""
+    if isinstance(file, File):
+        return Path(file.path).parent
+    return Path(file.archive if isinstance(file, Span) else file.path)
 
 
 def _namesakes_of_images(names: list[str]) -> list[str]:
@@ -110,7 +119,7 @@ def fitted(samples: list[Sample], images: list[Found], turn: bool | None) -> lis
         fault = "" if masks else _MISSING
         if header and sizes and (len(sizes) > 1 or not sizes <= {header.size, header.turned_size}):
             fault = _OTHER_SIZE
-        elif header and sizes and not getattr(image.location, "shape", None):
+        elif header and sizes and not holds_pixels(image.location):
             location = Annotated(image.location, sizes.pop(), turn)
             seen.append((location, header))
         name = image.location.describe()

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from build_c.console import say
 from build_c.errors import some_of
 from build_c.sources.containers.surroundings import CLASS_LIST, Surroundings
-from build_c.sources.containers.tree import is_image
+from build_c.sources.containers.tree import base_name, is_image
 from build_c.sources.keys import normalised
 from build_c.sources.notices import TwoReadings
 from build_c.sources.rules import OpenedSource
@@ -59,8 +59,11 @@ def _keeping(absent: list[str], advice: str = "") -> None:
         say(f"Keeping the place of {len(absent):,} class(es) with no image here: {some_of(absent)}.{advice}")
 
 
-def folders_without_images(opened: OpenedSource, root: str, present: set[str]) -> set[str]:
-    """The class folders under `root` that are empty, or that only another split has."""
+def folders_without_images(opened: OpenedSource, root: str, present: set[str], *, are_listed: bool) -> set[str]:
+    """The class folders under `root` that are empty, or that only another split has.
+
+    They decide the others' numbers, unless the classes `are_listed`.
+    """
     surroundings = opened.surroundings
 
     def tops(names: Iterable[str]) -> set[str]:
@@ -73,16 +76,16 @@ def folders_without_images(opened: OpenedSource, root: str, present: set[str]) -
         - tops(surroundings.outputs)
     )
     own = present | {name for name in bare if not _NO_CLASS.fullmatch(name)}
-    classes = set(own)
+    classes, reasons = set(own), []
     for split, folders in surroundings.other_splits.items():
         folders = {name for name in map(normalised, folders) if name in own or not _NO_CLASS.fullmatch(name)}
         if folders & own:
             classes |= folders
-            if "train" in split.lower().rpartition("/")[2] and (new := sorted(own - folders)):
-                surroundings.doubt(
-                    f"{split}/ lacks the class(es) {some_of(new)}, so a model trained on it may number its "
-                    f"classes otherwise. A {CLASS_LIST} decides."
-                )
+            if "train" in base_name(split).lower() and (new := sorted(own - folders)):
+                reasons.append(f"{split}/ lacks the class(es) {some_of(new)}")
+    reasons += (f"there is no listing of {split}" for split in dict.fromkeys(surroundings.unseen_splits))
+    if reasons and not are_listed:
+        surroundings.doubt(f"A model may number the classes otherwise: {'; '.join(reasons)}. A {CLASS_LIST} decides.")
     return classes - present
 
 

@@ -7,27 +7,19 @@ from pathlib import Path
 from build_c.errors import BuildCError, UsageError
 from build_c.sources.containers.folders import all_files
 from build_c.sources.containers.locations import File, Stored, as_path
-from build_c.sources.containers.tree import base_name, is_archive, is_image, named
-from build_c.sources.keys import normalised, without_extension
+from build_c.sources.containers.tree import base_name, is_archive, named, stem_of
+from build_c.sources.keys import normalised, without_wordnet_suffix
 from build_c.sources.labels.standard_classes import class_names
 from build_c.tables import read_rows
 
 WORDNET_ID = re.compile(r"n[0-9]{8}", re.IGNORECASE)
 _ID_IN_ROW = re.compile(r"(?<![^\s,;|])n[0-9]{8}(?![^\s,;|])", re.IGNORECASE)
-_SUFFIX = re.compile(r"(?<=[0-9])_n[0-9]{8}(?=(\.[a-z0-9]+)?\Z)", re.IGNORECASE)
-_VALIDATION_SUFFIX = re.compile(r"(?<=ILSVRC2012_val_[0-9]{8})_n[0-9]{8}(?=(\.[a-z0-9]+)?\Z)", re.IGNORECASE)
 _GROUND_TRUTH = "ILSVRC2012_validation_ground_truth.txt"
 
 
 def image_id(name: str) -> str:
     """An image's name without folder, extension or letter case, any of which a list may have or lack."""
-    name = without_wordnet_suffix(base_name(normalised(name).replace("\\", "/")))
-    return (without_extension(name) if is_image(name) else name).lower()
-
-
-def without_wordnet_suffix(name: str, *, validation_only: bool = False) -> str:
-    """The Hub's copy of ImageNet appends each image's class to its name."""
-    return (_VALIDATION_SUFFIX if validation_only else _SUFFIX).sub("", name)
+    return stem_of(without_wordnet_suffix(base_name(normalised(name).replace("\\", "/")))).lower()
 
 
 def read_labels(path: Path, images: list[str], scratch: Path) -> dict[str, str]:
