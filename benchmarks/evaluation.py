@@ -1,98 +1,103 @@
-"""`eval --suite` against `build` followed by `eval`: speed, and memory at two sizes. It takes under 3 minutes.
+"""`eval --suite` with a model that costs nothing: against an earlier commit, by process, and under protocols.
 
-The model costs almost nothing, so the figures are those of build-c itself.
-
-Usage: evaluation.py [PHOTOGRAPHS] [--images N] [--workers N]
+Usage: evaluation.py PHOTOGRAPHS [--against COMMIT] [--images N] [--turns N]
 """
 
 import argparse
-import itertools
+import json
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from contextlib import suppress
-from importlib.metadata import distribution
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-import loky
 import psutil
-from PIL import Image
+from measuring import ONE_THREAD, linked_source, photographs, print_table
+from turns import ROOT, checked_out, in_turns, ratio
 
-VARIANTS = 76  # the benchmark's, and clean
-MODEL = "def model(batch): return batch.reshape(len(batch), -1)[:, :1000]\n"
-PICTURES = ("*.jpg", "*.jpeg", "*.JPEG")
+MODEL = f"{Path(__file__).with_name('free_model.py').resolve()}:model"
 
 
 class Run(NamedTuple):
+    """`seconds` is of the whole command. The next three count from the model's first batch."""
+
     seconds: float
+    seconds_an_image: float
+    main_seconds: float
+    worker_seconds: float
     main_megabytes: float
     worker_megabytes: float
 
 
-def timed(folder: Path, *arguments: object) -> Run:
-    """The whole command, start-up included."""
-    main = worker = 0
+def timed(source: Path, images: int, *options: object, tree: Path = ROOT, workers: int = 1) -> Run:
+    """With as many cores as workers."""
+    folder, main, worker = Path(tempfile.mkdtemp(dir=source.parent)), 0, 0
+    arguments = "--source", source, "--limit", images, "--corruptions", "benchmark", "--workers", workers, *options
+    command = [sys.executable, "-m", "build_c", "eval", "--suite", "imagenet", "--model", MODEL, *map(str, arguments)]
     with (folder / "log").open("w") as log:
         started = time.perf_counter()
-        command = [sys.executable, "-m", "build_c", *map(str, arguments)]
-        process = psutil.Popen(command, cwd=folder, stdout=log, stderr=log)
+        process = psutil.Popen(command, cwd=folder, env=ONE_THREAD | {"PYTHONPATH": str(tree)}, stdout=log, stderr=log)
+        process.cpu_affinity(process.cpu_affinity()[:workers])
         while process.returncode is None:
             with suppress(psutil.Error):
                 main = max(main, process.memory_info().rss)
                 worker = max([worker, *(child.memory_info().rss for child in process.children(True))])
             with suppress(subprocess.TimeoutExpired):
                 process.communicate(timeout=0.1)
+        seconds = time.perf_counter() - started
     if process.returncode:
         sys.exit((folder / "log").read_text())
-    return Run(time.perf_counter() - started, main / 1e6, worker / 1e6)
+    use = json.loads((folder / "use.json").read_text())
+    shutil.rmtree(folder)
+    return Run(seconds, **use, main_megabytes=main / 1e6, worker_megabytes=worker / 1e6)
 
 
-def write_source(folder: Path, photographs: Path | None, count: int) -> None:
-    """The photographs over and over, under keys of their own; by default one at ImageNet's usual size."""
-    if photographs:
-        files = sorted({path for pattern in PICTURES for path in photographs.rglob(pattern)})
-    else:
-        files = [folder / "photograph.jpg"]
-        with Image.open(distribution("scikit-image").locate_file("skimage/data/coffee.png")) as image:
-            image.convert("RGB").resize((500, 375)).save(files[0], quality=95)
-    if not files:
-        sys.exit(f"{photographs} holds no JPEG file.")
-    (folder / "val/n01440764").mkdir(parents=True)
-    for number, file in zip(range(count), itertools.cycle(files)):
-        shutil.copy(file, folder / f"val/n01440764/{number}.JPEG")
+def compare(sides: dict[str, partial[Run]], turns: int) -> None:
+    """Each side's speed against the first one's."""
+    runs = in_turns({name: lambda _, side=side: side() for name, side in sides.items()}, turns)
+    first, rows = next(iter(runs.values())), []
+    for name, own in runs.items():
+        rate = statistics.median(1 / run.seconds_an_image for run in own)
+        feeding = ratio([run.seconds_an_image for run in first], [run.seconds_an_image for run in own])
+        rows.append(
+            [name, f"{rate:,.0f}", feeding, ratio([run.seconds for run in first], [run.seconds for run in own])]
+        )
+    print_table(["one core", "images/s to the model", "that, against the first row", "whole command"], rows)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("photographs", nargs="?", type=Path)
-    parser.add_argument("--images", type=int, default=30, help="the smaller size; the larger is ten times this")
-    parser.add_argument("--workers", type=int, default=loky.cpu_count())
+    parser.add_argument("photographs", type=photographs)
+    parser.add_argument("--against", metavar="COMMIT")
+    parser.add_argument("--images", type=int, default=128)
+    parser.add_argument("--turns", type=int, default=5)
     options = parser.parse_args()
-    cores = min(options.workers, loky.cpu_count())
-    print("| images | way | seconds | images/s on each core | main MB | worker MB | stored MB |")
-    print("|--:|---|--:|--:|--:|--:|--:|")
+    images, turns = options.images, options.turns
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        write_source(folder, options.photographs, 10 * options.images)
-        (folder / "model.py").write_text(MODEL)
-        source = "--source", "val", "--corruptions", "benchmark", "--workers", options.workers
-        model = "--model", "model.py:model"
-        timed(folder, "imagenet", *source, "--limit", 1, "--out", "compiling")
-        for images in (options.images, 10 * options.images):
-            build = timed(folder, "imagenet", *source, "--limit", images, "--out", f"built{images}")
-            stored = timed(folder, "eval", f"built{images}", *model, "--out", f"built{images}.csv")
-            both = Run(build.seconds + stored.seconds, *map(max, build[1:], stored[1:]))
-            suite = ("--suite", "imagenet", "--limit", images)
-            computed = timed(folder, "eval", *suite, *source, *model, "--out", f"computed{images}.csv")
-            for way, run, prefix in (("build, then eval", both, "built"), ("eval --suite", computed, "computed")):
-                kept = (folder / f"{prefix}{images}{ending}" for ending in ("", ".predictions"))
-                size = sum(path.stat().st_size for each in kept for path in each.rglob("*")) / 1e6
-                cells = run.seconds, images * VARIANTS / run.seconds / cores, *run[1:], size
-                print(f"| {images} | {way} | {' | '.join(f'{cell:,.1f}' for cell in cells)} |", flush=True)
-    print(f"\nAt {images} images, eval --suite is {both.seconds / computed.seconds:.2f} times as fast.")
+        run = partial(timed, linked_source(options.photographs, 10 * images, Path(name)))
+        run(2)  # it compiles
+        if options.against:
+            run(2, tree=(earlier := checked_out(options.against, Path(name))))
+            compare({options.against: partial(run, images, tree=earlier), "now": partial(run, images)}, turns)
+
+        shared = run(10 * images, workers=2)
+        share = shared.main_seconds / (shared.main_seconds + shared.worker_seconds)
+        print(
+            f"The main process takes {share:.1%} of the time, so it can keep {(1 - share) / share:.0f} workers busy.\n"
+        )
+
+        ways = {"no protocol": ("--severities", 5), **{each: ("--protocol", each) for each in ("continual", "mixed")}}
+        compare({way: partial(run, 2 * images, *flags) for way, flags in ways.items()}, turns)
+        rows = []
+        for way, flags in ways.items():
+            small, large = (run(count, *flags, workers=2) for count in (images, 10 * images))
+            rows.append([way, *(f"{a:.0f}, {b:.0f}" for a, b in zip(small[-2:], large[-2:], strict=True))])
+        print_table([f"MB at {images:,} and {10 * images:,} images", "main process", "a worker"], rows)
 
 
 if __name__ == "__main__":

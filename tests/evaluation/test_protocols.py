@@ -227,7 +227,7 @@ def test_without_a_protocol_a_model_that_adapts_is_noticed(painted, capsys):
         return nearest(batch + min(len(seen), 5))
 
     dataset = paint("spread", LABELS[:4], {"clean/0": [4, 5, 1, 2]}, shard_size=4)
-    assert not build_c.evaluate(nearest, dataset)["doubts"]
+    assert not build_c.evaluate(lambda batch: nearest(np.add(batch, 1, out=batch)), dataset)["doubts"]
     for model, cause in ((centring, "other images of its batch"), (drifting, "what it saw before")):
         (doubt,) = build_c.evaluate(model, dataset)["doubts"]
         assert cause in doubt

@@ -11,24 +11,29 @@ _COMPANIONS = 4
 class DependenceProbe:
     def __init__(self, job: Job) -> None:
         self._job = job
-        self._first: tuple[Batch, pa.Table] | None = None
+        self._batch: Batch | None = None
+        self._answered: tuple[Batch, pa.Table] | None = None
 
-    def remember(self, batch: Batch, records: pa.Table) -> None:
-        """The earliest of the largest batches."""
-        if not batch.attack and (not self._first or len(records) > len(self._first[1])):
-            self._first = Batch(batch.images.copy(), batch.keys, batch.truths), records
+    def before(self, batch: Batch) -> None:
+        """Keep the earliest of the largest batches, before a model can write into it."""
+        if not batch.attack and (not self._batch or len(batch.keys) > len(self._batch.keys)):
+            self._batch = Batch(batch.images.copy(), batch.keys, batch.truths)
+
+    def after(self, batch: Batch, records: pa.Table) -> None:
+        if self._batch and batch.keys is self._batch.keys and not batch.attack:
+            self._answered = self._batch, records
 
     def doubts(self) -> list[str]:
-        if not self._first:
+        if not self._answered:
             return []
-        count = len(self._first[1])
+        count = len(self._answered[1])
         few = min(_COMPANIONS, (count + 1) // 2)
         # The batch keeps its size, since some models take no other.
         for places, cause in (
             (np.arange(count), "on what it saw before, or on chance"),
             (np.arange(count) % few, "on the other images of its batch"),
         ):
-            if not self._repeats(self._first, places.tolist()):
+            if not self._repeats(self._answered, places.tolist()):
                 return [
                     f"The answers of {self._job.spec.name} depend {cause}, and this run fixed neither order nor "
                     "batches. For a model that adapts, give --protocol."

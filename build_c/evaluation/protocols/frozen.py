@@ -72,7 +72,9 @@ class _FrozenRun(Run):
         ):
             try:
                 for event in events:
-                    yield from self._portions(event) if isinstance(event, Parcel) else self._end(event)
+                    for portion in self._portions(event) if isinstance(event, Parcel) else self._end(event):
+                        self._probe.before(portion)
+                        yield portion
             finally:
                 self._read()
                 progress.checkpoint()
@@ -110,6 +112,6 @@ class _FrozenRun(Run):
         if self._unread:
             (portion, asked), self._unread = self._unread, None
             records = self._job.evaluator.records(portion.truths, asked)
-            self._probe.remember(portion, records)
+            self._probe.after(portion, records)
             self._progress.add(portion.entries, portion.keys, records)
             self._bar.update(len(records))

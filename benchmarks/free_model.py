@@ -1,0 +1,25 @@
+"""A model that costs nothing, so that `evaluation.py` measures build-c itself. It writes `use.json` at exit."""
+
+import atexit
+import json
+import os
+import time
+from pathlib import Path
+
+calls = []  # the time of each, the processor time until then, and its images
+
+
+def model(batch):
+    calls.append((time.perf_counter(), time.process_time(), len(batch)))
+    return batch.reshape(len(batch), -1)[:, :1000]
+
+
+@atexit.register
+def write_use():
+    times = os.times()
+    use = {
+        "seconds_an_image": (calls[-1][0] - calls[0][0]) / sum(images for *_, images in calls[1:]),
+        "main_seconds": time.process_time() - calls[0][1],
+        "worker_seconds": times.children_user + times.children_system,
+    }
+    Path("use.json").write_text(json.dumps(use))
