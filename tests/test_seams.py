@@ -33,7 +33,7 @@ def darken(image, draws, nearest, *, levels):
 
 
 def by_first_letter(opened):
-    images = opened.contents.images
+    images = opened.images
     return Listing([Sample(i.name[:2], "dl".index(i.name[0]), i.location) for i in images], ("dark", "light"))
 
 

@@ -105,7 +105,7 @@ class ComputedFeed:
             tempfile.TemporaryDirectory(
                 prefix="build-c-", dir=None if is_local else work / "scratch", ignore_cleanup_errors=True
             ) as exchange,
-            computing(draft, needed, self._execution, work) as computation,
+            computing(draft, needed, self._execution, work, decoding=True) as computation,
         ):
             Path(exchange).chmod(0o700 if is_local else work.stat().st_mode)  # a cluster's workers may be other users
             self._deviations = computation.deviations

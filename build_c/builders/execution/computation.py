@@ -43,7 +43,12 @@ class Computation:
 
 @contextmanager
 def computing(
-    draft: ManifestDraft, wanted: Mapping[int, Sequence[Variant]], execution: Execution, work: Path
+    draft: ManifestDraft,
+    wanted: Mapping[int, Sequence[Variant]],
+    execution: Execution,
+    work: Path,
+    *,
+    decoding: bool = False,
 ) -> Iterator[Computation]:
     """Workers that are ready for the `wanted` variants of each block, and a source that is as it was recorded."""
     to_make = tuple(variant for variant in draft.variants if any(variant in some for some in wanted.values()))
@@ -51,7 +56,7 @@ def computing(
     if note := storage_note(draft.spec.suite.recipe, draft.settings, to_make):
         say(f"Warning: {note}")
     # Before any worker starts, so that the kernels are compiled once.
-    deviations = warn_of_deviations(draft.maker, to_make)
+    deviations = warn_of_deviations(draft.maker, to_make, decoding=decoding)
     with _workers(draft, execution, to_make, deviations, work) as workers:
         draft.check_source(workers.run("Comparing the source", _comparisons(draft, wanted), work))
         yield Computation(draft, workers, deviations)
