@@ -13,6 +13,7 @@ from build_c.scores.output.sequences import sequences
 from build_c.scores.output.tables.columns import step_columns
 from build_c.scores.output.tables.grid import Grid
 from build_c.scores.output.tables.of_scores import Style, are_of_one_kind, score_grid
+from build_c.scores.output.verdicts import Verdict, unpaired, verdicts
 from build_c.scores.output.wording import NOT_COUNTED, Scores, interval_text, value_text
 
 
@@ -25,7 +26,7 @@ def scores_text(scores: Scores, style: Style) -> str:
         *map(_grid_text, grid.parts()),
         grid.caption,
         _calibration_table(scores),
-        _lines(_against_first(name, score) for name, score in scores.items()),
+        _lines([*map(_verdict_text, verdicts(scores).values()), *unpaired(scores)]),
         _lines([*wording.other_notes(scores), *grid.footnotes]),
     )
 
@@ -119,16 +120,13 @@ def _reasons_text(score: Score) -> str:
     return _lines([f"{claim}:", *(f"  - {reason}" for reason in score.reasons)])
 
 
-def _against_first(name: str, score: Score) -> str:
-    pairing = score.against_first
-    if not pairing:
-        return ""
-    differences = {corruption: held.get(pairing.figure) for corruption, held in pairing.corruptions.items()}
-    unsure = [key for key, found in differences.items() if found and found.interval and found.could_be_zero]
-    lines = list(wording.verdict(name, score))
+def _verdict_text(verdict: Verdict) -> str:
+    differences = {name: held.get(verdict.pairing.figure) for name, held in verdict.pairing.corruptions.items()}
+    unsure = [name for name, found in differences.items() if found and found.interval and found.could_be_zero]
+    lines = [verdict.claim, verdict.figures]
     if unsure:
         lines.append(f"It could be chance for {len(unsure)} of {len(differences)} corruptions: {some_of(unsure)}.")
-    return "\n  ".join(filter(None, lines))
+    return "\n  ".join(lines)
 
 
 def _grid_text(grid: Grid) -> str:

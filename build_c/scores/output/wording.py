@@ -111,36 +111,6 @@ def other_notes(scores: Scores) -> list[str]:
     return remarks(scores, notes)
 
 
-def verdict(name: str, score: Score) -> tuple[str, str]:
-    """How a later model compares with the first and whether that could be chance, and then the figures for it."""
-    pairing = score.against_first
-    assert pairing
-    totals = {total.key: total for total in score.totals if total.key in pairing.totals}
-    keys = [key for key in dict.fromkeys([pairing.key, score.headline.key if score.headline else ""]) if key in totals]
-    if not keys:
-        return f"{name} is not compared with {pairing.first}.", pairing.why_not
-    found = pairing.totals[keys[0]]
-    side = "better" if (found.value > 0) == totals[keys[0]].higher_is_better else "worse"
-    if not found.interval:
-        claim = f"Whether {name} differs from {pairing.first} beyond chance is not known."
-    elif found.could_be_zero:
-        claim = f"The difference between {name} and {pairing.first} could be chance."
-    else:
-        claim = f"{name} is {side} than {pairing.first}, beyond chance."
-    figures = [f"Its {totals[key].label} is {_difference_text(pairing.totals[key])}." for key in keys]
-    return claim, " ".join([*figures, pairing.why_not]).rstrip()
-
-
-def _difference_text(found: Estimate) -> str:
-    text = f"{abs(found.value):.2f} points {'lower' if found.value < 0 else 'higher'}" if found.value else "the same"
-    if not found.interval:
-        return text
-    low, high = map(abs, found.interval)
-    if found.could_be_zero:
-        return f"{text} (95% CI {low:.2f} lower to {high:.2f} higher)"
-    return f"{text} (95% CI {min(low, high):.2f} to {max(low, high):.2f})"
-
-
 def calibration_cells(score: Score) -> dict[str, list[str]]:
     """For the clean images and the corrupted ones, the figures of `CALIBRATION`."""
     cells = {}

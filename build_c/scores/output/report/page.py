@@ -15,6 +15,7 @@ from build_c.scores.output.charts import of_scores
 from build_c.scores.output.report import opening
 from build_c.scores.output.sequences import sequences
 from build_c.scores.output.tables.of_scores import Style, score_grid
+from build_c.scores.output.verdicts import unpaired, verdicts
 from build_c.scores.output.wording import Scores
 
 _MOST_CLASSES = 8
@@ -25,7 +26,7 @@ class Difference(NamedTuple):
 
     label: str
     higher_is_better: bool
-    values: list[Estimate | None]
+    values: dict[str, Estimate | None]
 
 
 def report_page(scores: Scores, style: Style) -> str:
@@ -40,8 +41,8 @@ def report_page(scores: Scores, style: Style) -> str:
     grid = score_grid(scores, replace(style, every_total=True))
     along = of_scores.sequence_panels(scores)
     against = of_scores.severity_panels(scores) if of_scores.has_severities(scores) else []
-    paired = {name: score for name, score in scores.items() if score.against_first and score.against_first.totals}
-    pairings = [score.against_first for score in paired.values() if score.against_first]
+    pairings = {name: score.against_first for name, score in scores.items() if score.against_first}
+    paired = {name: pairing for name, pairing in pairings.items() if pairing.totals or pairing.corruptions}
     return templates.get_template("page.html").render(
         version=__version__,
         scores=scores,
@@ -52,10 +53,12 @@ def report_page(scores: Scores, style: Style) -> str:
         answer=opening.answer(scores, are_alike=grid.ranks_all),
         headline=opening.headline_bars(scores),
         doubts=wording.remarks(scores, lambda score: score.doubts),
+        verdicts=verdicts(scores),
+        unpaired=unpaired(scores),
         grid=grid,
-        paired=paired,
-        has_paired_intervals=any(found.interval for each in pairings for found in each.totals.values()),
-        differences=_differences(paired, pairings) if paired else {},
+        paired=list(paired),
+        has_paired_intervals=any(found.interval for each in paired.values() for found in each.totals.values()),
+        differences=_differences(scores, paired),
         sequence_panels=along,
         severity_panels=against,
         corruption_bars=[] if along or against else of_scores.corruption_bars(scores),
@@ -65,26 +68,19 @@ def report_page(scores: Scores, style: Style) -> str:
     )
 
 
-def _differences(paired: Scores, pairings: list[Pairing]) -> dict[str, list[Difference]]:
+def _differences(scores: Scores, paired: dict[str, Pairing]) -> dict[str, list[Difference]]:
     """The totals, and each counted corruption's mean."""
-    totals = {total.key: total for score in paired.values() for total in score.totals}
-    counted = {variant.corruption: score for score in paired.values() for variant in score.counted}
-    metric = next(iter(paired.values())).results.metric
-    sections = {
-        "": [
-            Difference(total.label, total.higher_is_better, [each.totals.get(key) for each in pairings])
-            for key, total in totals.items()
-        ],
-        f"{metric.labels[metric.shown.name]} by corruption": [
-            Difference(
-                wording.corruption_heading(score, name),
-                metric.higher_is_better,
-                [each.corruptions.get(name, {}).get(each.figure) for each in pairings],
-            )
-            for name, score in counted.items()
-        ],
-    }
-    return {title: [row for row in rows if any(row.values)] for title, rows in sections.items()}
+    first = next(iter(scores.values()))
+    totals, corruptions = [], []
+    for key, total in {total.key: total for name in paired for total in scores[name].totals}.items():
+        values = {name: pairing.totals.get(key) for name, pairing in paired.items()}
+        totals.append(Difference(total.label, total.higher_is_better, values))
+    for corruption in dict.fromkeys(variant.corruption for variant in first.counted):
+        values = {name: each.corruptions.get(corruption, {}).get(each.figure) for name, each in paired.items()}
+        heading = wording.corruption_heading(first, corruption)
+        corruptions.append(Difference(heading, first.results.metric.higher_is_better, values))
+    sections = {"": totals, f"{first.labels[first.results.metric.shown.name]} by corruption": corruptions}
+    return {title: [row for row in rows if any(row.values.values())] for title, rows in sections.items()}
 
 
 def _measured(scores: Scores) -> list[tuple[list[str], dict[str, str]]]:

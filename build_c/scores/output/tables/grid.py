@@ -86,6 +86,9 @@ class Grid:
     def filled_rows(self) -> list[int]:
         return [row for row in range(len(self.models)) if any(column.values[row] for column in self.columns)]
 
+    def names(self, rows: list[int]) -> list[str]:
+        return [self.models[row] for row in rows]
+
     def cells(self, column: Column) -> list[Cell]:
         """One for each model. Figures are ranked by the digits that are shown."""
         texts = [value_text(found, column.digits, signed=column.signed) for found in column.values]

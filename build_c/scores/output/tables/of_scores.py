@@ -68,7 +68,8 @@ def score_grid(scores: Scores, style: Style) -> Grid:
         caption = f"For each step, in the order run: {holds}, in percent."
     if any(len(run.steps) > MOST_STEPS for run in runs):
         caption += " Neighbouring steps are shown as their mean; a .csv table has every step."
-    if style.intervals:
+    with_intervals = style.intervals and any(found.interval for each in columns for found in each.values if found)
+    if with_intervals:
         caption += " Intervals are 95%."
     return Grid(
         list(scores),
@@ -78,7 +79,7 @@ def score_grid(scores: Scores, style: Style) -> Grid:
         contests=_contests(rows),
         footnotes=wording.footnotes(scores),
         facts=[_facts(score, holds if has_corruptions else "") for score in rows],
-        with_intervals=style.intervals,
+        with_intervals=with_intervals,
     )
 
 
