@@ -104,6 +104,16 @@ def test_a_doubt_goes_wherever_the_figure_goes(cli):
     assert f"b: {DOUBT}" in page.header.text
 
 
+def test_compare_marks_a_doubt_too(cli):
+    record("a.csv", benchmark(0.4, 0.7), model="a")
+    record("b.csv", benchmark(0.5, 0.8), model="b", doubts=[DOUBT])
+    args = ("compare", "a.csv", "b.csv", "--clean", "clean", "--shifted", "inc")
+    said = cli(*args, "--table", "t.md", "--plot", "p.svg")
+    assert all(DOUBT in text for text in (said, Path("t.md").read_text(), Path("p.svg").read_text()))
+    assert "b *!" in said
+    assert cli.json(*args)["doubts"] == {"b": [DOUBT]}
+
+
 @pytest.mark.parametrize(
     ("figures", "measure", "origin", "answer", "charts"),
     [

@@ -16,6 +16,7 @@ from build_c.scores.output.tables.formats import TABLE_FORMATS
 from build_c.scores.output.tables.grid import Grid
 from build_c.scores.output.tables.of_robustness import robustness_grid
 from build_c.scores.output.tables.of_scores import Style, are_of_one_kind, score_grid
+from build_c.scores.output.wording import DOUBTED
 
 _SUFFIXES = {"table": tuple(TABLE_FORMATS), "plot": (".png", ".pdf", ".svg"), "report": (".html", ".htm")}
 
@@ -104,15 +105,18 @@ def show_comparison(files: Sequence[Path], asked: Question, answers: Answers, ou
     if asked.out:
         joined.write(asked.out)
         say(f"Wrote {asked.out}: {len(joined.models):,} models, {len(joined.cells) - 1:,} columns.")
+    doubts = [f"{DOUBTED} {model}: In doubt: {each}" for model, held in joined.doubts.items() for each in held]
+    notes = joined.notes + doubts
     if not comparisons:
-        for note in joined.notes:
+        for note in notes:
             say(note)
         return "", {}
-    report = robustness.report(comparisons, asked.against, joined.notes)
+    report = robustness.report(comparisons, asked.against, notes) | {"doubts": joined.doubts}
     if outputs.plot:
         from build_c.scores.output.charts.scatter import comparison_picture
 
-        _write(outputs.plot, comparison_picture(comparisons, outputs.plot.suffix.lower(), asked.xlabel, asked.ylabel))
+        picture = comparison_picture(comparisons, outputs.plot.suffix.lower(), asked.xlabel, asked.ylabel, doubts)
+        _write(outputs.plot, picture)
     if outputs.table:
         _write_table(outputs.table, robustness_grid(report))
     return terminal.comparison_text(report), report

@@ -144,7 +144,7 @@ def _grid_text(grid: Grid) -> str:
 
 def comparison_text(report: dict[str, Any]) -> str:
     """`report` is what `--json` prints."""
-    blocks = [_shift_text(shift, report["against"]) for shift in report["shifts"].values()]
+    blocks = [_shift_text(shift, report["against"], report["doubts"]) for shift in report["shifts"].values()]
     if report["correlations"]:
         rows = [[*pair["shifts"], _signed(pair["r"]), str(pair["models"])] for pair in report["correlations"]]
         table = _aligned([["shift", "shift", "r", "models"], *rows], left=(0, 1))
@@ -152,13 +152,14 @@ def comparison_text(report: dict[str, Any]) -> str:
     return _blocks(*blocks, _lines(report["table_notes"]))
 
 
-def _shift_text(shift: dict[str, Any], against: str | None) -> str:
+def _shift_text(shift: dict[str, Any], against: str | None, doubts: dict[str, list[str]]) -> str:
     spread = interval_text(Estimate(shift["slope"], shift["slope_interval"]), 4)
     slope = f"{shift['slope']:.4f} (95% CI {spread})" if spread else f"{shift['slope']:.4f}"
     fit = f"slope {slope}, intercept {shift['intercept']:.4f}, from {shift['baseline_models']} baseline models (*)"
     rows = [["model", "clean", "shifted", "effective", "95% CI" if spread else "", "relative" if against else ""]]
     for name, model in sorted(shift["models"].items(), key=lambda item: -(item[1]["effective_robustness"] or 0)):
-        row = [f"{name} *" if model["baseline"] else name, f"{model['clean']:.2f}", f"{model['shifted']:.2f}"]
+        marked = f"{name} {wording.comparison_marks(name, model, doubts)}"
+        row = [marked.rstrip(), f"{model['clean']:.2f}", f"{model['shifted']:.2f}"]
         row.append(_signed(model["effective_robustness"]))
         row.append(interval_text(Estimate(model["effective_robustness"], model["interval"]), 2))
         row.append(_signed(model["relative_robustness"]) if against else "")

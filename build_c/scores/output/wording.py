@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
 from build_c.scores.figures.estimates import Estimate
 from build_c.scores.figures.score import Score
@@ -11,7 +12,7 @@ from build_c.scores.records.origin import Origin
 
 Scores = Mapping[str, Score]  # by the model's name
 
-DOUBTED, NOT_STANDARD, ASSUMED, NO_PROTOCOL = "!", "†", "‡", "§"
+DOUBTED, NOT_STANDARD, ASSUMED, NO_PROTOCOL, BASELINE = "!", "†", "‡", "§", "*"
 NOT_COUNTED = "not counted"
 CALIBRATION = {"ece": ("ECE (%)", 2), "nll": ("NLL", 3), "brier": ("Brier", 3)}  # each figure's heading and digits
 
@@ -77,6 +78,11 @@ def not_standard(score: Score) -> list[str]:
 
 def assumptions(score: Score) -> list[str]:
     return [f"Assumed, not checked: {', '.join(score.assumed)}."] if score.assumed else []
+
+
+def comparison_marks(name: str, model: dict[str, Any], doubts: Mapping[str, list[str]]) -> str:
+    """Of a model in `compare`."""
+    return (BASELINE if model["baseline"] else "") + (DOUBTED if name in doubts else "")
 
 
 def _no_protocol(score: Score) -> list[str]:

@@ -47,11 +47,22 @@ def grid_of_axes(count: int, per_row: int, size: tuple[float, float]) -> tuple[F
     return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
 
 
-def add_legend(figure: Figure, entries: dict[str, Any], place: Any = "outside upper center") -> None:
-    width = int(figure.get_figwidth() * _LETTERS_AN_INCH)
+def add_legend(figure: Figure, entries: dict[str, Any]) -> None:
+    width = _letters_across(figure)
     columns = max(1, width // (max(map(len, entries)) + 5))
-    figure.legend(entries.values(), [fill(name, width - 5) for name in entries], loc=place, ncols=columns)
+    names = [fill(name, width - 5) for name in entries]
+    figure.legend(entries.values(), names, loc="outside upper center", ncols=columns)
     figure.set_figheight(figure.get_figheight() + _LINE * math.ceil(len(entries) / columns))
+
+
+def add_notes(figure: Figure, notes: list[str]) -> None:
+    lines = [line for note in notes for line in wrap(note, _letters_across(figure))]
+    figure.supxlabel("\n".join(lines), x=0.01, ha="left", fontsize=6.5, color="0.25")
+    figure.set_figheight(figure.get_figheight() + _LINE * len(lines))
+
+
+def _letters_across(figure: Figure) -> int:
+    return int(figure.get_figwidth() * _LETTERS_AN_INCH)
 
 
 def file_content(figure: Figure, suffix: str) -> bytes:
@@ -77,13 +88,10 @@ def score_picture(scores: Scores, suffix: str) -> bytes:
             add_legend(figure, patches)
     else:
         raise UsageError("These results hold no corruption, so there is nothing to plot against severity.")
-    width = int(figure.get_figwidth() * _LETTERS_AN_INCH)
     if not figure.legends:
         title = wording.marked(name, first) + (", not the standard benchmark" if first.reasons else "")
-        figure.suptitle(fill(title, width * 3 // 4), fontsize=9)
-    notes = [line for note in (*_sample_sizes(scores), *wording.footnotes(scores)) for line in wrap(note, width)]
-    figure.supxlabel("\n".join(notes), x=0.01, ha="left", fontsize=6.5, color="0.25")
-    figure.set_figheight(figure.get_figheight() + _LINE * len(notes))
+        figure.suptitle(fill(title, _letters_across(figure) * 3 // 4), fontsize=9)
+    add_notes(figure, [*_sample_sizes(scores), *wording.footnotes(scores)])
     return file_content(figure, suffix)
 
 

@@ -11,13 +11,15 @@ from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator, NullLoca
 from build_c.scores.figures.robustness import Comparison, logistic, logit
 from build_c.scores.metrics.metric import Values
 from build_c.scores.output.charts.panels import COLOURS
-from build_c.scores.output.charts.plots import add_legend, file_content, grid_of_axes, in_paper_style
+from build_c.scores.output.charts.plots import add_legend, add_notes, file_content, grid_of_axes, in_paper_style
 
 _MOST_NAMED = 3
 
 
 @in_paper_style
-def comparison_picture(comparisons: Sequence[Comparison], suffix: str, across: list[str], up: list[str]) -> bytes:
+def comparison_picture(
+    comparisons: Sequence[Comparison], suffix: str, across: list[str], up: list[str], doubts: list[str]
+) -> bytes:
     """A panel per shift. The user's labels for the axes `across` and `up` serve in turn."""
     figure, panels = grid_of_axes(len(comparisons), 2, (3.75, 3.3))
     for axes, comparison in zip(panels, comparisons, strict=True):
@@ -26,7 +28,8 @@ def comparison_picture(comparisons: Sequence[Comparison], suffix: str, across: l
         for axes, label in zip(panels, cycle(labels)):
             set_label(axes, "\n".join(fill(line, 48) for line in label.splitlines()))
     entries = (zip(*axes.get_legend_handles_labels(), strict=True) for axes in panels)
-    add_legend(figure, {label: handle for pairs in entries for handle, label in pairs}, "outside lower center")
+    add_legend(figure, {label: handle for pairs in entries for handle, label in pairs})
+    add_notes(figure, doubts)
     return file_content(figure, suffix)
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from build_c.scores.figures.estimates import Estimate
 from build_c.scores.output.tables.grid import Column, Grid
+from build_c.scores.output.wording import comparison_marks
 
 
 def robustness_grid(report: dict[str, Any]) -> Grid:
@@ -31,8 +32,11 @@ def robustness_grid(report: dict[str, Any]) -> Grid:
         names,
         columns,
         caption,
-        marks=["*" if held[name]["baseline"] else "" for name in names],
+        marks=[comparison_marks(name, held[name], report["doubts"]) for name in names],
         contests=[list(range(len(names)))],
         footnotes=footnotes + report["table_notes"],
-        facts=[{"baseline": "yes" if held[name]["baseline"] else "no"} for name in names],
+        facts=[
+            {"baseline": "yes" if held[name]["baseline"] else "no", "doubts": " ".join(report["doubts"].get(name, []))}
+            for name in names
+        ],
     )
