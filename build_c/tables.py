@@ -187,30 +187,33 @@ def _header(rows: list[Row], headings: Collection[str], is_item: IsItem) -> tupl
     item_rows = [row for row in rows if row.cell(index) in items] or rows[-1:]
     first = item_rows[0]
     values = {cell for row in item_rows for cell in row.cells}  # such as a class that is called `y`
-    spaced = any(" " in item for item in items)
+    is_list = len(first.cells) == 1
+    is_unspaced_list = is_list and not any(" " in item for item in items)
 
     def is_words(row: Row) -> bool:
         cell = row.cell(index)
         is_mark = row.cells == ["0"] or row.cells[0] == "#"  # pandas' header for one column; one for row numbers
-        return is_mark or is_heading(cell, headings) or _is_unlike(cell, first.cell(index), spaced)
+        is_phrase = is_unspaced_list and " " in cell
+        return is_mark or is_phrase or is_heading(cell, headings) or _is_unlike(cell, first.cell(index))
 
     def known_headings(row: Row) -> int:
         return sum(is_heading(cell, headings) for cell in row.cells if cell not in values)
 
-    above = [row for row in rows if row.line < first.line and len(row.cells) >= min(2, len(first.cells))]
+    above = [row for row in rows if row.line < first.line and (is_list or len(row.cells) > 1)]
     candidates = [row for row in above if is_words(row) or known_headings(row)]
     if not candidates:
         return [], [*above, first][0].line
     header = max(reversed(candidates), key=lambda row: (known_headings(row), is_words(row)))
-    return header.cells, 1 + max(row.line for row in candidates if row is header or is_words(row))
+    remarks = [row for row in candidates if is_list or not row.cell(index)]  # such as a row of units
+    return header.cells, 1 + max(row.line for row in (header, *remarks))
 
 
-def _is_unlike(cell: str, item: str, spaced: bool) -> bool:
-    """Whether a cell is words about the items, rather than one more of them. Some may be `spaced` themselves."""
+def _is_unlike(cell: str, item: str) -> bool:
+    """Whether a cell lacks what marks an item as a file or gives it a number, and so is no item itself."""
     if _EXTENSION.search(cell):
         return False
     lacks_digit = any(map(str.isdigit, item)) and not any(map(str.isdigit, cell))
-    return bool(_EXTENSION.search(item)) or lacks_digit or cell.endswith(":") or (" " in cell and not spaced)
+    return bool(_EXTENSION.search(item)) or lacks_digit or cell.endswith(":")
 
 
 def read_rows(path: Path) -> list[Row]:

@@ -1,7 +1,7 @@
 import pytest
 
 from build_c.errors import UsageError
-from build_c.tables import Row, read_rows, stream_rows
+from build_c.tables import Row, read_lines, read_rows, read_table, stream_rows
 
 
 @pytest.fixture
@@ -64,3 +64,37 @@ def test_what_is_no_table_is_refused(tmp_path):
     path.write_text("a,b\n" * 300_000)
     with pytest.raises(UsageError, match="limit of 1 MB"):
         list(stream_rows(path, 1_000_000))
+
+
+@pytest.mark.parametrize(
+    ("text", "title", "header"),
+    [
+        ("3,road\n7,traffic light", (), []),
+        ("3 road\n# a comment\n7 traffic light", (), []),
+        ("My values;;\n;;\nValues;Class\n3;road\nValues;Class\n7;traffic light", ("My values",), ["Values", "Class"]),
+        ("Survey,2024\nWert,Klasse\n3,road\n7,traffic light", ("Survey 2024",), ["Wert", "Klasse"]),
+    ],
+)
+def test_the_header_is_the_line_of_words_above_the_items(text, title, header, tmp_path):
+    (tmp_path / "t.csv").write_text(text)
+    table = read_table(tmp_path / "t.csv", ["value", "class"], str.isdecimal)
+    assert (table.title, table.header) == (title, header)
+    assert [column.cells for column in table.columns()] == [["3", "7"], ["road", "traffic light"]]
+
+
+def test_a_column_is_known_by_its_heading_or_content_or_else_we_ask(tmp_path):
+    (tmp_path / "t.csv").write_text("row,old,Values\n0,4,3\n1,9,7")
+    table = read_table(tmp_path / "t.csv", ["value"], str.isdecimal)
+
+    def chosen(*signs):
+        return table.one_of(table.columns(), *signs, holds="values", ask="say which").name
+
+    assert chosen(lambda column: column.is_headed(["class"]), lambda column: column.is_headed(["value"])) == "Values"
+    assert chosen(lambda column: column.counts_rows()) == "row"
+    with pytest.raises(UsageError, match=r"could hold the values \(old, Values\); say which"):
+        chosen(lambda column: not column.counts_rows())
+
+
+def test_a_line_keeps_its_commas(tmp_path):
+    (tmp_path / "t.txt").write_text('# templates\na {}, a pet,,\n\n"a ""{}"", drawn"\n')
+    assert read_lines(tmp_path / "t.txt") == ["a {}, a pet", 'a "{}", drawn']

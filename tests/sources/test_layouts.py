@@ -84,6 +84,9 @@ def test_labels_in_other_places(name, files, tmp_path):
     ("table", "labels"),
     [
         ("file,label\na.jpg,1\nb.jpg,NA\nc.jpg,3", {"1/a": 1, "3/c": 3}),
+        ("photo,kind\nmy photo.jpg,ant\na.jpg,bee", {"bee/a": 1}),
+        ("file,label\nmy photo,ant\na,bee", {"bee/a": 1}),
+        ("z.jpg,y\na.jpg,n\nb.jpg,y", {"n/a": 0, "y/b": 1}),
         ("file,label\na.jpg,EU\nb.jpg,NA", {"EU/a": 0, "NA/b": 1}),
         ("file,split,breed\na.jpg,test,pug\nb.jpg,val,lab", {"pug/a": 1, "lab/b": 0}),
     ],

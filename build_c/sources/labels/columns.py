@@ -16,7 +16,7 @@ CLASS_HEADINGS = (
     "label", "labelid", "labelname", "labelindex", "labelidx", "class", "classe", "cls", "classid", "classname",
     "classindex", "classidx", "category", "categoryid", "categoryname", "target", "finelabel", "truelabel", "y",
 )  # fmt: skip
-HEADINGS = (*NAME_HEADINGS, *CLASS_HEADINGS)
+HEADINGS = (*NAME_HEADINGS, *CLASS_HEADINGS, "unnamed0")  # what pandas calls its row numbers
 _METADATA_HEADINGS = ("filename", "imagefilename")  # as `datasets` requires
 _CAPTION_HEADINGS = ("text", "caption", "prompt", "description")
 _NO_VALUE = ("", "nan", "n/a", "#n/a", "null", "<na>", "-1")

@@ -77,7 +77,8 @@ def from_metadata(opened: OpenedSource, images: list[Found]) -> Labelled | None:
     return labelled
 
 
-def _applied(entries: list[Entry], others: list[Entry], names: ImageNames, table: str) -> Labelled:
+def _matched(entries: list[Entry], names: ImageNames) -> tuple[dict[int, Entry], list[Entry]]:
+    """The row that fits each image best, by the image's index, and the rows that are left without an image."""
     images, unmatched = names.images, []
     rows: dict[int, tuple[tuple[int, int], Entry]] = {}
     for entry in entries:
@@ -96,7 +97,13 @@ def _applied(entries: list[Entry], others: list[Entry], names: ImageNames, table
                 rows[index] = max((fit, entry), (known_fit, known))
         if not found:
             unmatched.append(entry)
-    matched = {index: entry for index, (_, entry) in sorted(rows.items()) if entry.label}
+    return {index: entry for index, (_, entry) in sorted(rows.items()) if entry.label}, unmatched
+
+
+def _applied(entries: list[Entry], others: list[Entry], names: ImageNames, table: str) -> Labelled:
+    """`others` are the rows of other splits."""
+    images = names.images
+    matched, unmatched = _matched(entries, names)
     if not matched:
         raise UsageError(f"{table} gives a class to none of the images, such as {images[0].name}.")
     passing_over([entry.name for entry in unmatched], f"row(s) of {table} that have no image")
