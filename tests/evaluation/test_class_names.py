@@ -26,6 +26,11 @@ def test_names_that_fit_pass_and_a_doubt_is_named(names, doubt):
     assert doubt in doubts[0] if doubt else not doubts
 
 
+def test_numbers_are_names_where_they_are_the_datasets():
+    with pytest.raises(UsageError, match="another order"):
+        check("1|10|2", ["1", "2", "10"])
+
+
 def test_wordnet_ids_are_compared_with_a_models_words():
     assert not check("tench|goldfish, Carassius auratus", ["n01440764", "n01443537"])
     with pytest.raises(UsageError, match="'n01440764' is class 0 of the dataset and class 1 of the model"):

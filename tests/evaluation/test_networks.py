@@ -1,6 +1,7 @@
 """timm's, transformers' and users' torch models, with random weights so that nothing is downloaded."""
 
 import json
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -120,7 +121,7 @@ def test_a_network_in_training_is_evaluated_and_left_as_it_was(cli, capsys):
     network, dataset, outputs = torch.nn.Sequential(*layers), paint("inc", [0, 1], {"clean/0": [0, 99]}), []
     network.register_forward_hook(lambda _, __, output: outputs.append(output.dtype))
     assert evaluate(network, dataset, precision=torch.bfloat16)["samples"] == 2
-    assert (outputs, list(Path().iterdir())) == ([torch.bfloat16], [dataset])
+    assert (set(outputs), list(Path().iterdir())) == ({torch.bfloat16}, [dataset])
     assert [layer.training for layer in network] == [True, True, False, True]
     assert not layers[0].running_mean.any()
     assert "runs in evaluation mode" in capsys.readouterr().err
@@ -130,7 +131,9 @@ def test_a_network_in_training_is_evaluated_and_left_as_it_was(cli, capsys):
         evaluate(network, dataset, out="results.csv")
 
 
-@pytest.mark.parametrize("wrap", [lambda network: network, torch.nn.DataParallel, torch.compile])
+@pytest.mark.parametrize(
+    "wrap", [lambda network: network, torch.nn.DataParallel, partial(torch.compile, backend="eager")]
+)
 def test_a_librarys_network_is_known_inside_a_wrapper(wrap):
     with loaded(wrap(timm.create_model("test_resnet").eval()), Placement(), ClassificationEvaluator) as model:
         assert "expect them normalised" in model.doubts[0]

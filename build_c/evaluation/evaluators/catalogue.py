@@ -32,7 +32,3 @@ def metric_for(facts: DatasetFacts, name: str | None) -> Metric:
         if not evaluator_of(metric).lack(facts):
             return metric
     raise UsageError(f"{facts.name} has no {evaluator_of(candidates[0] if name else declared).lack(facts)}.")
-
-
-def evaluator_for(facts: DatasetFacts, name: str | None) -> type[Evaluator]:  # PER-SAMPLE
-    return evaluator_of(metric_for(facts, name))

@@ -34,7 +34,6 @@ _NEAR_TIE, _ROUNDING, _HALF_ROUNDING = 0.05, 1e-5, 0.03
 class ClassificationEvaluator(Evaluator):
     head, precedence = "classifier", 1
     options = ("classes", "attacks", "per_class", "prompts")
-    schema = SCHEMA  # PER-SAMPLE
 
     def __init__(self, facts: DatasetFacts, model: Model, rules: Rules) -> None:
         super().__init__(facts, model, rules)
@@ -116,7 +115,7 @@ class ClassificationEvaluator(Evaluator):
             votes,
             "A classnames.txt beside the source's images decides the dataset's numbers: list the classes there in "
             "the model's order, or reorder the model's scores.",
-            suspect=dict(enumerate(in_text_order)),
+            suspect=[(true, in_text_order[predicted]) for true, predicted in votes],
         )
 
     def _prompt(self) -> None:

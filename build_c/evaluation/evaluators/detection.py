@@ -50,7 +50,6 @@ class _Category(msgspec.Struct):
 
 class DetectionEvaluator(Evaluator):
     head, batch_size, rechecked, precedence = "detector", 4, 4, 2
-    schema = AP.schema  # PER-SAMPLE
 
     def __init__(self, facts: DatasetFacts, model: Model, rules: Rules) -> None:
         super().__init__(facts, model, rules)

@@ -69,7 +69,7 @@ class Evaluator(ABC):
 
     @abstractmethod
     def ask(self, images: Batch, keys: Sequence[str], attack: Variant | None = None) -> Asked:
-        """Call the model once. Neither `images` nor the model's own buffers are needed afterwards."""
+        """Call the model once. What it answers is copied, since it may reuse its buffers."""
 
     @abstractmethod
     def records(self, truths: Sequence[Any], asked: Sequence[Asked]) -> pa.Table:
@@ -86,40 +86,6 @@ class Evaluator(ABC):
 
     def _numbering_doubt(self, clean: pa.Table) -> str | None:
         return None
-
-    # PER-SAMPLE
-    schema: ClassVar[pa.Schema]
-    pretrained: ClassVar[Any]
-
-    def __init_subclass__(cls) -> None:
-        cls.pretrained, batchwise = cls, cls.repeats
-
-        def repeats(self: Any, earlier: Any, truths: Any, asked: Any) -> bool:
-            if isinstance(earlier, dict):
-                return batchwise(self, pa.Table.from_pylist([earlier], self.schema), [truths], asked)
-            return batchwise(self, earlier, truths, asked)
-
-        cls.repeats = repeats  # type: ignore[method-assign]
-
-    def answers(self, batch: Batch) -> Sequence[Any]:
-        return self.attacked(None, batch, [])
-
-    def attacked(self, attack: Variant | None, batch: Batch, keys: Sequence[str]) -> Sequence[Any]:
-        answers = self.ask(batch, keys, attack)()
-        return [lambda index=index: answers[index : index + 1] for index in range(len(batch))]
-
-    def measure(self, variant: Variant, table: pa.Table) -> Any:
-        from build_c.evaluation.evaluators.catalogue import metric_for
-        from build_c.scores.metrics import METRICS
-        from build_c.scores.records.origin import Origin
-
-        metric = metric_for(self.facts, next(each.name for each in METRICS if each.schema == self.schema))
-        return metric.measure(
-            variant, table, Origin.unfinished(self.facts.settings, self.facts.name, "", partial=False)
-        )
-
-    def record(self, truth: Any, answers: Sequence[Any]) -> Record:
-        return dict(self.records([truth], answers).to_pylist()[0])
 
 
 def own_columns(schema: pa.Schema) -> pa.Schema:

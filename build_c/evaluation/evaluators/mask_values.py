@@ -195,7 +195,7 @@ def _numbers(mask: Mask) -> NDArray[np.int64]:
             f"The mask of {key!r} holds colours; mIoU needs a class number in each pixel. For a bright object on a "
             "dark ground, give --mask-values binary."
         )
-    return np.maximum(values, NO_CLASS, dtype=np.int64)
+    return values.astype(np.int64).clip(min=NO_CLASS)
 
 
 def _brightness(image: Image.Image) -> NDArray[Any]:

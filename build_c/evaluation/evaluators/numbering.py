@@ -1,43 +1,47 @@
 """The one check for a model that numbers its classes otherwise than the dataset, be it for images, masks or boxes."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from build_c.errors import some_of
 
 Vote = tuple[int, int]  # a true class and what it was taken for, in one image
 
 _LEAST_GAIN = 0.05
-_MOST_CHANCE = 1e-5
+# The most that may be left to chance. A learnt numbering gets less, as its two halves' luck is not independent.
+_CHANCE_OF_SUSPECT, _CHANCE_OF_LEARNT = 5e-5, 1e-5
 
 
-def numbering_doubt(votes: Sequence[Vote], what_decides: str, suspect: Mapping[int, int] | None = None) -> str | None:
+def numbering_doubt(votes: Sequence[Vote], what_decides: str, suspect: Sequence[Vote] = ()) -> str | None:
     """A doubt if another one-to-one numbering agrees far better with the labels than ours, and than chance would.
 
     That numbering is learnt on each half of the votes and tried on the other, since on its own votes one always wins.
-    A `suspect` numbering, the true class for each predicted one, needs no learning, and so shows on fewer votes.
+    `suspect` are the votes under the commonest fault's numbering, which needs no learning and so shows on fewer.
     """
     if len(votes) < 2:
         return None
     ordered = sorted(votes, key=lambda vote: vote[0])  # so that each half has every class
     first, second = ordered[::2], ordered[1::2]
-    tried = [*_renumbered(first, learnt_on=second), *_renumbered(second, learnt_on=first)]
-    if suspect:
-        tried = max(tried, [(true, suspect.get(predicted, predicted)) for true, predicted in votes], key=_agreement)
-    ours, other = _agreement(votes), _agreement(tried)
-    to_beat = max(ours, _chance(tried))
-    is_far_better = other >= to_beat + _LEAST_GAIN and (other >= 2 * to_beat or 1 - other <= (1 - to_beat) / 2)
-    if not is_far_better:
-        return None
-    from scipy.special import bdtrc
+    learnt = [*_renumbered(first, learnt_on=second), *_renumbered(second, learnt_on=first)]
+    ours = _agreement(votes)
+    for other, most_chance in ((suspect, _CHANCE_OF_SUSPECT), (learnt, _CHANCE_OF_LEARNT)):
+        if other and _is_far_better(other, ours, most_chance):
+            moved = [f"its {theirs} for {true}" for theirs, true in _best_numbering(votes).items() if theirs != true]
+            return (
+                f"The model seems to number its classes otherwise: with {some_of(moved, 3)}, its clean predictions "
+                f"would agree with {_agreement(other):.0%} of the labels, not {ours:.0%}. {what_decides}"
+            )
+    return None
 
-    if bdtrc(round(other * len(votes)) - 1, len(votes), to_beat) > _MOST_CHANCE:
-        return None
-    moved = [f"its {theirs} for {true}" for theirs, true in _best_numbering(votes).items() if theirs != true]
-    return (
-        f"The model seems to number its classes otherwise: with {some_of(moved, 3)}, its clean predictions would agree "
-        f"with {other:.0%} of the labels, not {ours:.0%}. {what_decides}"
-    )
+
+def _is_far_better(votes: Sequence[Vote], ours: float, most_chance: float) -> bool:
+    """Whether these votes have twice the agreement of ours and of chance, or half the errors, and not by luck."""
+    found, to_beat = _agreement(votes), max(ours, _chance(votes))
+    if found < to_beat + _LEAST_GAIN or found < min(2 * to_beat, (1 + to_beat) / 2):
+        return False
+    from scipy.special import bdtrc  # the binomial distribution's upper tail
+
+    return bool(bdtrc(round(found * len(votes)) - 1, len(votes), to_beat) <= most_chance)
 
 
 def _renumbered(votes: Sequence[Vote], learnt_on: Sequence[Vote]) -> list[Vote]:

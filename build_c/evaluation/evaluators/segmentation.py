@@ -32,7 +32,6 @@ class SegmentationEvaluator(Evaluator):
 
     head, batch_size, rechecked, precedence = "segmenter", 2, 4, 3
     options = ("ignore_label", "mask_values")
-    schema = MIOU.schema  # PER-SAMPLE
 
     def __init__(self, facts: DatasetFacts, model: Model, rules: Rules) -> None:
         super().__init__(facts, model, rules)
@@ -99,14 +98,14 @@ class SegmentationEvaluator(Evaluator):
         return True
 
     def _numbering_doubt(self, clean: pa.Table) -> str | None:
-        if "taken_for" not in clean.column_names:
-            return None
-        known = clean.filter(clean["taken_for"].is_valid())
+        known = clean.filter(clean["taken_for"].is_valid())  # older predictions have none
         pairs = zip(*(pc.list_flatten(known[name]).to_pylist() for name in ("classes", "taken_for")), strict=True)
+        votes = [(true, predicted) for true, predicted in pairs if predicted != NO_CLASS]
         return numbering_doubt(
-            [(true, predicted) for true, predicted in pairs if predicted != NO_CLASS],
+            votes,
             "--mask-values decides what a mask's values stand for: ade20k where 0 is no class, cityscapes for its "
             "label ids, or a table of value and class.",
+            suspect=[(true, predicted + 1) for true, predicted in votes if true],
         )
 
     def _with_channels(self, answer: Any, batch: tuple[int, ...]) -> Any:

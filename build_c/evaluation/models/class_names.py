@@ -16,7 +16,8 @@ _CHANCE_NAMESAKES = 0.02  # among 1,000 short names, a few fit another class by 
 def check_class_order(model: Model, outputs: Sequence[str], classes: Sequence[str], dataset: str) -> list[str]:
     """Refuse a classifier whose `outputs`, one for each of `classes`, are named as other classes. Gives the doubts."""
     theirs, ours = _with_words(outputs), _with_words(classes)
-    if len(theirs) != len(ours) or all(map(is_placeholder, theirs)):
+    says_nothing = all(map(_is_placeholder, outputs)) and set(outputs) != set(classes)
+    if len(theirs) != len(ours) or says_nothing:
         return []
     places = _places(dict(enumerate(theirs)))
     found = [{index for word in _words(name) for index in places.get(word, ())} for name in ours]
@@ -31,7 +32,7 @@ def check_class_order(model: Model, outputs: Sequence[str], classes: Sequence[st
     if not unlike:
         return []
     pairs = some_of([f"{outputs[index]!r} for {classes[index]!r}" for index in unlike], 3)
-    comparable = not (model.loosely_named or all(map(is_placeholder, ours)) or all(map(_WORDNET_ID.fullmatch, ours)))
+    comparable = not (model.loosely_named or all(map(_is_placeholder, ours)) or all(map(_WORDNET_ID.fullmatch, ours)))
     if len(unlike) == len(ours) and comparable:
         raise UsageError(f"{model.name} names none of the classes of {dataset}: it has {pairs}. {advice}")
     return [f"{model.name} has {pairs}. Its classes are taken to be the dataset's, in order."]
@@ -51,7 +52,7 @@ def category_ids(
         if len(numbers) == len(names)
     ]
     by_id = {label: label for label in names if label in categories}
-    if all(map(is_placeholder, names.values())):
+    if all(map(_is_placeholder, names.values())):
         found = numberings[0] if numberings else by_id
         taken_as = "positions" if numberings else "ids"
         doubts.append(f"{model.name} names no classes; its labels are taken as the categories' {taken_as}.")
@@ -76,7 +77,7 @@ def namesakes(categories: Mapping[int, str]) -> list[set[int]]:
     return [numbers for numbers in _places(categories).values() if len(numbers) > 1]
 
 
-def is_placeholder(name: str) -> bool:
+def _is_placeholder(name: str) -> bool:
     return bool(_PLACEHOLDER.fullmatch(name))
 
 

@@ -31,7 +31,7 @@ class Network:
 
 @dataclass(frozen=True)
 class Model:
-    """`run` keeps no hold on its batch. `weights` is a digest of a network's parameters; a function has none.
+    """`weights` is a digest of a network's parameters; a function has none.
 
     `class_names` are by output index, where the model has any. They are `loosely_named` if other words for the same
     classes are no fault. A zero-shot model has none, and must first `learn_classes` from the prompts for each.

@@ -77,7 +77,7 @@ def function_model(wanted: Wanted) -> Model:
 
     def run(batch: Batch) -> Any:
         with failing_as(f"{name} failed on a batch (if it builds a model, {advice})") if may_build else nullcontext():
-            answer = function(batch.copy())  # it may keep its batch, or change it
+            answer = function(batch)
         if callable(answer):
             raise UsageError(f"{name} builds a model, and answers no batch; {advice}.")
         return answer

@@ -11,9 +11,10 @@ from build_c.sources.labels.english_names import english_name
 from build_c.tables import read_lines
 
 DEFAULT_TEMPLATE = "This is a photo of {}."  # that of transformers' pipeline
-_NUMBER = re.compile(r"(label|class|[a-z])? ?\d+", re.IGNORECASE)
+_NUMBER = re.compile(r"(label|class)? ?\d+|n\d{8}", re.IGNORECASE)
 _PLACE = re.compile(r"\{\w*\}")
-_CLASS_AND_TEXT = re.compile(r"([^\t;|,:]+)[\t;|,:]\s*(.+)")
+_WIDE_HEADER = re.compile(r"\W?(class|label|name)(.*[\t;|,]){2}", re.IGNORECASE)
+_SEPARATOR = re.compile(r"[\t;|,:]")
 
 
 def class_prompts(classes: Sequence[str], competing: Sequence[int], file: Path | None) -> list[list[str]]:
@@ -27,7 +28,10 @@ def class_prompts(classes: Sequence[str], competing: Sequence[int], file: Path |
             "classnames.txt beside the source's images."
         )
     return [
-        [names[index].join(_PLACE.split(text)) for text in own.get(index) or templates or [DEFAULT_TEMPLATE]]
+        [
+            names[index].join(_PLACE.split(" ".join(text.split())))
+            for text in own.get(index) or templates or [DEFAULT_TEMPLATE]
+        ]
         for index in competing
     ]
 
@@ -44,11 +48,14 @@ def _read(file: Path, classes: Sequence[str], names: Sequence[str]) -> tuple[lis
     indices = {name.casefold(): index for known in (names, classes) for index, name in enumerate(known)}
     templates, own = list[str](), defaultdict(list)
     for line in read_lines(file):
-        match = _CLASS_AND_TEXT.fullmatch(line)
-        if match and (index := indices.get(_unquoted(match[1]).casefold())) is not None:
-            own[index].append(_unquoted(match[2]))
+        heads = ((_unquoted(line[: mark.start()]).casefold(), mark.end()) for mark in _SEPARATOR.finditer(line))
+        if found := [(indices[head], end) for head, end in heads if head in indices]:
+            index, end = found[-1]  # a class's name may hold a comma
+            own[index].append(_unquoted(line[end:]))
         elif _PLACE.search(line):
             templates.append(line)
+        elif _WIDE_HEADER.match(line):
+            raise UsageError(f"{file} has the columns {line!r}; keep only the class and its prompt.")
         elif templates or own:
             raise UsageError(
                 f"{file} has the line {line[:80]!r}, which is neither a template, with {{}} for the class's name, nor "
@@ -58,8 +65,9 @@ def _read(file: Path, classes: Sequence[str], names: Sequence[str]) -> tuple[lis
             say(f"Taking {line[:80]!r} in {file} for a heading, as it has no {{}} and names no class.")
     if not (templates or own):
         raise UsageError(f"{file} has no prompt. Write a template on each line, such as: {DEFAULT_TEMPLATE}")
+    say(f"{file} has {len(templates)} template(s), and prompts of their own for {len(own)} class(es).")
     return templates, own
 
 
 def _unquoted(text: str) -> str:
-    return text.strip('"').replace('""', '"').strip()
+    return text.strip().strip('"').replace('""', '"').strip()

@@ -31,7 +31,7 @@ def load(wanted: Wanted) -> Model:
         if not resizes and images.shape[2:] != own_size:
             try:
                 return normalising(images)
-            except torch.OutOfMemoryError:
+            except torch.cuda.OutOfMemoryError:
                 raise
             except (AssertionError, RuntimeError):  # some take only their own size, and do not declare it
                 resizes = True

@@ -43,7 +43,7 @@ class Wanted:
         if self.is_named:
             return _stored_config(self.source)
         network = unwrapped(self.source)
-        if self.is_module and getattr(network, "name_or_path", "") and "transformers" in sys.modules:
+        if self.is_module and getattr(network, "name_or_path", None) and "transformers" in sys.modules:
             return {"model_type": network.config.model_type, "architectures": [type(network).__name__]}
         return None
 

@@ -30,7 +30,7 @@ def load(wanted: Wanted) -> Model:
         length = network.config.text_config.max_position_embeddings
         padding = "max_length" if network.config.model_type == "siglip" else "longest"  # SigLIP reads the last token
         tokens = tokenizer(texts, padding=padding, max_length=length, truncation=True, return_tensors="pt")
-        return normalize(network.get_text_features(**tokens.to(placed.device)).pooler_output.float())
+        return _direction(network.get_text_features(**tokens.to(placed.device)))
 
     def learn_classes(prompts: Sequence[Sequence[str]]) -> None:
         nonlocal classes
@@ -42,11 +42,15 @@ def load(wanted: Wanted) -> Model:
 
     def logits(images: Any) -> Any:
         network = unwrapped(placed.network)
-        features = network.get_image_features(pixel_values=prepare(images)).pooler_output
+        features = network.get_image_features(pixel_values=prepare(images))
         with torch.autocast(placed.device.type, enabled=False):  # the cosines of classes differ in the third digit
-            return normalize(features.float()) @ classes.T * network.logit_scale.float().exp()
+            return _direction(features) @ classes.T * network.logit_scale.float().exp()
 
     return replace(placed.model_of_floats(logits), learn_classes=learn_classes)
+
+
+def _direction(features: Any) -> Any:
+    return normalize(getattr(features, "pooler_output", features).float())  # before version 5 they are a bare tensor
 
 
 def _resized_in_8_bits(images: Any, size: tuple[int, ...] | None, mode: str) -> Any:
