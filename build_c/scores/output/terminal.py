@@ -8,13 +8,14 @@ from typing import Any
 from build_c.errors import some_of
 from build_c.scores.figures.estimates import Estimate
 from build_c.scores.figures.score import MEAN_ATTACK, Line, Score
+from build_c.scores.figures.standards import dataset_title
 from build_c.scores.output import wording
 from build_c.scores.output.sequences import sequences
 from build_c.scores.output.tables.columns import step_columns
 from build_c.scores.output.tables.grid import Grid
 from build_c.scores.output.tables.of_scores import Style, are_of_one_kind, score_grid
 from build_c.scores.output.verdicts import Verdict, unpaired, verdicts
-from build_c.scores.output.wording import NOT_COUNTED, Scores, interval_text, value_text
+from build_c.scores.output.wording import Scores, interval_text, value_text
 
 
 def scores_text(scores: Scores, style: Style) -> str:
@@ -34,7 +35,7 @@ def scores_text(scores: Scores, style: Style) -> str:
 def score_text(score: Score) -> str:
     """Doubts come last, where they stay in view."""
     origin, samples = score.results.origin, score.results.samples
-    title = wording.model_on_dataset(origin)
+    title = f"{origin.model} on {dataset_title(origin)}" if origin.dataset else origin.model
     if samples:
         title += f", {wording.counted(samples, 'sample')}"
     if score.reference:
@@ -73,14 +74,10 @@ def _corruption_table(score: Score) -> str:
         figures = (value_text(line.figures.get(key), digits[key]) for key in keys)
         return [name, *by_level, *figures, interval_text(line.figures.get(shown))]
 
-    counted = {variant.corruption for variant in score.counted}
-    sections: dict[str, list[str]] = {}
-    for name, line in score.corruptions.items():
-        sections.setdefault((line.family or "") if name in counted else NOT_COUNTED, []).append(name)
-    for section in sorted(sections, key=lambda section: section == NOT_COUNTED):
+    for section, names in wording.corruption_sections([score]).items():
         if section:
             rows.append(row(section, score.families.get(section, Line())))
-        rows += [row(f"  {name}" if section else name, score.corruptions[name]) for name in sections[section]]
+        rows += [row(f"  {name}" if section else name, score.corruptions[name]) for name in names]
     return _aligned(rows)
 
 

@@ -1,14 +1,13 @@
 """The words and marks that the terminal, the tables, the plots and the report have in common."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any
 
 from build_c.scores.figures.estimates import Estimate
 from build_c.scores.figures.score import Score
 from build_c.scores.figures.standards import dataset_title
 from build_c.scores.metrics.details import Calibration
-from build_c.scores.records.origin import Origin
 
 Scores = Mapping[str, Score]  # by the model's name
 
@@ -31,10 +30,6 @@ def counted(count: int, thing: str) -> str:
     return f"1 {thing}" if count == 1 else f"{count:,} {thing}s"
 
 
-def model_on_dataset(origin: Origin) -> str:
-    return f"{origin.model} on {dataset_title(origin)}" if origin.dataset else origin.model
-
-
 def corruption_heading(score: Score, corruption: str) -> str:
     """As in the benchmark's paper."""
     line = score.corruptions.get(corruption)
@@ -45,18 +40,16 @@ def is_frozen(score: Score) -> bool:
     return not score.results.origin.protocol
 
 
-def marks(score: Score) -> str:
-    held = {
-        NOT_STANDARD: score.reasons,
-        ASSUMED: score.assumed,
-        NO_PROTOCOL: score.steps and is_frozen(score),
-        DOUBTED: score.doubts,
-    }
-    return "".join(mark for mark, holds in held.items() if holds)
-
-
-def marked(name: str, score: Score) -> str:
-    return f"{name} {marks(score)}".rstrip()
+def corruption_sections(scores: Iterable[Score]) -> dict[str, list[str]]:
+    """The corruptions by family, and then those that no score counts."""
+    families, counted_names = dict[str, str](), set[str]()
+    for score in scores:
+        families |= {name: line.family or "" for name, line in score.corruptions.items()}
+        counted_names |= {variant.corruption for variant in score.counted}
+    sections: dict[str, list[str]] = {}
+    for name in sorted(families, key=lambda name: name not in counted_names):
+        sections.setdefault(families[name] if name in counted_names else NOT_COUNTED, []).append(name)
+    return sections
 
 
 def remarks(scores: Scores, sentences_of: Callable[[Score], Iterable[str]]) -> list[str]:
@@ -80,13 +73,8 @@ def assumptions(score: Score) -> list[str]:
     return [f"Assumed, not checked: {', '.join(score.assumed)}."] if score.assumed else []
 
 
-def comparison_marks(name: str, model: dict[str, Any], doubts: Mapping[str, list[str]]) -> str:
-    """Of a model in `compare`."""
-    return (BASELINE if model["baseline"] else "") + (DOUBTED if name in doubts else "")
-
-
 def _no_protocol(score: Score) -> list[str]:
-    if NO_PROTOCOL in marks(score):
+    if score.steps and is_frozen(score):
         return ["Run without a protocol; these are its figures on the same variants."]
     return []
 
@@ -98,13 +86,23 @@ def _dataset(score: Score) -> list[str]:
 _EXPLAINED = {NOT_STANDARD: not_standard, ASSUMED: assumptions, NO_PROTOCOL: _no_protocol, DOUBTED: doubts}
 
 
-def marks_explained(scores: Scores) -> list[str]:
-    return [f"{mark} {text}" for mark, sentences in _EXPLAINED.items() for text in remarks(scores, sentences)]
+def marks(score: Score) -> str:
+    return "".join(mark for mark, sentences in _EXPLAINED.items() if sentences(score))
+
+
+def marked(name: str, score: Score) -> str:
+    return f"{name} {marks(score)}".rstrip()
+
+
+def comparison_marks(name: str, model: dict[str, Any], doubted: Container[str]) -> str:
+    """Of a model in `compare`."""
+    return (BASELINE if model["baseline"] else "") + (DOUBTED if name in doubted else "")
 
 
 def footnotes(scores: Scores) -> list[str]:
     """What must go wherever the figures go."""
-    return [*remarks(scores, _dataset), *remarks(scores, lambda score: score.caveats), *marks_explained(scores)]
+    explained = (f"{mark} {text}" for mark, sentences in _EXPLAINED.items() for text in remarks(scores, sentences))
+    return [*remarks(scores, _dataset), *remarks(scores, lambda score: score.caveats), *explained]
 
 
 def other_notes(scores: Scores) -> list[str]:

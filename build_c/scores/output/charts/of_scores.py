@@ -11,7 +11,7 @@ from build_c.scores.figures.score import Line, Score
 from build_c.scores.metrics.details import Calibration
 from build_c.scores.output.charts.panels import GREY, Bar, Bars, Curve, Look, Panel, Point, look, ticks_over
 from build_c.scores.output.sequences import Sequence, sequences
-from build_c.scores.output.wording import NOT_COUNTED, Scores, calibrations, is_frozen, marked
+from build_c.scores.output.wording import Scores, calibrations, corruption_sections, is_frozen, marked
 from build_c.variants import SEVERITIES
 
 _CURVES_A_PANEL = 5
@@ -54,13 +54,15 @@ def _curves_by_model(scores: Scores) -> list[tuple[str, list[Curve]]]:
 
 def _curves_by_corruption(score: Score) -> list[tuple[str, list[Curve]]]:
     panels = []
-    for title, names in _sections({"": score}).items():
+    for title, names in corruption_sections([score]).items():
         for first in range(0, len(names), _CURVES_A_PANEL):
             curves = [
                 Curve(name.replace("+", " + "), look(number), _by_severity(score, score.corruptions[name]))
                 for number, name in enumerate(names[first : first + _CURVES_A_PANEL])
+                if name in _lines(score)
             ]
-            panels.append((title, curves))
+            if curves:
+                panels.append((title, curves))
     return panels
 
 
@@ -76,19 +78,10 @@ def _lines(score: Score) -> dict[str, Line]:
     return {name: line for name, line in score.corruptions.items() if score.results.metric.shown.name in line.figures}
 
 
-def _sections(scores: Scores) -> dict[str, list[str]]:
-    """The corruptions by family, and then those that are not counted."""
-    counted = {variant.corruption for score in scores.values() for variant in score.counted}
-    sections: dict[str, list[str]] = {}
-    for name, line in {name: line for score in scores.values() for name, line in _lines(score).items()}.items():
-        sections.setdefault((line.family or "") if name in counted else NOT_COUNTED, []).append(name)
-    return dict(sorted(sections.items(), key=lambda item: item[0] == NOT_COUNTED))
-
-
 def corruption_bars(scores: Scores) -> list[Bars]:
     """For each family, a bar per corruption and model."""
     looks, sections = looks_of(scores), dict[str, list[Bar]]()
-    for title, names in _sections(scores).items():
+    for title, names in corruption_sections(scores.values()).items():
         for name in names:
             label = name
             for model, score in scores.items():
