@@ -38,7 +38,7 @@ def report_page(scores: Scores, style: Style) -> str:
         undefined=jinja2.StrictUndefined,
     )
     templates.filters |= {"value": wording.value_text, "interval": wording.interval_text}
-    grid = score_grid(scores, replace(style, every_total=True))
+    grid = score_grid(scores, replace(style, every_total=True, intervals=style.intervals or len(scores) == 1))
     along = of_scores.sequence_panels(scores)
     against = of_scores.severity_panels(scores) if of_scores.has_severities(scores) else []
     pairings = {name: score.against_first for name, score in scores.items() if score.against_first}

@@ -103,10 +103,9 @@ def _contests(rows: list[Score]) -> list[list[int]]:
         if score.steps:  # a dataset's digest covers variants that a sequence does not show
             groups[origin.suite, origin.recipe, origin.storage, score.results.samples, classes].append(row)
         elif not any_standard:
-            is_paired = score.against_first and score.against_first.totals  # so its pixels are the first's
-            groups[rows[0].results.origin.digest if is_paired else origin.digest, classes, tuple(score.counted)].append(
-                row
-            )
+            is_paired = score.against_first and score.against_first.totals
+            pixels = rows[0].results.origin.digest if is_paired else origin.digest
+            groups[pixels, classes, tuple(score.counted)].append(row)
         elif not score.reasons:  # a release and its rebuild are one benchmark, and share a title
             groups[suite and suite.about.title, origin.recipe, origin.edition].append(row)
     return [group for group in groups.values() if len(group) > 1]
