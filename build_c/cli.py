@@ -19,19 +19,19 @@ from build_c.errors import BuildCError
 
 class _Command(TyperCommand):
     def get_params(self, ctx: Any) -> list[Any]:
-        return _with_bare_flags(super().get_params(ctx))
+        return _without_types(super().get_params(ctx))
 
 
 class _Root(TyperGroup):
     def get_params(self, ctx: Any) -> list[Any]:
-        return _with_bare_flags(super().get_params(ctx))
+        return _without_types(super().get_params(ctx))
 
 
-def _with_bare_flags(parameters: list[Any]) -> list[Any]:
-    """Typer would show <bool> after each flag, as if it took a value."""
+def _without_types(parameters: list[Any]) -> list[Any]:
+    """Typer would show Python's type beside each flag and argument, such as <bool> or <list[Path]>."""
     for parameter in parameters:
-        if getattr(parameter, "is_flag", False):
-            parameter.metavar = ""
+        if parameter.param_type_name == "argument" or parameter.is_flag:
+            parameter.display_type_rich = lambda ctx: None
     return parameters
 
 

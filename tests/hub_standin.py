@@ -157,7 +157,7 @@ class StandInHub:
 
     def connect(self, monkeypatch, home, token=OWNER):
         """Send this process and its children here. The client reads most variables once, on import."""
-        from huggingface_hub import constants, hf_api
+        from huggingface_hub import constants, file_download, hf_api
 
         variables = self.env(home, token)
         for name, value in variables.items():
@@ -170,6 +170,9 @@ class StandInHub:
         monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
         monkeypatch.setattr(constants, "ENDPOINT", self.endpoint)
         monkeypatch.setattr(hf_api.api, "endpoint", self.endpoint)
+        monkeypatch.setattr(file_download, "HUGGINGFACE_CO_URL_TEMPLATE", template, raising=False)  # before 1.0
+        assert file_download.hf_hub_url("org/name", "file").startswith(self.endpoint)
+        assert hf_api.HfApi().endpoint == self.endpoint
 
     def use_xet(self, monkeypatch):
         from huggingface_hub import constants
@@ -293,7 +296,7 @@ class _Handler(BaseHTTPRequestHandler):
         repo = f"{asked['organization']}/{asked['name']}"
         existed = repo in self.hub.repos
         if not existed:
-            self.hub.seed(repo, {}, private=asked.get("visibility") == "private")
+            self.hub.seed(repo, {}, private=asked.get("private") or asked.get("visibility") == "private")
         return 409 if existed else 200, {"url": f"{self.hub.endpoint}/datasets/{repo}"}, {}
 
     def validate(self):
@@ -366,7 +369,8 @@ class _Handler(BaseHTTPRequestHandler):
         commit = found.resolve(revision)
         siblings = [{"rfilename": path} for path in found.commits[commit]]
         gated = "manual" if found.gated else False
-        return {"id": repo, "sha": commit, "private": found.private, "gated": gated, "siblings": siblings}
+        info = {"id": repo, "sha": commit, "private": found.private, "gated": gated, "siblings": siblings}
+        return info | {"xetEnabled": self.hub.xet}  # clients before 1.0 ask
 
     def files_at(self, repo, revision):
         found = self.readable(repo)

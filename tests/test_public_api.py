@@ -1,6 +1,7 @@
 """What programs may rely on. A line here may gain options, but none is removed or changed."""
 
 import inspect
+import re
 import subprocess
 import sys
 from importlib.metadata import version
@@ -24,6 +25,7 @@ FUNCTIONS = {
     "generate": "(suite, corruption, severity=None, *, source=None, transform=None, extras=False, rank=0, "
     "world_size=1, **options)",
     "evaluate": "(model, dataset=None, *, out=None, **options)",
+    "batches": "(dataset=None, *, protocol, batch_size=None, transform=None, **options)",
     "Corrupt": "(names, severities, *, recipe='imagenet', seed=0)",
     "corruption": "(function=None, /, **strengths)",
 }
@@ -54,7 +56,7 @@ COMMANDS = {
     "eval": "model out corruptions severities classes batch-size suite attacks per-class metric ignore-label name "
     f"device precision revision {INPUTS} label-column image-member exif edition split resolution recipe seed format "
     "limit subset shard-size skip-bad workers scheduler protocol rounds mask-values prompts keep-size",
-    "score": "reference dataset recipe difficulty pm-k plot json predictions table",
+    "score": "reference dataset recipe difficulty pm-k plot json predictions table report intervals raw",
     "compare": "clean shifted baseline against seed plot out json errors accuracies keep table xlabel ylabel",
 }
 
@@ -68,6 +70,7 @@ def test_the_functions():
     assert {name: without_annotations(getattr(build_c, name)) for name in FUNCTIONS} == FUNCTIONS
     assert set(build_c.__all__) == {*FUNCTIONS, "BuildCError"}
     assert build_c.imagecorruptions.__all__ == ["corrupt", "get_corruption_names"]
+    assert build_c.robustbench.__all__ == ["CORRUPTIONS", "load_cifar10c", "load_cifar100c", "load_imagenetc"]
     assert call("--version") == f"build-c {build_c.__version__}\n" == f"build-c {version('build-c')}\n"
 
 
@@ -80,10 +83,10 @@ def test_the_commands():
 
 
 @pytest.mark.parametrize("command", ["", *COMMANDS])
-def test_the_help_has_an_example_and_bare_flags(command):
+def test_the_help_has_an_example_and_no_types(command):
     text = call(*command.split(), "--help")
     assert f"build-c {command}" in text.partition("Example:")[2]
-    assert "<bool>" not in text
+    assert not re.search(r"<(bool|str|int|path|list)", text)
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["list"], ["verify", "."], ["info", "."]], ids=str)

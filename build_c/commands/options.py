@@ -8,8 +8,6 @@ from typing import Annotated, Any
 
 import typer
 
-from build_c.commands.printing import example as example
-from build_c.commands.printing import print_json as print_json
 from build_c.recipes.catalogue import outside_files, recipe_names
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]

@@ -6,11 +6,9 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
-from huggingface_hub.utils.tqdm import disable_progress_bars
-
 from build_c.console import format_size, progress_bar
 from build_c.errors import BuildCError, some_of
-from build_c.hub.repository import DOWNLOADS_OF_A_DAMAGED_FILE, Snapshot
+from build_c.hub.repository import DOWNLOADS_OF_A_DAMAGED_FILE, Snapshot, without_its_bars
 from build_c.manifests.manifest import Shard
 from build_c.manifests.shards import damage, index_shard
 
@@ -38,7 +36,7 @@ def download_shards(snapshot: Snapshot, shards: Sequence[Shard], root: Path, scr
     """Put `shards` under `root`, by way of `scratch`, a folder on the same file system."""
     with (
         tempfile.TemporaryDirectory(prefix="incoming-", dir=scratch) as incoming,
-        disable_progress_bars(),
+        without_its_bars(),
         progress_bar("Downloading", sum(shard.size for shard in shards), "B", delay=1) as bar,
     ):
         pool = ThreadPoolExecutor(8)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from http.client import responses
 from typing import TypeVar
 
-from huggingface_hub import errors, get_token
+from huggingface_hub import constants, errors, get_token
 
 from build_c.console import say
 from build_c.errors import BuildCError
@@ -59,6 +59,8 @@ class _Failure:
 
 def ask(repo: str, request: Callable[[], T], *, writing: bool = False, retry: bool = True) -> T:
     """Make a request about `repo`, again if it failed for a passing reason."""
+    if constants.HF_HUB_OFFLINE:
+        raise UnavailableError("Cannot reach the Hub while offline: HF_HUB_OFFLINE is set.")
     token = get_token()
     if token and not re.fullmatch(r"[!-~]+", token):  # the HTTP library's complaint would quote it
         raise HubError(f"The Hugging Face token holds characters that no token has; {_LOG_IN} again.")
@@ -94,7 +96,7 @@ def _failure(error: BaseException, token: str | None) -> _Failure:
 
 
 def _may_pass(failure: _Failure) -> bool:
-    if failure.is_over_quota or isinstance(failure.cause, errors.OfflineModeIsEnabled):
+    if failure.is_over_quota:
         return False
     return failure.status in (None, 408, 429) or failure.status in range(500, 600)
 
@@ -109,8 +111,6 @@ def _pause_asked_for(failure: _Failure) -> int:
 
 def _explained(failure: _Failure, repo: str, token: str | None, writing: bool) -> HubError:
     words, status = failure.words, failure.status
-    if isinstance(failure.cause, errors.OfflineModeIsEnabled):
-        return UnavailableError("Cannot reach the Hub while offline: HF_HUB_OFFLINE is set.")
     if failure.is_unreachable:
         return UnavailableError(f"Cannot reach the Hub ({words}); you may be offline, or HF_ENDPOINT is wrong.")
     if failure.is_over_quota:

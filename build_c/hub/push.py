@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
-from huggingface_hub.utils.tqdm import disable_progress_bars
 
 from build_c.console import format_size, progress_bar, say
 from build_c.errors import BuildCError, UsageError, some_of
@@ -21,7 +20,7 @@ from build_c.hub.release import (
     prepare_release,
     tag_name,
 )
-from build_c.hub.repository import Snapshot, holds, parse_repository, resolve, validate_card
+from build_c.hub.repository import Snapshot, holds, parse_repository, resolve, validate_card, without_its_bars
 from build_c.manifests.dataset import open_dataset
 from build_c.manifests.manifest import MANIFEST_NAME, Manifest, Shard
 from build_c.manifests.verification import verify
@@ -83,7 +82,7 @@ def push(
     tagged = _find(repo, release.tag)
     if tagged:
         _require_same(release, tagged)
-    with disable_progress_bars():
+    with without_its_bars():
         if not release.is_whole_in(head):
             _check_replaceable(release, head)
             head = _commit_descriptions(release, _commit_shards(release, head))

@@ -3,15 +3,18 @@
 import hashlib
 import re
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from urllib.parse import unquote
 
-from huggingface_hub import HfApi, RepoFile, get_session
+from huggingface_hub import HfApi, get_session
 from huggingface_hub.errors import HFValidationError
+from huggingface_hub.hf_api import RepoFile
 from huggingface_hub.utils import build_hf_headers, hf_raise_for_status, validate_repo_id  # type: ignore[attr-defined]
-from huggingface_hub.utils.tqdm import disable_progress_bars
+from huggingface_hub.utils.tqdm import are_progress_bars_disabled, disable_progress_bars, enable_progress_bars
 
 from build_c.errors import BuildCError, UsageError
 from build_c.hub.failures import HubError, ask
@@ -38,6 +41,18 @@ def parse_repository(text: str, revision: str | None = None) -> tuple[str, str |
     if revision and named and revision != named:
         raise UsageError(f"Two revisions are named, {named!r} and {revision!r}; give one.")
     return repo, revision or named
+
+
+@contextmanager
+def without_its_bars() -> Iterator[None]:
+    """The client would draw one for each file."""
+    were_shown = not are_progress_bars_disabled()
+    disable_progress_bars()
+    try:
+        yield
+    finally:
+        if were_shown:
+            enable_progress_bars()
 
 
 def holds(file: RepoFile, content: bytes) -> bool:
@@ -79,7 +94,7 @@ class Snapshot:
             )
         if listed.size > MAX_MANIFEST_BYTES:
             raise BuildCError(f"{name} is over the limit of {MAX_MANIFEST_BYTES // 10**6} MB for a manifest.")
-        with tempfile.TemporaryDirectory() as folder, disable_progress_bars():
+        with tempfile.TemporaryDirectory() as folder, without_its_bars():
             for _ in range(DOWNLOADS_OF_A_DAMAGED_FILE):
                 path = self.download(MANIFEST_NAME, Path(folder))
                 if holds(listed, path.read_bytes()):
