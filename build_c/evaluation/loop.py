@@ -40,7 +40,7 @@ def _job(spec: EvalSpec, protocol: Protocol, images: Images, listed: Results | N
     _refuse_misplaced_options(spec, kind, facts)
     competing, classes = competing_classes(facts, spec.classes)
     with loaded(spec.model, spec.placement, kind, adapts=protocol.adapts) as model:
-        rules = Rules(competing, spec.ignore_label, spec.precision, spec.mask_values, spec.prompts)
+        rules = Rules(competing, spec.ignore_label, mask_values=spec.mask_values, prompts=spec.prompts)
         evaluator = kind(facts, model, rules)
         if spec.attacks:
             evaluator.require_attackable()
