@@ -9,6 +9,7 @@ import pytest
 
 from build_c.api.evaluating import evaluate
 from build_c.errors import BuildCError
+from build_c.evaluation.evaluators.calibration import Outputs, calibration_columns
 from tests.evaluation.painted import nearest, paint
 
 pytestmark = pytest.mark.usefixtures("cli")
@@ -54,7 +55,7 @@ def test_of_several_that_fit_the_first_is_taken_with_a_doubt():
 @pytest.mark.parametrize(
     ("form", "message"),
     [
-        (lambda scores: (scores.T, "x"), r"shape \(3, 10\), alone .* a tuple of 2 \(the shape \(10, 3\); str"),
+        (lambda scores: (scores.T, "x"), r"shape \(3, 10\), alone .* a tuple of 2 \(the shape \(10, 3\); a str"),
         (lambda scores: [[1], [1, 2]], "a list of 2"),
         (lambda scores: None, "None"),
         (lambda scores: np.pad(scores, ((0, 0), (1, 0))), "gives 11 class scores, but inc has 10"),
@@ -120,6 +121,13 @@ def test_one_hot_answers_have_no_calibration():
 def test_a_saturated_answer_among_others_keeps_its_numbers():
     columns, _ = predictions(np.array([[0.25, 0.75], [1, 0], [1, 0]]), [0, 0, 1], batch_size=1)
     expected = [[0.75, 1, 1], [np.log(4), 0, np.inf], [1.125, 0, 2]]
+    np.testing.assert_allclose([columns[name] for name in CALIBRATION], expected, rtol=1e-6)
+
+
+def test_several_right_classes_count_as_one_and_no_label_has_no_numbers():
+    logits, right = np.log([[0.1, 0.2, 0.7]] * 2), (np.array([0, 0]), np.array([0, 1]))
+    columns = calibration_columns(logits, Outputs.LOGITS, *right)
+    expected = [[0.7, np.nan], [-np.log(0.3), np.nan], [2 * 0.7**2, np.nan]]
     np.testing.assert_allclose([columns[name] for name in CALIBRATION], expected, rtol=1e-6)
 
 

@@ -84,6 +84,8 @@ def test_a_detector_that_finds_nothing_has_no_ap():
         ([9, 9, 4, 4], 1, "ends before it begins"),
         ([0, 0, 0.5, 0.5], 1, "between 0 and 1"),
         ([1, 1, 9, 9], 0, "label 0"),
+        ([1, 1, 9, 9], "cat", r"labels: a list of 1 \(a str\)"),
+        ([1, 1, 9, 9, 0.5], 1, r"boxes: the shape \(1, 5\).* need \(n, 4\)"),
     ],
 )
 def test_boxes_in_another_convention_are_refused(box, label, message):

@@ -142,7 +142,7 @@ def test_a_librarys_network_is_known_inside_a_wrapper(wrap):
 def test_a_timm_model_that_asserts_on_other_sizes_gets_its_own(capsys):
     assert not save_timm("halonet26t").default_cfg["fixed_input_size"]
     assert scores("net").shape == (1, 10)
-    assert "not 256×256 are resized whole" in capsys.readouterr().err
+    assert "resized whole to 256×256" in capsys.readouterr().err
 
 
 def test_half_precision_weights_are_recorded_and_not_attacked():

@@ -61,7 +61,7 @@ def test_a_model_trained_on_folders_in_text_order_keeps_its_score_and_says_why()
 
     wrong, right = score(sorted(range(12), key=str)), score(list(range(12)))
     assert wrong["clean_error"] == pytest.approx(100 * 10 / 12)
-    assert "100% of the labels, not 17%. A classnames.txt" in wrong["doubts"][0]
+    assert "agree with 17% of the labels, but would with 100%" in wrong["doubts"][0]
     assert (right["clean_error"], right["doubts"]) == (0, [])
     Path("images/classnames.txt").write_text("\n".join(sorted(map(str, range(12)))))
     assert score(sorted(range(12), key=str))["clean_error"] == 0
@@ -70,7 +70,7 @@ def test_a_model_trained_on_folders_in_text_order_keeps_its_score_and_says_why()
 def test_the_doubt_stays_when_a_finished_run_is_repeated():
     dataset = paint("inc", [*range(9)] * 3, {"clean/0": [*range(1, 10)] * 3}, shard_size=27)
     first, again = (evaluate(nearest, dataset, out="results.csv")["doubts"] for _ in range(2))
-    assert "with its 1 for 0, its 2 for 1" in first[0]
+    assert "if its class 1 were 0, 2 were 1" in first[0]
     assert again == first
 
 

@@ -124,3 +124,13 @@ def test_a_classs_prompts_are_averaged_and_other_prompts_do_not_resume():
     np.testing.assert_allclose(found["confidence"], logits.softmax(dim=1).amax(dim=1).detach(), atol=2e-3)
     with pytest.raises(UsageError, match="another --out"):
         stored("net", "results")
+
+
+@pytest.mark.torch
+def test_a_zero_shot_model_has_a_gradient_through_its_resizing():
+    save("Siglip")
+    clean = stored("net", "results", attacks="pgd.linf.eps2")
+    attacked = pq.read_table("results.predictions/pgd.linf.eps2.1.parquet").to_pydict()
+    is_right = np.equal(clean["prediction"], [0, 1, 2, 0])
+    assert is_right.any()
+    assert np.greater(attacked["nll"], clean["nll"])[is_right].all()

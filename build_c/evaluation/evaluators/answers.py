@@ -1,6 +1,6 @@
 """Finding the scores in whatever a model returns."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,27 +16,26 @@ Fits = Callable[[tuple[int, ...]], bool]
 def arrays_that_fit(answer: Any, fits: Fits) -> list[Any]:
     """The answer itself if it has a shape that `fits`, or else those of its parts that have."""
     answer = _named_part(answer)
-    whole = _fitting([answer], fits)
     if isinstance(answer, Mapping):
         return _fitting(answer.values(), fits)
     if isinstance(answer, tuple):  # more likely several outputs than a row for each image
-        return _fitting(answer, fits) or whole
+        return _fitting(answer, fits) or _fitting([answer], fits)
     if isinstance(answer, list):
-        return whole or _fitting(answer, fits)
-    return whole
+        return _fitting([answer], fits) or _fitting(answer, fits)
+    return _fitting([answer], fits)
 
 
 def described(answer: Any) -> str:
-    """For a refusal, such as "a tuple of the shape (8, 10), the shape (8, 512)"."""
+    """For a refusal, such as "a tuple of 2 (the shape (8, 10); the shape (8, 512))"."""
     answer = _named_part(answer)
     if isinstance(answer, Mapping):
         parts = [f"{key}: {described(value)}" for key, value in list(answer.items())[:_MOST_DESCRIBED]]
-    elif isinstance(answer, tuple) or (isinstance(answer, list) and _as_numbers(answer) is None):
-        parts = list(map(described, answer[:_MOST_DESCRIBED]))
-    elif (array := _as_numbers(answer)) is not None:
+    elif isinstance(answer, tuple) or (isinstance(answer, list) and as_numbers(answer) is None):
+        parts = list(dict.fromkeys(map(described, answer[:_MOST_DESCRIBED])))
+    elif (array := as_numbers(answer)) is not None:
         return f"the shape {tuple(array.shape)}"
     else:
-        return "None" if answer is None else f"{type(answer).__name__} that holds no numbers"
+        return "None" if answer is None else f"a {type(answer).__name__}"
     return f"a {type(answer).__name__} of {len(answer)} ({'; '.join(parts)})"
 
 
@@ -58,11 +57,12 @@ def _named_part(answer: Any) -> Any:
     return answer
 
 
-def _fitting(parts: Any, fits: Fits) -> list[Any]:
-    return [array for array in map(_as_numbers, parts) if array is not None and fits(tuple(array.shape))]
+def _fitting(parts: Iterable[Any], fits: Fits) -> list[Any]:
+    return [array for array in map(as_numbers, parts) if array is not None and fits(tuple(array.shape))]
 
 
-def _as_numbers(part: Any) -> Any:
+def as_numbers(part: Any) -> Any:
+    """A tensor, an array, or None if `part` cannot be one."""
     if is_tensor(part):
         return part
     try:

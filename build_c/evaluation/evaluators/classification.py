@@ -164,13 +164,15 @@ class ClassificationEvaluator(Evaluator):
         found = arrays_that_fit(answer, lambda shape: has_rows(shape) and (not classes or shape[1] in self._columns))
         if not found:
             shapes = " or ".join(f"({images}, {width})" for width in self._columns or ["classes"])
-            problem = f"it must have the shape {shapes}, alone or in a tuple or dict, and has {described(answer)}"
+            problem = (
+                f"they must have the shape {shapes}, alone or in a tuple or dict, but it returned {described(answer)}"
+            )
             if others := arrays_that_fit(answer, has_rows):
                 raise UsageError(
                     f"{name} gives {others[0].shape[1]:,} class scores, but {self.facts.name} has {classes:,} classes: "
                     f"{problem}. Wrap it in a module or function that returns one score for each class, in order."
                 )
-            raise BuildCError(f"The answer of {name} is not one row of class scores per image: {problem}.")
+            raise BuildCError(f"{name} does not give one row of class scores per image: {problem}.")
         if len(found) > 1:
             self._arisen["answer"] = several_fit(name, len(found))
         if is_complex(found[0]):

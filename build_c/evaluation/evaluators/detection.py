@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from build_c.errors import BuildCError, UsageError, some_of
-from build_c.evaluation.evaluators.answers import described, is_complex
+from build_c.evaluation.evaluators.answers import as_numbers, described, is_complex
 from build_c.evaluation.evaluators.evaluator import Asked, Evaluator, Record, Rules, own_columns
 from build_c.evaluation.evaluators.numbering import Vote, numbering_doubt
 from build_c.evaluation.models.class_names import category_ids, namesakes
@@ -149,17 +149,14 @@ class DetectionEvaluator(Evaluator):
 
     def _detections(self, found: Mapping[str, Any]) -> list[Record]:
         """In COCO's form, best first."""
-        name, parts = self.model.name, [fetch(found[part])() for part in _PARTS]
-        if any(map(is_complex, parts)):
-            raise BuildCError(f"{name} returned complex numbers among its boxes.")
-        boxes, scores, labels = (part.astype(np.float64) for part in parts)
+        name, parts = self.model.name, [as_numbers(found[part]) for part in _PARTS]
+        if any(part is None or is_complex(part) for part in parts):
+            raise BuildCError(f"{name} gave {described(found)} for an image; each must be an array of real numbers.")
+        boxes, scores, labels = (fetch(part)().astype(np.float64) for part in parts)
         if not (boxes.size or scores.size or labels.size):
             return []
         if not (boxes.shape == (*scores.shape, 4) and scores.shape == labels.shape == (len(boxes),)):
-            raise BuildCError(
-                f"{name} gave boxes of the shape {boxes.shape}, scores of {scores.shape} and labels of {labels.shape} "
-                "for an image; for n boxes they must be (n, 4), (n,) and (n,)."
-            )
+            raise BuildCError(f"{name} gave {described(found)} for an image; n boxes need (n, 4), (n,) and (n,).")
         if not (np.isfinite(boxes).all() and np.isfinite(scores).all()) or (labels % 1).any():
             raise BuildCError(f"{name} returned NaN or infinity, or labels that are not whole numbers.")
         boxes[:, 2:] -= boxes[:, :2]

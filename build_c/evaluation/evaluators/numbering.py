@@ -26,10 +26,10 @@ def numbering_doubt(votes: Sequence[Vote], what_decides: str, suspect: Sequence[
     ours = _agreement(votes)
     for other, most_chance in ((suspect, _CHANCE_OF_SUSPECT), (learnt, _CHANCE_OF_LEARNT)):
         if other and _is_far_better(other, ours, most_chance):
-            moved = [f"its {theirs} for {true}" for theirs, true in _best_numbering(votes).items() if theirs != true]
+            moved = [f"{theirs} were {true}" for theirs, true in _best_numbering(votes).items() if theirs != true]
             return (
-                f"The model seems to number its classes otherwise: with {some_of(moved, 3)}, its clean predictions "
-                f"would agree with {_agreement(other):.0%} of the labels, not {ours:.0%}. {what_decides}"
+                f"The model seems to number its classes otherwise. Its clean predictions agree with {ours:.0%} of the "
+                f"labels, but would with {_agreement(other):.0%} if its class {some_of(moved, 3)}. {what_decides}"
             )
     return None
 

@@ -70,13 +70,13 @@ class SegmentationEvaluator(Evaluator):
     def ask(self, images: Batch, keys: Sequence[str], attack: Variant | None = None) -> Asked:
         with self.model.working_on(images):
             answer = self._with_channels(self.model.run(images), images.shape[:3])
-            is_finite = fetch((abs(answer) < np.inf).all() if "float" in str(answer.dtype) else True)
+            least, most = fetch(answer.min()), fetch(answer.max())
             if answer.shape[1] > 1:
                 self._classes = answer.shape[1]
             pixels = fetch(answer.argmax(1) if answer.shape[1] > 1 else answer[:, 0])
 
         def classes() -> NDArray[np.int64]:
-            if not is_finite():
+            if not np.isfinite([least(), most()]).all():
                 raise BuildCError(f"{self.model.name} returned NaN or infinity among its class scores.")
             found = pixels()
             return (self._of_one_score(found) if found.dtype.kind == "f" else found).astype(np.int64)

@@ -83,9 +83,6 @@ class Placed:
 
         return self.model(lambda batch: forward(images(batch)), Network(images, forward))
 
-    def announce_resizing(self, size: tuple[int, ...]) -> None:
-        say(f"Images that are not {size[0]}×{size[1]} are resized whole for {self.name}.")
-
 
 def load(wanted: Wanted) -> Model:
     """A user's module, which gets images in [0, 1]."""

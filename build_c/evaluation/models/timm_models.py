@@ -7,6 +7,7 @@ from typing import Any
 import timm
 import torch
 
+from build_c.console import say
 from build_c.errors import UsageError
 from build_c.evaluation.models.model import Model, failing_as
 from build_c.evaluation.models.networks import Placed, resized_whole
@@ -19,23 +20,26 @@ def load(wanted: Wanted) -> Model:
     network.to(memory_format=torch.channels_last)
     config = timm.data.resolve_model_data_config(network)
     mean, deviation = (torch.tensor(config[part], device=placed.device).view(1, -1, 1, 1) for part in ("mean", "std"))
-    own_size, resizes = tuple(config["input_size"][1:]), bool(network.pretrained_cfg.get("fixed_input_size"))
-    if resizes:
-        placed.announce_resizing(own_size)
+    own_size, is_fixed = tuple(config["input_size"][1:]), network.pretrained_cfg.get("fixed_input_size")
+    refused_sizes: set[tuple[int, ...]] = set()
 
     def normalising(images: Any) -> Any:
         return network((images - mean) / deviation)  # this also spreads grey over three channels
 
     def answer(images: Any) -> Any:
-        nonlocal resizes
-        if not resizes and images.shape[2:] != own_size:
+        size = tuple(images.shape[2:])
+        if size == own_size:
+            return normalising(images)
+        if not is_fixed and size not in refused_sizes:
             try:
                 return normalising(images)
             except torch.cuda.OutOfMemoryError:
                 raise
-            except (AssertionError, RuntimeError):  # some take only their own size, and do not declare it
-                resizes = True
-                placed.announce_resizing(own_size)
+            except (AssertionError, RuntimeError):  # some take only certain sizes, and do not declare it
+                pass
+        if not refused_sizes:
+            say(f"Images of a size that {wanted.name} cannot take are resized whole to {own_size[0]}×{own_size[1]}.")
+        refused_sizes.add(size)
         return normalising(resized_whole(images, own_size))
 
     names = dict(enumerate(network.pretrained_cfg.get("label_names") or ()))
