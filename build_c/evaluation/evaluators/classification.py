@@ -131,9 +131,9 @@ class ClassificationEvaluator(Evaluator):
     def _check_class_names(self) -> None:
         outputs = [str(name) for _, name in sorted(self.model.class_names.items())]
         classes = self.facts.classes
-        if len(outputs) == len(self._competing):
-            classes = tuple(classes[index] for index in self._indices) if outputs else classes
-        elif len(outputs) > len(classes) and len(outputs) in self._columns:
+        if self._competing and len(outputs) == len(self._competing):
+            classes = tuple(classes[index] for index in self._indices)
+        elif len(outputs) == len(classes) + 1 == _IMAGENET_CLASSES + 1:
             outputs = outputs[1:]
         self.early_doubts += check_class_order(self.model, outputs, classes, self.facts.name)
 

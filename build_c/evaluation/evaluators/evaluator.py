@@ -24,7 +24,6 @@ class Rules:
 
     competing: tuple[int, ...] | None = None
     ignore_label: int | None = None
-    precision: str = ""
     mask_values: str | None = None
     prompts: Path | None = None
 

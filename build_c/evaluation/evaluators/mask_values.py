@@ -19,6 +19,7 @@ MOST_CLASSES = 2**16
 NO_CLASS = -1
 _UNLISTED = -2
 _MOST_SURVEYED = 200
+_MID_GREY, _NEARLY_WHITE = 64, 240
 _NO_VALUE = "-1"  # Cityscapes lists such an id, which no mask holds
 _NO_CLASS_WORDS = ("-1", "ignore", "ignored", "void", "none")
 _VALUE_HEADINGS = ("value", "maskvalue", "pixelvalue", "pixel", "mask", "grey", "gray", "from")
@@ -51,10 +52,13 @@ class MaskValues:
         example = None
         for mask in islice(masks, _MOST_SURVEYED):
             values = _numbers(mask)
-            if _is_black_and_white(values):
-                example = example or mask[0]
-            elif values.any():
+            greys = values[(values > 0) & (values != VOID)]
+            if len(greys) and greys.max() < _MID_GREY:  # the low numbers of classes
                 return
+            # JPEG leaves nearly white pixels, and smoothing a thin grey edge.
+            white = np.count_nonzero(values == VOID)
+            if white and (4 * len(greys) < white or _NEARLY_WHITE <= greys.max() < VOID):
+                example = example or mask[0]
         if example:
             raise UsageError(
                 f"The masks, such as that of {example!r}, are black and white, and 255 can be read in two ways. If it "
@@ -175,13 +179,6 @@ def _read_table(file: Path, indices: Mapping[str, int]) -> dict[int, int]:
     if not found:
         raise UsageError(f"{file} has no row of a mask value and its class.")
     return found
-
-
-def _is_black_and_white(values: NDArray[np.int64]) -> bool:
-    """Perhaps with the greys that JPEG or smoothing leave at an edge. Classes have low numbers, or large areas."""
-    greys = values[(values > 0) & (values != VOID)]
-    lightest, is_thin = greys.max(initial=0), 4 * len(greys) < np.count_nonzero(values == VOID)
-    return bool(values.max() == VOID and (lightest == 0 or lightest >= 240 or (lightest >= 64 and is_thin)))
 
 
 def _numbers(mask: Mask) -> NDArray[np.int64]:
