@@ -321,7 +321,7 @@ class _Handler(BaseHTTPRequestHandler):
         for wanted in objects:
             if wanted["oid"] not in self.hub.objects:
                 wanted["actions"] = {"upload": {"href": f"{self.hub.endpoint}/lfs/{wanted['oid']}"}}
-        return {"objects": objects}
+        return {"objects": objects, "transfer": "xet" if self.hub.xet else "basic"}
 
     def store(self, oid):
         self.hub.objects[oid] = self.body
@@ -369,8 +369,7 @@ class _Handler(BaseHTTPRequestHandler):
         commit = found.resolve(revision)
         siblings = [{"rfilename": path} for path in found.commits[commit]]
         gated = "manual" if found.gated else False
-        info = {"id": repo, "sha": commit, "private": found.private, "gated": gated, "siblings": siblings}
-        return info | {"xetEnabled": self.hub.xet}  # clients before 1.0 ask
+        return {"id": repo, "sha": commit, "private": found.private, "gated": gated, "siblings": siblings}
 
     def files_at(self, repo, revision):
         found = self.readable(repo)

@@ -57,14 +57,14 @@ class _Failure:
         return not self.status and bool(_NO_CONNECTION.search(repr(self.cause)))
 
 
-def ask(repo: str, request: Callable[[], T], *, writing: bool = False, retry: bool = True) -> T:
+def ask(repo: str, request: Callable[[], T], *, writing: bool = False) -> T:
     """Make a request about `repo`, again if it failed for a passing reason."""
     if constants.HF_HUB_OFFLINE:
         raise UnavailableError("Cannot reach the Hub while offline: HF_HUB_OFFLINE is set.")
     token = get_token()
     if token and not re.fullmatch(r"[!-~]+", token):  # the HTTP library's complaint would quote it
         raise HubError(f"The Hugging Face token holds characters that no token has; {_LOG_IN} again.")
-    pauses = list(PAUSES) if retry else []
+    pauses = list(PAUSES)
     while True:
         try:
             return request()

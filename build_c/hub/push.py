@@ -204,13 +204,18 @@ def _remove(head: Snapshot, shards: list[str]) -> Snapshot:
 def _upload(
     release: Release, repo: str, shards: Sequence[Shard], advance: Callable[[int], object]
 ) -> list[CommitOperationAdd]:
-    additions = [CommitOperationAdd(shard.path, release.root / shard.path) for shard in shards]
-    for start in range(0, len(additions), _SHARDS_PER_STEP):
-        step = additions[start : start + _SHARDS_PER_STEP]
-        send = partial(HfApi().preupload_lfs_files, repo, step, repo_type="dataset", free_memory=False)
-        ask(repo, send, writing=True, retry=False)  # the client repeats these requests itself
-        advance(sum(addition.upload_info.size for addition in step))
-    return additions
+    def send(step: Sequence[Shard]) -> list[CommitOperationAdd]:
+        # Each try makes its own: the client passes over an operation that it has seen, sent or not.
+        additions = [CommitOperationAdd(shard.path, release.root / shard.path) for shard in step]
+        HfApi().preupload_lfs_files(repo, additions, repo_type="dataset", free_memory=False)
+        return additions
+
+    sent = []
+    for start in range(0, len(shards), _SHARDS_PER_STEP):
+        step = shards[start : start + _SHARDS_PER_STEP]
+        sent += ask(repo, partial(send, step), writing=True)
+        advance(sum(shard.size for shard in step))
+    return sent
 
 
 def _commit_descriptions(release: Release, head: Snapshot) -> Snapshot:

@@ -77,7 +77,7 @@ class Snapshot:
             tree = HfApi().list_repo_tree(self.repo, recursive=True, revision=self.commit, repo_type="dataset")
             return {entry.path: entry for entry in tree if isinstance(entry, RepoFile)}
 
-        return ask(self.repo, listing, retry=False)  # the client repeats these requests itself
+        return ask(self.repo, listing)
 
     @property
     def has_shards(self) -> bool:
