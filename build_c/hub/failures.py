@@ -21,6 +21,7 @@ PAUSES = (0.5, 1, 2, 4, 8)  # seconds before each further try
 MAX_RATE_LIMIT_WAIT = 310  # the Hub counts requests in windows of five minutes
 _NO_CONNECTION = re.compile("ConnectError|ConnectTimeout|ProxyError|NewConnectionError|NameResolutionError")
 _QUOTA = re.compile("quota|storage limit|egress", re.IGNORECASE)
+_XET_REFUSALS = ("XetAuthenticationError", "XetAuthorizationError")
 _LOG_IN = "run `hf auth login` or set HF_TOKEN"
 
 
@@ -90,9 +91,7 @@ def _failure(error: BaseException, token: str | None) -> _Failure:
         return _Failure(error, _quoted(words, token), response.status_code, response.headers)
     if in_text := re.search(r"HTTP status (?:client|server) error \((\d{3}) ?([^)]*)", str(error)):  # Xet's way
         return _Failure(error, in_text[2], int(in_text[1]))
-    return _Failure(
-        error, _quoted(str(error), token), 401 if type(error).__name__ == "XetAuthenticationError" else None
-    )
+    return _Failure(error, _quoted(str(error), token), 401 if type(error).__name__ in _XET_REFUSALS else None)
 
 
 def _may_pass(failure: _Failure) -> bool:
