@@ -1,11 +1,11 @@
 """What the report says. `page.html` lays it out, and escapes every name."""
 
 from dataclasses import replace
+from importlib.metadata import version
 from typing import NamedTuple
 
 import jinja2
 
-from build_c import __version__
 from build_c.scores.figures.classes import losing_classes
 from build_c.scores.figures.estimates import Estimate
 from build_c.scores.figures.score import Pairing, Score
@@ -44,7 +44,7 @@ def report_page(scores: Scores, style: Style) -> str:
     pairings = {name: score.against_first for name, score in scores.items() if score.against_first}
     paired = {name: pairing for name, pairing in pairings.items() if pairing.totals or pairing.corruptions}
     return templates.get_template("page.html").render(
-        version=__version__,
+        version=version("build-c"),
         scores=scores,
         wording=wording,
         looks=of_scores.looks_of(scores),
