@@ -8,9 +8,9 @@ from pathlib import Path
 
 from build_c.console import format_size, progress_bar
 from build_c.errors import BuildCError, some_of
-from build_c.hub.repository import DOWNLOADS_OF_A_DAMAGED_FILE, Snapshot, without_its_bars
+from build_c.hub.repository import Snapshot, without_its_bars
 from build_c.manifests.manifest import Shard
-from build_c.manifests.shards import damage, index_shard
+from build_c.manifests.shards import index_shard
 
 
 def require_shards(snapshot: Snapshot, shards: Sequence[Shard], root: Path) -> None:
@@ -50,16 +50,6 @@ def download_shards(snapshot: Snapshot, shards: Sequence[Shard], root: Path, scr
 
 
 def _download(snapshot: Snapshot, shard: Shard, root: Path, incoming: Path) -> None:
-    name = f"{shard.path} in {snapshot.repo}"
-    for _ in range(DOWNLOADS_OF_A_DAMAGED_FILE):
-        path = snapshot.download(shard.path, incoming)
-        try:
-            index_shard(incoming, shard)  # the hash, and member names that are safe for any tar tool
-        except BuildCError as error:
-            if problem := damage(path, shard):
-                continue
-            raise BuildCError(str(error).replace(str(path), name)) from None
-        (root / shard.path).parent.mkdir(parents=True, exist_ok=True)
-        path.replace(root / shard.path)
-        return
-    raise BuildCError(f"{name} arrived damaged {DOWNLOADS_OF_A_DAMAGED_FILE} times ({problem}).")
+    snapshot.download(shard.path, incoming, lambda _: index_shard(incoming, shard))  # its hash, and safe member names
+    (root / shard.path).parent.mkdir(parents=True, exist_ok=True)
+    (incoming / shard.path).replace(root / shard.path)

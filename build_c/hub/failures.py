@@ -133,10 +133,9 @@ def _refusal(failure: _Failure, repo: str, token: str | None, writing: bool) -> 
         return f"You are not logged in to the Hub; {_LOG_IN}."
     if status == 401:
         return f"There is no such repository as {repo}, or it is private and you are not logged in; {_LOG_IN}."
-    if status == 403 and writing:
-        return f"No access to {repo}: your token has no permission to write there, or the storage is full ({words})."
     if status == 403:
-        return f"No access to {repo}: your token has no permission to read there ({words})."
+        denied = "write there, or the storage is full" if writing else "read there"
+        return f"No access to {repo}: your token has no permission to {denied} ({words})."
     if isinstance(failure.cause, errors.RepositoryNotFoundError):
         return f"There is no such repository as {repo}, or it is private and your account has no access."
     return f"The Hub refused a request about {repo} with {status} ({words})."

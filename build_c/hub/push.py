@@ -78,7 +78,10 @@ def push(
     if head is None or not release.is_current_in(head):
         validate_card(repo, release.descriptions[CARD_NAME])
     head = head or _create_repository(repo, public)
-    _check_visibility(head, public)
+    if not head.private and not public:
+        raise BuildCError(f"{repo} is public; add --public to publish there, or name another repository.")
+    if head.private and public:
+        say(f"{repo} exists and stays private; make it public in its settings on the Hub.")
     tagged = _find(repo, release.tag)
     if tagged:
         _require_same(release, tagged)
@@ -114,14 +117,6 @@ def _create_repository(repo: str, public: bool) -> Snapshot:
     create = partial(HfApi().create_repo, repo, repo_type="dataset", private=not public, exist_ok=True)
     ask(repo, create, writing=True)
     return resolve(repo)  # `exist_ok` accepts a public repository without a word
-
-
-def _check_visibility(head: Snapshot, public: bool) -> None:
-    repo = head.repo
-    if not head.private and not public:
-        raise BuildCError(f"{repo} is public; add --public to publish there, or name another repository.")
-    if head.private and public:
-        say(f"{repo} exists and stays private; make it public in its settings on the Hub.")
 
 
 def _require_same(release: Release, tagged: Snapshot) -> None:
@@ -175,8 +170,7 @@ def _commit_shards(release: Release, head: Snapshot) -> Snapshot:
             if start == 0:  # only now, so that a push that may not upload leaves the earlier build in place
                 head = _remove(head, stale)
             head = _commit(head, additions, [], f"Add {len(batch)} shards of {release.manifest.digest[:12]}")
-    if damaged := [shard.path for shard in release.absent_from(head)]:
-        raise _changed_on_the_way(head, damaged)
+    _require_intact(head, [shard.path for shard in release.absent_from(head)])
     return head
 
 
@@ -225,10 +219,7 @@ def _commit_descriptions(release: Release, head: Snapshot) -> Snapshot:
         say(f"Keeping the {LICENSE_NAME} file that {head.repo} has.")
     additions = [CommitOperationAdd(name, content) for name, content in contents.items()]
     head = _commit(head, additions, stale, f"Publish {release.tag}")
-    damaged = [shard.path for shard in release.absent_from(head)]
-    damaged += [addition.path_in_repo for addition in additions if not _has(head, addition)]
-    if damaged:
-        raise _changed_on_the_way(head, damaged)
+    _require_intact(head, [name for name, content in contents.items() if not holds(head.files.get(name), content)])
     return head
 
 
@@ -255,16 +246,13 @@ def _commit(head: Snapshot, additions: list[CommitOperationAdd], stale: list[str
 
 
 def _has(snapshot: Snapshot, addition: CommitOperationAdd) -> bool:
-    file = snapshot.files.get(addition.path_in_repo)
     with addition.as_file() as content:
-        return file is not None and holds(file, content.read())
+        return holds(snapshot.files.get(addition.path_in_repo), content.read())
 
 
-def _changed_on_the_way(head: Snapshot, paths: list[str]) -> BuildCError:
-    return BuildCError(
-        f"The hash of {some_of(paths, 3)} in {head.repo} is not that of the local file, "
-        "so nothing was tagged; push again."
-    )
+def _require_intact(head: Snapshot, damaged: list[str]) -> None:
+    if damaged:
+        raise BuildCError(f"The hash of {some_of(damaged, 3)} in {head.repo} is not the local file's; push again.")
 
 
 def _create_tag(head: Snapshot, tag: str) -> Snapshot:

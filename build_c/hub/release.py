@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from huggingface_hub.hf_api import RepoFile
+
 from build_c.cards import CARD_FILES
 from build_c.cards.about import license_metadata
 from build_c.cards.card import render_card
@@ -37,7 +39,7 @@ class Release:
 
     def absent_from(self, snapshot: Snapshot) -> list[Shard]:
         """The shards that a commit lacks, or holds with another hash."""
-        return [shard for shard in self.shards if not self._is_in(snapshot, shard)]
+        return [shard for shard in self.shards if not self._is_in(snapshot.files.get(shard.path), shard)]
 
     def is_whole_in(self, snapshot: Snapshot) -> bool:
         """Whether a commit holds this build and no other. Its card may have been edited since."""
@@ -53,13 +55,8 @@ class Release:
         """Whether it also has this copy's title, licence, authors and description, which lie outside the digest."""
         return self.is_whole_in(snapshot) and snapshot.manifest.about == self.manifest.about
 
-    def _is_in(self, snapshot: Snapshot, shard: Shard) -> bool:
-        file = snapshot.files.get(shard.path)
-        if file is None or file.size != shard.size:
-            return False
-        if file.lfs:
-            return file.lfs.sha256 == shard.sha256
-        return holds(file, (self.root / shard.path).read_bytes())
+    def _is_in(self, file: RepoFile | None, shard: Shard) -> bool:
+        return file.lfs.sha256 == shard.sha256 if file and file.lfs else holds(file, self.root / shard.path)
 
 
 def tag_name(manifest: Manifest, *, with_shards: bool) -> str:
@@ -74,9 +71,9 @@ def license_file(about: About) -> bytes:
 def descriptions_in(snapshot: Snapshot) -> list[str]:
     """Those that a push wrote, the manifest first. A licence file that someone wrote or edited is not among them."""
     names = [name for name in reversed(DESCRIPTIONS) if name in snapshot.files]
-    file = snapshot.files.get(LICENSE_NAME)
-    is_ours = file and MANIFEST_NAME in names and holds(file, license_file(snapshot.manifest.about))
-    return [*names, LICENSE_NAME] if is_ours else names
+    if MANIFEST_NAME in names and holds(snapshot.files.get(LICENSE_NAME), license_file(snapshot.manifest.about)):
+        names.append(LICENSE_NAME)
+    return names
 
 
 def prepare_release(dataset: Dataset, repo: str, *, manifest_only: bool) -> Release:

@@ -1,9 +1,10 @@
 """A dataset repository on the Hub: its name, and what one of its commits holds."""
 
 import hashlib
+import io
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -17,10 +18,10 @@ from huggingface_hub.utils import build_hf_headers, hf_raise_for_status, validat
 from huggingface_hub.utils.tqdm import are_progress_bars_disabled, disable_progress_bars, enable_progress_bars
 
 from build_c.errors import BuildCError, UsageError
-from build_c.hub.failures import HubError, ask
+from build_c.hub.failures import HubError, T, ask
 from build_c.manifests.manifest import MANIFEST_NAME, MAX_MANIFEST_BYTES, Manifest, read_manifest
 
-DOWNLOADS_OF_A_DAMAGED_FILE = 3
+_TRIES = 3
 _PATH = (
     r"(?P<repo>\w[\w.-]*/\w[\w.-]*)"
     r"(?:(?:@|/tree/|/blob/|/resolve/)(?P<revision>(?:refs/\w+/)?[^/]+))?"
@@ -55,12 +56,14 @@ def without_its_bars() -> Iterator[None]:
             enable_progress_bars()
 
 
-def holds(file: RepoFile, content: bytes) -> bool:
+def holds(file: RepoFile | None, content: bytes | Path) -> bool:
     """Whether the Hub's hash of a file is that of `content`. Small files have only git's."""
-    if file.lfs:
-        return file.lfs.sha256 == hashlib.sha256(content).hexdigest()
-    algorithm = "sha256" if len(file.blob_id) == 64 else "sha1"
-    return file.blob_id == hashlib.new(algorithm, b"blob %d\0" % len(content) + content).hexdigest()
+    if file is None:
+        return False
+    git = hashlib.new("sha256" if len(file.blob_id) == 64 else "sha1", b"blob %d\0" % file.size)
+    with content.open("rb") if isinstance(content, Path) else io.BytesIO(content) as stream:
+        found = hashlib.file_digest(stream, "sha256" if file.lfs else lambda: git).hexdigest()
+    return found == (file.lfs.sha256 if file.lfs else file.blob_id)
 
 
 @dataclass(frozen=True)
@@ -85,7 +88,6 @@ class Snapshot:
 
     @cached_property
     def manifest(self) -> Manifest:
-        name = f"{MANIFEST_NAME} in {self.repo}"
         listed = self.files.get(MANIFEST_NAME)
         if listed is None:
             raise BuildCError(
@@ -93,22 +95,22 @@ class Snapshot:
                 "it is not a build-c dataset, or a push to it is unfinished."
             )
         if listed.size > MAX_MANIFEST_BYTES:
-            raise BuildCError(f"{name} is over the limit of {MAX_MANIFEST_BYTES // 10**6} MB for a manifest.")
+            raise BuildCError(f"The manifest of {self.repo} is over the limit of {MAX_MANIFEST_BYTES // 10**6} MB.")
         with tempfile.TemporaryDirectory() as folder, without_its_bars():
-            for _ in range(DOWNLOADS_OF_A_DAMAGED_FILE):
-                path = self.download(MANIFEST_NAME, Path(folder))
-                if holds(listed, path.read_bytes()):
-                    try:
-                        return read_manifest(path)
-                    except BuildCError as error:
-                        raise BuildCError(str(error).replace(str(path), name)) from None
-        raise HubError(f"{name} arrived damaged {DOWNLOADS_OF_A_DAMAGED_FILE} times.")
+            return self.download(MANIFEST_NAME, Path(folder), read_manifest)
 
-    def download(self, path: str, folder: Path) -> Path:
-        """Fetch a file, unchecked. Unless forced, the client may hand back a damaged earlier copy."""
+    def download(self, path: str, folder: Path, read: Callable[[Path], T]) -> T:
+        """Fetch a file into `folder`, again if it arrives damaged, and `read` it."""
+        name, local = f"{path} in {self.repo}", folder / path
         fetch = partial(HfApi().hf_hub_download, self.repo, path, repo_type="dataset", revision=self.commit)
-        ask(self.repo, partial(fetch, local_dir=folder, force_download=True))
-        return folder / path
+        for _ in range(_TRIES):
+            ask(self.repo, partial(fetch, local_dir=folder, force_download=True))  # or it may keep the damaged copy
+            if holds(self.files[path], local):
+                try:
+                    return read(local)
+                except BuildCError as error:
+                    raise BuildCError(str(error).replace(str(local), name)) from None
+        raise HubError(f"{name} arrived damaged {_TRIES} times.")
 
 
 def resolve(repo: str, revision: str | None = None) -> Snapshot:
