@@ -111,7 +111,7 @@ def whole_number(cell: str) -> int | None:
 
 
 def read_table(
-    path: Path, headings: Collection[str], is_item: IsItem, cut: Callable[[str], list[str]] | None = None
+    path: Path, headings: Collection[str], is_item: IsItem, cut: Callable[[list[str]], list[list[str]]] | None = None
 ) -> Table:
     """A table with a row for each of some items, such as images or classes, which may have a title and a header.
 
@@ -119,13 +119,13 @@ def read_table(
     If most lines have no separator, `cut` divides them; without it, the first space does, unless it is in an item.
     """
 
-    def at_first_space(line: str) -> list[str]:
-        return [line] if is_item(line) else line.split(maxsplit=1)
+    def at_first_space(lines: list[str]) -> list[list[str]]:
+        return [[line] if is_item(line) else line.split(maxsplit=1) for line in lines]
 
     rows = read_rows(path)
     if 2 * sum(len(row.cells) == 1 for row in rows) > len(rows):
-        lines = ((row.line, ",".join(row.cells)) for row in rows)
-        rows = [Row(number, [line] if line[:2] == "# " else (cut or at_first_space)(line)) for number, line in lines]
+        lines = {row.line: ",".join(row.cells) for row in rows if not row.cells[0].startswith("# ")}
+        rows = list(map(Row, lines, (cut or at_first_space)(list(lines.values()))))
     return as_table(path, rows, headings, is_item)
 
 
@@ -197,6 +197,8 @@ def _header(rows: list[Row], headings: Collection[str], is_item: IsItem) -> tupl
         return is_mark or is_phrase or is_heading(cell, headings) or _is_unlike(cell, first.cell(index))
 
     def known_headings(row: Row) -> int:
+        if _pattern(row.cell(index)) == _pattern(first.cell(index)):
+            return 0
         return sum(is_heading(cell, headings) for cell in row.cells if cell not in values)
 
     above = [row for row in rows if row.line < first.line and (is_list or len(row.cells) > 1)]
@@ -206,6 +208,12 @@ def _header(rows: list[Row], headings: Collection[str], is_item: IsItem) -> tupl
     header = max(reversed(candidates), key=lambda row: (known_headings(row), is_words(row)))
     remarks = [row for row in candidates if is_list or not row.cell(index)]  # such as a row of units
     return header.cells, 1 + max(row.line for row in (header, *remarks))
+
+
+def _pattern(name: str) -> str:
+    """What the names of one set have in common: their extension, or else all but their numbers."""
+    extension = _EXTENSION.search(name)
+    return extension[0].lower() if extension else re.sub("[0-9]+", "0", name)
 
 
 def _is_unlike(cell: str, item: str) -> bool:

@@ -49,6 +49,10 @@ def _listed(path: Path, known: SampleNames, labels: dict[str, int | None]) -> li
     body = [row.cells for row in table.rows]
     if not body or (len(table.header) < 2 and (is_printed or _is_one_line(body, known))):
         above, names = [*table.title, *table.header], [cell for cells in body for cell in cells if cell]
+        if not is_printed and _may_be_labelled(names, known, labels):
+            raise UsageError(
+                f"In {path}, {' and '.join(names)} could be two images, or one and its label; write one name to a line."
+            )
     else:
         column = _name_column(table, known, labels)
         above, names = [*table.title, column.heading], column.cells
@@ -75,6 +79,14 @@ def _is_one_line(rows: list[list[str]], known: SampleNames) -> bool:
     """Not if it is one name with its label."""
     name, *rest = rows[0]
     return len(rows) == 1 and (name.isdecimal() or any(known.keys(cell) or not cell.isdecimal() for cell in rest))
+
+
+def _may_be_labelled(names: list[str], known: SampleNames, labels: dict[str, int | None]) -> bool:
+    """Whether these are two images, of which one has the other's number as its label."""
+    if len(names) != 2 or not all(map(known.keys, names)) or known.keys(names[0]) == known.keys(names[1]):
+        return False
+    pairs = (names, names[::-1])
+    return any(str(labels[key]) == other for name, other in pairs for key in known.keys(name))
 
 
 def _name_column(table: Table, known: SampleNames, labels: dict[str, int | None]) -> Column:

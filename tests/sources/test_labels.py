@@ -216,6 +216,10 @@ def tabled(tmp_path):
         ("file,age,Class\n0.jpg,3,cat\n1.jpg,4,dog\n2.jpg,1,cat", PETS),
         ("0.jpg,é\n1.jpg,e\u0301\n2.jpg,a", {"é/0": 1, "é/1": 1, "a/2": 0}),
         ("0.jpg cat\n1.jpg dog\n2.jpg cat", PETS),
+        ("My pets\n0.jpg cat val\n1.jpg dog val\n2.jpg cat test", PETS),
+        ("file source label\n0.jpg web cat\n1.jpg zoo dog\n2.jpg zoo cat", PETS),
+        ("file class name\n0.jpg a b\n1.jpg c d\n2.jpg a b", {"a b/0": 0, "c d/1": 1, "a b/2": 0}),
+        ("0.jpg grade 1\n1.jpg grade 2\n2.jpg grade 1", {"grade 1/0": 0, "grade 2/1": 1, "grade 1/2": 0}),
         ("image,dog,cat\n0,0.0,1.0\n1,1.0,0.0\n2,0.0,1.0", {"cat/0": 1, "dog/1": 0, "cat/2": 1}),
         ("id,label\n0,1.0\n1,3.0\n2,1.0", {"1/0": 1, "3/1": 3, "1/2": 1}),
         ("file,label,class name\n0.jpg,4,cat\n1.jpg,0,dog\n2.jpg,4,cat", {"cat/0": 4, "dog/1": 0, "cat/2": 4}),
@@ -234,6 +238,11 @@ def test_images_without_a_row_and_rows_without_an_image_are_named(tabled, capsys
     assert ": images/1.jpg, images/2.jpg." in messages
 
 
+@pytest.mark.parametrize("header", ["", "Bild,Klasse\n"])
+def test_a_class_that_is_called_like_a_heading_keeps_its_place(header, tabled):
+    assert labels_of(tabled(f"{header}9.jpg,y\n0.jpg,n\n1.jpg,z")) == {"n/0": 0, "z/1": 2}
+
+
 def test_rows_of_another_split_do_not_label_their_namesakes(tmp_path):
     write(tmp_path, dots("test/1.jpg") | {"t.csv": b"train/1.jpg,ant\ntest/1.jpg,bee"})
     assert labels_of(listed("folder", tmp_path / "test", labels=tmp_path / "t.csv")) == {"bee/1": 1}
@@ -243,6 +252,8 @@ def test_rows_of_another_split_do_not_label_their_namesakes(tmp_path):
     ("text", "message"),
     [
         ("file,breed,age\n0.jpg,cat,3\n1.jpg,dog,5", r"\(breed, age\); choose with --label-column"),
+        ("0.jpg 7 cat\n1.jpg 3 dog", r"\(2, 3\); choose with --label-column, or .* put a comma"),
+        ("0.jpg tabby cat 0.9\n1.jpg dog 0.8", "put commas between the columns"),
         ("0.jpg,cat\n0.jpg,dog", "line 2, gives 0.jpg a second class"),
         ("0.jpg,cat\n1.jpg,Cat", "'cat', and another row 'Cat'"),
         ("0.jpg,cat\n1.jpg,cat.", r"'cat\.', and another row 'cat'"),

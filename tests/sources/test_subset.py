@@ -85,6 +85,7 @@ def test_names_with_spaces_commas_or_the_hubs_suffix(subset):
         (",name\n0,a.png\n1,b.png", DIGITS, "lacks 2 .*a.png"),
         ("label,index\n7,\n2,", DIGITS, "no column of images' names"),
         ("4017,523\n9001,88", DIGITS, "several columns"),
+        ("86,2", DIGITS, "two images, or one and its label"),
         ("4,017\n523\n9,001", DIGITS, "no comma in a number"),
     ],
 )

@@ -70,6 +70,8 @@ def class_columns(
             each for each in columns if not (each.counts_rows() or all(map(names_a_split, each.cells)))
         ] or columns
     ask = "head only one of them `label`" if by_heading_only else "choose with --label-column"
+    if not table.header:
+        ask += ", or if they are the words of one name, put a comma before it"
     return table.one_of(columns, holds="classes", ask=ask).cells, []
 
 

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from itertools import repeat
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from build_c.sources.containers.tree import is_image
 from build_c.sources.formats.json_files import json_lines
 from build_c.sources.labels.columns import HEADINGS, class_columns, name_column
 from build_c.sources.labels.image_names import ImageNames, parts_of
+from build_c.sources.labels.spaced_lines import cut_at_spaces
 from build_c.sources.notices import TwoReadings, passing_over
 from build_c.sources.rules import OpenedSource
 from build_c.tables import Row, Table, read_table, whole_number
@@ -179,16 +181,8 @@ def _table(path: Path, shown: str, names: ImageNames) -> Table:
     elif path.suffix.lower() == ".jsonl":
         records = json_lines(path, shown)
     else:
-        return read_table(path, HEADINGS, names.knows, _after_the_name)
+        return read_table(path, HEADINGS, names.knows, partial(cut_at_spaces, names=names, table=shown))
     fields = list(dict.fromkeys(field for record in records.values() for field in record))
     values = {line: map(record.get, fields) for line, record in records.items()}
     rows = [Row(line, ["" if value is None else str(value).strip() for value in values[line]]) for line in values]
     return Table(path, fields, rows)
-
-
-def _after_the_name(line: str) -> list[str]:
-    """`my cat.jpg tabby cat`, as in Caffe's lists."""
-    for space in re.finditer(r"\s+", line):
-        if is_image(line[: space.start()]):
-            return [line[: space.start()], line[space.end() :]]
-    return line.split(maxsplit=1)
