@@ -57,6 +57,9 @@ class Plugin(Frozen, frozen=True):
     sha256: Sha256
     corruptions: dict[Name, Strengths]
 
+    def makes(self, variant: Variant) -> bool:
+        return any(part in self.corruptions for part in variant.parts)
+
 
 class Settings(Growing, frozen=True):
     """All that decides a shard's bytes, besides the source and the variant.
@@ -89,10 +92,10 @@ class Settings(Growing, frozen=True):
 
     @property
     def format_needed(self) -> int:
-        """Format 2 had five severities at most."""
+        """In format 2, a corruption had one severity or five."""
         tables = [*self.strengths.values(), *(each for plugin in self.plugins for each in plugin.corruptions.values())]
         lists = [values for table in tables for values in table.values() if isinstance(values, tuple)]
-        return 3 if any(len(values) > len(SEVERITIES) for values in lists) else super().format_needed
+        return 3 if any(len(values) not in (1, len(SEVERITIES)) for values in lists) else super().format_needed
 
     @property
     def kind(self) -> Kind:

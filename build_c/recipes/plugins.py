@@ -41,9 +41,9 @@ def corruption(**strengths: object) -> Callable[[Function], Function]: ...
 def corruption(function: Function | None = None, /, **strengths: object) -> Function | Callable[[Function], Function]:
     """Mark a function in a file given to `--plugin` as a corruption of the same name.
 
-    Each strength is a list of five or more values, one for each severity, or one value for all. The function is called
-    as `function(image, random, **strengths)`, with a uint8 H×W×3 array and a `numpy.random.Generator`, and
-    returns such an array. It can still be called directly.
+    Each strength is a list with a value for each severity, or one value for all. The function is called as
+    `function(image, random, **strengths)`, with a uint8 H×W×3 array and a `numpy.random.Generator`, and returns such
+    an array. It can still be called directly.
     """
 
     def mark(function: Function) -> Function:

@@ -97,16 +97,16 @@ class Corruption:
         return {name: v[severity - 1] if isinstance(v, tuple) else v for name, v in strengths} | dict(self.fixed)
 
     def with_strengths(self, strengths: Strengths) -> Self:
-        """Longer lists of values add severities."""
+        """Lists of another length change the number of severities."""
         changed = {name: Parameter(values, self.limit(name)) for name, values in strengths.items()}
         severities = severities_for(strengths.values(), self.severities)
         return replace(self, parameters={**self.parameters, **changed}, severities=severities)
 
 
-def severities_for(values: Iterable[object], at_least: tuple[int, ...] = SEVERITIES) -> tuple[int, ...]:
-    """As many as the longest of some strengths has values."""
+def severities_for(values: Iterable[object], usual: tuple[int, ...] = SEVERITIES) -> tuple[int, ...]:
+    """As many as the longest of some strengths has values, or the `usual` ones if none has several."""
     count = max((len(each) for each in values if isinstance(each, list | tuple)), default=0)
-    return tuple(range(1, count + 1)) if count > len(at_least) else at_least
+    return tuple(range(1, count + 1)) if count > 1 else usual
 
 
 @dataclass(frozen=True, eq=False)

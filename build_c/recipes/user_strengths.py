@@ -55,7 +55,7 @@ def checked_values(key: str, given: object, limit: Limit, count: int) -> tuple[S
     if len(values) != count:
         raise UsageError(
             f"{key} has {len(values):,} value(s); give a list of {count}, one for each severity, or a single value "
-            "with no brackets for all. To build fewer, repeat the last value and choose with --severities."
+            "with no brackets for all."
         )
     checked = []
     for severity, value in enumerate(values, 1):

@@ -43,12 +43,14 @@ def test_the_strengths_reach_the_pixels(gentle):
     assert np.abs(flat - clean.mean((0, 1))).max() <= 1
 
 
-def test_a_longer_list_adds_severities(own_images, write, tmp_path):
-    recipe = write("r.toml", BASE + "[contrast]\nfactor = [1, 0.8, 0.6, 0.4, 0.2, 0.1, 0]")
+def test_a_corruption_has_as_many_severities_as_its_lists_have_values(own_images, write, tmp_path):
+    recipe = write(
+        "r.toml", BASE + "[contrast]\nfactor = [1, 0.8, 0.6, 0.4, 0.2, 0.1, 0]\n[brightness]\nshift = [0, 1]"
+    )
     options = {"source": own_images, "format": "png", "keep_size": True, "workers": 1}
-    out = build_c.build("folder", out=tmp_path / "out", recipe=recipe, corruptions="contrast,pixelate", **options)
+    out = build_c.build("folder", out=tmp_path / "out", recipe=recipe, corruptions="brightness,contrast", **options)
     manifest = read_manifest(out / "manifest.json")
-    assert [each.severity for each in manifest.variants] == [0, *range(1, 8), *range(1, 6)]
+    assert [each.severity for each in manifest.variants] == [0, 1, 2, *range(1, 8)]
     assert manifest.format_version == 3
     assert all(np.ptp(image, axis=(0, 1)).max() == 0 for _, image, _ in build_c.load(out, "contrast", 7))
     again = reproduce(manifest, source=own_images, out=tmp_path / "again", severities="6-7", workers=1)
@@ -115,13 +117,12 @@ def test_files_as_people_save_them(write, text, encoding):
         (BASE + "fog = 2", r"Write \[fog\].*strength, decay, map_size"),
         (BASE + "[fog]\ndecay = 2\nDecay = 3", "decay is given twice"),
         (BASE + "[greyscale]\namount = 1", "greyscale has no strength"),
-        (BASE + "[fog]\ndecay = [2, 3]", "fog.decay has 2 .*list of 5"),
+        (BASE + "[fog]\ndecay = [2, 3]", "fog.strength has 5 .*list of 2"),
         (BASE + "[fog]\ndecay = [2, 3, 4, 11, 5]", "fog.decay must be a number from 1 to 10; got 11 at severity 4"),
         *(
             (BASE + f"[fog]\ndecay = {bad}", "fog.decay must be")
             for bad in ("nan", "true", "'2'", "{}", "0x" + "f" * 9000)
         ),
-        (BASE + "[fog]\ndecay = [2, 2, 2, 2, 2, 2]", "fog.strength has 5 .*list of 6"),
         (BASE + f"[contrast]\nfactor = {[1] * 100}", "100 severities, over the limit of 99"),
         (BASE + "[fog]\nmap_size = 100", "fog.map_size must be one of 2, 4, 8"),
         (BASE + "[glass_blur]\nreach = 1.5", "glass_blur.reach must be a whole number from 1 to"),
