@@ -9,6 +9,7 @@ from pathlib import Path
 
 from build_c.builders.execution.computation import computing
 from build_c.builders.execution.receipts import ReceiptFolder
+from build_c.builders.planning.changes import plugins_gone
 from build_c.builders.planning.draft import EarlierWork, ManifestDraft
 from build_c.builders.planning.recovery import recover_manifest
 from build_c.builders.planning.space import check_space
@@ -59,8 +60,16 @@ def _earlier_work(root: Path, spec: BuildSpec, execution: Execution, receipts: R
         dataset = open_dataset(root) if (root / MANIFEST_NAME).exists() else None
     except DamagedManifest as damage:
         dataset = recover_manifest(root, spec, execution, damage)
+    _forget_failed_plugins(EarlierWork(root, dataset, receipts.unfinished()), spec, receipts)
     unfinished = receipts.unfinished()
     return EarlierWork(root, dataset, unfinished, receipts.receipts() if unfinished else ())
+
+
+def _forget_failed_plugins(earlier: EarlierWork, spec: BuildSpec, receipts: ReceiptFolder) -> None:
+    """After a failure, a plugin that finished no variant may be mended or left out."""
+    for plugin in plugins_gone(earlier.unfinished.settings, spec.settings) if earlier.unfinished else ():
+        if not any(map(plugin.makes, earlier.variants)):
+            _remove(earlier.place, receipts.forget(plugin), f"since {plugin.name} is edited or left out")
 
 
 def _build(
@@ -81,7 +90,8 @@ def _build(
             say(f"Nothing to build: all {kept:,} shards are {'in the manifest' if manifest_only else 'in place'}.")
 
     dataset = Dataset(root, draft.manifest(computation.deviations), () if manifest_only else draft.variants)
-    _remove_left_out(root, earlier, draft.variants)
+    begun = {shard.variant for receipt in earlier.receipts for shard in receipt.shards}
+    _remove(root, begun - set(draft.variants), "which this run leaves out")
     refresh_card(dataset, earlier.dataset)
     if dataset != earlier.dataset or record_problems(dataset):
         dataset.write_manifest()
@@ -89,15 +99,13 @@ def _build(
     return dataset
 
 
-def _remove_left_out(root: Path, earlier: EarlierWork, kept: Sequence[Variant]) -> None:
-    """The shards that a failed run made of variants that its rerun leaves out."""
-    left_out = {shard.variant for receipt in earlier.receipts for shard in receipt.shards} - set(kept)
-    for variant in left_out:
+def _remove(root: Path, unfinished: set[Variant], reason: str) -> None:
+    for variant in unfinished:
         shutil.rmtree(root / "data" / str(variant), ignore_errors=True)
         with suppress(OSError):  # it has other severities
             (root / "data" / variant.corruption).rmdir()
-    if left_out:
-        say(f"Removed the unfinished {some_of(sorted(map(str, left_out)))}, which this run leaves out.")
+    if unfinished:
+        say(f"Removed the unfinished {some_of(sorted(map(str, unfinished)))}, {reason}.")
 
 
 def _not_on_disk(root: Path, draft: ManifestDraft) -> Mapping[int, Sequence[Variant]]:

@@ -161,6 +161,24 @@ def test_a_build_names_the_image_too(own_images, write, tmp_path):
     assert "scan2" in str(caught.value)
 
 
+@pytest.mark.parametrize("extending", [False, True])
+@pytest.mark.parametrize("mended", [True, False])
+def test_a_plugin_that_fails_part_way_may_be_mended_or_left_out(mended, extending, own_images, write, tmp_path):
+    def build(out, **more):
+        options = {"corruptions": "contrast", "severities": 1, "shard_size": 1, "workers": 1} | more
+        return build_c.build("folder", source=own_images, out=tmp_path / out, **options)
+
+    if extending:
+        build("out")
+    path = write("p.py", plugin("seen.add(image.tobytes()); assert len(seen) < 3; return image") + "seen = set()")
+    with pytest.raises(PluginError):
+        build("out", plugin=path, corruptions="contrast,mine")
+    assert list(tmp_path.glob("out/data/mine/1/*.tar"))
+    more = {"plugin": write("p.py", plugin("return ~image")), "corruptions": "contrast,mine"} if mended else {}
+    out, undisturbed = build("out", **more), build("undisturbed", **more)
+    assert (shard_bytes(out), build_c.verify(out)) == (shard_bytes(undisturbed), build_c.verify(undisturbed))
+
+
 @pytest.mark.parametrize(
     ("source", "message"),
     [
@@ -173,7 +191,7 @@ def test_a_build_names_the_image_too(own_images, write, tmp_path):
         *((plugin("pass", name), "small letters") for name in ("Hail", "_hail", "grêle")),
         (plugin("pass", strengths="[1, 2]"), "Strengths need names"),
         (plugin("pass", strengths="n=1"), r"cannot be called as mine\(image, random, n\)"),
-        (plugin("pass", strengths="n=[1, 2]", arguments=", n"), "mine.n has 2 .*list of 5"),
+        (plugin("pass", strengths="n=[1]", arguments=", n"), "mine.n has 1 .*list of 5"),
         *(
             (plugin("pass", strengths=f"n={bad}", arguments=", n"), "mine.n must be")
             for bad in ("np.nan", "[(1, 2)] * 5")

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from build_c.errors import UsageError
 from build_c.files import write_whole
 from build_c.manifests.dataset import UNFINISHED_MARKER
-from build_c.manifests.manifest import Frozen, Settings, Shard, Skipped
+from build_c.manifests.manifest import Frozen, Plugin, Settings, Shard, Skipped
 from build_c.variants import Variant
 
 
@@ -83,7 +84,20 @@ class ReceiptFolder:
             shards = {shard for receipt in self.receipts() for shard in receipt.shards}
             made, blocks = Counter(shard.variant for shard in shards), build.samples / build.settings.shard_size
             whole = tuple(variant for variant in build.variants if made[variant] >= blocks)
-            self.begin(msgspec.structs.replace(build, variants=whole))
+            self.begin(replace(build, variants=whole))
+
+    def forget(self, plugin: Plugin) -> set[Variant]:
+        """Take a plugin and its shards off the record, and give the variants that they belonged to."""
+        variants: set[Variant] = set()
+        for path in list(self._folder.glob("*.json")):
+            receipt = msgspec.json.decode(path.read_bytes(), type=Receipt)
+            variants.update(shard.variant for shard in receipt.shards if plugin.makes(shard.variant))
+            kept = tuple(shard for shard in receipt.shards if shard.variant not in variants)
+            write_whole(path, msgspec.json.encode(replace(receipt, shards=kept)))
+        if build := self.unfinished():
+            others = tuple(other for other in build.settings.plugins if other != plugin)
+            self.begin(replace(build, settings=replace(build.settings, plugins=others)))
+        return variants
 
     def end(self) -> None:
         self._marker.unlink(missing_ok=True)

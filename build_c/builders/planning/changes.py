@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from build_c.builders.execution.maker import Maker
 from build_c.errors import BuildCError, some_of
 from build_c.manifests.dataset import Dataset
-from build_c.manifests.manifest import Manifest, Settings, Shard
+from build_c.manifests.manifest import Manifest, Plugin, Settings, Shard
 from build_c.manifests.shards import StoredSample, read_shard
 from build_c.sources.formats.images import UnreadableImage
 from build_c.sources.listing import Sample
@@ -18,10 +18,14 @@ from build_c.variants import CLEAN
 
 def grown_to(earlier: Settings, now: Settings) -> Settings:
     """The earlier settings, with what more corruptions may add to them."""
-    given = [(plugin.sha256, plugin.corruptions) for plugin in now.plugins]  # a file may have been renamed
-    added = all((plugin.sha256, plugin.corruptions) in given for plugin in earlier.plugins)
-    plugins = now.plugins if added else earlier.plugins
+    plugins = earlier.plugins if plugins_gone(earlier, now) else now.plugins
     return replace(earlier, plugins=plugins, outside_files=now.outside_files, machine_dependent=now.machine_dependent)
+
+
+def plugins_gone(earlier: Settings, now: Settings) -> list[Plugin]:
+    """Those that were edited or left out since. A file may have been renamed."""
+    given = [(plugin.sha256, plugin.corruptions) for plugin in now.plugins]
+    return [plugin for plugin in earlier.plugins if (plugin.sha256, plugin.corruptions) not in given]
 
 
 def is_rebuild(held: Dataset, target: Manifest) -> bool:

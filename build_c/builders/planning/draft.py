@@ -56,13 +56,13 @@ class ManifestDraft:
         self._refuse_other_target()
         self.listing = listing = _listing(spec, earlier, scratch)
         self._base = spec.reproduces or (earlier.dataset.manifest if earlier.dataset else None)
-        begun = self._base or earlier.unfinished
+        latest = earlier.unfinished or self._base  # an extension may have added a plugin or an outside file
 
         self.variants = self._variants()
-        settings, self.samples = self._select(begun.settings if begun else None)
-        if begun:
-            self._refuse_other_settings(begun, settings)
-        self.maker = maker_for(spec, settings, listing, self.variants, begun.settings if begun else None)
+        settings, self.samples = self._select(latest.settings if latest else None)
+        if latest:
+            self._refuse_other_settings(latest, settings)
+        self.maker = maker_for(spec, settings, listing, self.variants, latest.settings if latest else None)
         self.settings = self.maker.settings
         self.shards = {shard.path: shard for shard in self._base.shards} if self._base else {}
         self._read: dict[int, Receipt] = {}
@@ -73,7 +73,7 @@ class ManifestDraft:
         else:
             self.blocks = plan.cut_evenly(self.samples, self.settings.shard_size)
         self.enter(earlier.receipts)
-        if begun:
+        if begun := self._base or earlier.unfinished:
             self._refuse_other_listing(begun)
 
     def check_archives(self) -> None:
