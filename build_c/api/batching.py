@@ -16,6 +16,7 @@ from build_c.api.opening import ImageRequest, given_options
 from build_c.errors import UsageError
 from build_c.evaluation.protocols.adapting import Adapting
 from build_c.evaluation.protocols.sequence import Shown
+from build_c.evaluation.selection import chosen_samples, competing_classes
 from build_c.evaluation.spec import checked_batch_size
 from build_c.readers.samples import UNLABELLED, Transform, checked_transform
 
@@ -43,15 +44,23 @@ def batches(
 
     Images are uint8, N×H×W×C. `transform` is applied to each image, as in `load`, and its results are stacked.
     """
-    _, others = given_options(options | {"protocol": checks.text("protocol", protocol)}, ())
+    own, others = given_options(options | {"protocol": checks.text("protocol", protocol)}, ("classes", "per_class"))
     request = ImageRequest.checked(dataset, others)
-    return Batches(request, checked_batch_size(batch_size), checked_transform(transform))
+    classes, per_class = checks.path("--classes", own.get("classes")), checks.count("--per-class", own.get("per_class"))
+    return Batches(request, checked_batch_size(batch_size), classes, per_class, checked_transform(transform))
 
 
 class Batches:
     """It can be iterated again and again. `sequence_digest` is there once that has gone to the end."""
 
-    def __init__(self, request: ImageRequest, batch_size: int | None, transform: Transform | None) -> None:
+    def __init__(
+        self,
+        request: ImageRequest,
+        batch_size: int | None,
+        classes: Path | None,
+        per_class: int | None,
+        transform: Transform | None,
+    ) -> None:
         protocol = request.protocol
         assert isinstance(protocol, Adapting)
         self.sequence_digest: str | None = None
@@ -67,7 +76,7 @@ class Batches:
         with self._feed.opened(self._wanted) as reader:
             if facts.digest:  # there are hashes to hold the images against
                 reader.check()
-            samples = reader.labelled()
+            samples = chosen_samples(facts, reader.labelled(), competing_classes(facts, classes)[0], per_class)
         self._sequence = protocol.sequence(facts, images.chosen, samples, batch_size or protocol.batch_size(facts))
 
     def __len__(self) -> int:

@@ -1,7 +1,6 @@
 """Which classes, samples and attacks an evaluation takes."""
 
 import hashlib
-import heapq
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -9,7 +8,6 @@ from pathlib import Path
 
 from build_c.console import say
 from build_c.errors import UsageError, unknown_name
-from build_c.evaluation.evaluators.evaluator import Evaluator
 from build_c.manifests.dataset import open_dataset
 from build_c.manifests.shards import StoredSample
 from build_c.readers.feed import DatasetFacts
@@ -69,25 +67,26 @@ def chosen_attacks(names: Names) -> tuple[Variant, ...]:
     return tuple(attack for attack in ATTACKS if words & {"all", attack.corruption})
 
 
-def chosen_keys(evaluator: Evaluator, samples: Iterable[StoredSample], per_class: int | None) -> set[str]:
+def chosen_samples(
+    facts: DatasetFacts, samples: list[StoredSample], competing: Collection[int] | None, per_class: int | None
+) -> list[StoredSample]:
     """Those of the classes that compete; or of each class, the first `per_class` by a hash of the seed and the key."""
-    facts = evaluator.facts
-    if evaluator.rules.competing:
-        samples = (sample for sample in samples if evaluator.truth(sample) is not None)
-    if not (samples := list(samples)):
-        raise UsageError(f"{facts.name} has no sample of the classes that --classes gives.")
-    if not per_class:
-        return {sample.key for sample in samples}
-    by_class = defaultdict(list)
+    if not competing and not per_class:
+        return samples
+    by_class, competing = defaultdict(list), set(competing or ())
     for sample in samples:
         truth = truth_of(sample, packed=not facts.settings.kind.has_corruptions)
-        if truth.anchors or not truth.labels:
+        if per_class and (truth.anchors or not truth.labels):
             raise UsageError(f"--per-class needs labelled still images, which {facts.name} does not hold.")
-        by_class[truth.labels[0]].append(sample.key)
-    if short := sum(len(keys) < per_class for keys in by_class.values()):
+        if not competing or competing.intersection(truth.labels):
+            by_class[truth.labels[0]].append(sample.key)
+    if not by_class:
+        raise UsageError(f"{facts.name} has no sample of the classes that --classes gives.")
+    if per_class and (short := sum(len(keys) < per_class for keys in by_class.values())):
         say(f"{short:,} of {len(by_class):,} classes have fewer than {per_class} images, and give all they have.")
 
     def rank(key: str) -> bytes:
         return hashlib.sha256(f"{facts.settings.seed}/per-class/{key}".encode()).digest()
 
-    return {key for keys in by_class.values() for key in heapq.nsmallest(per_class, keys, key=rank)}
+    chosen = {key for keys in by_class.values() for key in sorted(keys, key=rank)[:per_class]}
+    return [sample for sample in samples if sample.key in chosen]

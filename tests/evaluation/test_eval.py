@@ -151,6 +151,9 @@ def test_a_function_that_was_edited_does_not_resume(cli):
     )
     with pytest.raises(UsageError, match=r"mine\.py:run now answers otherwise in clean/0"):
         cli("eval", "inc", "--model", "mine.py:run")
+    Path("mine.py").write_text("from tests.evaluation.painted import nearest\nrun = lambda batch: nearest(batch) / 2")
+    with pytest.raises(UsageError, match="now answers otherwise"):  # the same ranks, but another calibration
+        cli("eval", "inc", "--model", "mine.py:run")
     assert Path("results.csv").read_bytes() == before
     # As on another device, rounding now decides between the classes that tie.
     Path("mine.py").write_text(
@@ -292,9 +295,9 @@ def submit(lines=slice(None), change=lambda text: text):
 
 def test_anyones_predictions_score_like_evals(cli):
     cli(*EVAL)
-    without_scores = {"model": "p", "calibration": None, "outputs": None}
     submit(slice(None, None, -1), lambda text: text.replace(",9\n", ",class9\n").replace(",3,", ",x/00003.png,"))
-    assert cli.json("score", "p.csv", "--dataset", "inc") == cli.json("score", "results.csv") | without_scores
+    theirs, ours = cli.json("score", "p.csv", "--dataset", "inc"), cli.json("score", "results.csv")
+    assert {key for key in ours if theirs[key] != ours[key]} == {"model", "calibration", "outputs", "notes"}
     submit(slice(0, None, 5))
     assert "not the whole" in cli.json("score", "p.csv", "--dataset", "inc")["reasons"][-1]
     with pytest.raises(UsageError, match="give --dataset"):

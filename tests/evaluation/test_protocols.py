@@ -68,6 +68,7 @@ def outline(dataset, protocol, **options):
         ("continual", {"severities": "4,1-2", "corruptions": "fog"}, "!fog4:5 fog1:5 fog2:5"),
         ("continual", {"severities": [1, 2]}, "!shot_noise1:5 fog1:5 shot_noise2:5 fog2:5"),
         ("continual", {"corruptions": "fog:2,shot_noise"}, "!fog2:5 shot_noise5:5"),
+        ("continual", {"per_class": 1}, "!shot_noise5:3 fog5:3"),
         ("gradual", {"corruptions": "fog"}, "!" + " ".join(f"fog{level}:5" for level in "123454321")),
     ],
 )
@@ -172,10 +173,16 @@ def test_a_killed_run_begins_again_at_its_last_reset(built, photos, cli):
 def test_finished_results_are_kept_only_for_the_same_model_and_sequence(built, cli):
     run = {"dataset": built, "protocol": "continual", "out": "r.csv"} | SHOWN
     score, before = build_c.evaluate(Logging(), **run), Path("r.csv").read_bytes()
-    assert build_c.evaluate(model := Logging(), **run) == score
-    assert len(model.log) == 5  # a reset and four batches
-    with pytest.raises(UsageError, match="now answers otherwise"):
-        build_c.evaluate(Logging(b"edited"), **run)
+    model = Logging()
+    assert build_c.evaluate(model, **run) == score
+    assert len(model.log) == 7  # a reset and every batch
+
+    def differs_at_the_end(batch):
+        return model(batch + (len(model.log) == 7 + 6))
+
+    differs_at_the_end.reset = model.reset
+    with pytest.raises(UsageError, match="now answers otherwise in contrast/3"):
+        build_c.evaluate(differs_at_the_end, name="Logging", **run)
     for other in ({"batch_size": 4}, {"protocol": None}, {"protocol": "mixed"}, {"corruptions": "contrast"}):
         with pytest.raises(UsageError, match=r"another sequence|other steps"):
             build_c.evaluate(Logging(), **run | other)
@@ -216,6 +223,14 @@ def test_a_protocol_that_cannot_apply_is_refused_before_the_model_is_loaded(cli,
     paint("bare", None, {"clean/0": LABELS, "fog/1": LABELS})
     with pytest.raises(UsageError, match=message):
         cli("eval", *options.split(), "--model", "missing.py:model")
+
+
+def test_another_numbering_is_noticed_without_clean_images(cli):
+    labels = list(range(10)) * 4
+    dataset = paint(
+        "shifted", labels, {"clean/0": labels, "fog/5": [(label + 1) % 10 for label in labels]}, shard_size=40
+    )
+    assert "number its classes otherwise" in build_c.evaluate(nearest, dataset, protocol="continual")["doubts"][-1]
 
 
 def test_without_a_protocol_a_model_that_adapts_is_noticed(painted, capsys):

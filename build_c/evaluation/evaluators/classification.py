@@ -29,6 +29,7 @@ _COLUMNS = own_columns(SCHEMA)
 _IMAGENET_CLASSES = 1000  # TensorFlow's models for them have one more score, for the background, which comes first
 # Two classes may change places if their scores are this close: a share of the range of the best, and of their size.
 _NEAR_TIE, _ROUNDING, _HALF_ROUNDING = 0.05, 1e-5, 0.03
+_CONFIDENCE_SLACK, _HALF_CONFIDENCE_SLACK = 0.005, 0.06  # the mean change that another device or batch may make
 
 
 class ClassificationEvaluator(Evaluator):
@@ -97,10 +98,15 @@ class ClassificationEvaluator(Evaluator):
     def repeats(self, earlier: pa.Table, truths: Sequence[Truth], asked: Sequence[Asked]) -> bool:
         scores = self._of_competing(_gathered(asked))
         before, now = pc.list_flatten(earlier["top5"]).to_pylist(), self._best_classes(scores).tolist()
-        return all(
+        ranks_alike = all(
             old == new or (len(old) == len(new) and self._nearly_ranks(row, old))
             for row, old, new in zip(scores, before, now, strict=True)
         )
+        if not ranks_alike or "confidence" not in earlier.column_names:
+            return ranks_alike
+        # Another temperature changes no rank, but every figure of calibration.
+        change = pc.mean(pc.abs(pc.subtract(earlier["confidence"], self.records(truths, asked)["confidence"])))
+        return bool((change.as_py() or 0) <= (_HALF_CONFIDENCE_SLACK if self.model.precision else _CONFIDENCE_SLACK))
 
     def _numbering_doubt(self, clean: pa.Table) -> str | None:
         votes = [

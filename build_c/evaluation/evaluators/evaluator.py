@@ -79,7 +79,7 @@ class Evaluator(ABC):
         """Whether these are the answers behind `earlier`, but for the rounding of another batch or device."""
 
     def doubts(self, clean: pa.Table | None) -> list[str]:
-        """At the end of a run, with the predictions for the clean images if it has them."""
+        """At the end of a run, with the predictions for its cleanest images."""
         numbering = None if clean is None else self._numbering_doubt(clean)
         return [*self._arisen.values(), *filter(None, [numbering])]
 

@@ -28,7 +28,7 @@ def numbering_doubt(votes: Sequence[Vote], what_decides: str, suspect: Sequence[
         if other and _is_far_better(other, ours, most_chance):
             moved = [f"{theirs} were {true}" for theirs, true in _best_numbering(votes).items() if theirs != true]
             return (
-                f"The model seems to number its classes otherwise. Its clean predictions agree with {ours:.0%} of the "
+                f"The model seems to number its classes otherwise. Its predictions agree with {ours:.0%} of the "
                 f"labels, but would with {_agreement(other):.0%} if its class {some_of(moved, 3)}. {what_decides}"
             )
     return None

@@ -12,7 +12,7 @@ from build_c.evaluation.job import Job
 from build_c.evaluation.protocols.adapting_run import AdaptingRun
 from build_c.evaluation.protocols.protocol import Protocol, Run
 from build_c.evaluation.protocols.sequence import BatchSequence, Order
-from build_c.evaluation.selection import chosen_keys
+from build_c.evaluation.selection import chosen_samples
 from build_c.manifests.shards import StoredSample
 from build_c.readers.feed import DatasetFacts
 from build_c.recipes.recipe import BENCHMARK, Recipe
@@ -90,9 +90,7 @@ class Adapting(Protocol):
     def run(self, job: Job) -> Iterator[Run]:
         feed, variants = job.images.feed, job.images.chosen
         with feed.opened(dict.fromkeys(variants, feed.facts.blocks)) as reader:
-            samples = reader.labelled()
-            keys = chosen_keys(job.evaluator, samples, job.spec.per_class)
-            samples = [sample for sample in samples if sample.key in keys]
+            samples = chosen_samples(feed.facts, reader.labelled(), job.evaluator.rules.competing, job.spec.per_class)
             sequence = self.sequence(feed.facts, variants, samples, job.batch_size)
             run = AdaptingRun(job, self.name, sequence, [sample.key for sample in samples], reader)
             reader.check()

@@ -1,7 +1,7 @@
 """Running a sequence. A run that stops begins again at its last reset.
 
-The model sees nothing but the sequence, so it is checked as it goes: before earlier predictions are kept, it must
-repeat its answers to the first few batches after that reset.
+The model sees nothing but the sequence, so it is checked as it goes. Before earlier steps are kept, it must repeat its
+answers to the first few batches after that reset; and before a finished run is, to all of them.
 """
 
 import hashlib
@@ -9,6 +9,8 @@ from collections import Counter
 from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
@@ -47,6 +49,7 @@ class AdaptingRun(Run):
         asked = Origin(protocol=protocol, rounds=sequence.rounds, batch_size=sequence.batch_size)
         steps = hashlib.sha256(" ".join(map(str, sequence.variants)).encode()).hexdigest()
         self._recorder = Recorder(job, sequence.steps, asked, f"and steps #{steps[:12]}")
+        self._stored_step = lru_cache(len(set(sequence.variants)))(self._recorder.stored)
         self._openings = PredictionStore(job.store.folder / ".opening")
         self._records, self._counts = list[pa.Table](), Counter[Step]()  # of the steps under way
         self._opening, self._opened_after = list[pa.Table](), ""
@@ -61,10 +64,10 @@ class AdaptingRun(Run):
 
     def batches(self) -> Generator[Batch, None, None]:
         sequence, truth = self._sequence, self._job.evaluator.truth
-        total = len(sequence.samples) * (len(sequence.steps) - len(self._recorder.results.steps))
+        total = sum(len(planned.steps) for planned in islice(sequence.planned(), self._first, None))
         with (
             closing(sequence.shown(self._reader, self._first, self._digest)) as batches,
-            progress_bar("Evaluating", total, " images", delay=0 if total else 3600) as bar,
+            progress_bar("Evaluating", total, " images") as bar,
         ):
             for planned, picked, digest in batches:
                 if len({frames.shape for _, frames in picked}) > 1:
@@ -75,22 +78,27 @@ class AdaptingRun(Run):
                 truths = [truth(sample) for sample, _ in picked]
                 yield _Batch(images, keys, truths, reset=planned.reset, planned=planned, before=self._digest)
                 self._digest = digest
-                if self._is_finished and not self._to_repeat:
-                    return
                 bar.update(len(picked))
 
     def take(self, batch: Batch, asked: Sequence[Asked]) -> None:
         assert isinstance(batch, _Batch)
         evaluator = self._job.evaluator
-        if self._to_repeat and not evaluator.repeats(self._to_repeat.pop(0), batch.truths, asked):
-            raise answers_otherwise(self._job, f"in {batch.planned.steps[0]}. It has changed, or is random")
-        self._unchecked.append((batch, evaluator.records(batch.truths, asked)))
-        while self._unchecked and not self._to_repeat and not self._is_finished:
+        if self._is_finished or self._to_repeat:
+            earlier = self._as_stored(batch) if self._is_finished else self._to_repeat.pop(0)
+            if not evaluator.repeats(earlier, batch.truths, asked):
+                raise answers_otherwise(self._job, f"in {batch.planned.steps[0]}. It has changed, or is random")
+        if not self._is_finished:
+            self._unchecked.append((batch, evaluator.records(batch.truths, asked)))
+        while self._unchecked and not self._to_repeat:
             self._keep(*self._unchecked.pop(0))
 
     def finish(self) -> None:
-        listed = self._job.listed
-        self._recorder.finish(listed.origin.sequence_digest if listed and self._is_finished else self._digest)
+        self._recorder.finish(self._digest)
+
+    def _as_stored(self, batch: _Batch) -> pa.Table:
+        places = pc.index_in(pa.array(batch.keys), self._keys).to_pylist()
+        rows = zip(map(self._stored_step, batch.planned.steps), places, strict=True)
+        return pa.concat_tables(stored[0].slice(place, 1) for stored, place in rows if stored)
 
     def _resume(self) -> None:
         job, recorder, steps = self._job, self._recorder, self._sequence.steps
@@ -111,8 +119,11 @@ class AdaptingRun(Run):
             table, own = recorder.stored(step) or found
             recorder.enter(step, table, own.figures)
         self._first, self._digest, self._is_finished = numbers[0], stamp.shown, is_finished
-        self._to_repeat = [opening.filter(pc.field(BATCH.name) == number) for number in numbers]
-        say(f"Resuming: {len(kept)} of {len(steps)} steps are done.")
+        if is_finished:
+            say(f"{job.spec.out} is finished; checking that the model still gives its answers since the last reset.")
+        else:
+            self._to_repeat = [opening.filter(pc.field(BATCH.name) == number) for number in numbers]
+            say(f"Resuming: {len(kept)} of {len(steps)} steps are done.")
 
     def _keep(self, batch: _Batch, records: pa.Table) -> None:
         planned, recorder = batch.planned, self._recorder

@@ -15,7 +15,7 @@ from build_c.evaluation.protocols.protocol import Protocol, Run
 from build_c.evaluation.resume.progress import Progress
 from build_c.evaluation.resume.rechecking import recheck
 from build_c.evaluation.resume.unfinished import open_unfinished
-from build_c.evaluation.selection import chosen_keys
+from build_c.evaluation.selection import chosen_samples
 from build_c.readers.feed import DatasetFacts, Parcel, Reader, ShardsEnd
 from build_c.recipes.recipe import Recipe
 from build_c.variants import CLEAN, Names, Severities, Variant
@@ -61,8 +61,10 @@ class _FrozenRun(Run):
 
     def batches(self) -> Generator[Batch, None, None]:
         job, progress, facts = self._job, self._progress, self._job.images.feed.facts
-        is_narrowed = progress.to_do and (job.spec.classes or job.spec.per_class)
-        keys = chosen_keys(job.evaluator, self._reader.labelled(), job.spec.per_class) if is_narrowed else None
+        keys = None
+        if progress.to_do and (job.spec.classes or job.spec.per_class):
+            chosen = chosen_samples(facts, self._reader.labelled(), job.evaluator.rules.competing, job.spec.per_class)
+            keys = {sample.key for sample in chosen}
         total = sum(facts.blocks[block] for blocks in progress.to_do.values() for block in blocks)
         if keys is not None:
             total = total * len(keys) // sum(facts.blocks.values())

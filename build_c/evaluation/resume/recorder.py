@@ -80,8 +80,7 @@ class Recorder:
 
     def finish(self, sequence_digest: str = "") -> None:
         job, listed = self._job, self._job.listed
-        clean = next((row for row in self.results.rows if variant_of(row) == CLEAN), None)
-        stored = job.store.read(clean, job.metric.schema) if clean else None
+        stored = job.store.read(self._cleanest_row(), job.metric.schema)
         job.doubt(job.evaluator.doubts(stored[0] if stored else None))
         origin = self.results.origin = replace(self._origin(finished=True), sequence_digest=sequence_digest)
         job.store.note_digest(self.stamp.digest, origin.digest)
@@ -93,6 +92,12 @@ class Recorder:
         )
         self._is_unsaved = self._has_written or not is_as_listed
         self.save()
+
+    def _cleanest_row(self) -> Row:
+        """Protocols and released files may show no clean images. Then it is the row on which the model does best."""
+        rows, measure = self.results.rows, self._job.metric.shown.measure
+        clean = next((row for row in rows if variant_of(row) == CLEAN), None)
+        return clean or max(rows, key=lambda row: float(np.mean(rows[row].get(measure, 0))))
 
     def _origin(self, *, finished: bool) -> Origin:
         job, feed, sequence = self._job, self._job.images.feed, self._sequence
