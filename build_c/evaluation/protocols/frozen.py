@@ -90,10 +90,12 @@ class _FrozenRun(Run):
         self._progress.finish(self._probe.doubts())
 
     def _portions(self, parcel: Parcel) -> Iterator[Portion]:
-        truths = list(map(self._job.evaluator.truth, parcel.samples))
-        keys, places = [sample.key for sample in parcel.samples], range(len(truths))
-        counted = [at for at in places if truths[at] is not None]
-        self._progress.enter(parcel.block, [keys[at] for at in counted])
+        keys = [sample.key for sample in parcel.samples]
+        samples = dict(zip(keys, parcel.samples, strict=True))  # a few, each in several variants
+        by_key = {key: self._job.evaluator.truth(sample) for key, sample in samples.items()}
+        self._progress.enter(parcel.block, [key for key, truth in by_key.items() if truth is not None])
+        truths = [by_key[key] for key in keys]
+        counted = [at for at, truth in enumerate(truths) if truth is not None]
         for attack in (None, *self._job.spec.attacks):
             rows = [attack] * len(keys) if attack else parcel.variants
             shown = [at for at in counted if not attack or parcel.variants[at] == CLEAN]
