@@ -45,7 +45,7 @@ def export(folder: Path, out: Path, *, empty_folders: bool = True) -> Dataset:
         raise UsageError(f"--out {out} lies among the dataset's shards; choose another folder.")
     _refuse_used(out)
     total = sum(shard.samples for shard in dataset.shards)
-    with claimed(out) as work, progress_bar("Exporting", total, "sample", delay=1) as bar:
+    with claimed(out) as work, progress_bar("Exporting", total, "sample") as bar:
         _refuse_used(out)  # another export may have ended while this one waited
 
         def read(variant: Variant) -> Iterator[StoredSample]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shlex
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -43,7 +44,7 @@ class Dataset:
         if self.is_manifest_only:
             raise UsageError(
                 f"{self.root} holds a manifest but no images; "
-                f"rebuild them with `build-c reproduce {self.root} --source SOURCE --out DIR`."
+                f"rebuild them with `build-c reproduce {shlex.quote(str(self.root))} --source SOURCE --out DIR`."
             )
 
     @cached_property
@@ -87,7 +88,7 @@ def find_variant(held: Iterable[Variant], corruption: str, severity: int | None)
     name, grouped = stored_name(corruption), by_corruption(held)
     named = grouped.get(name)
     if not named and name == CLEAN.corruption:
-        raise UsageError("This release has no clean images; --clean adds them from the original source.")
+        raise UsageError("This release has no clean images; pack it again with --clean and the original set.")
     if not named:
         raise unknown_name("corruption in this dataset,", corruption, grouped)
     if name == CLEAN.corruption or (severity is None and len(named) == 1):

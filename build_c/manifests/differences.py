@@ -14,14 +14,15 @@ def settings_differences(earlier: Settings, now: Settings) -> list[str]:
             return some_of([f"{key}={each}" for key, each in value.items()], 3) or "none"
         if isinstance(value, tuple) and all(isinstance(each, Plugin) for each in value):
             return some_of([f"{each.name} ({each.sha256[:12]})" for each in value]) or "none"
-        return f"of {len(value):,} names" if isinstance(value, tuple) else "none" if value is None else value
+        return f"({len(value):,} names)" if isinstance(value, tuple) else "none" if value is None else value
 
     found = []
     for name, old in msgspec.structs.asdict(earlier).items():
         if old != (new := getattr(now, name)):
             if isinstance(old, dict) and old and new:  # only the entries that differ
                 old, new = ({k: v for k, v in a.items() if b.get(k) != v} for a, b in ((old, new), (new, old)))
-            found.append(f"{name.replace('_', ' ')} {shown(old)} instead of {shown(new)}")
+            what, before, after = name.replace("_", " "), shown(old), shown(new)
+            found.append(f"a different {what} {before}" if before == after else f"{what} {before} instead of {after}")
     return found
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from build_c.errors import UsageError
+from build_c.errors import UsageError, one_of
 from build_c.manifests import kinds
 from build_c.recipes.c_bar import IMAGENET_C_BAR
 from build_c.recipes.recipe import BENCHMARK, EXTRA
@@ -92,8 +92,10 @@ def refuse_a_release(source: str | None) -> None:
     for name in first_names(Path(source).expanduser().absolute()) if source else ():
         if fitting := [each.name for each in RELEASED if each.source.release and each.source.release.recognises(name)]:
             named = [each for each in fitting if squashed(each) in squashed(name)]
-            choice = max(named, key=len) if named else "|".join(fitting)
+            choice, *others = [max(named, key=len)] if named else fitting
+            if_not = f" If it is {one_of(others)}, give that name." if others else ""
             raise UsageError(
                 f"{source} holds images that are corrupted already, such as {name}. To freeze a released benchmark, "
                 f"use `build-c pack --as {choice}`; to score a model on it in place, `build-c eval --suite {choice}`."
+                f"{if_not}"
             )

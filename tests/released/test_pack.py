@@ -185,7 +185,7 @@ def test_another_labs_files_are_told_apart(tmp_path):
     ("suite", "name", "files", "remedy"),
     [
         ("folder", "ImageNet-C", WEATHER, "imagenet-c`"),
-        ("imagenet", "weather.tar", WEATHER, "imagenet-c|"),
+        ("imagenet", "weather.tar", WEATHER, "imagenet-c`"),
         ("tiny-imagenet", "x", under("Tiny-ImageNet-C", WEATHER), "tiny-imagenet-c`"),
         ("cifar10", "CIFAR-10-C.tar", CIFAR, "cifar10-c`"),
         ("folder", "CIFAR-100-C", CIFAR, "cifar100-c`"),
