@@ -18,8 +18,9 @@ from build_c.recipes.plugins import PluginError
 from build_c.recipes.preparation import UnfitImage, prepared
 from build_c.recipes.render import Renderer
 from build_c.recipes.variant_choice import choose
+from build_c.sources.containers.locations import UnreadableImage
 from build_c.sources.datasets.demo import demo_images
-from build_c.sources.formats.images import UnreadableImage, decode_file
+from build_c.sources.formats.images import decode_file
 from build_c.variants import Names, Severities
 
 _FORMATS = {".png": "PNG", ".gif": "GIF", ".webp": "WEBP", ".jpg": "JPEG", ".jpeg": "JPEG"}

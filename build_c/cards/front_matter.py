@@ -74,11 +74,7 @@ def _configs(dataset: Dataset) -> dict[str, Any]:
         )
         # With the counts, `datasets` notices a missing shard.
         splits = [
-            {
-                "name": split_name(each),
-                "num_bytes": dataset.size(each),
-                "num_examples": manifest.source.samples,
-            }
+            {"name": split_name(each), "num_bytes": dataset.size(each), "num_examples": manifest.source.samples}
             for each in variants
         ]
         infos.append({"config_name": name, "features": features, "splits": splits})

@@ -1,14 +1,10 @@
-"""How a reader speaks up: about what it passes over, and about what it will not guess."""
+"""How a reader names what it passes over."""
 
 from collections.abc import Sequence
 
 from build_c.console import say
-from build_c.errors import UsageError, some_of
+from build_c.errors import some_of
 from build_c.sources.containers.locations import Found
-
-
-class TwoReadings(UsageError):
-    """The labels of a source could be read in more than one way. The message says what decides."""
 
 
 def passing_over(names: Sequence[str], what: str) -> None:

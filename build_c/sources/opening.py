@@ -3,13 +3,10 @@
 import re
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 
 from build_c.errors import UsageError
-from build_c.manifests.dataset import CHECKSUMS_NAME
-from build_c.manifests.manifest import MANIFEST_NAME
 from build_c.sources.containers.archives import archive_members
-from build_c.sources.containers.folders import folder_tree
+from build_c.sources.containers.folders import folder_tree, source_path
 from build_c.sources.containers.locations import File, Found, Spool, Stored
 from build_c.sources.containers.splits import Preference, names_a_split, wanted_files, without_other_splits
 from build_c.sources.containers.surroundings import CLASS_LIST, Surroundings, is_metadata, is_side_file
@@ -28,11 +25,7 @@ def files_at(address: str, wanted: Preference, surroundings: Surroundings) -> Tr
         return hub_tree(address, wanted, surroundings, _needed_files)
     if address.startswith(("http://", "https://")):
         raise UsageError(f"--source takes a path or hf://datasets/ORG/NAME; download {address} first.")
-    path = Path(address).expanduser().absolute()
-    if not address or not path.exists():
-        raise UsageError(f"There is no file or folder {address!r} for --source.")
-    if (path / MANIFEST_NAME).is_file() and (path / CHECKSUMS_NAME).is_file():
-        raise UsageError(f"{address} is a dataset that build-c made; pass the original images as --source.")
+    path = source_path(address, "the original images")
     if path.is_dir():
         return folder_tree(path, wanted, surroundings)
     tree: Tree = {path.name: File(str(path))}

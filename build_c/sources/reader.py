@@ -4,13 +4,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from build_c.console import say
-from build_c.errors import BuildCError, UsageError, some_of
+from build_c.errors import UsageError, some_of
 from build_c.sources.containers.locations import Spool, holds_pixels
 from build_c.sources.containers.surroundings import Surroundings
 from build_c.sources.containers.tree import is_archive, is_image
 from build_c.sources.formats.images import rare_format
 from build_c.sources.listing import Listing, SourceRequest
-from build_c.sources.notices import TwoReadings, passing_over
+from build_c.sources.notices import passing_over
 from build_c.sources.opening import files_at, unpacked, with_images
 from build_c.sources.rules import OpenedSource, SourceRules
 
@@ -22,12 +22,7 @@ def read_source(rules: SourceRules, request: SourceRequest, scratch: Path) -> Li
     surroundings = Surroundings()
     if rules.bundled:
         return rules.labelling(OpenedSource(request, rules.bundled(), {}, surroundings, scratch))
-    try:
-        listing = rules.labelling(_open(rules, request, scratch, surroundings))
-    except TwoReadings as error:
-        if request.rebuilding:
-            raise BuildCError(f"{error} If the source is unchanged, it now reads otherwise than in 0.1.") from None
-        raise
+    listing = rules.labelling(_open(rules, request, scratch, surroundings))
     if rules.files_only and (rare := [s.location.describe() for s in listing.samples if rare_format(s.location)]):
         say(
             f"Warning: {len(rare):,} AVIF, JPEG 2000 or PNM file(s) are stored as they are, as jpg or png members that "

@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageFile, ImageOps
 
-from build_c.sources.formats.images import UnreadableImage, decode_file
+from build_c.sources.containers.locations import UnreadableImage
+from build_c.sources.formats.images import decode_file
 from tests.sources.forms import DOT, encoded, turned, write
 from tests.support import photo
 

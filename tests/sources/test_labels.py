@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from build_c.errors import BuildCError, UsageError
+from build_c.errors import UsageError
 from build_c.sources.labels.standard_classes import class_names
 from build_c.sources.listing import SourceRequest
 from build_c.sources.reader import read_source
@@ -271,9 +271,3 @@ def test_the_user_chooses_a_column(tabled, tmp_path):
     assert labels_of(tabled("file,breed,age\n0.jpg,cat,3\n1.jpg,dog,5\n2.jpg,cat,9", label_column="Breed")) == PETS
     source = write(tmp_path / "rows", {"a.parquet": parquet([DOT], ["a.jpg"], label=[1], coarse=[4])})
     assert labels_of(listed("folder", source, reading={"label_column": "coarse"})) == {"4/a": 4}
-
-
-def test_a_rebuild_is_told_that_the_first_release_did_not_ask(tmp_path):
-    source = write(tmp_path / "in", dots("images/a.jpg", "masks/a.png"))
-    with pytest.raises(BuildCError, match=r"such as masks/a\.png.*now reads otherwise"):
-        listed("folder", source, rebuilding=True)

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from build_c.errors import BuildCError, UsageError
-from build_c.sources.formats.images import UnreadableImage, decode
+from build_c.sources.containers.locations import UnreadableImage
+from build_c.sources.formats.images import decode
 from tests.sources.forms import DOT, dots, encoded, idx, labels_of, listed, npy, parquet, write
 
 

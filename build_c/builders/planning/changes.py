@@ -11,7 +11,7 @@ from build_c.errors import BuildCError, some_of
 from build_c.manifests.dataset import Dataset
 from build_c.manifests.manifest import Manifest, Plugin, Settings, Shard
 from build_c.manifests.shards import StoredSample, read_shard
-from build_c.sources.formats.images import UnreadableImage
+from build_c.sources.containers.locations import UnreadableImage
 from build_c.sources.listing import Sample
 from build_c.variants import CLEAN
 

@@ -14,7 +14,8 @@ from build_c.builders.storage.encoding import encode_jpeg
 from build_c.console import format_size, say
 from build_c.errors import BuildCError
 from build_c.recipes.variant_choice import corruptions_in
-from build_c.sources.formats.images import UnreadableImage, pixel_count
+from build_c.sources.containers.locations import UnreadableImage
+from build_c.sources.formats.images import pixel_count
 from build_c.sources.listing import Location, Sample
 from build_c.variants import Variant
 

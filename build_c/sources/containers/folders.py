@@ -1,9 +1,11 @@
 """The files in a folder, without those of other splits, which may be millions."""
 
 import os
+from collections.abc import Set
 from functools import cache
 from pathlib import Path
 
+from build_c.errors import UsageError
 from build_c.manifests.dataset import CHECKSUMS_NAME, WORK_FOLDER
 from build_c.manifests.manifest import MANIFEST_NAME
 from build_c.sources.containers.archives import archive_members
@@ -11,6 +13,21 @@ from build_c.sources.containers.locations import File, Spool
 from build_c.sources.containers.splits import Preference, class_folders, may_name_a_split, other_splits, splits_among
 from build_c.sources.containers.surroundings import CLASS_LIST, METADATA, Surroundings
 from build_c.sources.containers.tree import Tree, is_hidden, is_hidden_image, is_image
+
+
+def source_path(address: str, wanted: str) -> Path:
+    """What `--source` names on this machine. `wanted` is what it should hold."""
+    path = Path(address).expanduser().absolute()
+    if not address or not path.exists():
+        raise UsageError(f"There is no file or folder {address!r} for --source.")
+    if (path / MANIFEST_NAME).is_file() and (path / CHECKSUMS_NAME).is_file():
+        raise UsageError(f"{address} is a dataset that build-c made; pass {wanted} as --source.")
+    return path
+
+
+def is_our_output(names: Set[str]) -> bool:
+    """Whether a folder with these entries is one that build-c wrote, or is writing."""
+    return WORK_FOLDER in names or {MANIFEST_NAME, CHECKSUMS_NAME} <= names
 
 
 def folder_tree(path: Path, wanted: Preference, surroundings: Surroundings) -> Tree:
@@ -45,7 +62,7 @@ def _walk(folder: Path, prefix: str, above: tuple[str, ...], wanted: Preference,
     if (real := os.path.realpath(folder)) in above:
         return {}
     entries = _entries(folder)
-    if prefix and (WORK_FOLDER in entries or {MANIFEST_NAME, CHECKSUMS_NAME} <= entries.keys()):
+    if prefix and is_our_output(entries.keys()):
         surroundings.outputs.append(prefix)
         return {}
     if prefix:

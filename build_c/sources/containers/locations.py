@@ -66,6 +66,10 @@ class Zipped(NamedTuple):
     crc: int
     name: str
 
+    @property
+    def archive(self) -> str:
+        return self.path
+
     def describe(self) -> str:
         return f"{self.name} in {self.path}"
 

@@ -12,7 +12,7 @@ from build_c.sources.labels.label_tables import from_metadata
 from build_c.sources.labels.own_classes import NUMBER
 from build_c.sources.labels.standard_classes import class_names, class_numbers
 from build_c.sources.listing import Listing, Sample
-from build_c.sources.notices import TwoReadings, passing_over_extras
+from build_c.sources.notices import passing_over_extras
 from build_c.sources.rules import OpenedSource
 
 _OWN = "for your own classes, use `build-c folder`"
@@ -31,7 +31,7 @@ def indexed_listing(opened: OpenedSource, *, class_list: str, reordered_on_hub: 
         )
     declared = declared_classes(opened, numbered=True) if isinstance(images[0].label, int) else opened.classes
     if declared and len(declared) != len(classes):
-        raise TwoReadings(f"The source has {len(declared):,} classes, so it is not {title}; {_OWN}.")
+        raise UsageError(f"The source has {len(declared):,} classes, so it is not {title}; {_OWN}.")
     labels = [_standard_label(image, class_list, declared, title) for image in images]
     passing_over_extras(images)
     indices = range(len(images)) if opened.in_rows else _indices_in_names(images)

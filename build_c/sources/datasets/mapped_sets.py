@@ -14,7 +14,7 @@ from build_c.sources.formats.json_files import canonical, read_json
 from build_c.sources.keys import keys_for, without_extension
 from build_c.sources.labels.standard_classes import class_names, class_numbers
 from build_c.sources.listing import Listing, Sample
-from build_c.sources.notices import TwoReadings, passing_over
+from build_c.sources.notices import passing_over
 from build_c.sources.rules import OpenedSource
 from build_c.tables import read_rows
 
@@ -188,8 +188,8 @@ def _needed(tree: Tree, name: str) -> Stored:
         raise UsageError(f"The source lacks {name}; pass the folder that holds the images and mapping files.")
     copies = [each for each in tree if base_name(each) == name]
     if len(copies) > 1 and len({b"".join(tree[each].read().split()) for each in copies}) > 1:
-        raise TwoReadings(
-            f"The source has differing copies of a mapping file ({some_of(copies)}); pass only this set's folder.",
+        raise UsageError(
+            f"The source has differing copies of a mapping file ({some_of(copies)}); pass only this set's folder."
         )
     return file
 

@@ -16,7 +16,7 @@ from build_c.sources.labels.orientation import exif_answer
 from build_c.sources.labels.own_classes import by_name, by_number, folders_without_images
 from build_c.sources.listing import Listing, Sample
 from build_c.sources.mask_names import CITYSCAPES_IMAGE, holds_the_images
-from build_c.sources.notices import TwoReadings, passing_over
+from build_c.sources.notices import passing_over
 from build_c.sources.rules import OpenedSource
 
 
@@ -117,9 +117,9 @@ def _by_folder(opened: OpenedSource, images: list[Found], masked: bool) -> _Name
     splits = sorted(present.intersection(splits_among([*present, *other_splits])))
     split = splits[0] if len(splits) < len(present) and splits else next(filter(names_a_split, splits), None)
     if split and len(present) > 1 and any(name.rpartition("/")[0] == root[:-1] for name in surroundings.other_splits):
-        raise TwoReadings(
+        raise UsageError(
             f"{split}/ looks like a split, but {some_of(sorted(present - {split}), 3)} beside it hold(s) images too; "
-            f"pass the folder that holds the classes, such as its {root}{split}, unpacked, as --source.",
+            f"pass the folder that holds the classes, such as its {root}{split}, unpacked, as --source."
         )
     others = folders_without_images(opened, root, present, are_listed=bool(declared))
     classes, places = by_name(present, others, declared, surroundings)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from build_c.console import say
-from build_c.errors import UsageError, some_of, unknown_name
+from build_c.errors import UsageError, one_of, some_of, unknown_name
 from build_c.sources.containers.locations import Found, as_path
 from build_c.sources.containers.splits import names_a_split
 from build_c.sources.containers.tree import base_name, named
@@ -17,7 +17,7 @@ from build_c.sources.labels.own_classes import NUMBER
 from build_c.sources.labels.standard_classes import class_names
 from build_c.sources.labels.wordnet_labels import WORDNET_ID, image_id, read_labels
 from build_c.sources.listing import Listing, Sample
-from build_c.sources.notices import TwoReadings, passing_over, passing_over_extras
+from build_c.sources.notices import passing_over, passing_over_extras
 from build_c.sources.rules import OpenedSource
 from build_c.tables import read_rows
 
@@ -98,14 +98,14 @@ def _one_edition(opened: OpenedSource) -> tuple[str, list[Found]]:
     editions = [_edition_in(image.location.describe()) or source for image in images]
     found = sorted(set(editions) - {""})
     if typed is None and len(found) > 1:
-        raise TwoReadings(
-            f"The source holds the versions {some_of(found)}; choose with --edition, or pass only one of them.",
+        raise UsageError(
+            f"The source holds the versions {some_of(found)}; choose with --edition, or pass only one of them."
         )
     edition = _edition_in(typed or "".join(found))
     if found and edition not in found:
         raise UsageError(f"--edition says {edition}, but the source's names say {some_of(found)}.")
     if not edition:
-        say(f"Warning: nothing says which version this is; record it with --edition {'|'.join(_EDITIONS)}.")
+        say(f"Warning: nothing says which version this is; record it with --edition {one_of(_EDITIONS)}.")
     kept = [not found or each == edition for each in editions]
     passing_over([i.name for i, keep in zip(images, kept, strict=True) if not keep], f"image(s) not of {edition}")
     return edition, [image for image, keep in zip(images, kept, strict=True) if keep]
@@ -136,9 +136,9 @@ def _numbering(opened: OpenedSource, usual: tuple[str, ...]) -> tuple[str, ...]:
     if numbers and usual and declared and (len(declared) < len(usual) or shifted):
         if opened.classes and declared_classes(unnamed := opened._replace(classes=()), numbered=True):
             return _numbering(unnamed, usual)  # the list that the message asks for
-        raise TwoReadings(
+        raise UsageError(
             f"The source has {len(declared):,} classes, so its labels are not {opened.request.title}'s {len(usual):,} "
-            f"indices. List their WordNet ids in classnames.txt; {_OWN}.",
+            f"indices. List their WordNet ids in classnames.txt; {_OWN}."
         )
     return usual
 

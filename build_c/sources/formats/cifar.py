@@ -68,12 +68,7 @@ class _BatchUnpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         if (module, name) == ("_codecs", "encode"):  # how Python 3 spells bytes in the old protocols
             return lambda text, _encoding: str.encode(text, "latin-1")
-        if module.partition(".")[0] == "numpy" and name in (
-            "_reconstruct",
-            "_frombuffer",
-            "ndarray",
-            "dtype",
-        ):
+        if module.partition(".")[0] == "numpy" and name in ("_reconstruct", "_frombuffer", "ndarray", "dtype"):
             return _Inert
         raise UsageError(f"A CIFAR batch holds only arrays, but this one asks to run {module}.{name}; refused.")
 

@@ -119,7 +119,7 @@ def check_decodes(content: bytes, name: str) -> None:
     try:
         with warnings.catch_warnings(action="ignore"):
             loaded_image(content)
-    except (UnreadableImage, MemoryError):
+    except MemoryError:
         raise
     except Exception as error:  # decoders raise many kinds
         raise UnreadableImage(name, DAMAGED) from error

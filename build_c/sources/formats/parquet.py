@@ -18,7 +18,7 @@ from build_c.sources.containers.surroundings import Surroundings
 from build_c.sources.containers.tree import base_name, is_image
 from build_c.sources.keys import normalised
 from build_c.sources.mask_names import says_mask
-from build_c.sources.notices import TwoReadings, passing_over
+from build_c.sources.notices import passing_over
 
 _IMAGE_COLUMNS = ("image", "img", "jpg", "png")
 _LABEL_COLUMNS = ("label", "fine_label", "labels", "cls", "class")
@@ -43,8 +43,8 @@ def parquet_images(
                 columns = _columns(table.schema_arrow, file.describe(), reading)
                 declared = _class_names(table.schema_arrow).get(columns.label or "", ())
                 if classes and declared and declared != classes:
-                    raise TwoReadings(
-                        f"{file.describe()} names other classes than the files before it; pass one set's files.",
+                    raise UsageError(
+                        f"{file.describe()} names other classes than the files before it; pass one set's files."
                     )
                 classes = declared or classes
                 unused |= dict.fromkeys(name for name in table.schema_arrow.names if name not in columns)
@@ -102,9 +102,9 @@ def _columns(schema: Any, origin: str, reading: Mapping[str, str]) -> _Columns:
     titled = [name for name in schema.names if name.lower() in _LABEL_COLUMNS and name not in pictures]
     labels = [reading["label_column"]] if "label_column" in reading else labels or list(_class_names(schema)) or titled
     if len(labels) > 1:
-        raise TwoReadings(
+        raise UsageError(
             f"Several columns of {origin} hold classes ({some_of(labels)}); name one of them `label`, "
-            "or for `build-c folder` choose with --label-column.",
+            "or for `build-c folder` choose with --label-column."
         )
     masks = (name for name in pictures if name != image and says_mask(name))
     return _Columns(image, next(iter(labels), None), next(masks, None))

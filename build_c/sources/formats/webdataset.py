@@ -12,7 +12,6 @@ from build_c.sources.containers.surroundings import Surroundings, is_side_file
 from build_c.sources.containers.tree import Tree, is_image
 from build_c.sources.keys import original_name
 from build_c.sources.mask_names import says_image, says_mask
-from build_c.sources.notices import TwoReadings
 
 Group = dict[str, str]  # a sample's files, by what follows its name
 
@@ -108,7 +107,7 @@ def _image_kind(stem: str, group: Group, asked: str | None) -> str | None:
     kinds = [kind for kind in kinds if not _role(kind)] or [kind for kind in kinds if says_image(kind)] or kinds
     kinds = [kind for kind in kinds if kind in _JPEG] or kinds
     if len(kinds) > 1:
-        raise TwoReadings(
+        raise UsageError(
             f"The sample {stem} has the pictures {some_of(kinds)}. Keep one, or tell `build-c folder` which is the "
             "image with --image-member; if each is an image of its own, pass a folder of the pictures alone."
         )

@@ -26,7 +26,7 @@ class Places:
         self._telling: set[str] = set()
         for image in images:
             inner, at = parts_of(image.name)[0], image.location
-            whole = at.path if isinstance(at, File) else f"{getattr(at, 'archive', at.path)}/{at.name}"
+            whole = at.path if isinstance(at, File) else f"{at.archive}/{at.name}"
             self._own.append(parts_of(whole)[0][-len(inner) - _FOLDERS_ABOVE :] + inner)
             self._telling.update(inner)
 

@@ -19,7 +19,7 @@ from build_c.sources.formats.json_files import json_lines
 from build_c.sources.labels.columns import HEADINGS, class_columns, name_column
 from build_c.sources.labels.image_names import ImageNames, parts_of
 from build_c.sources.labels.spaced_lines import cut_at_spaces
-from build_c.sources.notices import TwoReadings, passing_over
+from build_c.sources.notices import passing_over
 from build_c.sources.rules import OpenedSource
 from build_c.tables import Row, Table, read_table, whole_number
 
@@ -60,21 +60,18 @@ def from_metadata(opened: OpenedSource, images: list[Found]) -> Labelled | None:
     def read(file: Stored) -> list[Entry]:
         return _entries(as_path(file, opened.scratch), file.describe(), names, asked, is_given=False)
 
-    try:
-        entries = [
-            entry._replace(name=f"{name.rpartition('/')[0]}/{entry.name}".lstrip("/"))
-            for name, file in files.items()
-            for entry in read(file)
-        ]
-        if all(name.startswith("../") for name in files) and not any(names.find(entry.name) for entry in entries):
-            return None  # it is about the other splits
-        if not entries:
-            say(f"{shown} gives no labels; if a column holds the classes, head it `label`.")
-            return None
-        others = [entry for file in surroundings.other_tables for entry in read(file)]
-        labelled = _applied(entries, others, names, shown)
-    except UsageError as error:
-        raise TwoReadings(str(error)) from None
+    entries = [
+        entry._replace(name=f"{name.rpartition('/')[0]}/{entry.name}".lstrip("/"))
+        for name, file in files.items()
+        for entry in read(file)
+    ]
+    if all(name.startswith("../") for name in files) and not any(names.find(entry.name) for entry in entries):
+        return None  # it is about the other splits
+    if not entries:
+        say(f"{shown} gives no labels; if a column holds the classes, head it `label`.")
+        return None
+    others = [entry for file in surroundings.other_tables for entry in read(file)]
+    labelled = _applied(entries, others, names, shown)
     say(f"Taking the labels from {shown}.")
     return labelled
 

@@ -1,6 +1,7 @@
 """`--masks`: each image's mask, found by name and carried as it is."""
 
 import os
+import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache
@@ -12,14 +13,14 @@ from build_c.console import say
 from build_c.errors import UsageError, some_of
 from build_c.manifests.pixels import is_picture
 from build_c.sources.containers.folders import all_files
-from build_c.sources.containers.locations import Annotated, File, Found, Span, Stored, UnreadableImage, holds_pixels
+from build_c.sources.containers.locations import Annotated, File, Found, Stored, UnreadableImage, holds_pixels
 from build_c.sources.containers.tree import is_archive, is_image, stem_of
 from build_c.sources.formats.images import check_decodes, header_of
 from build_c.sources.labels.image_names import Places, parts_of
 from build_c.sources.labels.orientation import refuse_undecided
 from build_c.sources.listing import Location, Sample
 from build_c.sources.mask_names import MASK_SUFFIXES, holds_the_images, mask_stems, says_image, says_mask
-from build_c.sources.notices import TwoReadings, passing_over
+from build_c.sources.notices import passing_over
 
 _MISSING = "it has no mask"
 _OTHER_SIZE = "its mask has another size"
@@ -85,18 +86,16 @@ def refuse_masks_as_images(images: Sequence[Found], classes: Sequence[str]) -> N
     if masks and (in_folders or 4 * len(masks) >= len(names)):
         files = {image.name: image.location for image in images}
         holder = os.path.commonpath([_holder(files[name]) for name in masks])
-        raise TwoReadings(
+        raise UsageError(
             f"{len(masks):,} of the source's files look like masks, such as {masks[0]}. To carry them unchanged, "
-            f"add --masks {holder}; to leave them out, pass only the images as "
-            "--source. If their folder is a class, list the classes in a classnames.txt.",
+            f"add --masks {shlex.quote(holder)}; to leave them out, pass only the images as --source. "
+            "If their folder is a class, list the classes in a classnames.txt."
         )
 
 
 def _holder(file: Stored) -> Path:
     """The folder or the archive that a file is in."""
-    if isinstance(file, File):
-        return Path(file.path).parent
-    return Path(file.archive if isinstance(file, Span) else file.path)
+    return Path(file.path).parent if isinstance(file, File) else Path(file.archive)
 
 
 def _namesakes_of_images(names: list[str]) -> list[str]:

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 
-from build_c.errors import some_of, unknown_name
+from build_c.errors import UsageError, some_of, unknown_name
 from build_c.sources.containers.locations import Annotated
 from build_c.sources.formats.images import Header
 from build_c.sources.listing import SourceRequest
-from build_c.sources.notices import TwoReadings
 
 _ANSWERS = {"apply": True, "ignore": False}
 
@@ -26,7 +25,7 @@ def refuse_undecided(images: Sequence[tuple[Annotated, Header | None]], what: st
         if image.turn is None and header and header.fits_either_way(image.size)
     ]
     if names:
-        raise TwoReadings(
+        raise UsageError(
             f"EXIF mirrors or turns {len(names):,} image(s) that fit their {what} either way: {some_of(names)}. "
             f"Pass --exif apply if the {what} were drawn on the images as a viewer shows them, or --exif ignore "
             "if on the stored pixels."

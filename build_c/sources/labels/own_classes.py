@@ -5,11 +5,10 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from build_c.console import say
-from build_c.errors import some_of
+from build_c.errors import UsageError, some_of
 from build_c.sources.containers.surroundings import CLASS_LIST, Surroundings
 from build_c.sources.containers.tree import base_name, is_image
 from build_c.sources.keys import normalised
-from build_c.sources.notices import TwoReadings
 from build_c.sources.rules import OpenedSource
 
 MAX_CLASSES = 100_000
@@ -23,8 +22,8 @@ def by_number(labels: Collection[int], declared: Sequence[str], titles: Mapping[
     if min(labels) < 0 or max(labels) >= min(count, max(MAX_CLASSES, len(declared))):
         wrong = min(labels) if min(labels) < 0 else max(labels)
         limit = f"it names {count:,} classes" if declared else f"there can be {MAX_CLASSES:,} classes"
-        raise TwoReadings(
-            f"The source has the label {wrong}, but {limit}, numbered from 0. Give the numbers that the model has.",
+        raise UsageError(
+            f"The source has the label {wrong}, but {limit}, numbered from 0. Give the numbers that the model has."
         )
     names = [_as_folder(name) for name in declared or (titles.get(n, str(n)) for n in range(count))]
     absent = [name for number, name in enumerate(names) if number not in labels]
@@ -109,10 +108,8 @@ def _in_list(present: set[str], declared: Sequence[str]) -> dict[str, int]:
     return {name: int(name) for name in present} if all(map(NUMBER.fullmatch, present)) else {}
 
 
-def _not_listed(names: set[str], declared: Sequence[str]) -> TwoReadings:
-    return TwoReadings(
-        f"{CLASS_LIST} lacks the class(es) {some_of(sorted(names))}; it has {some_of(declared)}.",
-    )
+def _not_listed(names: set[str], declared: Sequence[str]) -> UsageError:
+    return UsageError(f"{CLASS_LIST} lacks the class(es) {some_of(sorted(names))}; it has {some_of(declared)}.")
 
 
 def _in_class_order(names: set[str]) -> tuple[str, ...]:

@@ -91,7 +91,7 @@ class _ArrayRelease(ABC):
             )
         first, originals = next(iter(arrays.values())), Originals.of(self.originals, request, scratch)
         samples = [Sample(f"{index:05}", label, first.row(index)) for index, label in enumerate(labels)]
-        archives = tuple(sorted({_archive_of(file) for file in files.values() if not isinstance(file, File)}))
+        archives = tuple(sorted({file.archive for file in files.values() if not isinstance(file, File)}))
         released = ReleasedArrays(arrays, bool(originals) and CLEAN not in arrays, archives)
         return Listing(originals.matched(samples) if originals else samples, classes, released=released)
 
@@ -195,11 +195,12 @@ class FolderRelease(_ArrayRelease):
     """`<corruption>/<split>_images.npy` and `<split>_labels.npy`."""
 
     def recognises(self, path: str) -> bool:
-        return self._role(path) is not None and self._role(path, "clean") is None
+        role = self._role(path)
+        return role is not None and not role.startswith(f"{CLEAN.corruption}/")
 
-    def _role(self, path: str, *only: str) -> str | None:
+    def _role(self, path: str) -> str | None:
         match = re.search(r"/([^/]+)/((?:test|train)_(?:images|labels))\.npy\Z", path)
-        names = only or (CLEAN.corruption, *by_corruption(self.published))
+        names = (CLEAN.corruption, *by_corruption(self.published))
         return f"{stored_name(match[1])}/{match[2]}" if match and stored_name(match[1]) in names else None
 
     def _read(self, request: SourceRequest, files: Files, scratch: Path) -> tuple[dict[Variant, Rows], list[int]]:
@@ -227,10 +228,6 @@ def _members(file: File, scratch: Path) -> Iterator[tuple[str, Stored]]:
         return
     with Spool(scratch) as spool:
         yield from ((f"{as_posix(file.path)}/{name}", each) for name, each in archive_members(file.path, spool))
-
-
-def _archive_of(file: Span | Zipped) -> str:
-    return file.archive if isinstance(file, Span) else file.path
 
 
 def _labels(file: Stored) -> list[int]:

@@ -10,8 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from build_c.errors import UsageError
-from build_c.manifests.dataset import CHECKSUMS_NAME, WORK_FOLDER
-from build_c.manifests.manifest import MANIFEST_NAME
+from build_c.sources.containers.folders import is_our_output, source_path
 from build_c.sources.containers.locations import File
 from build_c.sources.containers.tree import is_archive, is_hidden
 from build_c.sources.listing import SourceRequest
@@ -22,12 +21,7 @@ _PEEKED_NAMES, _PEEKED_BYTES = 12, 20_000_000
 def download_path(request: SourceRequest) -> Path:
     if request.source is None:
         raise UsageError(f"{request.title} needs --source: your download, as archives or unpacked.")
-    path = Path(request.source).expanduser().absolute()
-    if not path.exists():
-        raise UsageError(f"There is no file or folder {request.source!r} for --source.")
-    if (path / MANIFEST_NAME).is_file() and (path / CHECKSUMS_NAME).is_file():
-        raise UsageError(f"{request.source} is a dataset that build-c made; pass the download as --source.")
-    return path
+    return source_path(request.source, "the download")
 
 
 def files_under(path: Path, enters: Callable[[str], bool] = lambda _: True) -> Iterator[File]:
@@ -42,7 +36,7 @@ def files_under(path: Path, enters: Callable[[str], bool] = lambda _: True) -> I
             continue
         with os.scandir(folder) as scan:
             entries = {entry.name: entry for entry in scan}
-        if WORK_FOLDER in entries or {MANIFEST_NAME, CHECKSUMS_NAME} <= entries.keys():
+        if is_our_output(entries.keys()):
             continue
         shown = [entries[name] for name in sorted(entries) if not is_hidden(name)]
         yield from (File(entry.path) for entry in shown if not entry.is_dir())
