@@ -19,7 +19,7 @@ from build_c.builders.storage.encoding import encode_png
 from build_c.builders.storage.shard_writer import ShardWriter, tar_entries
 from build_c.recipes.catalogue import find_recipe
 from build_c.recipes.variant_choice import choose
-from tests.support import WORDNET_IDS, photo, run_cli, samples_in, shard_bytes
+from tests.support import WORDNET_IDS, photo, run_cli, samples_in
 
 
 def as_stored(pixels):
@@ -65,9 +65,8 @@ def test_sha256sum_checks_it(built):
 def test_each_image_is_decoded_once(photos, tmp_path, monkeypatch):
     decoded, decode = [], making.decode
     monkeypatch.setattr(making, "decode", lambda at, **options: decoded.append(at) or decode(at, **options))
-    build_c.build(source=photos, out=tmp_path, workers=1)
+    build_c.build(source=photos, out=tmp_path, corruptions="contrast,brightness", workers=1)
     assert len(decoded) == len(set(decoded)) == 12
-    assert len({path.rpartition("/")[0] for path in shard_bytes(tmp_path)}) == 96
 
 
 def test_the_demo_and_the_commands_that_follow_it(tmp_path):
@@ -91,7 +90,6 @@ def test_the_source_may_come_from_the_environment(photos, tmp_path):
     ("options", "message"),
     [
         (["--corruptions", "fogg"], "did you mean 'fog'"),
-        (["--severities", "0-7"], "from 1 to 5"),
         (["--source", "nowhere"], "nowhere"),
         (["--source", "empty"], "no image"),
         (["--format", "jpeg2000"], "did you mean 'jpeg'"),

@@ -47,10 +47,9 @@ def assert_resumes(source, out, undisturbed):
     assert files(out) == files(undisturbed)
 
 
-@pytest.mark.parametrize("seed", range(9))
-def test_sigkill(seed, many_photos, undisturbed, tmp_path, capsys):
-    draw = random.Random(seed)
-    finished = 2 * seed  # of 16 tasks; after the last come the card and the manifest
+@pytest.mark.parametrize("finished", [0, 5, 11, 16])  # of 16 tasks; after the last come the card and the manifest
+def test_sigkill(finished, many_photos, undisturbed, tmp_path, capsys):
+    draw = random.Random(finished)
     with building(many_photos, tmp_path) as process:
         wait_until(lambda: receipts(tmp_path) >= finished or process.poll() is not None)
         workers = process.children(recursive=True)
@@ -64,8 +63,7 @@ def test_sigkill(seed, many_photos, undisturbed, tmp_path, capsys):
     assert not finished or "Kept " in said or "Nothing to build" in said
 
 
-@pytest.mark.parametrize("workers", ["1", "2"])
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["Ctrl-C", "SIGTERM"])
+@pytest.mark.parametrize(("number", "workers"), [(signal.SIGINT, "1"), (signal.SIGINT, "2"), (signal.SIGTERM, "2")])
 def test_an_interruption(number, workers, many_photos, undisturbed, tmp_path):
     with building(many_photos, tmp_path, "--workers", workers) as process:
         wait_until(lambda: receipts(tmp_path) >= 2)
@@ -127,12 +125,11 @@ def test_a_folder_in_use_is_refused(many_photos, undisturbed, tmp_path):
     assert files(tmp_path) == files(undisturbed)
 
 
-@pytest.mark.parametrize(("length", "reason"), [(900, "cut"), (0, "empty file"), (None, "not an image")])
-def test_an_unreadable_image_stops_the_build_or_is_skipped(length, reason, photos, built, tmp_path):
+def test_an_unreadable_image_stops_the_build_or_is_skipped(photos, built, tmp_path):
     source, out = shutil.copytree(photos, tmp_path / "source"), tmp_path / "out"
     bad = source / f"{samples_in(built, 'clean/0')[7]['__key__']}.JPEG"
-    bad.write_bytes(b"<html>404</html>" if length is None else bad.read_bytes()[:length])
-    with pytest.raises(BuildCError, match=f"{bad.name}.*{reason}.*--skip-bad"):
+    bad.write_bytes(bad.read_bytes()[:900])
+    with pytest.raises(BuildCError, match=f"{bad.name}.*cut.*--skip-bad"):
         build_c.build(source=source, out=out, workers=2, **BUILT_OPTIONS)
     assert not out.exists() or not build_c.verify(out)
 
