@@ -53,9 +53,12 @@ def _from_store(results: Results, store: PredictionStore, options: dict[str, Any
         as_written = metric.measure(variant_of(row), table, origin) if options else found.at(row)
         if not samples.keys.equals(table["key"]) or not _give(as_written, means):
             return None
+        if stamp.pixels:
+            samples.pixels[variant_of(row)] = stamp.pixels
         if stamp.outputs:
             found.origin = replace(origin, outputs=stamp.outputs)
-    samples.class_names, samples.pixels = store.description(origin.digest)
+    samples.class_names = store.description(origin.digest)[0]
+    samples.pixels = samples.pixels or store.description(origin.digest)[1]
     return found
 
 

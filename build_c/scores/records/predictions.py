@@ -33,6 +33,7 @@ class Stamp:
 
     `digest` is what was known of the dataset at the start. `evaluator` is empty for a classifier's predictions.
     Under a protocol, `sequence` names what was asked for, and `shown` the batches between two resets.
+    `pixels` is a digest of the samples' own bytes, whichever shards and dataset they came in.
     """
 
     model: str
@@ -47,6 +48,7 @@ class Stamp:
     sequence: str = ""
     shown: str = ""
     outputs: str = ""
+    pixels: str = ""
 
 
 class _Description(msgspec.Struct):
