@@ -10,7 +10,7 @@ from scipy import special, stats
 from build_c.errors import UsageError
 from build_c.scores.metrics import ATTACKS
 from tests.evaluation.painted import MODEL, paint
-from tests.scores.recorded import benchmark, record
+from tests.scores.recorded import SEQUENCE, answering, benchmark, predicted, record, steps
 
 # On `hard`, the baseline's odds are a quarter of the clean odds: 1 -> 1/4, 4 -> 1, 3/2 -> 3/8.
 TABLE = f"""\
@@ -207,3 +207,20 @@ def test_attacks_and_released_files_are_shifts(cli):
     assert [shift["intercept"] for shift in report["shifts"].values()] == pytest.approx([-np.log(4)] * 3)
     assert "Measured on c (the released files)." in report["table_notes"]
     assert [Path("p.svg").read_text().count(label) for label in labels[3::2]] == [3, 3]
+
+
+def test_two_sequences_in_one_column_are_told_apart(cli):
+    for name, digest in (("a", "5e9"), ("b", "7f1")):
+        logits = dict.fromkeys(steps(["clean/0", "fog/5"]), answering([0, 1, int(name == "a"), 3]))
+        predicted(f"{name}.csv", logits, [0, 1, 1, 2], model=name, **SEQUENCE | {"sequence_digest": digest})
+    notes = cli.json("compare", "a.csv", "b.csv", "--clean", "inc/clean", "--shifted", "inc")["table_notes"]
+    assert "b.csv was run under the protocol continual (sequence 7f1)." in notes
+
+
+def test_a_download_that_differs_from_the_published_one_is_a_doubt(cli):
+    files = [
+        record(f"{clean}.csv", benchmark(0.2, clean), model=f"m{clean}", differing_archives=("blur.tar",))
+        for clean in (0.5, 0.8)
+    ]
+    doubts = cli.json("compare", *files, "--clean", "inc/clean", "--shifted", "inc")["doubts"]
+    assert "does not match blur.tar" in doubts["m0.5"][0]

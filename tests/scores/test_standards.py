@@ -11,9 +11,10 @@ from build_c.recipes.recipe import Corruption, Recipe
 from build_c.scores.inputs.figure_table import open_results, read_figures
 from build_c.scores.metrics import ATTACKS
 from build_c.scores.records.origin import Origin
+from build_c.sources.datasets.robustbench_subset import validation_numbers
 from build_c.suites.catalogue import SUITES
 from tests.catalogue import entries
-from tests.scores.recorded import BUILD, benchmark, record
+from tests.scores.recorded import BUILD, answering, benchmark, predicted, record
 
 ATTACKED = dict(zip(map(str, ATTACKS), (0.4, 0.1, 0.3, 0.0), strict=True))
 COCO = {"suite": "coco", "recipe": "imagecorruptions", "storage": "png", "samples": 5000}
@@ -223,3 +224,14 @@ def test_only_lossless_coco_under_its_own_recipes_is_standard(cli, origin, reaso
 @pytest.mark.parametrize("suite", ["objectnet", "imagenet-vid-robust", "ytbb-robust"])
 def test_a_difference_from_the_testbed_stands_beside_the_score(cli, suite):
     assert "testbed" in cli("score", record("r.csv", {"clean/0": 0.5}, suite=suite, recipe="packed"))
+
+
+def test_an_altered_corruption_may_end_before_severity_5(cli):
+    figures = {"contrast/1": 0.5, "contrast/3": 0.5}
+    assert "severities missing: contrast/2" in cli.json("score", record("r.csv", figures, altered=True))["reasons"]
+
+
+def test_robustbenchs_images_are_named(cli):
+    keys, zeros = [f"n01440764/ILSVRC2012_val_{number:08}" for number in validation_numbers()], [0] * 5000
+    score = cli.json("score", predicted("r.csv", {"fog/5": answering(zeros)}, zeros, keys=keys, source="part"))
+    assert "the source is not the whole standard test set (RobustBench's 5,000 samples)" in score["reasons"]

@@ -27,7 +27,11 @@ def caveats(origin: Origin) -> list[str]:
         found.append(f"The masks' values were read as {origin.mask_values}.")
     if origin.prompts:
         found.append(f"The model is zero-shot, with the prompts {origin.prompts}.")
-    return found + [each.score_note for each in (origin.known_suite, origin.known_recipe) if each and each.score_note]
+    return found + on_the_benchmark(origin)
+
+
+def on_the_benchmark(origin: Origin) -> list[str]:
+    return [each.score_note for each in (origin.known_suite, origin.known_recipe) if each and each.score_note]
 
 
 def on_the_files(results: Results) -> list[str]:
@@ -38,5 +42,8 @@ def on_the_files(results: Results) -> list[str]:
     elif origin.released and not origin.differing_archives:
         found.append("The files were checked for the release's layout, counts and labels, not by its hashes.")
     if not origin.kind.needs_clean and CLEAN not in results.variants and not results.steps:
-        found.append("The release has no clean images, so there is no clean figure; --clean adds them.")
+        found.append(
+            "The release has no clean images, so there is no clean figure; --clean adds them to `pack` or "
+            "`eval --suite`."
+        )
     return found

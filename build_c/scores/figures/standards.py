@@ -4,6 +4,7 @@ from build_c.errors import some_of
 from build_c.recipes.recipe import BENCHMARK, PLUGIN, Recipe
 from build_c.scores.records.origin import ALL_CLASSES, PART, Origin
 from build_c.scores.records.results import Results
+from build_c.sources.datasets.robustbench_subset import is_the_subset
 from build_c.variants import Variant, by_corruption
 
 COMPOSITE = "composite"
@@ -97,6 +98,8 @@ def _missing(results: Results, held: list[Variant]) -> list[str]:
     if absent := [name for name in names if name not in begun]:
         reasons.append(f"{len(absent)} of the {len(names)} benchmark corruptions missing: {some_of(absent)}")
     gaps = [variant for variant in standard if variant.corruption in begun and variant not in held]
+    if results.origin.altered:  # a recipe file may have fewer severities
+        gaps = [variant for variant in gaps if variant < max(begun[variant.corruption])]
     if moved := [f"{name} (published at {level})" for name, level in gaps if recipe.by_name[name].published_at]:
         reasons.append(f"at another severity than the benchmark's: {some_of(moved)}")
     if lacking := [str(variant) for variant in gaps if not recipe.by_name[variant.corruption].published_at]:
@@ -161,9 +164,14 @@ def _other_images(results: Results) -> str | None:
         return f"the images are those of a {origin.suite} build, not a benchmark's"
     counts_differ = bool(results.samples) and suite.published_samples not in (0, results.samples)
     if origin.source == PART or (counts_differ and not origin.per_class):
-        count = f" ({results.samples:,} samples)" if results.samples else ""
-        return f"the source is not the whole standard test set{count}"
+        return f"the source is not the whole standard test set{_which_samples(results)}"
     return None
+
+
+def _which_samples(results: Results) -> str:
+    if results.per_sample and is_the_subset(results.per_sample.keys.to_pylist()):
+        return f" (RobustBench's {results.samples:,} samples)"
+    return f" ({results.samples:,} samples)" if results.samples else ""
 
 
 def reference_departures(results: Results, reference: Results, counted: list[Variant]) -> list[str]:

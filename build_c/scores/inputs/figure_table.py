@@ -88,7 +88,8 @@ def read_figures(
         raise UsageError(f"{sheet.path} has no corruption column.")
     rows, notes = _without_summaries(sheet, corruption, severity, (given or like or Origin()).plugins)
     if not rows:
-        raise UsageError(f"{sheet.path} has a header but no results.")
+        advice = "" if sheet.column("results_version") is None else " If eval was stopped, run it again to resume."
+        raise UsageError(f"{sheet.path} has a header but no results.{advice}")
     results = replace(recorded_results(sheet, rows), notes=notes)
     corrupted = _corrupted(rows, corruption, severity)
     columns = {name: values for name, each in all_measures().items() if (values := _read_measure(sheet, rows, each))}

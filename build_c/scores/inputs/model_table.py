@@ -11,6 +11,7 @@ from unicodedata import normalize
 import numpy as np
 
 from build_c.errors import UsageError, some_of, unknown_name
+from build_c.scores.figures import remarks
 from build_c.scores.figures.robustness import Comparison, Mask, compare
 from build_c.scores.inputs import results_columns
 from build_c.scores.inputs.error_columns import check_direction, holds_errors, says_errors
@@ -210,8 +211,8 @@ def _add_results(table: ModelTable, evaluated: list[tuple[Path, Results]]) -> No
         for (path, results), figures in zip(files, results_columns.figures(dataset, files), strict=True):
             model = normalize("NFC", results.origin.model or path.stem)
             table.models[model] = None
-            if results.doubts:
-                table.doubts[model] = list(dict.fromkeys([*table.doubts.get(model, ()), *results.doubts]))
+            if doubts := remarks.doubts(results, None):
+                table.doubts[model] = list(dict.fromkeys([*table.doubts.get(model, ()), *doubts]))
             for column, value in figures.items():
                 table.put(path, model, column, value)
                 table.errors[column] = False

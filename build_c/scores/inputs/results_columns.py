@@ -8,7 +8,7 @@ import numpy as np
 
 from build_c.errors import UsageError, some_of
 from build_c.recipes.variant_choice import in_order
-from build_c.scores.figures import standards
+from build_c.scores.figures import remarks, standards
 from build_c.scores.metrics import ATTACKS
 from build_c.scores.records.origin import ALL_CLASSES, Origin
 from build_c.scores.records.results import Results
@@ -37,19 +37,19 @@ def by_dataset(evaluated: Files) -> dict[str, Files]:
 
 def notes(dataset: str, files: Files) -> list[str]:
     first, held = files[0][1], _held(files)
-    found, suite = [], first.origin.known_suite
+    found = []
     if reasons := standards.departures(first, held) if held else standards.other_conditions(first):
         found.append(f"{dataset} is not the standard benchmark: {'; '.join(reasons)}.")
     if first.origin.dataset:
         found.append(f"Measured on {standards.dataset_title(first.origin)}.")
-    if suite and suite.score_note:
-        found.append(f"{dataset}: {suite.score_note}")
+    found += (f"{dataset}: {each}" for each in remarks.on_the_benchmark(first.origin))
     if first.metric.higher_is_better:
         found.append(f"{dataset} holds {first.metric.labels[_measure(files)]}.")
     for path, results in files:
         found += (f"{path}: {each}" for each in results.notes)
-        if results.origin.protocol:
-            found.append(f"{path} was run under the protocol {results.origin.protocol}.")
+        if protocol := results.origin.protocol:
+            sequence = results.origin.sequence_digest[:12] or "unfinished"
+            found.append(f"{path} was run under the protocol {protocol} (sequence {sequence}).")
     return list(dict.fromkeys(found))
 
 
