@@ -3,10 +3,11 @@
 from functools import lru_cache
 
 import numpy as np
+from numpy import int32
 from numpy.typing import NDArray
 
 from build_c.corruptions.filters import disk, gauss, streak
-from build_c.corruptions.jit import Bytes, at, kernel
+from build_c.corruptions.jit import Bytes, Integers, at, kernel
 from build_c.corruptions.resampling import zoom_mean
 from build_c.corruptions.stream import Draws
 
@@ -34,21 +35,25 @@ def zoom_blur(image: Bytes, draws: Draws, nearest: bool, *, step: float, layers:
 
 
 @kernel
-def _scatter(pixels: Bytes, height: int, width: int, channels: int, reach: int, offsets: NDArray[np.int16]) -> None:
-    """From the bottom right, copy a nearby pixel onto each one. `offsets` holds (column, row) pairs."""
-    passes, rows, columns, _ = offsets.shape
-    for one_pass in range(passes):
-        for row in range(rows):
-            corner = (height - reach - row) * width + width - reach
-            for column in range(columns):
-                here = corner - column
-                right = int(offsets[at(one_pass), at(row), at(column), 0])
-                there = here + int(offsets[at(one_pass), at(row), at(column), 1]) * width + right
-                if channels == 1:
-                    pixels[at(here)] = pixels[at(there)]
-                else:
-                    red, green, blue = pixels[at(3 * there)], pixels[at(3 * there + 1)], pixels[at(3 * there + 2)]
-                    pixels[at(3 * here)], pixels[at(3 * here + 1)], pixels[at(3 * here + 2)] = red, green, blue
+def _to_moves(pairs: Integers, stride: int32, channels: int32) -> None:
+    """In place: from a column and a row, the two halves of a word, to a distance among an image's flat values."""
+    for i in range(len(pairs)):
+        pairs[at(i)] = np.int16(pairs[at(i)]) * channels + np.int16(np.uint32(pairs[at(i)]) >> 16) * stride
+
+
+@kernel
+def _scatter(pixels: Bytes, corner: int, stride: int, channels: int, moves: Integers) -> None:
+    """One pass. From the `corner` at the bottom right, copy a nearby pixel onto each one."""
+    for row in range(len(moves)):
+        first, own = corner - row * stride, moves[row]
+        if channels == 1:
+            for c in range(len(own)):
+                pixels[at(first - c)] = pixels[at(first - c + own[at(c)])]
+        else:
+            for c in range(len(own)):
+                here, there = first - 3 * c, first - 3 * c + own[at(c)]
+                red, green, blue = pixels[at(there)], pixels[at(there + 1)], pixels[at(there + 2)]
+                pixels[at(here)], pixels[at(here + 1)], pixels[at(here + 2)] = red, green, blue
 
 
 @kernel
@@ -82,5 +87,9 @@ def glass_blur(
     if as_mnist:
         _swap(frosted, reach, draws.swaps(reach, shape))
     else:
-        _scatter(frosted.ravel(), height, width, channels, reach, draws.integers(-reach, reach, (*shape, 2)))
+        moves, stride = np.ndarray(shape, int32, draws.integers(-reach, reach, (*shape, 2))), width * channels
+        _to_moves(moves.ravel(), int32(stride), int32(channels))
+        corner = (height - reach) * stride + (width - reach) * channels
+        for one_pass in moves:
+            _scatter(frosted.ravel(), corner, stride, channels, one_pass)
     return gauss(frosted, sigma, along, nearest=nearest)

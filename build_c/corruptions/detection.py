@@ -4,22 +4,24 @@ Its `fog` is ImageNet-C's with no smallest map.
 """
 
 import math
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 from numpy import float32
 
 from build_c.corruptions.blur import zoom_factors
-from build_c.corruptions.buffers import scratch, to_bytes
+from build_c.corruptions.buffers import scratch
 from build_c.corruptions.elastic import displace
 from build_c.corruptions.filters import gauss, streak
 from build_c.corruptions.jit import Bytes, Floats, Indices, at, kernel
 from build_c.corruptions.lanes import load8, load16, pick, rounded_if, store
 from build_c.corruptions.pixelate import pixelated
-from build_c.corruptions.resampling import sample, windows, zoom_mean
+from build_c.corruptions.resampling import sample, windows, zoom_mean, zoomed_part
 from build_c.corruptions.stream import Draws
 from build_c.corruptions.tones import rescale
 from build_c.corruptions.weather import draw_photograph, frost_texture, under_frost, under_snow
+
+_MOST_KEPT = 1 << 20  # pixels in an enlarged photograph
 
 
 def motion_blur(image: Bytes, draws: Draws, nearest: bool, *, radius: int, sigma: float) -> Bytes:
@@ -35,8 +37,9 @@ def snow(
     blur_radius: int, blur_sigma: float, keep: float,
 ) -> Bytes:  # fmt: skip
     height, width, _ = image.shape
-    field = draws.normal((height, width, 1))
-    rescale(field.ravel(), 255.0 * mean, 255.0 * sigma, -math.inf, math.inf)
+    rows = zoomed_part(height, zoom)
+    field = draws.normal((height, width, 1), rows)
+    rescale(field[rows].ravel(), 255.0 * mean, 255.0 * sigma, -math.inf, math.inf)
     flakes = zoom_mean(field, (zoom,), kept="all")
     rescale(flakes.ravel(), 0.0, 1.0, 255.0 * threshold, 255.0)
     layer = streak(flakes, blur_radius, blur_sigma, draws.number(-135, -45), within_image=True, bias=0.0, nearest=True)
@@ -94,15 +97,22 @@ def _clamped_photograph(name: str, channels: int) -> Bytes:
     return with_clamped_edges(frost_texture(name, 1, channels))
 
 
+@lru_cache(maxsize=20)
+def _enlarged_photograph(name: str, channels: int, size: tuple[int, int]) -> Bytes:
+    return enlarged_window(_clamped_photograph(name, channels), size, 0, 0, *size)
+
+
 def frost(image: Bytes, draws: Draws, nearest: bool, *, image_weight: float, frost_weight: float) -> Bytes:
     height, width, channels = image.shape
-    name = draw_photograph(draws)
+    name, weights = draw_photograph(draws), (image_weight, frost_weight)
     rows, columns, _ = frost_texture(name, 1, channels).shape
     scale = max(1, height / rows, width / columns) * 1.1
     size = math.ceil(rows * scale), math.ceil(columns * scale)
     top, left = draws.integer(0, size[0] - height), draws.integer(0, size[1] - width)
+    if math.prod(size) <= _MOST_KEPT:  # images of one size, or all that are small, share a photograph's enlargement
+        return under_frost(image, _enlarged_photograph(name, channels, size), top, left, *weights, nearest)
     patch = enlarged_window(_clamped_photograph(name, channels), size, top, left, height, width)
-    return under_frost(image, patch, 0, 0, image_weight, frost_weight, nearest)
+    return under_frost(image, patch, 0, 0, *weights, nearest)
 
 
 def pixelate(image: Bytes, draws: Draws, nearest: bool, *, fraction: float) -> Bytes:
@@ -116,4 +126,4 @@ def elastic_transform(image: Bytes, draws: Draws, nearest: bool, *, alpha: float
     for axis in range(2):
         field = gauss(draws.uniform((height, width, 1)), 0.01 * height, 0.01 * width, cut=3, edges="symmetric")
         displace(field.ravel(), alpha * (0.005 * height), axis, True, positions)
-    return to_bytes(sample(image, positions), nearest)
+    return sample(image, positions, nearest=nearest)

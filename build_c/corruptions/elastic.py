@@ -52,7 +52,7 @@ def elastic_transform(
         field = smooth_field(draws.uniform((height, width, 1)), sigma * unit)
         displace(field.ravel(), float(alpha * unit), axis, not as_mnist, positions)
     if not as_mnist:
-        return to_bytes(sample(image, warp, positions), nearest)
+        return sample(image, warp, positions, nearest=nearest)
     result, (columns, lines) = sample(sample_among_zeros(image, warp), positions), positions
     result[(columns < 0) | (columns > width - 1) | (lines < 0) | (lines > height - 1)] = 0
     return to_bytes(result, nearest)

@@ -8,10 +8,12 @@ import numpy as np
 from numpy import float32, uint8
 
 from build_c.corruptions import portable
-from build_c.corruptions.buffers import readable, rounded_up, scratch, writable
-from build_c.corruptions.jit import Array, Bytes, Doubles, Floats, Indices, at, kernel
+from build_c.corruptions.buffers import readable, scratch, writable
+from build_c.corruptions.jit import Array, Bytes, Doubles, Floats, Indices, at, helper, kernel
 from build_c.corruptions.lanes import (
+    Lanes,
     in_every_row,
+    joined,
     load16,
     load64,
     load_column,
@@ -19,6 +21,7 @@ from build_c.corruptions.lanes import (
     rounded_if,
     store,
     store_tile,
+    zeros16,
     zeros64,
 )
 from build_c.corruptions.padding import Edges, fill_margins, layout, pad, padded_indices
@@ -40,24 +43,38 @@ def gaussian_weights(sigma: float, cut: float = 4) -> Floats:
     return _as_weights(_bell(np.arange(-radius, radius + 1), sigma)) if radius else np.ones(1, float32)
 
 
+@helper
+def _down_columns(image: Array, starts: Indices, i: int, weights: Floats) -> Lanes:
+    """A tile of the vertical pass. Each of the rows at `starts` is loaded once, for all of the four that it reaches."""
+    n, first, second, third = len(weights), weights[0], weights[1], weights[2]
+    x, y, z = load16(image, starts[0] + i), load16(image, starts[1] + i), load16(image, starts[2] + i)
+    a, b, c, d = first * x + second * y + third * z, first * y + second * z, first * z, zeros16()
+    for k in range(3, n):
+        x = load16(image, starts[at(k)] + i)
+        a, b = a + weights[at(k)] * x, b + weights[at(k - 1)] * x
+        c, d = c + weights[at(k - 2)] * x, d + weights[at(k - 3)] * x
+    x, y, z = (
+        load16(image, starts[at(n)] + i),
+        load16(image, starts[at(n + 1)] + i),
+        load16(image, starts[at(n + 2)] + i),
+    )
+    return joined(a, b + first * x, c + second * x + first * y, d + third * x + second * y + first * z)
+
+
 @kernel
 def _separable(
     image: Array, lines: Floats, nearest: bool, out: Array, margin: int, stride: int, height: int, width: int,
-    channels: int, row_starts: Indices, places: Indices, sources: Indices, band: Floats, horizontal: Floats,
+    channels: int, row_starts: Indices, places: Indices, sources: Indices, vertical: Floats, horizontal: Floats,
 ) -> None:  # fmt: skip
-    """`band` has the vertical weights for four rows, each one place further on, so that one load serves all four."""
-    span, first = len(band) // 4, margin - len(horizontal) // 2 * channels
+    first = margin - len(horizontal) // 2 * channels
     for top in range(0, height, 4):
         for i in range(0, width, 16):
-            total = zeros64()
-            for k in range(span):
-                total = total + load_column(band, k, span) * in_every_row(load16(image, row_starts[at(top + k)] + i))
-            store_tile(lines, margin + i, stride, total)
+            store_tile(lines, margin + i, stride, _down_columns(image, row_starts[top:], i, vertical))
         for r in range(4):
             fill_margins(lines, margin + r * stride, places, sources)
         for i in range((width - 1) & -16, -1, -16):
-            total = zeros64()
-            for k in range(len(horizontal)):
+            total = horizontal[0] * load_tile(lines, first + i, stride)
+            for k in range(1, len(horizontal)):
                 total = total + horizontal[at(k)] * load_tile(lines, first + i + k * channels, stride)
             store_tile(out, top * width + i, width, rounded_if(total, nearest))
 
@@ -65,10 +82,11 @@ def _separable(
 @lru_cache(maxsize=128)
 def _gauss_plan(shape: tuple[int, ...], down: float, along: float, cut: float, edges: Edges) -> tuple[Any, ...]:
     vertical, horizontal = gaussian_weights(down, cut), gaussian_weights(along, cut)
+    if len(vertical) == 1:  # `_down_columns` needs three
+        vertical = np.pad(vertical, 1)
     above, left = len(vertical) // 2, len(horizontal) // 2
     (origin, stride, height, width), *tables = layout(shape, above, above, left, left, edges)
-    band = np.concatenate([np.pad(vertical, (r, 3 - r)) for r in range(4)])
-    return origin - above * stride, stride, height, width, shape[2], *tables, band, horizontal
+    return origin - above * stride, stride, height, width, shape[2], *tables, vertical, horizontal
 
 
 def gauss(
@@ -242,7 +260,7 @@ def _disk(
     padded: Floats, origin: int, stride: int, height: int, width: int, channels: int, bounds: Indices,
     lengths: Indices, weights: Floats, runs: Floats, columns: Floats, nearest: bool, out: Array,
 ) -> None:  # fmt: skip
-    reach, gap = len(bounds) - 2, (stride + 63) & -64
+    reach, gap = len(bounds) - 2, stride + 64  # an odd number of cache lines, as `stride` is
     margin = origin - reach * stride
     for r in range(height):
         for i in range(0, margin + width + reach * channels, 64):
@@ -253,14 +271,17 @@ def _disk(
                 run = run + (load64(padded, middle - k * stride) + load64(padded, middle + k * stride))
                 store(runs, 64 * k, run)
             for k in range(reach + 1):
-                total = zeros64()
-                for term in range(bounds[at(k)], bounds[at(k + 1)]):
+                first = bounds[at(k)]
+                total = weights[at(first)] * load64(runs, 64 * lengths[at(first)])
+                for term in range(first + 1, bounds[at(k + 1)]):
                     total = total + weights[at(term)] * load64(runs, 64 * lengths[at(term)])
                 store(columns, k * gap + i, total)
         for i in range(0, width, 64):
-            total = zeros64()
-            for k in range(-reach, reach + 1):
-                total = total + load64(columns, abs(k) * gap + margin + i + k * channels)
+            total = load64(columns, reach * (gap - channels) + margin + i)
+            for k in range(reach - 1, -1, -1):  # from left to right
+                total = total + load64(columns, k * (gap - channels) + margin + i)
+            for k in range(1, reach + 1):
+                total = total + load64(columns, k * (gap + channels) + margin + i)
             store(out, r * width + i, rounded_if(total, nearest))
 
 
@@ -269,7 +290,7 @@ def disk(image: Bytes, radius: float, alias_sigma: float, nearest: bool | None =
     terms = _disk_terms(radius, alias_sigma)
     reach = len(terms[0]) - 2
     padded, frame = pad(image, reach, reach, reach, reach, "reflect")
-    runs, columns = scratch("runs", 64 * (reach + 1)), scratch("rows", (reach + 2) * rounded_up(frame.stride, 64))
+    runs, columns = scratch("runs", 64 * (reach + 1)), scratch("rows", (reach + 2) * (frame.stride + 64))
     flat = np.empty(image.size + 64, float32 if nearest is None else uint8)
     _disk(padded, *frame, image.shape[2], *terms, runs, columns, bool(nearest), flat)
     return np.ndarray(image.shape, flat.dtype, flat)

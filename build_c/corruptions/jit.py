@@ -76,9 +76,8 @@ def helper(function: Function) -> Function:
 @helper
 def byte(level: float32, nearest: bool) -> uint8:
     """Clip, then drop the fraction as ImageNet-C does, or round to `nearest` as MNIST-C does."""
-    level = level if level > float32(0) else float32(0)
-    level = level if level < float32(255) else float32(255)
-    return uint8(int32(np.rint(level) if nearest else level))
+    level = float32(255) if level > float32(255) else level
+    return uint8(min(max(int32(np.rint(level) if nearest else level), int32(0)), int32(255)))
 
 
 variable = cast(type[int], np.intp)  # a constant goes through this, or Numba compiles the callee again for each value

@@ -4,23 +4,28 @@ import math
 from functools import cache, lru_cache
 
 import numpy as np
-from numpy import float32
+from numpy import float32, uint64
 
 from build_c.corruptions import portable
 from build_c.corruptions.buffers import readable, rounded_up, scratch, writable
-from build_c.corruptions.filters import multiply
 from build_c.corruptions.jit import Bytes, Floats, at, helper, kernel, variable
 from build_c.corruptions.lanes import (
     Lanes,
+    as_bits,
     floor,
     greater,
+    in_every_square_row,
     lesser,
+    load8,
     load16,
+    load64,
     load_pixels,
+    load_square_column,
     magnitude,
     rounded_if,
     store,
     store_pixels,
+    store_square,
     where,
 )
 from build_c.corruptions.stream import Draws
@@ -46,18 +51,9 @@ def quantisation_tables(quality: int) -> Floats:
     return np.asarray(np.clip((np.array([_LUMA_STEPS, _CHROMA_STEPS]) * percent + 50) // 100, 1, 255), float32)
 
 
-@lru_cache(maxsize=32)
-def _steps(quality: int) -> Floats:
-    """Each table's rows twice over, for two blocks side by side."""
-    return np.tile(quantisation_tables(quality).reshape(16, 8), 2).ravel()
-
-
 @cache
 def _transforms(side: int) -> Floats:
-    """Four flat matrices, from the lowest 8 rows of the orthonormal DCT-II.
-
-    They go forward along the rows of two blocks at once, forward down the columns, back up, and back along the rows.
-    """
+    """The lowest 8 rows of the orthonormal DCT-II, and then their transpose, both flat."""
     basis = np.array(
         [
             [
@@ -68,9 +64,7 @@ def _transforms(side: int) -> Floats:
         ],
         float32,
     )
-    two = np.kron(np.eye(2, dtype=float32), basis)
-    matrices = two.T, basis, basis.T, two if side == 8 else basis
-    return np.concatenate([np.pad(matrix.ravel(), (0, 512 - matrix.size)) for matrix in matrices])
+    return np.concatenate([basis.ravel(), basis.T.ravel()])
 
 
 @helper
@@ -80,22 +74,45 @@ def _rounded(levels: Lanes) -> Lanes:
 
 
 @helper
+def _product(left: Floats, left_stride: int, right: Floats, right_stride: int, terms: int) -> Lanes:
+    """A square of a matrix product."""
+    total = load_square_column(left, 0, left_stride) * in_every_square_row(load8(right, 0))
+    for k in range(1, terms):
+        total = total + load_square_column(left, k, left_stride) * in_every_square_row(load8(right, k * right_stride))
+    return total
+
+
+@helper
+def _extent(nonzero: uint64) -> tuple[int, int]:
+    """How many of a square's rows and columns reach all of its bits; at least one."""
+    rows = columns = 1
+    for k in range(1, 8):
+        rows = k + 1 if nonzero >> uint64(8 * k) else rows
+        columns = k + 1 if nonzero & uint64(0x0101010101010101) << uint64(k) else columns
+    return rows, columns
+
+
+@helper
 def _compress(strip: Floats, side: int, stride: int, transforms: Floats, steps: Floats, spare: Floats) -> None:
-    """One row of blocks, in place."""
-    eight, sixteen = variable(8), variable(16)
-    width, half = stride * 8 // side, spare[8 * stride :]
-    multiply(strip, transforms, stride // 2, 2 * side, sixteen, half)
-    multiply(transforms[512:], half, eight, side, width, spare)
+    """One row of blocks, in place. Most coefficients become 0, and are left out on the way back."""
+    basis, transposed, eight = transforms, transforms[8 * side :], variable(8)
+    half, coefficients = spare[8 * stride :], spare
     to_eighths, from_steps = 64 / side, side / 8  # chroma is halved, then doubled again
-    for row in range(8):
-        step = load16(steps, 16 * row)
-        for i in range(row * width, (row + 1) * width, 16):
-            coefficient = load16(spare, i)
-            eighths = floor(magnitude(coefficient) * to_eighths + 0.5)
-            size = floor(eighths / (8 * step) + 0.5) * step * from_steps
-            store(spare, i, where(coefficient < 0, 0 - size, size))
-    multiply(transforms[1024:], spare, side, eight, width, half)
-    multiply(half, transforms[1536:], side * stride // 16, 128 // side, sixteen, strip)
+    for left in range(0, stride, side):
+        for top in range(0, side, 8):
+            store(half, 8 * (left + top), _product(strip[top * stride + left :], stride, transposed, eight, side))
+    for left in range(0, stride, side):
+        coefficient, step = _product(basis, side, half[8 * left :], eight, side), load64(steps, 0)
+        eighths = floor(magnitude(coefficient) * to_eighths + 0.5)
+        size = floor(eighths / (8 * step) + 0.5) * step * from_steps
+        store(coefficients, 8 * left, where(coefficient < 0, 0 - size, size))
+    for left in range(0, stride, side):
+        rows, columns = _extent(~as_bits(load64(coefficients, 8 * left) == 0))
+        for top in range(0, side, 8):
+            store(half, 0, _product(transposed[8 * top :], eight, coefficients[8 * left :], eight, rows))
+            for column in range(0, side, 8):
+                levels = _product(half, eight, basis[column:], side, columns)
+                store_square(strip, top * stride + left + column, stride, levels)
 
 
 @kernel
@@ -122,9 +139,7 @@ def _round_trip(
                 planes[at(r * stride + c)] = planes[at(r * stride + width - 1)]
         for part in range(channels + 1):  # luma is two rows of blocks
             side, first = (8, 8 * part) if part < 2 else (16, 16 * part - 16)
-            _compress(
-                planes[first * stride :], side, stride, small if part < 2 else large, steps[16 * (side - 8) :], spare
-            )
+            _compress(planes[first * stride :], side, stride, small if part < 2 else large, steps[side // 16], spare)
         for r in range(min(16, height - top)):
             for c in range(0, width, 16):
                 i, target = r * stride + c, (top + r) * width + c
@@ -140,8 +155,8 @@ def _round_trip(
 
 def jpeg_compression(image: Bytes, draws: Draws, nearest: bool, *, quality: int) -> Bytes:
     height, width, channels = image.shape
-    stride, (out, flat) = rounded_up(width, 32), writable(image.shape)
-    tables = _transforms(8), _transforms(16), _steps(quality)
+    stride, (out, flat) = rounded_up(width, 16), writable(image.shape)
+    tables = _transforms(8), _transforms(16), quantisation_tables(quality)
     planes, spare = scratch("image", 48 * stride), scratch("rows", 16 * stride)
     _round_trip(readable(image), height, width, channels, stride, *tables, planes, spare, flat)
     return out

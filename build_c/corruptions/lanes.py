@@ -5,6 +5,7 @@ that do the same arithmetic lane by lane. Lanes take Python's operators, with ea
 load as floats. Arrays are flat, and no bound is checked: `buffers` makes arrays that run on far enough.
 
 A tile is 16 values from each of 4 rows. Its four additions overlap in time, where one row's would wait in line.
+A square is 8 values from each of 8 rows.
 """
 
 from collections.abc import Callable
@@ -12,14 +13,16 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import types
 
 from build_c.corruptions import lowering
-from build_c.corruptions.jit import Array, Bytes, Indices
+from build_c.corruptions.jit import Array, Bytes
 from build_c.corruptions.lowering import LanesType, compiled_as, lanes_among, lanes_from
 
 Lanes = Any  # an array in Python; compiled, vector registers
 _TILE_ROWS, _TILE_COLUMNS = np.divmod(np.arange(64), 16)
+_SQUARE_ROWS, _SQUARE_COLUMNS = np.divmod(np.arange(64), 8)
 
 
 def _loader(count: int) -> Callable[[Array, Any], Lanes]:
@@ -30,6 +33,16 @@ def _loader(count: int) -> Callable[[Array, Any], Lanes]:
         return array[start + lanes].astype(np.int32 if array.dtype == np.int32 else np.float32)
 
     return load
+
+
+def _copier(count: int) -> Callable[[Array, Any, Array, Any], None]:
+    lanes = np.arange(count)
+
+    @compiled_as(lambda *_: types.none, partial(lowering.copy, count=count))
+    def copy(source: Array, start: Any, target: Array, place: Any) -> None:
+        target[place + lanes] = source[start + lanes]
+
+    return copy
 
 
 def _zeros(count: int) -> Callable[[], Lanes]:
@@ -51,10 +64,12 @@ def _function(name: str, definition: Callable[[Lanes], Lanes]) -> Callable[[Lane
 
 
 load4, load8, load16, load48, load64 = map(_loader, (4, 8, 16, 48, 64))
+copy4, copy16 = map(_copier, (4, 16))
 zeros16, zeros64 = map(_zeros, (16, 64))
 floor, magnitude, root = _function("floor", np.floor), _function("fabs", np.abs), _function("sqrt", np.sqrt)
 reversed16 = _rearranger(np.arange(16)[::-1])
 in_every_row = _rearranger(_TILE_COLUMNS)  # 16 lanes as a tile
+in_every_square_row = _rearranger(_SQUARE_COLUMNS)
 in_every_channel = _rearranger(np.arange(16).repeat(3))  # a value for each of 16 pixels, as 48 lanes
 _ALTERNATE = np.arange(32).reshape(2, 16).T.ravel()
 
@@ -73,33 +88,35 @@ def load_pixels(image: Bytes, start: Any) -> tuple[Lanes, Lanes, Lanes]:
 
 
 @compiled_as(lambda *_: types.none, lowering.store_pixels)
-def store_pixels(image: Bytes, start: Any, red: Lanes, green: Lanes, blue: Lanes) -> None:
-    store(image, start, np.concatenate([red, green, blue])[lowering.PIXEL_ORDER])
+def store_pixels(image: Array, start: Any, red: Lanes, green: Lanes, blue: Lanes) -> None:
+    store(image, start, np.stack([red, green, blue], axis=1).ravel())
 
 
-@compiled_as(
-    lambda *_: LanesType(64),
-    lambda builder, data, start, stride: lowering.joined(
-        builder, *(lowering.load(builder, data, first, 16) for first in lowering.row_starts(builder, start, stride))
-    ),
-)
+@compiled_as(lambda *_: LanesType(64), lowering.load_rows)
+def load_rows(array: Array, starts: Array, first: Any, offset: Any) -> Lanes:
+    """A tile whose rows lie at `offset` from four of the `starts`."""
+    return array[starts[first + _TILE_ROWS] + offset + _TILE_COLUMNS].astype(np.float32)
+
+
+@compiled_as(lambda first, *_: LanesType(4 * first.count, first.element), lowering.joined)
+def joined(a: Lanes, b: Lanes, c: Lanes, d: Lanes) -> Lanes:
+    return np.concatenate([a, b, c, d])
+
+
+@compiled_as(lambda *_: LanesType(64), lowering.load_tile)
 def load_tile(array: Array, start: Any, stride: Any) -> Lanes:
     return array[start + stride * _TILE_ROWS + _TILE_COLUMNS].astype(np.float32)
 
 
-@compiled_as(
-    lambda *_: LanesType(64),
-    lambda builder, data, start, stride: lowering.joined(
-        builder,
-        *(
-            lowering.spread(builder, builder.load(builder.gep(data, [at])), 16)
-            for at in lowering.row_starts(builder, start, stride)
-        ),
-    ),
-)
+@compiled_as(lambda *_: LanesType(64), partial(lowering.load_column, rows=4))
 def load_column(array: Array, start: Any, stride: Any) -> Lanes:
     """A tile with one float from each row in all of that row's lanes."""
     return array[start + stride * _TILE_ROWS]
+
+
+@compiled_as(lambda *_: LanesType(64), partial(lowering.load_column, rows=8))
+def load_square_column(array: Array, start: Any, stride: Any) -> Lanes:
+    return array[start + stride * _SQUARE_ROWS]
 
 
 @compiled_as(lambda *_: types.none, lowering.store_lanes)
@@ -108,21 +125,49 @@ def store(array: Array, start: Any, lanes: Lanes) -> None:
     array[start + np.arange(len(lanes))] = lanes.clip(0, 255) if array.dtype == np.uint8 else lanes
 
 
-@compiled_as(lambda *_: types.none, lowering.store_rows)
+@compiled_as(lambda *_: types.none, partial(lowering.store_rows, rows=4))
 def store_tile(array: Array, start: Any, stride: Any, tile: Lanes) -> None:
     for row in range(4):
         store(array, start + row * stride, tile[16 * row : 16 * row + 16])
 
 
+@compiled_as(lambda *_: types.none, partial(lowering.store_rows, rows=8, width=8))
+def store_square(array: Array, start: Any, stride: Any, square: Lanes) -> None:
+    array[start + stride * _SQUARE_ROWS + _SQUARE_COLUMNS] = square
+
+
+@compiled_as(lambda lanes: LanesType(lanes.count, "integers"), lowering.whole)
+def whole(lanes: Lanes) -> Lanes:
+    """Floats as integers, without their fraction."""
+    return lanes.astype(np.int32)
+
+
+@compiled_as(lambda _: types.uint64, lambda builder, truths: builder.bitcast(truths, ir.IntType(64)))
+def as_bits(truths: Lanes) -> np.uint64:
+    """64 truths, the first as the lowest bit."""
+    return np.uint64(sum(1 << int(lane) for lane in np.flatnonzero(truths)))
+
+
+@compiled_as(lambda _: types.intp, lambda builder, bits: builder.cttz(bits, ir.IntType(1)(1)))
+def lowest_bit(bits: np.uint64) -> int:
+    """The place of the lowest bit that is set. There must be one."""
+    return (int(bits) & -int(bits)).bit_length() - 1
+
+
 @compiled_as(lambda array, *_: types.UniTuple(lanes_from(array, 8), 4), lowering.load_across)
-def load_across(array: Array, starts: Indices, offset: Any) -> tuple[Lanes, Lanes, Lanes, Lanes]:
-    """Four values in a row, at `offset` from each of the first eight `starts`, which are the lanes."""
-    return tuple(array[starts[:8] + offset + np.arange(4)[:, None]])
+def load_across(array: Array, starts: Array, offset: Any) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+    """Four values in a row, at `offset` from each of the first eight `starts`, which are the lanes.
+
+    It reads on to 16 bytes.
+    """
+    return tuple(np.transpose([load4(array, start + offset) for start in starts[:8]]))
 
 
 @compiled_as(lambda *_: types.none, lowering.store_across)
-def store_across(array: Array, starts: Indices, offset: Any, a: Lanes, b: Lanes, c: Lanes, d: Lanes) -> None:
-    array[starts[:8] + offset + np.arange(4)[:, None]] = a, b, c, d
+def store_across(array: Array, starts: Array, offset: Any, a: Lanes, b: Lanes, c: Lanes, d: Lanes) -> None:
+    """Where the runs overlap, a later lane's wins."""
+    for start, run in zip(starts[:8], np.transpose([a, b, c, d]), strict=True):
+        array[start + offset + np.arange(4)] = run
 
 
 @compiled_as(lanes_among, lowering.pick)

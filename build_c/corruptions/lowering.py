@@ -13,8 +13,7 @@ from numba.extending import lower_builtin, models, register_model
 
 from build_c.corruptions.jit import Function
 
-PIXEL_ORDER = np.arange(48).reshape(3, 16).T.ravel()  # from three runs of 16 to 16 pixels
-_FLOAT, _INTEGER = ir.FloatType(), ir.IntType(32)
+_FLOAT, _INTEGER, _BYTE = ir.FloatType(), ir.IntType(32), ir.IntType(8)
 _ELEMENTS = {"floats": _FLOAT, "integers": _INTEGER, "truths": ir.IntType(1)}
 
 
@@ -73,8 +72,10 @@ def shuffled(builder: Any, order: Any, first: Any, second: Any = None) -> Any:
 
 
 def joined(builder: Any, *vectors: Any) -> Any:
-    """Two or four vectors as one."""
-    halves = vectors if len(vectors) == 2 else (joined(builder, *vectors[:2]), joined(builder, *vectors[2:]))
+    """A power of two of vectors as one."""
+    if len(vectors) == 1:
+        return vectors[0]
+    halves = joined(builder, *vectors[: len(vectors) // 2]), joined(builder, *vectors[len(vectors) // 2 :])
     return shuffled(builder, range(2 * halves[0].type.count), *halves)
 
 
@@ -119,6 +120,11 @@ def load(builder: Any, data: Any, start: Any, count: int) -> Any:
     return loaded if data.type.pointee in (_FLOAT, _INTEGER) else builder.uitofp(loaded, ir.VectorType(_FLOAT, count))
 
 
+def copy(builder: Any, source: Any, start: Any, target: Any, place: Any, count: int) -> None:
+    values = builder.load(_address(builder, source, start, count), align=1)
+    builder.store(values, _address(builder, target, place, count), align=1)
+
+
 def _compared(builder: Any, comparison: str, first: Any, second: Any) -> Any:
     compare = builder.fcmp_ordered if first.type.element == _FLOAT else builder.icmp_signed
     return compare(comparison, first, second)
@@ -129,10 +135,15 @@ def select(builder: Any, comparison: str, first: Any, second: Any) -> Any:
     return builder.select(_compared(builder, comparison, first, second), first, second)
 
 
+def whole(builder: Any, lanes: Any) -> Any:
+    return builder.fptosi(lanes, ir.VectorType(_INTEGER, lanes.type.count))
+
+
 def _as_bytes(builder: Any, lanes: Any) -> Any:
-    clipped = select(builder, "<", select(builder, ">", lanes, _FLOAT(0)), _FLOAT(255))
-    whole = builder.fptosi(clipped, ir.VectorType(_INTEGER, lanes.type.count))
-    return builder.trunc(whole, ir.VectorType(ir.IntType(8), lanes.type.count))
+    """Clipped as integers, which processors do as they narrow them. The first step only keeps them from overflowing."""
+    levels = whole(builder, select(builder, "<", _FLOAT(255), lanes))
+    clipped = select(builder, "<", select(builder, ">", levels, _INTEGER(0)), _INTEGER(255))
+    return builder.trunc(clipped, ir.VectorType(_BYTE, lanes.type.count))
 
 
 def _store(builder: Any, data: Any, start: Any, lanes: Any) -> None:
@@ -141,24 +152,48 @@ def _store(builder: Any, data: Any, start: Any, lanes: Any) -> None:
 
 
 def load_pixels(builder: Any, data: Any, start: Any) -> Any:
-    values = builder.load(_address(builder, data, start, 48), align=1)
-    channels = [shuffled(builder, range(channel, 48, 3), values) for channel in range(3)]
-    return cgutils.pack_array(builder, [builder.uitofp(channel, LanesType(16).vector) for channel in channels])
+    """Each four pixels are loaded apart, because processors move bytes quickly only within 16."""
+    loaded = (0, 8, 24, 32)
+    parts = [builder.load(_address(builder, data, builder.add(start, start.type(i)), 16), align=1) for i in loaded]
+    values, channels = joined(builder, *parts), []
+    reds = [3 * pixel - loaded[pixel // 4] + 16 * (pixel // 4) for pixel in range(16)]
+    for channel in range(3):
+        order = [place for red in reds for place in (red + channel, 64, 64, 64)]
+        words = builder.bitcast(shuffled(builder, order, values, values.type(None)), ir.VectorType(_INTEGER, 16))
+        channels.append(builder.sitofp(words, LanesType(16).vector))
+    return cgutils.pack_array(builder, channels)
 
 
 def store_pixels(builder: Any, data: Any, start: Any, *channels: Any) -> None:
-    red, green, blue = (_as_bytes(builder, channel) for channel in channels)
-    values = shuffled(builder, PIXEL_ORDER, joined(builder, red, green, blue, blue))
-    store_rows(builder, data, start, start.type(16), values, 3)
+    count = channels[0].type.count
+    red, green, blue = channels if data.type.pointee == _FLOAT else (_as_bytes(builder, each) for each in channels)
+    order = np.arange(3 * count).reshape(3, count).T.ravel()
+    values = shuffled(builder, order, joined(builder, red, green, blue, blue))
+    store_rows(builder, data, start, start.type(count), values, 3, count)
 
 
-def row_starts(builder: Any, start: Any, stride: Any) -> list[Any]:
-    return [builder.add(start, builder.mul(stride, stride.type(row))) for row in range(4)]
+def _row_starts(builder: Any, start: Any, stride: Any, rows: int) -> list[Any]:
+    return [builder.add(start, builder.mul(stride, stride.type(row))) for row in range(rows)]
 
 
-def store_rows(builder: Any, data: Any, start: Any, stride: Any, tile: Any, rows: int = 4) -> None:
-    for row, first in enumerate(row_starts(builder, start, stride)[:rows]):
-        _store(builder, data, first, shuffled(builder, range(16 * row, 16 * row + 16), tile))
+def load_rows(builder: Any, data: Any, starts: Any, first: Any, offset: Any) -> Any:
+    places = _row_starts(builder, first, first.type(1), 4)
+    rows = [builder.add(builder.load(builder.gep(starts, [place])), offset) for place in places]
+    return joined(builder, *(load(builder, data, row, 16) for row in rows))
+
+
+def load_tile(builder: Any, data: Any, start: Any, stride: Any) -> Any:
+    return joined(builder, *(load(builder, data, first, 16) for first in _row_starts(builder, start, stride, 4)))
+
+
+def load_column(builder: Any, data: Any, start: Any, stride: Any, rows: int) -> Any:
+    values = [builder.load(builder.gep(data, [first])) for first in _row_starts(builder, start, stride, rows)]
+    return joined(builder, *(spread(builder, value, 64 // rows) for value in values))
+
+
+def store_rows(builder: Any, data: Any, start: Any, stride: Any, lanes: Any, rows: int, width: int = 16) -> None:
+    for row, first in enumerate(_row_starts(builder, start, stride, rows)):
+        _store(builder, data, first, shuffled(builder, range(width * row, width * row + width), lanes))
 
 
 def store_lanes(builder: Any, data: Any, start: Any, lanes: Any) -> None:
@@ -177,27 +212,31 @@ def _transposed(builder: Any, a: Any, b: Any, c: Any, d: Any) -> list[Any]:
 
 
 def _places(builder: Any, data: Any, starts: Any, offset: Any) -> list[Any]:
-    """The addresses of four values at `offset` from each of eight `starts`."""
-    first = builder.gep(data, [offset])
+    """The addresses of four words at `offset` from each of eight `starts`."""
+    first, run = builder.gep(data, [offset]), ir.VectorType(_FLOAT if data.type.pointee == _FLOAT else _INTEGER, 4)
     addresses = [builder.gep(first, [builder.load(builder.gep(starts, [_INTEGER(lane)]))]) for lane in range(8)]
-    return [builder.bitcast(address, ir.VectorType(data.type.pointee, 4).as_pointer()) for address in addresses]
+    return [builder.bitcast(address, run.as_pointer()) for address in addresses]
 
 
 def load_across(builder: Any, data: Any, starts: Any, offset: Any) -> Any:
     runs = [builder.load(place, align=1) for place in _places(builder, data, starts, offset)]
-    halves = (joined(builder, runs[lane], runs[lane + 4]) for lane in range(4))
-    return cgutils.pack_array(builder, _transposed(builder, *halves))
+    values = _transposed(builder, *(joined(builder, runs[lane], runs[lane + 4]) for lane in range(4)))
+    if data.type.pointee == _BYTE:  # all four are in the first word
+        words = values[0]
+        masked = (builder.and_(builder.lshr(words, words.type(8 * k)), words.type(255)) for k in range(4))
+        values = [builder.sitofp(value, LanesType(8).vector) for value in masked]
+    return cgutils.pack_array(builder, values)
 
 
 def store_across(builder: Any, data: Any, starts: Any, offset: Any, *vectors: Any) -> None:
-    places = _places(builder, data, starts, offset)
-    for lane, halves in enumerate(_transposed(builder, *vectors)):
-        builder.store(shuffled(builder, range(4), halves), places[lane], align=1)
-        builder.store(shuffled(builder, range(4, 8), halves), places[lane + 4], align=1)
+    halves = _transposed(builder, *vectors)
+    for lane, place in enumerate(_places(builder, data, starts, offset)):
+        first = 4 * (lane // 4)
+        builder.store(shuffled(builder, range(first, first + 4), halves[lane % 4]), place, align=1)
 
 
 def pick(builder: Any, lanes: Any, order: Any) -> Any:
-    indices = builder.fptosi(order, ir.VectorType(_INTEGER, 8))
+    indices = whole(builder, order)
     if "+avx2" in builder.features.split(","):
         return call(builder, "llvm.x86.avx2.permps", lanes, indices)
     picked = lanes

@@ -8,13 +8,18 @@ from numpy.typing import NDArray
 
 from build_c.corruptions import portable
 from build_c.corruptions.jit import Bytes, Doubles, Floats, at, byte, kernel
+from build_c.corruptions.lanes import load64, rounded_if, store
 from build_c.corruptions.stream import Draws
 from build_c.corruptions.tones import published_bytes
 
 
 @kernel
 def _add_normal(image: Bytes, normal: Floats, fixed: float, proportional: float, nearest: bool, out: Bytes) -> None:
-    for i in range(len(out)):
+    whole_vectors = len(out) & -64
+    for i in range(0, whole_vectors, 64):
+        levels = load64(image, i)
+        store(out, i, rounded_if(levels + (fixed + proportional * levels) * load64(normal, i), nearest))
+    for i in range(whole_vectors, len(out)):
         level = float32(image[at(i)])
         out[at(i)] = byte(level + (float32(fixed) + float32(proportional) * level) * normal[at(i)], nearest)
 

@@ -8,7 +8,7 @@ from numpy import float32, int32
 
 from build_c.corruptions.buffers import readable, scratch, writable
 from build_c.corruptions.jit import Bytes, Floats, Integers, at, kernel
-from build_c.corruptions.lanes import floor, load4, load16, store
+from build_c.corruptions.lanes import copy4, copy16, floor, load4, load16, store
 from build_c.corruptions.stream import Draws
 
 Back = Literal["box", "nearest"]  # Pillow's filter for the way up
@@ -45,12 +45,13 @@ def _cells(size: int, fraction: float, channels: int, back: Back) -> tuple[Integ
 @kernel
 def _pixelate(
     image: Bytes, channels: int, tops: Integers, bottoms: Integers, per_height: Floats, row_owners: Integers,
-    lefts: Integers, rights: Integers, per_width: Floats, owners: Integers, rows: Floats, out: Bytes,
+    lefts: Integers, rights: Integers, per_width: Floats, owners: Integers, rows: Floats, line: Bytes,
+    out: Bytes,
 ) -> None:  # fmt: skip
-    """`rows` holds a line of the image, its cells' means, and the totals of those."""
+    """`rows` holds a line of the image, its cells' means, and the totals of those. `line` is for the result's."""
     width, cells = len(owners) * channels, len(lefts) * channels
     means = (width + 31) & -16
-    totals = 2 * means
+    totals, levels = 2 * means, line[means:]
     half = 0.501  # Pillow rounds halves up after each axis; no other mean is this close to a half
     for r in range(len(row_owners)):
         cell = row_owners[at(r)]
@@ -67,17 +68,20 @@ def _pixelate(
                 for i in range(0, cells, 16):
                     mean = floor(load16(rows, means + i) + half)
                     store(rows, totals + i, mean if row == tops[at(cell)] else load16(rows, totals + i) + mean)
+            for i in range(0, cells, 16):
+                store(levels, i, load16(rows, totals + i) * per_height[at(cell)] + half)
             for c in range(len(owners)):
-                store(rows, c * channels, load4(rows, totals + owners[at(c)]))
+                copy4(levels, owners[at(c)], line, c * channels)
         for i in range(0, width, 16):
-            store(out, r * width + i, load16(rows, i) * per_height[at(cell)] + half)
+            copy16(line, i, out, r * width + i)
 
 
 def pixelated(image: Bytes, fraction: float, back: Back) -> Bytes:
     height, width, channels = image.shape
     down, along = _cells(height, fraction, 1, back), _cells(width, fraction, channels, back)
     out, flat = writable(image.shape)
-    _pixelate(readable(image), channels, *down, *along, scratch("rows", 3 * (width * channels + 32)), flat)
+    room = width * channels + 32
+    _pixelate(readable(image), channels, *down, *along, scratch("rows", 3 * room), np.empty(2 * room, np.uint8), flat)
     return out
 
 

@@ -8,17 +8,23 @@ import numpy as np
 from numpy import float32, int32, uint8
 
 from build_c.corruptions.buffers import rounded_up, scratch, widened, writable
-from build_c.corruptions.jit import Array, Bytes, Floats, Indices, Integers, at, helper, kernel
+from build_c.corruptions.jit import Array, Bytes, Floats, Indices, Integers, at, helper, kernel, variable
 from build_c.corruptions.lanes import (
-    load4,
+    Lanes,
+    floor,
+    lesser,
     load8,
-    load16,
+    load_across,
+    load_column,
+    load_rows,
     load_tile,
+    magnitude,
     pick,
     rounded_if,
     store,
+    store_pixels,
     store_tile,
-    zeros16,
+    whole,
     zeros64,
 )
 
@@ -26,14 +32,27 @@ from build_c.corruptions.lanes import (
 Affine = tuple[float, float, float, float, float, float]
 # What a zoom keeps of the stretched image. ImageNet-C keeps the centre; the others are the imagecorruptions recipe's.
 Kept = Literal["centre", "corner", "all"]
+_RUN = 256  # pixels whose neighbours are found before any is read
+
+
+@helper
+def _between(first: Lanes, second: Lanes, share: Lanes | float) -> Lanes:
+    return first + share * (second - first)
+
+
+def zoomed_part(size: int, factor: float) -> slice:
+    """The rows or columns that a zoom stretches."""
+    crop = math.ceil(size / factor)
+    return slice((size - crop) // 2, (size - crop) // 2 + crop)
 
 
 def _zoom_axis(size: int, factor: float, kept: Kept) -> tuple[Indices, Floats, bool]:
     """For each output index the lower neighbour and the share of the upper one; and whether the last is left blank."""
-    crop = math.ceil(size / factor)
+    part = zoomed_part(size, factor)
+    crop = part.stop - part.start
     stretched = round(crop * factor)
     indices = np.arange(stretched if kept == "all" else size) + ((stretched - size) // 2 if kept == "centre" else 0)
-    positions = (size - crop) // 2 + indices * (crop - 1) / max(1, stretched - 1)
+    positions = part.start + indices * (crop - 1) / max(1, stretched - 1)
     lower = np.floor(positions)
     overshoots = int(indices[-1]) * ((crop - 1) / max(1, stretched - 1)) > crop - 1
     return lower.astype(np.intp), (positions - lower).astype(float32), overshoots and kept != "centre"
@@ -63,7 +82,8 @@ def _zoom_plan(shape: tuple[int, ...], factors: tuple[float, ...], kept: Kept) -
         rows = np.arange(rounded_up(len(tops), 4))
         shares = rights.take(np.arange(len(orders)) // channels, mode="clip")
         span = np.array([lefts[0] * channels // 16 * 16, end * channels])
-        layers.append((tops.take(rows, mode="clip"), downs.take(rows, mode="clip"), span, starts, orders, shares))
+        row_starts = tops.take(rows, mode="clip") * (shape[1] * channels)
+        layers.append((row_starts, downs.take(rows, mode="clip"), span, starts, orders, shares))
     if not layers:
         return shape, [table[:0] for table in _zoom_plan(shape, (1,), kept)[1]]
     return (len(tops), len(lefts), channels), [np.concatenate(table) for table in zip(*layers, strict=True)]
@@ -81,26 +101,22 @@ def _zoom_mean(
         for i in range(0, width, 16):
             store_tile(rows, i, stride, copies * load_tile(image, top * width + i, width) if copies else zeros64())
         for k in range(layers):
-            end = spans[at(2 * k + 1)]
-            for r in range(4):
-                row = at(k * ((height + 3) & -4) + top + r)
-                source, down, line = tops[row] * source_width, downs[row], (4 + r) * stride
-                for i in range(spans[at(2 * k)], end, 16):
-                    upper = load16(image, source + i)
-                    store(rows, line + i, upper + down * (load16(image, source + source_width + i) - upper))
-                store(rows, line + end, zeros16())
+            row, end = k * ((height + 3) & -4) + top, spans[at(2 * k + 1)]
+            down = load_column(downs, row, 1)
+            for i in range(spans[at(2 * k)], end, 16):
+                upper, lower = load_rows(image, tops, row, i), load_rows(image, tops, row, i + source_width)
+                store_tile(rows, 4 * stride + i, stride, _between(upper, lower, down))
+            store_tile(rows, 4 * stride + end, stride, zeros64())
             for block in range(blocks):
                 entry = k * blocks + block
-                window, order, right = (
-                    starts[at(entry)] + 4 * stride,
-                    load8(orders, 8 * entry),
-                    load8(rights, 8 * entry),
-                )
+                window, share = starts[at(entry)] + 4 * stride, load8(rights, 8 * entry)
+                order, repeats = load8(orders, 8 * entry), orders[at(8 * entry + 7)] != 7
                 for r in range(4):
                     source, target = window + r * stride, 8 * block + r * stride
-                    left = pick(load8(rows, source), order)
-                    zoomed = left + right * (pick(load8(rows, source + channels), order) - left)
-                    store(rows, target, load8(rows, target) + zoomed)
+                    left, right = load8(rows, source), load8(rows, source + channels)
+                    if repeats:  # few blocks of a slight zoom have a pixel twice
+                        left, right = pick(left, order), pick(right, order)
+                    store(rows, target, load8(rows, target) + _between(left, right, share))
         for i in range((width - 1) & -16, -1, -16):
             mean = load_tile(rows, i, stride) / (layers + copies)
             store_tile(out, top * width + i, width, rounded_if(mean, nearest))
@@ -143,51 +159,70 @@ def affine_positions(matrix: Affine, height: int, width: int, *, snap: bool) -> 
 
 
 @helper
-def _mirrored(position: float32, last: float32, per_period: float32) -> float32:
-    position = abs(position - (last + last) * np.rint(position * per_period))
-    return position if position < last else last
+def _mirrored(positions: Lanes, size: int) -> Lanes:
+    last = float32(size - 1)
+    periods = rounded_if(positions * (float32(0.5) / float32(max(size - 1, 1))), True)
+    return lesser(magnitude(positions - (last + last) * periods), last)
+
+
+@helper
+def _along_row(image: Array, starts: Integers, offset: int, channels: int, share: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """The three channels between eight pixels and their right neighbours."""
+    left, right = load_across(image, starts, offset), load_across(image, starts, offset + channels)
+    return _between(left[0], right[0], share), _between(left[1], right[1], share), _between(left[2], right[2], share)
 
 
 @kernel
 def _sample(
-    image: Floats, height: int, width: int, channels: int, positions: Floats, starts: Integers, shares: Floats,
-    out: Floats,
+    image: Array, height: int, width: int, channels: int, positions: Floats, count: int, starts: Integers,
+    shares: Floats, nearest: bool, out: Array,
 ) -> None:  # fmt: skip
-    last_column, last_row = float32(width - 1), float32(height - 1)
-    per_width = float32(0.5) / max(last_column, float32(1))
-    per_height = float32(0.5) / max(last_row, float32(1))
-    last_top = float32(max(height - 2, 0))
-    stride, count = width * channels, len(starts)
+    """`positions` are `count` columns and then the rows."""
+    stride, rights, downs = width * channels, shares, shares[_RUN:]
     below = stride if height > 1 else 0
-    for r in range(positions.shape[1]):
-        for c in range(count):
-            x = _mirrored(positions[0, at(r), at(c)], last_column, per_width)
-            y = _mirrored(positions[1, at(r), at(c)], last_row, per_height)
-            left, top = np.floor(x), np.floor(y)
-            top = top if top < last_top else last_top
-            shares[at(c)], shares[at(count + c)] = x - left, y - top
-            starts[at(c)] = int32(top) * int32(stride) + int32(left) * int32(channels)
-        for c in range(count):
-            start, right = np.intp(starts[at(c)]), shares[at(c)]
-            upper, lower = load4(image, start), load4(image, start + below)
-            upper = upper + right * (load4(image, start + channels) - upper)
-            lower = lower + right * (load4(image, start + below + channels) - lower)
-            store(out, (r * count + c) * channels, upper + shares[at(count + c)] * (lower - upper))
-    store(out, positions.shape[1] * count * channels, zeros16())
+    for first in range(0, count, _RUN):
+        run = min(_RUN, count - first)
+        for i in range(0, run, 8):
+            x, y = _mirrored(load8(positions, first + i), width), _mirrored(load8(positions, count + first + i), height)
+            left, top = floor(x), lesser(floor(y), max(height - 2, 0))
+            store(rights, i, x - left)
+            store(downs, i, y - top)
+            store(starts[i // 8], 0, whole(top) * stride + whole(left) * channels)
+        for i in range(0, run, 8):
+            right, down = load8(rights, i), load8(downs, i)
+            upper = _along_row(image, starts[i // 8], variable(0), channels, right)
+            lower = _along_row(image, starts[i // 8], below, channels, right)
+            red = rounded_if(_between(upper[0], lower[0], down), nearest)
+            if channels == 1:
+                store(out, first + i, red)
+            else:
+                green, blue = _between(upper[1], lower[1], down), _between(upper[2], lower[2], down)
+                store_pixels(out, 3 * (first + i), red, rounded_if(green, nearest), rounded_if(blue, nearest))
 
 
-def sample(image: Array, *maps: Floats) -> Floats:
+def _run_on(array: Array) -> Array:
+    return np.concatenate([array.ravel(), np.zeros(24, array.dtype)])
+
+
+def sample(image: Array, *maps: Floats, nearest: bool | None = None) -> Array:
     """Read the image at (columns, rows), with mirror edges; and that at the next map's, if there is one.
 
-    The result is in scratch memory, until this thread's next filter.
+    The result is floats, or bytes if `nearest` says how.
     """
-    values, (height, width, channels) = widened(image, 16), image.shape
-    for turn, positions in enumerate(maps):
+    (height, width, channels), values = image.shape, _run_on(image)
+    starts, shares = np.empty((_RUN // 8, 8), int32), scratch("rows", 2 * _RUN)
+    for turn, positions in enumerate(maps, 1):
         _, rows, columns = positions.shape
-        out = scratch("image" if turn % 2 else "sampled", rows * columns * channels + 16)
-        _sample(values, height, width, channels, positions, np.empty(columns, int32), scratch("rows", 2 * columns), out)
+        count, size = rows * columns, rows * columns * channels
+        if turn < len(maps):
+            out = scratch("sampled" if turn % 2 else "image", size + 24)
+        else:
+            out = np.empty(size + 24, float32 if nearest is None else uint8)
+        flat, rounds = _run_on(positions) if count % 8 else positions.ravel(), turn == len(maps) and bool(nearest)
+        _sample(values, height, width, channels, flat, count, starts, shares, rounds, out)
+        out[size : size + 24] = 0
         values, height, width = out, rows, columns
-    return np.ndarray((height, width, channels), float32, values)
+    return np.ndarray((height, width, channels), values.dtype, values)
 
 
 def sample_among_zeros(image: Array, positions: Floats) -> Floats:

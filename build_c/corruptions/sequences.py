@@ -55,7 +55,7 @@ def affine(big: Bytes, *, angle: float = 0, shear: float = 0, scale: float = 1, 
     matrix = a, b, a * x + b * y + width / 2, d, e, d * x + e * y + height / 2
     positions, inside = affine_positions(matrix, SIDE, SIDE, snap=False), np.empty((SIDE, SIDE), np.uint8)
     _keep_inside(positions.reshape(2, -1), float32(width - 1), float32(height - 1), inside.ravel())
-    frame = to_bytes(sample(big, positions))
+    frame = sample(big, positions, nearest=False)
     if not inside.all():
         frame[inside == 0] = 0
     return frame
@@ -152,8 +152,3 @@ def scale(big: Bytes, draws: Draws, nearest: bool) -> Bytes:
 
 def shear(big: Bytes, draws: Draws, nearest: bool) -> Bytes:
     return np.stack([affine(big, shear=i - 15) for i in _FRAMES])
-
-
-def sequence(big: Bytes, draws: Draws, nearest: bool, *, name: str, **difficulty: int) -> Bytes:
-    frames: Bytes = globals()[name](big, draws, nearest, **difficulty)
-    return frames

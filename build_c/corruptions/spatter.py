@@ -102,6 +102,6 @@ def spatter(
     liquid = liquid_layer(image, draws, mean, sigma, smooth, threshold)
     if kind == "water":
         return under_water(image, liquid, strength, nearest)
-    mask = gauss((liquid > float32(threshold)).astype(float32), strength)
+    mask = gauss((liquid > float32(threshold)).view(uint8), strength)
     rescale(mask.ravel(), 0.0, 1.0, 0.8, math.inf)
     return _tinted(image, mask, _MUD[image.shape[2]], 1.0, nearest)

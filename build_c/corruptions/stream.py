@@ -17,8 +17,10 @@ from numpy.typing import NDArray
 
 from build_c.corruptions import portable
 from build_c.corruptions.jit import Floats, at, kernel
+from build_c.corruptions.lanes import as_bits, load64, lowest_bit
 
 Shape = tuple[int, ...]
+Bits = NDArray[uint32]  # floats that are only moved, which is quicker as integers
 
 _GAMMA, _FIRST_MIX, _SECOND_MIX = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB
 _KEYS = struct.Struct("<qq")
@@ -43,8 +45,8 @@ class Draws(Protocol):
     def uniform_in_parts(self, count: int) -> Callable[[int, int], Floats]:
         """Draws as `uniform` does, and gives a function for the values from a start up to a stop."""
 
-    def normal(self, shape: Shape) -> Floats:
-        """With mean 0 and standard deviation 1."""
+    def normal(self, shape: Shape, rows: slice | None = None) -> Floats:
+        """With mean 0 and standard deviation 1. All are drawn, but outside `rows` some may be left 0."""
 
     def bits(self, count: int) -> NDArray[np.uint32]: ...
 
@@ -106,10 +108,12 @@ class Stream:
 
         return part
 
-    def normal(self, shape: Shape) -> Floats:
-        out, words = np.empty(shape, float32), np.empty(513, uint64)
+    def normal(self, shape: Shape, rows: slice | None = None) -> Floats:
+        out, words = np.zeros(shape, float32) if rows else np.empty(shape, float32), np.empty(513, uint64)
+        begin, end = (rows.start * out[0].size, rows.stop * out[0].size) if rows else (0, out.size)
+        bits = np.ndarray(out.size, uint32, out)
         self._used = _fill_normal(
-            *self._keyed(), self._used, *_normal_quantiles(), words, words.view(uint16), out.ravel()
+            *self._keyed(), self._used, begin, end, *_normal_quantiles(), words, words.view(uint16), bits
         )
         return out
 
@@ -147,8 +151,8 @@ def _fill_uniform(cells: NDArray[uint16], out: Floats) -> None:
 
 @kernel
 def _fill_normal(
-    first: int, key: int, used: int, body: Floats, tail: Floats, words: NDArray[uint64], cells: NDArray[uint16],
-    out: Floats,
+    first: int, key: int, used: int, begin: int, end: int, body: Bits, tail: Bits, words: NDArray[uint64],
+    cells: NDArray[uint16], out: Bits,
 ) -> int:  # fmt: skip
     """`cells` are the `words`, which are made a few at a time. The tails' second draws follow all of the first.
 
@@ -158,19 +162,25 @@ def _fill_normal(
     for start in range(0, len(out), run):
         count = min(run, len(out) - start)
         _fill_words(first, key, used + start // 4, words[: (count + 3) // 4])
-        for i in range(count):
-            cell = cells[at(i)]
-            out[at(start + i)] = body[cell]
-            if cell < 2 * _TAIL_CELLS:
+        target = out[start:]
+        if start < end and start + count > begin:
+            for i in range(count):
+                target[at(i)] = body[cells[at(i)]]
+        for group in range(0, count, 64):
+            in_tails = as_bits(load64(cells, group) < 2 * _TAIL_CELLS)
+            while in_tails:
+                i = group + lowest_bit(in_tails)
+                if i >= count:
+                    break
                 _fill_words(first, key, after + tails // 4, words[-1:])
                 value = tail[cells[at(run + tails % 4)]]
-                out[at(start + i)] = -value if cell % 2 else value
-                tails += 1
+                target[at(i)] = value ^ (cells[at(i)] % 2 << 31)  # the sign
+                tails, in_tails = tails + 1, in_tails & (in_tails - uint64(1))
     return after + (tails + 3) // 4
 
 
 @cache
-def _normal_quantiles() -> tuple[Floats, Floats]:
+def _normal_quantiles() -> tuple[Bits, Bits]:
     """The value for each 16-bit cell, outermost first and signs alternating; and a finer table for the tails."""
     step = 1 / 1024
     edges = np.arange(-8 * 1024, 1) * step
@@ -184,4 +194,4 @@ def _normal_quantiles() -> tuple[Floats, Floats]:
 
     half = quantiles((np.arange(_CELLS // 2) + 0.5) / _CELLS)
     tail = quantiles((np.arange(_CELLS) + 0.5) / _CELLS * _TAIL_CELLS / _CELLS)
-    return np.stack([half, -half], axis=1).ravel(), tail
+    return np.stack([half, -half], axis=1).ravel().view(uint32), tail.view(uint32)

@@ -9,8 +9,9 @@ from build_c.corruptions import portable
 from build_c.corruptions.assets import FROST_FILES, frost_photograph
 from build_c.corruptions.buffers import readable, writable
 from build_c.corruptions.filters import streak
-from build_c.corruptions.jit import Array, Bytes, Floats, at, byte, kernel
+from build_c.corruptions.jit import Array, Bytes, Floats, at, byte, helper, kernel
 from build_c.corruptions.lanes import (
+    Lanes,
     greater,
     in_every_channel,
     load16,
@@ -19,10 +20,11 @@ from build_c.corruptions.lanes import (
     reversed16,
     rounded_if,
     store,
+    store_pixels,
     where,
 )
 from build_c.corruptions.plasma import plasma
-from build_c.corruptions.resampling import zoom_mean
+from build_c.corruptions.resampling import zoom_mean, zoomed_part
 from build_c.corruptions.stream import Draws
 from build_c.corruptions.tones import LUMA, luma
 
@@ -37,10 +39,15 @@ def _flakes(field: Floats, count: int, mean: float, sigma: float, threshold: flo
 
 
 def snowflakes(image: Bytes, draws: Draws, mean: float, sigma: float, zoom: float, threshold: float) -> Bytes:
-    field = zoom_mean(draws.normal((*image.shape[:2], 1)), (zoom,))
+    field = zoom_mean(draws.normal((*image.shape[:2], 1), zoomed_part(len(image), zoom)), (zoom,))
     flakes, flat = writable(field.shape)
     _flakes(readable(field), field.size, float(mean), float(sigma), float(threshold), flat)
     return flakes
+
+
+@helper
+def _veiled(levels: Lanes, glare: Lanes, veil: float, snow: Lanes, nearest: bool) -> Lanes:
+    return rounded_if(levels + veil * (greater(levels, glare) - levels) + snow, nearest)
 
 
 @kernel
@@ -53,11 +60,12 @@ def _snow(
         snow = load16(layer, i) + reversed16(load16(turned, last - i))
         if channels == 1:
             levels = load16(image, i)
-            store(out, i, rounded_if(levels + veil * (greater(levels, 1.5 * levels + 127.5) - levels) + snow, nearest))
+            store(out, i, _veiled(levels, 1.5 * levels + 127.5, veil, snow, nearest))
         else:
-            colours = load48(image, 3 * i)
-            glare = greater(colours, in_every_channel(1.5 * luma(*load_pixels(image, 3 * i)) + 127.5))
-            store(out, 3 * i, rounded_if(colours + veil * (glare - colours) + in_every_channel(snow), nearest))
+            red, green, blue = load_pixels(image, 3 * i)
+            glare = 1.5 * luma(red, green, blue) + 127.5
+            red, green = _veiled(red, glare, veil, snow, nearest), _veiled(green, glare, veil, snow, nearest)
+            store_pixels(out, 3 * i, red, green, _veiled(blue, glare, veil, snow, nearest))
 
 
 def under_snow(image: Bytes, layer: Bytes, keep: float, nearest: bool) -> Bytes:

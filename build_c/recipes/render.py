@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -10,20 +9,12 @@ import numpy as np
 from build_c.corruptions.allocator import keep_freed_memory
 from build_c.corruptions.jit import Bytes
 from build_c.corruptions.stream import Draws, Stream
-from build_c.recipes.recipe import Kernel, Recipe
+from build_c.recipes.recipe import Recipe, kernel_function
 from build_c.recipes.variant_choice import steps
 from build_c.variants import Variant
 
 Outside = Mapping[str, Any]  # the values of outside files, by option
 Applied = Callable[[Bytes, Draws], Bytes]  # it leaves its image as it is, and returns a new one
-
-
-def kernel_function(kernel: Kernel) -> Callable[..., Bytes]:
-    if not isinstance(kernel, str):
-        return kernel
-    module, _, name = kernel.partition(":")
-    function: Callable[..., Bytes] = getattr(import_module(f"build_c.corruptions.{module}"), name)
-    return function
 
 
 def corruption(recipe: Recipe, step: Variant, outside: Outside | None = None) -> Applied:

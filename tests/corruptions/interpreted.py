@@ -17,7 +17,7 @@ def digests():
     found = {}
     for number, shape in enumerate(SHAPES):
         image = np.random.default_rng(number).integers(0, 256, shape, np.uint8)
-        for recipe in ("imagenet", "imagecorruptions", "mnist"):
+        for recipe in ("imagenet", "imagecorruptions", "mnist", "imagenet-c-bar", "cifar-c-bar"):
             for name, entry in entries(recipe).items():
                 # Fog's map has 256 points a side at any of these sizes, but for imagecorruptions.
                 if not entry.needs and (name != "fog" or recipe == "imagecorruptions" or number == 1):

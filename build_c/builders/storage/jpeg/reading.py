@@ -5,7 +5,7 @@ Blue and red share a word here, red in its upper half, so that one addition serv
 
 from build_c.builders.storage.jpeg.tables import BLOCKS, CHROMA, ONE, ROW, ZIGZAG
 from build_c.corruptions.jit import Indices, Integers, at, helper, kernel, variable
-from build_c.corruptions.lanes import Lanes, greater, lesser, load8, load_across, store, store_across
+from build_c.corruptions.lanes import Lanes, greater, joined, lesser, load8, load_across, store, store_across
 
 
 @helper
@@ -110,11 +110,8 @@ def read_pixels(
         _restore(kept[batch], variable(0), variable(4), steps, unit)
         for row in range(10):
             for column in range(0, 12, 4):
-                a, b, c, d = load_across(chroma, chroma_starts[batch], row * chroma.shape[1] + column)
-                store(around, row * ROW + 8 * column, a)
-                store(around, row * ROW + 8 * column + 8, b)
-                store(around, row * ROW + 8 * column + 16, c)
-                store(around, row * ROW + 8 * column + 24, d)
+                values = load_across(chroma, chroma_starts[batch], row * chroma.shape[1] + column)
+                store(around, row * ROW + 8 * column, joined(*values))
         for row in range(16):
             _colour_row(unit, row, around, words)
             for i in range(0, 96, 32):

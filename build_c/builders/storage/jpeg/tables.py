@@ -4,7 +4,7 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from numpy import int32, uint32
+from numpy import int32, uint64
 from numpy.typing import NDArray
 from PIL import Image
 
@@ -18,22 +18,22 @@ ZIGZAG = np.array([row * ROW + column * 8 for row, column in _DIAGONALS])
 
 ONE = 8192  # in the DCT's fixed point
 RECIPROCAL_BITS = 22
-ZERO = 1024  # the place of the value 0 in a table of codes
+ZERO = 1036  # the place of the value 0 in a row of codes; with 1024, all rows would share a set of the cache
 _QUANTISATION, _HUFFMAN, _FRAME, _SCAN = 0xDB, 0xC4, 0xC0, 0xDA
 
 
 class Tables(NamedTuple):
-    """The arrays have a row for luma and one for chroma. A code is its bits, then six that hold its length."""
+    """The arrays have a row for luma and one for chroma. A code is its bits, then 32 that hold its length."""
 
     before_size: bytes
     after_size: bytes
     steps: Integers  # in zigzag order
     reciprocals: Integers  # of eight steps; a little too large, so that halves round away from zero
-    dc_codes: NDArray[uint32]  # by difference
-    ac_codes: NDArray[uint32]  # by value, and then by the run of zeros before it
+    dc_codes: NDArray[uint64]  # by difference
+    ac_codes: NDArray[uint64]  # by the run of zeros before a value, and then by the value
 
 
-def _codes(counts: bytes, symbols: bytes, runs: int, zero: int) -> NDArray[uint32]:
+def _codes(counts: bytes, symbols: bytes, runs: int, zero: int) -> NDArray[uint64]:
     """Each run's and value's Huffman code, followed by the value's own bits."""
     codes, lengths = np.zeros((2, 256), np.int64)
     code, remaining = 0, iter(symbols)
@@ -45,7 +45,7 @@ def _codes(counts: bytes, symbols: bytes, runs: int, zero: int) -> NDArray[uint3
     values = np.arange(-zero, zero)
     sizes = np.frexp(values)[1].astype(np.int64)
     bits, chosen = (values - (values < 0)) & ((1 << sizes) - 1), 16 * np.arange(runs)[:, None] + sizes
-    return np.asarray((codes[chosen] << sizes | bits) << 6 | (lengths[chosen] + sizes), uint32).T.ravel()
+    return np.asarray((codes[chosen] << sizes | bits) << 32 | (lengths[chosen] + sizes), uint64).ravel()
 
 
 @cache

@@ -1,25 +1,22 @@
 """From pixels to quantised coefficients, and from those to the file's scan."""
 
-import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy import uint32, uint64
 from numpy.typing import NDArray
 
 from build_c.builders.storage.jpeg.tables import BLOCKS, CHROMA, ONE, RECIPROCAL_BITS, ROW, ZERO, ZIGZAG
 from build_c.corruptions.jit import Indices, Integers, at, helper, kernel, variable
-from build_c.corruptions.lanes import Lanes, load8, load_across, store, where
+from build_c.corruptions.lanes import Lanes, joined, load8, load_across, lowest_bit, store, where
 
-Words = NDArray[uint32]
-_GREY = (128 << 16) + 32767
+Words, Codes = NDArray[uint32], NDArray[uint64]
 
 
 @helper
 def _pixel(red: Lanes, green: Lanes, blue: Lanes, unit: Integers, place: int) -> tuple[Lanes, Lanes]:
-    """Stores the luma and returns the chroma. Only the lowest byte of each colour counts."""
+    """Stores the luma and returns the chroma, less 128. Only the lowest byte of each colour counts."""
     green = green & 255
     red, blue = (red & 255) - green, (blue & 255) - green
     store(unit, place, green + ((19595 * red + 7471 * blue + 32768) >> 16))
-    return (32768 * blue - 11059 * red + _GREY) >> 16, (32768 * red - 5329 * blue + _GREY) >> 16
+    return (blue - (11059 * red >> 15)) >> 1, (red - (5329 * blue >> 15)) >> 1
 
 
 @helper
@@ -35,19 +32,14 @@ def _four_pixels(words: Integers, first: int, unit: Integers, place: int) -> tup
 
 @helper
 def _read_units(image: Integers, starts: Indices, stride: int, words: Integers, unit: Integers) -> None:
-    for row in range(16):
-        for word in range(0, 12, 4):
-            a, b, c, d = load_across(image, starts, row * stride + word)
-            first = row * ROW + 8 * word
-            store(words, first, a)
-            store(words, first + 8, b)
-            store(words, first + 16, c)
-            store(words, first + 24, d)
-    for row in range(0, 16 * ROW, 2 * ROW):
+    for top in range(0, 16, 2):
+        for row in range(2):
+            for word in range(0, 12, 4):
+                store(words, row * ROW + 8 * word, joined(*load_across(image, starts, (top + row) * stride + word)))
         for quarter in range(4):
-            first, place, halved = row + 24 * quarter, row + 32 * quarter, CHROMA + row // 2 + 16 * quarter
-            upper = _four_pixels(words, first, unit, place)
-            lower = _four_pixels(words, first + ROW, unit, place + ROW)
+            place, halved = top * ROW + 32 * quarter, CHROMA + top // 2 * ROW + 16 * quarter
+            upper = _four_pixels(words, 24 * quarter, unit, place)
+            lower = _four_pixels(words, 24 * quarter + ROW, unit, place + ROW)
             store(unit, halved, (upper[0] + lower[0] + 1) >> 2)  # halves round down and up in turn
             store(unit, halved + 8, (upper[1] + lower[1] + 2) >> 2)
             store(unit, halved + 64, (upper[2] + lower[2] + 1) >> 2)
@@ -79,33 +71,46 @@ def _cosines(unit: Integers, i: int, step: int, bits: int) -> None:
 
 @helper
 def _quantise(block: Integers, reciprocals: Integers, levels: Integers, marks: Integers) -> None:
-    """`levels` are in zigzag order. Two words of `marks` get a bit for each that is not zero."""
-    store(block, 0, load8(block, 0) - 64 * 128)  # as if 128 had been taken from every pixel
+    """`levels` are in zigzag order. Two words of `marks` get a bit for each that is zero."""
+    zeros = load8(block, 0)
     for word in range(2):
-        found = load8(block, 0) & 0
-        for k in range(32 * word, 32 * word + 32):
+        for k in range(32 * word + 31, 32 * word - 1, -1):
             level = (load8(block, ZIGZAG[k]) * reciprocals[k] + (1 << RECIPROCAL_BITS - 1)) >> RECIPROCAL_BITS
             store(levels, 8 * k, level)
-            found = found | where(level == 0, level, 1 << k % 32)
-        store(marks, 8 * word, found)
+            zeros = 2 * zeros + where(level == 0, level + 1, 0)
+        store(marks, 8 * word, zeros)
 
 
 @helper
-def _put(scan: Words, held: uint64, count: uint64, code: uint32) -> tuple[uint64, uint64]:
+def _coded(zeros: uint64) -> uint64:
+    """A bit for each AC coefficient that gets a code: those that are not zero, and each 16th zero of a run between."""
+    coded = ~zeros | uint64(1)
+    while True:
+        near = coded | coded << uint64(1)
+        near |= near << uint64(2)
+        near |= near << uint64(4)
+        far = ~(near | near << uint64(8))
+        first = far & (uint64(0) - far)
+        if not first or first > coded:
+            return coded - uint64(1)
+        coded |= first
+
+
+@helper
+def _put(scan: Words, held: uint64, count: uint32, code: uint64) -> tuple[uint64, uint32]:
     """Append a code to the `count` bits so far. A word is stored too early until it is full, which spares a branch."""
-    length = uint64(code & uint32(63))
-    held, total = (held << length) | uint64(code >> uint32(6)), count + length
-    scan[count >> uint64(5)] = uint32(held >> (total & uint64(31)))
+    held, total = held << (code & uint64(63)) | code >> uint64(32), uint32(count + uint32(code))
+    scan[count >> uint32(5)] = uint32(held >> uint64(total & uint32(31)))
     return held, total
 
 
 @kernel
 def write_scan(
-    image: Integers, starts: Indices, stride: int, units: int, reciprocals: Integers, dc_codes: Words, ac_codes: Words,
+    image: Integers, starts: Indices, stride: int, units: int, reciprocals: Integers, dc_codes: Codes, ac_codes: Codes,
     words: Integers, unit: Integers, previous: Integers, kept: Integers, scan: Words,
 ) -> int:  # fmt: skip
     """Returns the number of bytes, before stuffing. `kept` gets the coefficients, in as many rows as it has."""
-    held = count = uint64(0)
+    held, count = uint64(0), uint32(0)
     previous[0] = previous[1] = previous[2] = 0
     for batch in range(len(starts)):
         levels, marks = kept[batch % len(kept)], words
@@ -116,22 +121,20 @@ def write_scan(
                 _cosines(block, i * ROW, variable(8), variable(11))
             for i in range(8):
                 _cosines(block, i * 8, variable(ROW), variable(15))
+            if part < 4:  # as if 128 had been taken from every luma too
+                store(block, 0, load8(block, 0) - 64 * 128)
             _quantise(block, reciprocals[part // 4], levels[512 * part :], marks[16 * part :])
         for lane in range(min(8, units - 8 * batch)):
             for part in range(6):
                 own, plane, codes = levels[512 * part + lane :], max(part - 3, 0), ac_codes[part // 4]
                 held, count = _put(scan, held, count, dc_codes[part // 4, at(own[0] - previous[plane] + 2 * ZERO)])
-                previous[plane], following = own[0], 1
                 low, high = uint32(marks[at(16 * part + lane)]), uint32(marks[at(16 * part + lane + 8)])
-                left = uint64(high) << uint64(32) | uint64(low) & ~uint64(1)
+                previous[plane], last, left = own[0], 0, _coded(uint64(high) << uint64(32) | uint64(low))
                 while left:
-                    k = int(np.int64(trailing_zeros(left)))
-                    run, following, left = k - following, k + 1, left & (left - uint64(1))
-                    while run > 15:
-                        held, count = _put(scan, held, count, codes[16 * ZERO + 15])
-                        run -= 16
-                    held, count = _put(scan, held, count, codes[at(16 * (ZERO + own[at(8 * k)]) + run)])
-                held, count = _put(scan, held, count, codes[16 * ZERO] if following < 64 else uint32(0))
-    ones = uint64(32) - (count & uint64(31))
-    scan[count >> uint64(5)] = uint32((held << ones) | ((uint64(1) << ones) - uint64(1)))
-    return int(np.int64((count + uint64(7)) >> uint64(3)))
+                    k = lowest_bit(left)
+                    held, count = _put(scan, held, count, codes[at((k - last - 1) * 2 * ZERO + ZERO + own[at(8 * k)])])
+                    last, left = k, left & (left - uint64(1))
+                held, count = _put(scan, held, count, codes[ZERO] if last < 63 else uint64(0))
+    ones = uint64(32 - count % 32)
+    scan[count // 32] = uint32((held << ones) | ((uint64(1) << ones) - uint64(1)))
+    return (int(count) + 7) // 8
