@@ -50,7 +50,7 @@ def timed_build(*arguments: object, **environment: str) -> Run:
     try:
         with (scratch / "log").open("w") as log, ThreadPoolExecutor(1) as pool:
             started = time.perf_counter()
-            process = subprocess.Popen(command, env=os.environ | environment, stdout=log, stderr=log)
+            process = subprocess.Popen(command, cwd=scratch, env=os.environ | environment, stdout=log, stderr=log)
             watched = psutil.Process(process.pid)
             exit_code = pool.submit(process.wait)  # a wait with a timeout would poll, and notice the end late
             while not wait([exit_code], timeout=0.2).done:

@@ -1,4 +1,7 @@
-"""build-c against imagecorruptions-imaug 1.1.5, in one run, on real photographs. Run nothing beside it."""
+"""build-c against imagecorruptions-imaug and against an earlier commit, on one core. Run nothing beside it.
+
+The sides take short turns on the same photographs. A ratio is the median of the turns' own, with their middle half.
+"""
 
 import argparse
 import json
@@ -6,52 +9,72 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 import venv
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from kernel_timer import NAMES
 from measuring import ONE_THREAD, linked_source, photographs, print_table, timed_build
 from PIL import Image
+from timer import NAMES
+from turns import ROOT, checked_out, in_turns, ratio, require_within
 
-import build_c
-from build_c.builders.storage.encoding import encode_jpeg
 from build_c.recipes.preparation import centre_of_256
 
-HERE = Path(__file__).parent
+HERE = Path(__file__).resolve().parent
 PEER = "imagecorruptions-imaug==1.1.5"
-REPEATS = 3  # the sides take turns, and each keeps its best time
-BUILD_REPEATS = 5
-BUILT = 200  # images in a timed build
-TOTAL = "all 95 variants"
+KERNELS, BUILD = "all 95 variants", "whole build"
+START_UP_TURNS = 2
 
 
 class Case(NamedTuple):
-    """Both libraries get the same `images`. Ours goes through them `rounds` times, because it is over so soon."""
+    """In a turn the peer corrupts one image once. We do so `rounds` times, and build `built` images with `suite`."""
 
     recipe: str
     size: tuple[int, int]
-    images: int
+    turns: int
     rounds: int
+    suite: str = ""
+    built: int = 0
 
     def __str__(self) -> str:
         return f"`{self.recipe}`, {self.size[0]}×{self.size[1]}"
 
 
 CASES = {
-    "224": Case("imagenet", (224, 224), 8, 15),
-    "32": Case("imagenet", (32, 32), 60, 15),
-    "640": Case("imagecorruptions", (640, 480), 2, 10),
+    "224": Case("imagenet", (224, 224), turns=13, rounds=8, suite="imagenet", built=24),
+    "640": Case("imagecorruptions", (640, 480), turns=7, rounds=4, suite="folder", built=2),
+    "32": Case("imagenet", (32, 32), turns=13, rounds=20),
 }
-PARTS = (*CASES, "build", "start-up", "workers")
-Seconds = dict[str, float]
+PARTS = (*CASES, "start-up")
+Seconds = dict[str, float]  # for one image, by corruption, and for KERNELS and BUILD
 
 
-@cache
+class Side(NamedTuple):
+    process: subprocess.Popen[str]
+    log: Path
+    is_peer: bool
+
+    def ask(self, job: str, **arguments: object) -> Any:
+        print(json.dumps([job, arguments], default=str), file=self.process.stdin, flush=True)
+        return json.loads(self.process.stdout.readline() or sys.exit(self.log.read_text()))
+
+
+@contextmanager
+def started(python: Path | str, tree: Path | None, log: Path) -> Iterator[Side]:
+    """The build-c in `tree`, or else the peer."""
+    command = [python, HERE / "timer.py", "build_c" if tree else "peer"]
+    environment, pipe = ONE_THREAD | {"PYTHONPATH": str(tree or "")}, subprocess.PIPE
+    with (
+        log.open("w") as errors,
+        subprocess.Popen(command, env=environment, stdin=pipe, stdout=pipe, stderr=errors, text=True) as process,
+    ):
+        yield Side(process, log, is_peer=tree is None)
+
+
 def peer_python() -> Path:
     """The peer brings OpenCV and much else, so it gets an environment of its own."""
     python = HERE / ".peer" / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
@@ -61,140 +84,101 @@ def peer_python() -> Path:
     return python
 
 
-def prepared(path: Path, size: tuple[int, int] = (224, 224)) -> np.ndarray:
-    with Image.open(path) as image:
-        colour = image.convert("RGB")
-    return np.asarray(centre_of_256(colour, 224) if size == (224, 224) else colour.resize(size))
+class Inputs(NamedTuple):
+    """An image for the kernels; and sources of it alone, and of it with `Case.built` others."""
+
+    image: Path
+    single: Path
+    several: Path
 
 
-def kernel_seconds(python: Path | str, library: str, images: Path, rounds: int) -> Seconds:
-    command = [python, HERE / "kernel_timer.py", library, images, str(rounds)]
-    seconds = json.loads(subprocess.run(command, env=ONE_THREAD, check=True, stdout=subprocess.PIPE).stdout)
-    return seconds | {TOTAL: sum(seconds.values())}
+def inputs(case: Case, photos: list[Path], scratch: Path) -> Inputs:
+    folder = Path(tempfile.mkdtemp(dir=scratch))
+    files = photos[: case.built + 1]
+    if case.suite != "imagenet":  # which resizes for itself
+        files = [folder / f"{number}.jpg" for number in range(len(files))]
+        for file, photo in zip(files, photos, strict=False):
+            Image.open(photo).convert("RGB").resize(case.size).save(file, quality=95)
+    image = Image.open(files[0]).convert("RGB")
+    np.save(folder / "image.npy", centre_of_256(image, 224) if case.suite == "imagenet" else image)
+    return Inputs(folder / "image.npy", linked_source(files, 1, folder), linked_source(files, case.built + 1, folder))
 
 
-def saved_images(case: Case, photos: list[Path], scratch: Path) -> Path:
-    np.save(images := scratch / "images.npy", [prepared(path, case.size) for path in photos[: case.images]])
-    return images
+def take_turn(side: Side, case: Case, given: list[Inputs], turn: int) -> Seconds:
+    image, single, several = given[turn]
+    keys = [f"{turn}/{number}" for number in range(1 if side.is_peer else case.rounds)]
+    seconds = side.ask("kernels", image=image, recipe=case.recipe, keys=keys)
+    seconds[KERNELS] = sum(seconds.values())
+    if case.suite and not side.is_peer:  # the build of one image stands for what any build takes
+        options = {"suite": case.suite, "recipe": case.recipe} if case.suite == "folder" else {"suite": case.suite}
+        start_up, whole = (side.ask("build", **options, source=source) for source in (single, several))
+        seconds[BUILD] = (whole - start_up) / case.built
+    return seconds
 
 
-def compare_kernels(case: Case, photos: list[Path], scratch: Path) -> tuple[Seconds, Seconds]:
-    """Our seconds per image, and the peer's."""
-    images = saved_images(case, photos, scratch)
-    sides = (sys.executable, case.recipe, images, case.rounds), (peer_python(), "peer", images, 1)
-    turns = [[kernel_seconds(*side) for side in sides] for _ in range(REPEATS)]
-    ours, theirs = (min(runs, key=lambda run: run[TOTAL]) for runs in zip(*turns, strict=True))
-    return ours, theirs
+def compare(case: Case, sides: dict[str, Side], photos: list[Path], scratch: Path) -> dict[str, dict[str, list[float]]]:
+    """Each side's seconds for each row, turn by turn."""
+    given = [inputs(case, np.roll(photos, -7 * turn).tolist(), scratch) for turn in range(case.turns)]
+    turn_takers = {name: partial(take_turn, side, case, given) for name, side in sides.items()}
+    in_turns(turn_takers, 1)  # compiles, and fills tables
+    timings = in_turns(turn_takers, case.turns)
+    rows = {name: {row: [turn[row] for turn in turns] for row in turns[0]} for name, turns in timings.items()}
+    for name, side in rows.items():
+        if BUILD in side:
+            require_within(f"the build ({name}, {case})", side[BUILD], "its kernels", side[KERNELS])
+    return rows
 
 
-def cells(ours: float, theirs: float) -> list[str]:
-    return [f"{ours * 1e3:.2f}", f"{theirs * 1e3:.1f}", f"{theirs / ours:.1f}×"]
+def cells(sides: dict[str, dict[str, list[float]]], row: str) -> list[str]:
+    """The peer has no build: ours is compared with its kernels alone."""
+    ours, *others = (side.get(row, side[KERNELS]) for side in sides.values())
+    compared = [cell for other in others for cell in (f"{statistics.median(other) * 1e3:.2f}", ratio(other, ours))]
+    return [f"{statistics.median(ours) * 1e3:.2f}", *compared]
 
 
-def storage_seconds(photos: list[Path]) -> float:
-    """What the peer needs besides its kernels: the same preparation, and 96 JPEGs an image."""
-    seconds = 0.0
-    for path in photos:
-        image = prepared(path)
-        variants = [build_c.corrupt(image, name, level) for name in NAMES for level in range(1, 6)]
-        encode_jpeg(image)  # compiles
-        started = time.perf_counter()
-        for pixels in (prepared(path), *variants):
-            encode_jpeg(pixels)
-        seconds += time.perf_counter() - started
-    return seconds / len(photos)
+def print_start_up(trees: dict[str, Path], single: Path, scratch: Path) -> None:
+    def first_and_second(tree: Path, _turn: int) -> list[float]:
+        environment = {"PYTHONPATH": str(tree), "NUMBA_CACHE_DIR": tempfile.mkdtemp(dir=scratch)}
+        return [timed_build("imagenet", "--source", single, "--workers", 1, **environment).seconds for _ in range(2)]
+
+    timings = in_turns({name: partial(first_and_second, tree) for name, tree in trees.items()}, START_UP_TURNS)
+    rows = []
+    for number, run in enumerate(("the first run, which compiles", "a later run")):
+        ours, earlier = ([turn[number] for turn in side] for side in timings.values())
+        rows.append([run, f"{statistics.median(ours):.1f}", f"{statistics.median(earlier):.1f}", ratio(earlier, ours)])
+    print_table(["a build of one image, seconds", *trees, "ratio"], rows)
 
 
-def build_seconds(source: Path, workers: int = 1, **environment: str) -> float:
-    return timed_build("imagenet", "--source", source, "--workers", workers, **environment).seconds
-
-
-def compare_builds(single: Path, some: Path, photos: list[Path], scratch: Path) -> tuple[float, float]:
-    """Our seconds per image, and the peer's. A build of one image stands for the start-up."""
-    images = saved_images(CASES["224"], photos, scratch)
-    turns = [
-        (build_seconds(single), build_seconds(some), kernel_seconds(peer_python(), "peer", images, 1)[TOTAL])
-        for _ in range(BUILD_REPEATS)
-    ]
-    start_up, whole, peer = map(min, zip(*turns, strict=True))
-    return (whole - start_up) / (BUILT - 1), peer + storage_seconds(photos[:12])
-
-
-def first_sample_seconds(photos: list[Path], scratch: Path) -> float:
-    """A new Python process, to the first sample of a variant of ImageNet-C's size."""
-    (folder := scratch / "load").mkdir()
-    files = [folder / f"{number}.jpg" for number in range(len(photos[:50]))]
-    for file, path in zip(files, photos, strict=False):
-        file.write_bytes(encode_jpeg(prepared(path)))
-    packed = build_c.build("imagenet-sketch", source=linked_source(files, 50_000, folder), out=folder / "out")
-    seconds = []
-    for _ in range(REPEATS):
-        started = time.perf_counter()
-        subprocess.run([sys.executable, "-c", f"import build_c; build_c.load({str(packed)!r}, 'clean')[0]"], check=True)
-        seconds.append(time.perf_counter() - started)
-    return min(seconds)
-
-
-def print_start_up(single: Path, photos: list[Path], scratch: Path) -> None:
-    cold, *warm = (build_seconds(single, NUMBA_CACHE_DIR=str(scratch / "cache")) for _ in range(1 + REPEATS))
-    print_table(
-        ["waiting", "seconds"],
-        [
-            ["a build of one image, kernels cached", f"{min(warm):.1f}"],
-            ["compilation, once", f"{cold - min(warm):.0f}"],
-            ["the first sample from `load`, of 50,000", f"{first_sample_seconds(photos, scratch):.1f}"],
-        ],
-    )
-
-
-def print_workers(single: Path, some: Path) -> None:
-    """Two separate one-worker builds at once show what the machine's second core can give."""
-    ratios = []
-    for _ in range(REPEATS):
-        start_up, one, two = build_seconds(single), build_seconds(some), build_seconds(some, 2)
-        with ThreadPoolExecutor(2) as pool:
-            side_by_side = max(pool.map(build_seconds, [some, some]))
-        ratios.append(((one - start_up) / (two - start_up), one / two, 2 * one / side_by_side))
-    names = "two workers, after start-up", "two workers, the whole command", "two separate builds at once"
-    print_table(
-        [f"over one worker, {BUILT} images", "median", "lowest", "highest"],
-        [
-            [name, *(f"{summary(turns):.2f}×" for summary in (statistics.median, min, max))]
-            for name, turns in zip(names, zip(*ratios, strict=True), strict=True)
-        ],
-    )
-
-
-def run(parts: set[str], photos: list[Path], scratch: Path) -> None:
-    single, some = (linked_source(photos, count, scratch) for count in (1, BUILT))
-    build_seconds(single)  # compiles
-    kernels = {case: compare_kernels(case, photos, scratch) for part, case in CASES.items() if part in parts}
-    if kernels:
-        print_table(
-            ["five severities, ms per image", *(cell for case in kernels for cell in (case, "peer", "ratio"))],
-            [
-                [name, *(cell for ours, theirs in kernels.values() for cell in cells(ours[name], theirs[name]))]
-                for name in (*NAMES, TOTAL)
-            ],
-        )
-    rows = [[f"kernels, {case}", *cells(ours[TOTAL], theirs[TOTAL])] for case, (ours, theirs) in kernels.items()]
-    if "build" in parts:
-        rows.append(["whole build, after start-up", *cells(*compare_builds(single, some, photos, scratch))])
-    if rows:
-        print_table(["one thread, ms per image", "build-c", "peer", "ratio"], rows)
-    if "start-up" in parts:
-        print_start_up(single, photos, scratch)
-    if "workers" in parts:
-        print_workers(single, some)
+def run(options: argparse.Namespace, scratch: Path) -> None:
+    trees = {"now": ROOT, options.commit: checked_out(options.commit, scratch)}
+    with ExitStack() as stack:
+        sides = {
+            name: stack.enter_context(started(sys.executable, tree, scratch / f"{number}.log"))
+            for number, (name, tree) in enumerate(trees.items())
+        }
+        sides["peer"] = stack.enter_context(started(options.peer or peer_python(), None, scratch / "peer.log"))
+        cases = [case for part, case in CASES.items() if part in options.parts]
+        timings = {case: compare(case, sides, options.photos, scratch) for case in cases}
+    columns, summary = ["now", options.commit, "ratio", "peer's kernels", "ratio"], []
+    for case, rows in timings.items():
+        print_table([f"{case}: five severities, ms", *columns], [[name, *cells(rows, name)] for name in NAMES])
+        summary.append([f"kernels, {case}", *cells(rows, KERNELS)])
+        if case.suite:
+            summary.append([f"{BUILD}, {case}", *cells(rows, BUILD)])
+    if summary:
+        print_table([f"{KERNELS}, ms per image", *columns], summary)
+    if "start-up" in options.parts:
+        print_start_up(trees, linked_source(options.photos, 1, scratch), scratch)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=photographs, help="a folder with JPEG photographs, such as ImageNet's")
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS, help="the numbers are kernels, by width")
-    options = parser.parse_args()
+    parser.add_argument("commit", help="the earlier commit")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS, help="the numbers are widths of images")
+    parser.add_argument("--peer", type=Path, help=f"a Python that has {PEER}; without it, one is made in .peer")
     with tempfile.TemporaryDirectory() as scratch:
-        run(set(options.parts), options.photos, Path(scratch))
+        run(parser.parse_args(), Path(scratch))
 
 
 if __name__ == "__main__":
