@@ -49,7 +49,7 @@ class PublishedDraws:
         values = self.uniform(count)
         return lambda start, stop: values[start:stop]
 
-    def normal(self, shape):
+    def normal(self, shape, rows=None):
         return self.state.normal(size=shape).astype(np.float32)
 
     def swaps(self, reach, shape):
