@@ -17,7 +17,8 @@ from PIL import Image
 from build_c import checks
 from build_c.api.loading import load
 from build_c.console import say
-from build_c.errors import UsageError
+from build_c.errors import UsageError, unknown_name
+from build_c.manifests.dataset import open_dataset
 from build_c.manifests.manifest import MANIFEST_NAME
 from build_c.manifests.pixels import is_picture, member_image
 from build_c.readers.samples import Samples, positions_by_key
@@ -64,10 +65,10 @@ class _Place(NamedTuple):
             return generate(self.suite, corruption, severity, source=self.source)
         if not (self.folder / MANIFEST_NAME).is_file():
             return None
-        samples = load(self.folder, corruption, severity)
-        if len(samples.classes) != len(class_names(self.suite)):
-            raise UsageError(f"{self.folder} has {len(samples.classes):,} classes, so it is no {self.release}.")
-        return samples
+        manifest = open_dataset(self.folder).manifest
+        if manifest.classes != class_names(self.suite) or manifest.settings.split == "train":
+            raise UsageError(f"{self.folder} is not made of {self.suite}'s test images, so it is no {self.release}.")
+        return load(self.folder, corruption, severity)
 
 
 def load_cifar10c(
@@ -182,10 +183,14 @@ def _first_images(place: _Place, corruption: str, severity: int, count: int) -> 
 
 
 def _array(path: Path) -> NDArray[Any]:
+    if not path.exists():
+        raise unknown_name(
+            f"array in {path.parent},", path.stem, sorted(each.stem for each in path.parent.glob("*.npy"))
+        )
     try:
         return np.asarray(np.load(path, mmap_mode="r"))
     except (OSError, ValueError, EOFError) as error:
-        raise UsageError(f"{path} is missing or damaged ({error}); unpack the release again.") from error
+        raise UsageError(f"{path} is damaged ({error}); unpack the release again.") from error
 
 
 def _severity(given: object) -> int:

@@ -71,7 +71,9 @@ class ImageRequest:
     @contextmanager
     def _stored(self, folder: str) -> Iterator[Images]:
         options = self.options
-        self._refuse_others((), f"is for images that are computed; those of {folder} are stored")
+        self._refuse_others(
+            (), f"is for images that are computed; those of {folder} are stored, so give it to their build or pack"
+        )
         dataset = open_dataset(folder)
         origin, listed = Origin.of(dataset, model=""), dataset.manifest.variants
         recipe = origin.recipe_for(listed)

@@ -49,7 +49,8 @@ def _job(spec: EvalSpec, protocol: Protocol, images: Images, listed: Results | N
         batch_size = spec.batch_size or protocol.batch_size(facts) or kind.batch_size
         job = Job(spec, images, metric, evaluator, store, listed, classes, batch_size)
         job.doubts.extend(facts.doubts)  # the source's reader has printed them
-        job.doubt([*evaluator.early_doubts, *(listed.doubts if listed else ())])
+        job.doubt(evaluator.early_doubts)
+        job.doubts.extend([each for each in listed.doubts if each not in job.doubts] if listed else [])
         yield job
 
 

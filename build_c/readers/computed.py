@@ -9,7 +9,7 @@ from functools import cached_property
 from os import getpid
 from pathlib import Path
 
-from build_c.builders.execution.maker import Maker, Making
+from build_c.builders.execution.maker import Maker, MakeVariants
 from build_c.builders.planning.changes import readable
 from build_c.builders.planning.draft import EarlierWork, ManifestDraft
 from build_c.builders.planning.spec import BuildSpec
@@ -54,8 +54,8 @@ class ComputedRun:
         return StoredSample(sample.key, next(self._make(sample, self.maker.read(sample))).images | sample.carried())
 
     @cached_property
-    def _make(self) -> Making:
-        return self.maker.making([self.variant])
+    def _make(self) -> MakeVariants:
+        return self.maker.for_variants([self.variant])
 
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "_make"}

@@ -27,7 +27,7 @@ from build_c.manifests.shards import StoredSample
 from build_c.readers.decoding import frames_of
 from build_c.readers.feed import DatasetFacts, Parcel, Pick, Picked, ShardsEnd, Wanted, in_turn
 from build_c.readers.handover import Handover, Inbox
-from build_c.sources.formats.images import UnreadableImage
+from build_c.sources.containers.locations import UnreadableImage
 from build_c.sources.listing import Sample
 from build_c.variants import Variant
 
@@ -184,11 +184,11 @@ def _make(
     maker: Maker, picks: Sequence[tuple[Variant, Sample]], slot: Path
 ) -> list[tuple[StoredSample, tuple[int, ...]]]:
     """In a worker. The samples' frames go into the file `slot`, which is quicker than a pipe; their shapes return."""
-    making, found = cache(lambda variant: maker.making([variant], decoding=True)), []
+    make, found = cache(lambda variant: maker.for_variants([variant], decoding=True)), []
     with naming(slot), slot.open("r+b" if slot.exists() else "wb") as file:
         for variant, sample in picks:
             try:
-                made = next(making(variant)(sample, maker.read(sample)))
+                made = next(make(variant)(sample, maker.read(sample)))
                 whole = StoredSample(sample.key, made.images | sample.carried())
             except UnreadableImage as error:
                 raise unusable(error) from None

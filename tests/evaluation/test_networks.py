@@ -191,3 +191,20 @@ def test_a_module_that_adapts_keeps_its_mode_and_is_reset_or_copied(kind):
                 answers += [model.run(IMAGE[None]) for _ in range(2)]
     assert (answers, len(digests)) == ([0, -1] * 4, 1)
     assert network.resets == 4 if kind is Resetting else network.weight == 0
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_torchscript_module_is_run():
+    network = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(48, 10)).eval()
+    dataset = paint("scripted", [0, 1], {"clean/0": [0, 200]})
+    assert evaluate(torch.jit.script(network), dataset, name="m") == evaluate(network, dataset, name="m")
+
+
+def test_a_module_that_learns_a_little_without_a_protocol_is_noticed():
+    class Learning(torch.nn.Linear):
+        def forward(self, images):
+            self.bias += 1e-6
+            return super().forward(images.flatten(1))
+
+    (doubt,) = evaluate(Learning(48, 10), paint("learnt", [0, 1], {"clean/0": [0, 200]}))["doubts"]
+    assert "what it saw before" in doubt

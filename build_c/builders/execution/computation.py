@@ -87,7 +87,8 @@ def _workers(
 ) -> AbstractContextManager[Workers]:
     if execution.scheduler is None:
         most_tasks = len(draft.blocks) * max(1, len({variant.corruption for variant in variants}))
-        return local_workers(min(execution.workers or default_workers(draft), most_tasks))
+        count = min(execution.workers or default_workers(draft), most_tasks)
+        return local_workers(count, apart=bool(draft.settings.plugins))  # a plugin may end its process
     some_files = tuple({samples[0].location.path for samples in list(draft.blocks.values())[:16]})
     requirements = WorkerRequirements(draft.maker, variants, tuple(deviations), some_files, new_probe(work))
     return cluster_workers(execution.scheduler, requirements)

@@ -19,7 +19,8 @@ from build_c.recipes.plugins import PluginError
 from build_c.recipes.preparation import Preparation, UnfitImage, prepared
 from build_c.recipes.recipe import Recipe
 from build_c.recipes.render import Renderer
-from build_c.sources.formats.images import UnreadableImage, decode
+from build_c.sources.containers.locations import UnreadableImage
+from build_c.sources.formats.images import decode
 from build_c.sources.listing import Location, ReleasedFiles, Sample
 from build_c.variants import CLEAN, Variant
 
@@ -37,7 +38,7 @@ class Made(NamedTuple):
     decoded: Pixels | None = None
 
 
-Making = Callable[[Sample, Pixels], Iterator[Made]]
+MakeVariants = Callable[[Sample, Pixels], Iterator[Made]]
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class Maker:
             unfinished.replace(path)
         return pixels
 
-    def making(self, variants: Sequence[Variant], *, decoding: bool = False) -> Making:
+    def for_variants(self, variants: Sequence[Variant], *, decoding: bool = False) -> MakeVariants:
         """With `decoding`, the encoder also gives the decoded pixels, much sooner than a decoder would."""
         assert self.recipe
         renderer = Renderer(self.recipe, variants, self.settings.seed, self.outside)
@@ -104,7 +105,7 @@ class Packer(Maker):
         decode(sample.location, grey=False, upright=False)  # only to prove it readable
         return np.frombuffer(sample.location.read(), np.uint8)
 
-    def making(self, variants: Sequence[Variant], *, decoding: bool = False) -> Making:
+    def for_variants(self, variants: Sequence[Variant], *, decoding: bool = False) -> MakeVariants:
         return lambda _, content: iter([Made(content, {self.settings.extension: content.tobytes()})])
 
 
@@ -118,7 +119,7 @@ class ReleasePacker(Maker):
         """Nothing is common to the variants but the name; the shards' own hashes guard the files."""
         return np.frombuffer(sample.key.encode(), np.uint8)
 
-    def making(self, variants: Sequence[Variant], *, decoding: bool = False) -> Making:
+    def for_variants(self, variants: Sequence[Variant], *, decoding: bool = False) -> MakeVariants:
         return lambda sample, _: (self._made(variant, sample) for variant in variants)
 
     def _made(self, variant: Variant, sample: Sample) -> Made:

@@ -22,7 +22,7 @@ from build_c.builders.storage.sinks import Sink
 from build_c.errors import BuildCError
 from build_c.manifests.differences import shard_difference
 from build_c.manifests.manifest import Shard, Skipped, shard_path
-from build_c.sources.formats.images import UnreadableImage
+from build_c.sources.containers.locations import UnreadableImage
 from build_c.sources.listing import Sample
 from build_c.variants import Variant
 
@@ -95,7 +95,9 @@ class _Run:
         self._heartbeat = _Heartbeat(folder / "progress")
         paths = [shard_path(variant, task.block) for variant in task.variants]
         self._writers = [ShardWriter(path, partial(self._sink.take_bytes, path)) for path in paths]
-        self._make = task.maker.making(task.variants, decoding=self._sink.wants_decoded) if task.variants else None
+        self._make = (
+            task.maker.for_variants(task.variants, decoding=self._sink.wants_decoded) if task.variants else None
+        )
         self._source = PixelDigest()
         self._skipped: list[Skipped] = []
         self._current = task.samples[0]
@@ -108,7 +110,7 @@ class _Run:
         except MemoryError:
             raise BuildCError(
                 f"There is not enough memory for {self._current.location.describe()}. Run the same command again "
-                "with fewer --workers to resume; if one is too many, make the image smaller or leave it out."
+                "with fewer --workers to resume; if one is too many, remove the image and choose another --out."
             ) from None
         kept = len(task.samples) - len(self._skipped)
         shards = self._checked_shards() if kept else ()
@@ -147,12 +149,12 @@ class _Run:
         if self._make is None:
             self._heartbeat.step(len(group))
             return
-        making = [
+        begun = [
             (sample, self._make(sample, source), carried, tar_entries(sample.key, carried))
             for sample, source, carried in group
         ]
         for variant, writer in zip(self._task.variants, self._writers, strict=True):
-            for sample, variants, carried, carried_entries in making:
+            for sample, variants, carried, carried_entries in begun:
                 self._current = sample
                 made = next(variants)
                 writer.add(made.pixels, tar_entries(sample.key, made.images), carried_entries)

@@ -98,10 +98,11 @@ def _running_steps(scratch: Path, unfinished: set[int]) -> int:
 
 
 @contextmanager
-def local_workers(count: int) -> Iterator[Workers]:
+def local_workers(count: int, *, apart: bool = False) -> Iterator[Workers]:
+    """A single worker is a thread, unless it must be `apart` from this process."""
     lifeline, parents_end = multiprocessing.Pipe(duplex=False)
     executor: Executor
-    if count == 1:
+    if count == 1 and not apart:
         executor = ThreadPoolExecutor(1)
     elif (multiprocessing.get_start_method(allow_none=True) or multiprocessing.get_all_start_methods()[0]) == "fork":
         executor = ProcessPoolExecutor(count, initializer=_follow_parent, initargs=(lifeline, parents_end))
@@ -111,7 +112,7 @@ def local_workers(count: int) -> Iterator[Workers]:
         yield Workers(executor, count)
     except BrokenExecutor:
         raise BuildCError(
-            "A worker process died, perhaps for lack of memory. "
+            "A worker process died, perhaps for lack of memory, or because a plugin exited. "
             "Run the same command again to resume, with fewer --workers if it recurs."
         ) from None
     finally:

@@ -67,7 +67,7 @@ def pixel_change(root: Path, stored: Iterable[Shard], maker: Maker, samples: Seq
 
 def _clean_members(sample: Sample, maker: Maker) -> dict[str, bytes] | None:
     try:
-        return next(maker.making([CLEAN])(sample, maker.read(sample))).images | sample.carried()
+        return next(maker.for_variants([CLEAN])(sample, maker.read(sample))).images | sample.carried()
     except UnreadableImage:
         return None
 

@@ -1,6 +1,7 @@
 """Finding the scores in whatever a model returns."""
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import is_dataclass
 from typing import Any
 
 import numpy as np
@@ -54,7 +55,7 @@ def _named_part(answer: Any) -> Any:
         part = answer.get(name) if isinstance(answer, Mapping) else getattr(answer, name, None)
         if part is not None:
             return part
-    return answer
+    return vars(answer) if is_dataclass(answer) and not isinstance(answer, Mapping) else answer
 
 
 def _fitting(parts: Iterable[Any], fits: Fits) -> list[Any]:

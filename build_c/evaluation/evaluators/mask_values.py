@@ -35,6 +35,7 @@ class MaskValues:
     name: str = ""
     unlabelled: tuple[int, ...] = (VOID,)
     first: int = 0
+    most_classes: int = MOST_CLASSES
 
     def ignoring(self, label: int) -> "MaskValues":
         """With this in place of 255."""
@@ -119,7 +120,7 @@ NAMED = {
     each.name: each
     for each in (
         MaskValues(),
-        _DarkAndBright("binary", ()),
+        _DarkAndBright("binary", (), most_classes=2),
         _Cityscapes("cityscapes", (), table=_CITYSCAPES),
         MaskValues("ade20k", (VOID, 0), first=1),
     )

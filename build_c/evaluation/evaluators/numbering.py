@@ -9,7 +9,7 @@ Vote = tuple[int, int]  # a true class and what it was taken for, in one image
 
 _LEAST_GAIN = 0.05
 # The most that may be left to chance. A learnt numbering gets less, as its two halves' luck is not independent.
-_CHANCE_OF_SUSPECT, _CHANCE_OF_LEARNT = 5e-5, 1e-5
+_CHANCE_OF_SUSPECT, _CHANCE_OF_LEARNT = 5e-5, 2e-5
 
 
 def numbering_doubt(votes: Sequence[Vote], what_decides: str, suspect: Sequence[Vote] = ()) -> str | None:

@@ -159,8 +159,9 @@ class SegmentationEvaluator(Evaluator):
                 f"The mask of {key!r} holds {strays[0]}, but the classes of {name} end at {end - 1}. Say what its "
                 "values stand for with --mask-values binary, cityscapes, ade20k or a table, or give --ignore-label."
             )
-        if len(strays := predicted[(predicted < 0) | (predicted >= MOST_CLASSES)]):
-            raise BuildCError(f"{name} gave the class {strays[0]} in {key!r}.")
+        if len(strays := predicted[(predicted < 0) | (predicted >= self._values.most_classes)]):
+            last = self._values.most_classes - 1
+            raise BuildCError(f"{name} gave the class {strays[0]} in {key!r}, where classes run from 0 to {last:,}.")
         return _counts(true, predicted)
 
 

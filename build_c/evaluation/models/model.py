@@ -31,7 +31,7 @@ class Network:
 
 @dataclass(frozen=True)
 class Model:
-    """`weights` is a digest of a network's parameters; a function has none.
+    """`weights` is a digest of a network's parameters; a function has none. It `has_learnt` if they have changed.
 
     `class_names` are by output index, where the model has any. They are `loosely_named` if other words for the same
     classes are no fault. A zero-shot model has none, and must first `learn_classes` from the prompts for each.
@@ -50,6 +50,7 @@ class Model:
     learn_classes: Callable[[Sequence[Sequence[str]]], None] | None = None
     mask_values: str = ""
     unlabelled: tuple[int, ...] = ()
+    has_learnt: Callable[[], bool] = lambda: False
 
     def working_on(self, batch: Batch) -> AbstractContextManager[None]:
         return failing_as(f"{self.name} failed on a batch of shape {batch.shape}")

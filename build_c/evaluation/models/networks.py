@@ -67,7 +67,8 @@ class Placed:
     def model(self, run: Callable[[Batch], Any], network: Network | None = None) -> Model:
         precision = f" in {self._precision}" if self._precision else ""
         say(f"Running {self.name} on {self.device}{precision}.")
-        return Model(self.name, self._weights, without_gradients()(run), network, self.reset, self._precision)
+        model = Model(self.name, self._weights, without_gradients()(run), network, self.reset, self._precision)
+        return replace(model, has_learnt=lambda: _digest(self.network) != self._weights)
 
     def model_of_floats(self, answer: Callable[[Any], Any], *, channels_last: bool = False) -> Model:
         """`answer` takes floats in [0, 1], N×C×H×W. They are made on the device, from a quarter of the bytes."""

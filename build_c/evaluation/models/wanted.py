@@ -51,7 +51,7 @@ class Wanted:
 def unwrapped(network: Any) -> Any:
     """The network inside wrappers that only pass their input on, such as `DataParallel` and `torch.compile`."""
     while type(network).__module__.startswith(("torch.", "timm.utils.")):
-        parts = getattr(network, "_modules", {})
+        parts = dict(getattr(network, "_modules", {}).items())  # TorchScript's are no dict
         if list(parts) not in (["module"], ["_orig_mod"]):
             break
         (network,) = parts.values()

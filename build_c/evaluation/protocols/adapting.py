@@ -65,7 +65,10 @@ class Adapting(Protocol):
             elif {each.severity for each in held} >= set(self.ramp):
                 found += (Variant(held[0].corruption, level) for level in self.ramp)
             else:
-                raise UsageError(f"--protocol {self.name} needs five severities, but {_only_at(held)}.")
+                raise UsageError(
+                    f"--protocol {self.name} needs five severities, but {_only_at(held)}. Leave it out, or "
+                    "compute the images with --suite and --severities 1-5."
+                )
         return found
 
     def check(self, facts: DatasetFacts, attacks: Sequence[Variant]) -> None:

@@ -1,6 +1,5 @@
 """Noticing a model that is not frozen. It is tried after the run, when that can no longer change a figure."""
 
-import numpy as np
 import pyarrow as pa
 
 from build_c.evaluation.job import Batch, Job
@@ -24,21 +23,23 @@ class DependenceProbe:
             self._answered = self._batch, records
 
     def doubts(self) -> list[str]:
-        if not self._answered:
+        if not (cause := self._cause()):
             return []
-        count = len(self._answered[1])
-        few = min(_COMPANIONS, (count + 1) // 2)
-        # The batch keeps its size, since some models take no other.
-        for places, cause in (
-            (np.arange(count), "on what it saw before, or on chance"),
-            (np.arange(count) % few, "on the other images of its batch"),
-        ):
-            if not self._repeats(self._answered, places.tolist()):
-                return [
-                    f"The answers of {self._job.spec.name} depend {cause}, and this run fixed neither order nor "
-                    "batches. For a model that adapts, give --protocol."
-                ]
-        return []
+        return [
+            f"The answers of {self._job.spec.name} depend on {cause}, and this run fixed neither order nor batches. "
+            "For a model that adapts, give --protocol."
+        ]
+
+    def _cause(self) -> str | None:
+        if not self._answered:
+            return None
+        places = list(range(len(self._answered[1])))
+        if self._job.evaluator.model.has_learnt() or not self._repeats(self._answered, places):
+            return "what it saw before, or on chance"
+        few = min(_COMPANIONS, (len(places) + 1) // 2)
+        if not self._repeats(self._answered, [place % few for place in places]):  # some take only one batch size
+            return "the other images of its batch"
+        return None
 
     def _repeats(self, first: tuple[Batch, pa.Table], places: list[int]) -> bool:
         batch, records = first
