@@ -76,7 +76,9 @@ def save(family):
     splitter.pre_tokenizer = pre_tokenizers.Whitespace()
     splitter.post_processor = processors.TemplateProcessing("$A <end>", special_tokens=[("<end>", 3)])
     names = ["input_ids"] if family == "Siglip" else ["input_ids", "attention_mask"]
-    tokenizer = transformers.TokenizersBackend(tokenizer_object=splitter, pad_token="<pad>", model_input_names=names)
+    tokenizer = transformers.PreTrainedTokenizerFast(
+        tokenizer_object=splitter, pad_token="<pad>", model_input_names=names
+    )
     sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
     text = {"vocab_size": len(words), "max_position_embeddings": 64, "bos_token_id": 1, "eos_token_id": 3}
     vision = {"image_size": 32, "patch_size": 16}

@@ -54,4 +54,6 @@ def _created(name: str) -> Any:
     if ":" not in address and not timm.is_model(address):
         raise UsageError(f"timm has no model {name!r}; give a timm name, a Hub id, a folder or file.py:name.")
     with failing_as(f"timm cannot load {name}"):
+        if (weights := Path(name, "model.safetensors")).is_file():  # before 1.0.26, timm takes it for a pickle
+            return timm.create_model(address, checkpoint_path=str(weights))
         return timm.create_model(address, pretrained=True)
