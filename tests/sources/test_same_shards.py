@@ -89,15 +89,17 @@ def test_imagenet(tmp_path, monkeypatch):
 def test_a_hub_that_refuses_or_fails_gets_one_sentence(tmp_path, monkeypatch):
     with StandInHub() as hub:
         hub.seed("ILSVRC/imagenet-1k", HUB_FILES, gated=True)
-        result = run_cli("imagenet", "--out", tmp_path / "out", env=hub.env(tmp_path / "home", token=None))
+        source = "--source", "hf://datasets/ILSVRC/imagenet-1k"
+        result = run_cli("imagenet", *source, "--out", tmp_path / "out", env=hub.env(tmp_path / "home", token=None))
         assert result.returncode == 1
         assert all(words in result.stderr for words in ("gated", "hf auth login", "--source"))
         assert "Traceback" not in result.stderr
         hub.connect(monkeypatch, tmp_path / "home")
         with pytest.raises(BuildCError, match=r"no dataset ylecun/mnist.*--source"):
-            build_c.build("mnist", out=tmp_path / "out")
+            build_c.build("mnist", source="hf://datasets/ylecun/mnist", out=tmp_path / "out")
+    monkeypatch.setattr("time.sleep", lambda _: None)  # the client waits between its retries
     with pytest.raises(BuildCError, match=r"Cannot fetch.*--source"):
-        build_c.build("mnist", out=tmp_path / "out")
+        build_c.build("mnist", source="hf://datasets/ylecun/mnist", out=tmp_path / "out")
 
 
 def test_mnist(tmp_path):
