@@ -60,6 +60,13 @@ def test_what_a_plugin_prints_stays_out_of_the_json_and_its_exit_is_a_failure(ow
     assert "mine of the plugin gone.py raised SystemExit" in done.stderr
 
 
+def test_a_plugin_that_ends_its_process_is_a_failure_with_one_worker_too(own_images, write, tmp_path):
+    options = "--plugin", write("p.py", "import os\n" + plugin("os._exit(0)")), "--corruptions", "mine:1"
+    done = run_cli("folder", "--source", own_images, *options, "--workers", 1, "--out", tmp_path / "out")
+    assert done.returncode == 1
+    assert "plugin" in done.stderr.rpartition("Error:")[2]
+
+
 def test_a_marked_function_can_still_be_called():
     @build_c.corruption(gain=[1, 2, 3, 4, 5])
     def gained(image, random, gain):

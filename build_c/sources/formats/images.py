@@ -17,8 +17,6 @@ from build_c.manifests.stripping import with_less_metadata
 from build_c.sources.containers.locations import DAMAGED, Annotated, File, Span, UnreadableImage
 from build_c.sources.listing import Location
 
-__all__ = ["UnreadableImage", "decode", "decode_file", "pixel_count"]
-
 _TOO_MANY_PIXELS = f"over the limit of {MAX_PIXELS // 10**6} million pixels"
 _SIGNATURES = (b"\xff\xd8", b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*", b"RIFF")
 _RARE = re.compile(rb"P[1-7f]\s|....ftyp.*avi[fs]|\0\0\0\x0cjP  |\xff\x4f\xff\x51", re.DOTALL)
