@@ -24,7 +24,8 @@ from build_c.evaluation.protocols.protocol import Run
 from build_c.evaluation.protocols.sequence import BatchSequence, Planned
 from build_c.evaluation.resume.rechecking import answers_otherwise
 from build_c.evaluation.resume.recorder import Recorder
-from build_c.evaluation.resume.unfinished import open_unfinished
+from build_c.evaluation.resume.unfinished import MEMBERS, open_unfinished
+from build_c.readers.decoding import members_hash
 from build_c.readers.feed import Reader
 from build_c.scores.records.origin import Origin
 from build_c.scores.records.predictions import BATCH, PredictionStore
@@ -40,6 +41,7 @@ class _Batch(Batch):
 
     planned: Planned
     before: str
+    hashes: list[int]
 
 
 class AdaptingRun(Run):
@@ -76,7 +78,10 @@ class AdaptingRun(Run):
                     )
                 images, keys = np.stack([frames for _, frames in picked]), [sample.key for sample, _ in picked]
                 truths = [truth(sample) for sample, _ in picked]
-                yield _Batch(images, keys, truths, reset=planned.reset, planned=planned, before=self._digest)
+                hashes = [members_hash(sample) for sample, _ in picked]
+                yield _Batch(
+                    images, keys, truths, reset=planned.reset, planned=planned, before=self._digest, hashes=hashes
+                )
                 self._digest = digest
                 bar.update(len(picked))
 
@@ -137,6 +142,7 @@ class AdaptingRun(Run):
             self._openings.write(
                 CLEAN, pa.concat_tables(self._opening), replace(recorder.stamp, shown=self._opened_after)
             )
+        records = records.append_column(MEMBERS, pa.array(batch.hashes, MEMBERS.type))
         self._records.append(records.append_column("step", pa.array([step.index for step in planned.steps])))
         self._counts.update(planned.steps)
         if all(count == len(self._sequence.samples) for count in self._counts.values()):
@@ -149,6 +155,7 @@ class AdaptingRun(Run):
         for number, step in enumerate(sorted(self._counts, key=lambda step: step.index)):
             own = records.slice(number * samples, samples)
             own = own.take(pc.index_in(self._keys, own["key"]))
-            self._recorder.write(step, self._recorder.table(step, own).append_column(BATCH, own[BATCH.name]))
+            table = self._recorder.table(step, own).append_column(BATCH, own[BATCH.name])
+            self._recorder.write(step, table, own[MEMBERS.name])
         self._records, self._counts = [], Counter()
         self._recorder.save()

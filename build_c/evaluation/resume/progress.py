@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from build_c.errors import UsageError
 from build_c.evaluation.job import Job
 from build_c.evaluation.resume.recorder import Recorder
-from build_c.evaluation.resume.unfinished import Entry, UnfinishedPredictions
+from build_c.evaluation.resume.unfinished import MEMBERS, Entry, UnfinishedPredictions
 from build_c.scores.metrics import ATTACKS
 from build_c.scores.records.predictions import Stamp, in_schema
 from build_c.variants import Variant
@@ -85,7 +85,8 @@ class Progress:
             table = self._job.metric.schema.empty_table()
             if len(keys):
                 latest_first = samples[row][::-1]
-                table = self._recorder.table(row, latest_first.take(pc.index_in(keys, latest_first["key"])))
+                own = latest_first.take(pc.index_in(keys, latest_first["key"]))
+                table = self._recorder.table(row, own).append_column(MEMBERS, own[MEMBERS.name])
             self._unfinished.add_shard(row, block, table)
             self.to_do[row].remove(block)
         for row in rows:
@@ -121,10 +122,10 @@ class Progress:
 
     def _end_row(self, row: Variant) -> None:
         shards = (self._unfinished.shard(row, block) for block in self._blocks)
-        table = pa.concat_tables(in_schema(shard, self._job.metric.schema) for shard in shards)
+        table = pa.concat_tables(in_schema(shard, self._job.metric.schema.append(MEMBERS)) for shard in shards)
         if not len(table):
             raise UsageError(f"{self._job.images.feed.facts.name} has no sample of the classes that --classes gives.")
-        self._recorder.write(row, table)
+        self._recorder.write(row, table.drop_columns(MEMBERS.name), table[MEMBERS.name])
         self._unfinished.forget(row)
         self._is_unsaved = True
 

@@ -1,5 +1,6 @@
 """Writing an evaluation's results and predictions, and refusing to continue another evaluation's."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -59,11 +60,14 @@ class Recorder:
         self.results.samples = len(table)
         return figures
 
-    def write(self, row: Row, table: pa.Table) -> None:
+    def write(self, row: Row, table: pa.Table, members: pa.ChunkedArray) -> None:
+        """`members` has the hash of each sample's bytes, which is null where an earlier release made the prediction."""
         if not self._job.spec.out.exists():  # predictions without a results file count as abandoned
             self.save()
         outputs = self._job.evaluator.recorded.get("outputs", "")
-        self._job.store.write(row, table, replace(self.stamp, figures=self.enter(row, table, {}), outputs=outputs))
+        pixels = "" if members.null_count else hashlib.sha256(members.to_numpy().astype("<u8")).hexdigest()
+        stamp = replace(self.stamp, figures=self.enter(row, table, {}), outputs=outputs, pixels=pixels)
+        self._job.store.write(row, table, stamp)
         self._is_unsaved = self._has_written = True
 
     def save(self) -> None:

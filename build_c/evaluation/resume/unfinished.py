@@ -25,6 +25,7 @@ _TABLES = """
     DROP TABLE IF EXISTS samples;  -- where 0.2 kept those of shards under way, which now begin again
 """
 
+MEMBERS = pa.field("members", pa.uint64())  # the hash of the bytes that a prediction was made from
 Entry = tuple[Variant, int, int]  # a prediction's row and block, and the hash of the members that it was made from
 
 
@@ -97,7 +98,7 @@ class UnfinishedPredictions:
         table = table.append_column("corruption", pa.array([row.corruption for row in rows]))
         table = table.append_column("severity", pa.array([row.severity for row in rows], pa.int8()))
         table = table.append_column("key", pa.array(self._keys))
-        table = table.append_column("members", pa.array(members, pa.uint64()))
+        table = table.append_column(MEMBERS, pa.array(members, MEMBERS.type))
         numbers = np.array(blocks)
         for block in set(blocks):
             self._database.execute(
