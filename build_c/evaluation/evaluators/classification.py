@@ -105,7 +105,8 @@ class ClassificationEvaluator(Evaluator):
         if not ranks_alike or "confidence" not in earlier.column_names:
             return ranks_alike
         # Another temperature changes no rank, but every figure of calibration.
-        change = pc.mean(pc.abs(pc.subtract(earlier["confidence"], self.records(truths, asked)["confidence"])))
+        sure_now = self.records(truths, asked)["confidence"].fill_null(1)  # as a one-hot answer is
+        change = pc.mean(pc.abs(pc.subtract(earlier["confidence"], sure_now)))
         return bool((change.as_py() or 0) <= (_HALF_CONFIDENCE_SLACK if self.model.precision else _CONFIDENCE_SLACK))
 
     def _numbering_doubt(self, clean: pa.Table) -> str | None:

@@ -51,7 +51,7 @@ class AdaptingRun(Run):
         asked = Origin(protocol=protocol, rounds=sequence.rounds, batch_size=sequence.batch_size)
         steps = hashlib.sha256(" ".join(map(str, sequence.variants)).encode()).hexdigest()
         self._recorder = Recorder(job, sequence.steps, asked, f"and steps #{steps[:12]}")
-        self._stored_step = lru_cache(len(set(sequence.variants)))(self._recorder.stored)
+        self._stored_step = lru_cache(len(sequence.variants))(self._recorder.stored)
         self._openings = PredictionStore(job.store.folder / ".opening")
         self._records, self._counts = list[pa.Table](), Counter[Step]()  # of the steps under way
         self._opening, self._opened_after = list[pa.Table](), ""

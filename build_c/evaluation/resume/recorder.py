@@ -84,8 +84,7 @@ class Recorder:
 
     def finish(self, sequence_digest: str = "") -> None:
         job, listed = self._job, self._job.listed
-        stored = job.store.read(self._cleanest_row(), job.metric.schema)
-        job.doubt(job.evaluator.doubts(stored[0] if stored else None))
+        job.doubt(self._doubts())
         origin = self.results.origin = replace(self._origin(finished=True), sequence_digest=sequence_digest)
         job.store.note_digest(self.stamp.digest, origin.digest)
         job.store.describe(job.images.feed.manifest())
@@ -97,11 +96,15 @@ class Recorder:
         self._is_unsaved = self._has_written or not is_as_listed
         self.save()
 
-    def _cleanest_row(self) -> Row:
-        """Protocols and released files may show no clean images. Then it is the row on which the model does best."""
-        rows, measure = self.results.rows, self._job.metric.shown.measure
-        clean = next((row for row in rows if variant_of(row) == CLEAN), None)
-        return clean or max(rows, key=lambda row: float(np.mean(rows[row].get(measure, 0))))
+    def _doubts(self) -> list[str]:
+        """Protocols and released files may show no clean images. Then the model's best and worst rows stand in."""
+        job, rows = self._job, self.results.rows
+        ranked = sorted(rows, key=lambda row: float(np.mean(rows[row].get(job.metric.shown.measure, 0))))
+        for row in [row for row in rows if variant_of(row) == CLEAN][:1] or [ranked[-1], ranked[0]]:
+            stored = job.store.read(row, job.metric.schema)
+            if (doubts := job.evaluator.doubts(stored[0] if stored else None)) != job.evaluator.doubts(None):
+                break
+        return doubts
 
     def _origin(self, *, finished: bool) -> Origin:
         job, feed, sequence = self._job, self._job.images.feed, self._sequence

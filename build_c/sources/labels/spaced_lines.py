@@ -41,8 +41,8 @@ def _heads_several(name: str, rest: str) -> bool:
 
 
 def _are_columns(words: list[list[str]]) -> bool:
-    """Whether every row begins or ends with a split or a number. `grade 1` and `grade 2` are names all the same."""
+    """Whether every row begins or ends with a split or a number. `Boeing 737` is a name all the same."""
     firsts, lasts = {row[0] for row in words}, {row[-1] for row in words}
     if all(map(names_a_split, firsts)) or all(map(names_a_split, lasts)) or all(map(_NUMBER.fullmatch, firsts)):
         return True
-    return len(firsts) > 1 and all(map(_NUMBER.fullmatch, lasts))
+    return len(firsts) > 1 and all(map(_NUMBER.fullmatch, lasts)) and not all(map(str.isdecimal, lasts))
