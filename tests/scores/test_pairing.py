@@ -7,10 +7,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from build_c.manifests.dataset import open_dataset
 from build_c.scores.figures.estimates import difference
-from build_c.scores.records.predictions import PredictionStore
-from tests.evaluation.painted import paint
+from tests.evaluation.painted import MODEL, paint
 from tests.scores.recorded import answering, benchmark, predicted, record
 
 SAMPLES = 400
@@ -101,15 +99,18 @@ def test_a_bare_table_is_not_paired(cli):
 
 
 @pytest.mark.parametrize(("fog", "paired"), [([1, 2, 3, 4], True), ([1, 2, 3, 5], False)])
-def test_datasets_that_differ_only_in_their_variants_pair_where_they_meet(cli, fog, paired):
-    painted = {"a": {"fog/1": [1, 2, 3, 4]}, "b": {"fog/1": fog, "snow/1": [0] * 4}}
-    for name, variants in painted.items():
-        manifest = open_dataset(Path(paint(name, [0] * 4, {"clean/0": [0] * 4} | variants))).manifest
-        model(name, np.eye(4, dtype=bool), ["clean/0", *variants], digest=f"sha256:{manifest.digest}")
-        PredictionStore.beside(Path(f"{name}.csv")).describe(manifest)
+@pytest.mark.parametrize("protocol", [(), ("--protocol", "mixed", "--corruptions", "fog", "--severities", "1")])
+def test_datasets_that_differ_only_in_variants_and_shards_pair_where_they_meet(cli, fog, paired, protocol):
+    paint("one", [0] * 4, {"clean/0": [0] * 4, "fog/1": [1, 2, 3, 4]}, shard_size=2)
+    paint("other", [0] * 4, {"clean/0": [0] * 4, "fog/1": fog, "snow/1": [0] * 4}, shard_size=3)
+    cli("eval", "one", "--model", MODEL, "--out", "a.csv", *protocol)
+    cli("eval", "other", "--model", MODEL, "--out", "b.csv")
     found = against_first(cli, "a.csv", "b.csv")
-    assert (found["difference"], list(found["corruptions"])) == (None, ["fog"] if paired else [])
-    assert ("different variants" if paired else "other pixels") in found["reason"]
+    assert list(found["corruptions"]) == (["fog"] if paired else [])
+    if paired and protocol:
+        assert (found["difference"], found["reason"]) == (0, None)
+    else:
+        assert ("different variants" if paired else "other pixels") in found["reason"]
 
 
 def test_without_a_value_per_image_there_is_a_difference_but_no_interval(cli):

@@ -101,7 +101,7 @@ def _obstacle(first: Results, own: Results) -> str | None:
         return "a table that names no dataset does not say which images it was measured on"
     if not _same_pixels(first, own):
         digests = (each.digest.removeprefix("sha256:")[:12] for each in (one, other))
-        return "they were measured on other pixels, or in other shards (datasets {} and {})".format(*digests)
+        return "they were measured on other pixels (datasets {} and {})".format(*digests)
     if not _same_samples(first, own):
         return "they were measured on other samples"
     if one.mask_values != other.mask_values:
@@ -115,9 +115,9 @@ def _same_pixels(first: Results, own: Results) -> bool:
         return True
     if not (first.per_sample and own.per_sample):
         return False
-    ours, theirs = own.per_sample.pixels, first.per_sample.pixels  # datasets that differ only in their variants
-    shared = set(first.variants) & set(own.variants) & ours.keys()
-    return bool(shared) and all(ours[variant] == theirs.get(variant) for variant in shared)
+    ours, theirs = own.per_sample.pixels, first.per_sample.pixels  # datasets may differ only in variants or shards
+    shared = set(first.variants) & set(own.variants)
+    return bool(shared) and all(variant in ours and ours[variant] == theirs.get(variant) for variant in shared)
 
 
 def _same_samples(first: Results, own: Results) -> bool:

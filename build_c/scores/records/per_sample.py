@@ -57,8 +57,7 @@ def _from_store(results: Results, store: PredictionStore, options: dict[str, Any
             samples.pixels[variant_of(row)] = stamp.pixels
         if stamp.outputs:
             found.origin = replace(origin, outputs=stamp.outputs)
-    samples.class_names = store.description(origin.digest)[0]
-    samples.pixels = samples.pixels or store.description(origin.digest)[1]
+    samples.class_names = store.class_names(origin.digest)
     return found
 
 

@@ -1,6 +1,5 @@
 """The folder that keeps per-sample predictions."""
 
-import hashlib
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,7 +12,6 @@ from build_c.files import write_whole
 from build_c.manifests.manifest import Manifest
 from build_c.scores.metrics.metric import ROW_NAMES
 from build_c.scores.records.results import Row, Step, variant_of
-from build_c.variants import Variant
 
 BATCH = pa.field("batch", pa.int32())  # a step's last column: the number, in the whole run, of a sample's batch
 _DIGESTS, _DESCRIPTION = ".digests", ".dataset.json"  # hidden, so that the folder reads as one table
@@ -54,7 +52,6 @@ class Stamp:
 class _Description(msgspec.Struct):
     digest: str
     classes: tuple[str, ...]
-    pixels: list[tuple[Variant, str]]
 
 
 @dataclass(frozen=True)
@@ -87,20 +84,16 @@ class PredictionStore:
 
     def describe(self, manifest: Manifest) -> None:
         """Keep what `score` needs to know of the dataset, which may be gone by then, or was never stored."""
-        hashes: dict[Variant, str] = {}
-        for shard in manifest.shards:
-            hashes[shard.variant] = hashes.get(shard.variant, "") + shard.sha256
-        pixels = [(variant, hashlib.sha256(each.encode()).hexdigest()) for variant, each in hashes.items()]
-        described = _Description(f"sha256:{manifest.digest}", manifest.classes, pixels)
+        described = _Description(f"sha256:{manifest.digest}", manifest.classes)
         write_whole(self.folder / _DESCRIPTION, msgspec.json.encode(described))
 
-    def description(self, digest: str) -> tuple[tuple[str, ...], dict[Variant, str]]:
-        """That dataset's class names, and a digest of each variant's images. Earlier releases kept neither."""
+    def class_names(self, digest: str) -> tuple[str, ...]:
+        """Of that dataset. Earlier releases did not keep them."""
         with suppress(*_DAMAGE):
             found = msgspec.json.decode((self.folder / _DESCRIPTION).read_bytes(), type=_Description)
             if found.digest == digest:
-                return found.classes, dict(found.pixels)
-        return (), {}
+                return found.classes
+        return ()
 
     def path(self, row: Row) -> Path:
         variant, place = variant_of(row), f"{row.index + 1:04d}." if isinstance(row, Step) else ""
