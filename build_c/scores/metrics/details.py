@@ -33,7 +33,7 @@ class Calibration(NamedTuple):
 
     @classmethod
     def mean(cls, parts: Sequence["Calibration"]) -> "Calibration":
-        return cls(*(sum(values) / len(parts) for values in zip(*parts, strict=True)))
+        return cls._make(sum(values) / len(parts) for values in zip(*parts, strict=True))
 
     def figures(self) -> dict[str, float | None]:
         return {"ece": self.ece, "nll": self.nll if math.isfinite(self.nll) else None, "brier": self.brier}
