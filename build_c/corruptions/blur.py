@@ -1,13 +1,15 @@
 """Blurs."""
 
+import math
 from functools import lru_cache
 
 import numpy as np
-from numpy import int32
 from numpy.typing import NDArray
 
+from build_c.corruptions.buffers import rounded_up
 from build_c.corruptions.filters import disk, gauss, streak
 from build_c.corruptions.jit import Bytes, Integers, at, kernel
+from build_c.corruptions.lanes import load8, store
 from build_c.corruptions.resampling import zoom_mean
 from build_c.corruptions.stream import Draws
 
@@ -35,10 +37,11 @@ def zoom_blur(image: Bytes, draws: Draws, nearest: bool, *, step: float, layers:
 
 
 @kernel
-def _to_moves(pairs: Integers, stride: int32, channels: int32) -> None:
+def _to_moves(pairs: Integers, stride: int, channels: int) -> None:
     """In place: from a column and a row, the two halves of a word, to a distance among an image's flat values."""
-    for i in range(len(pairs)):
-        pairs[at(i)] = np.int16(pairs[at(i)]) * channels + np.int16(np.uint32(pairs[at(i)]) >> 16) * stride
+    for i in range(0, len(pairs), 8):
+        pair = load8(pairs, i)
+        store(pairs, i, (pair << 16 >> 16) * channels + (pair >> 16) * stride)
 
 
 @kernel
@@ -87,9 +90,10 @@ def glass_blur(
     if as_mnist:
         _swap(frosted, reach, draws.swaps(reach, shape))
     else:
-        moves, stride = np.ndarray(shape, int32, draws.integers(-reach, reach, (*shape, 2))), width * channels
-        _to_moves(moves.ravel(), int32(stride), int32(channels))
+        count, stride = math.prod(shape), width * channels
+        moves = draws.integers(-reach, reach, (2 * rounded_up(count, 8),)).view(np.int32)
+        _to_moves(moves, stride, channels)
         corner = (height - reach) * stride + (width - reach) * channels
-        for one_pass in moves:
+        for one_pass in moves[:count].reshape(shape):
             _scatter(frosted.ravel(), corner, stride, channels, one_pass)
     return gauss(frosted, sigma, along, nearest=nearest)

@@ -31,6 +31,11 @@ def readable(image: Array) -> Array:
     return flat
 
 
+def run_on(array: Array, zeros: int) -> Array:
+    """A flat copy, followed by `zeros`."""
+    return np.concatenate([array.ravel(), np.zeros(zeros, array.dtype)])
+
+
 def writable(shape: tuple[int, ...], dtype: Any = uint8) -> tuple[Array, Array]:
     """A new image, and its values, flat and with the same room as `readable` gives.
 
@@ -81,12 +86,3 @@ def to_bytes(levels: Floats, nearest: bool = False) -> Bytes:
     out, flat = writable(levels.shape)
     _convert(readable(levels), levels.size, nearest, flat)
     return out
-
-
-def widened(image: Array, zeros: int) -> Floats:
-    """An image as flat floats in scratch memory, followed by `zeros`."""
-    size = image.size
-    flat = scratch("image", size + zeros + 64)
-    _convert(readable(image), size, False, flat)
-    flat[size : size + zeros].fill(0)
-    return flat

@@ -8,7 +8,7 @@ from numpy import float32, uint8
 from build_c.corruptions.buffers import scratch, writable
 from build_c.corruptions.filters import gauss
 from build_c.corruptions.jit import Array, Bytes, Floats, Integers, at, helper, kernel
-from build_c.corruptions.lanes import lesser, load16, magnitude, root, store, where, zeros16
+from build_c.corruptions.lanes import as_bits, lesser, load16, magnitude, root, store, where, zeros16
 from build_c.corruptions.padding import Frame, pad
 
 WEAK, EDGE = 1, 2
@@ -90,6 +90,8 @@ def _peaks_by_sector(
         for i in range(row, row + width, 16):
             size, x, y = load16(sizes, i), load16(along, i), load16(down, i)
             above, below = i - stride, i + stride
+            if not as_bits(size > low):
+                continue
             falling = (size > load16(sizes, above - 1)) & (size > load16(sizes, below + 1))
             rising = (size > load16(sizes, above + 1)) & (size > load16(sizes, below - 1))
             across_row = (size > load16(sizes, i - 1)) & (size >= load16(sizes, i + 1))

@@ -45,19 +45,19 @@ def gaussian_weights(sigma: float, cut: float = 4) -> Floats:
 
 @helper
 def _down_columns(image: Array, starts: Indices, i: int, weights: Floats) -> Lanes:
-    """A tile of the vertical pass. Each of the rows at `starts` is loaded once, for all of the four that it reaches."""
-    n, first, second, third = len(weights), weights[0], weights[1], weights[2]
+    """A tile of the vertical pass. Each of the rows at `starts` is loaded once, for all of the four that it reaches.
+
+    `weights` has a row for each of those, each one place further on.
+    """
+    n, first, second, third = weights.shape[1], weights[0, 0], weights[0, 1], weights[0, 2]
     x, y, z = load16(image, starts[0] + i), load16(image, starts[1] + i), load16(image, starts[2] + i)
     a, b, c, d = first * x + second * y + third * z, first * y + second * z, first * z, zeros16()
     for k in range(3, n):
         x = load16(image, starts[at(k)] + i)
-        a, b = a + weights[at(k)] * x, b + weights[at(k - 1)] * x
-        c, d = c + weights[at(k - 2)] * x, d + weights[at(k - 3)] * x
-    x, y, z = (
-        load16(image, starts[at(n)] + i),
-        load16(image, starts[at(n + 1)] + i),
-        load16(image, starts[at(n + 2)] + i),
-    )
+        a, b = a + weights[0, at(k)] * x, b + weights[1, at(k)] * x
+        c, d = c + weights[2, at(k)] * x, d + weights[3, at(k)] * x
+    x, y = load16(image, starts[at(n)] + i), load16(image, starts[at(n + 1)] + i)
+    z = load16(image, starts[at(n + 2)] + i)
     return joined(a, b + first * x, c + second * x + first * y, d + third * x + second * y + first * z)
 
 
@@ -86,7 +86,8 @@ def _gauss_plan(shape: tuple[int, ...], down: float, along: float, cut: float, e
         vertical = np.pad(vertical, 1)
     above, left = len(vertical) // 2, len(horizontal) // 2
     (origin, stride, height, width), *tables = layout(shape, above, above, left, left, edges)
-    return origin - above * stride, stride, height, width, shape[2], *tables, vertical, horizontal
+    band = np.stack([np.roll(vertical, r) for r in range(4)])
+    return origin - above * stride, stride, height, width, shape[2], *tables, band, horizontal
 
 
 def gauss(
@@ -164,28 +165,14 @@ def smooth_field(field: Floats, sigma: float) -> Floats:
 @kernel
 def _weighted_sum(
     padded: Floats, origin: int, stride: int, height: int, width: int, offsets: Indices, weights: Floats,
-    divisor: float, bias: float, nearest: bool, out: Bytes,
+    bias: float, nearest: bool, out: Bytes,
 ) -> None:  # fmt: skip
     for top in range(0, height, 4):
         for i in range((width - 1) & -16, -1, -16):
             total = zeros64()
             for k in range(len(offsets)):
                 total = total + weights[at(k)] * load_tile(padded, origin + top * stride + i + offsets[at(k)], stride)
-            total = total + bias if divisor == 1 else total / divisor
-            store_tile(out, top * width + i, width, rounded_if(total, nearest))
-
-
-@lru_cache(maxsize=16)
-def _neighbours(stride: int) -> Indices:
-    return (np.arange(-1, 2)[:, None] * stride + np.arange(-1, 2)).ravel()
-
-
-def three_by_three(layer: Array, weights: Floats, divisor: float, nearest: bool) -> Bytes:
-    """The correlation of one channel with nine weights, with mirror edges."""
-    padded, frame = pad(layer, 1, 1, 1, 1, "reflect")
-    out, flat = writable(layer.shape)
-    _weighted_sum(padded, *frame, _neighbours(frame.stride), weights, divisor, 0.0, nearest, flat)
-    return out
+            store_tile(out, top * width + i, width, rounded_if(total + bias, nearest))
 
 
 @lru_cache(maxsize=32)
@@ -225,7 +212,7 @@ def streak(
     offsets, (rows, columns) = np.empty(taps, np.intp), (height, width) if within_image else (taps, taps)
     kept = _streak_offsets(sine, cosine, frame.stride, channels, rows, columns, offsets)
     out, flat = writable(image.shape)
-    _weighted_sum(padded, *frame, offsets[:kept], weights, 1.0, bias, nearest, flat)
+    _weighted_sum(padded, *frame, offsets[:kept], weights, bias, nearest, flat)
     return out
 
 

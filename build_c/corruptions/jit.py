@@ -76,7 +76,6 @@ def helper(function: Function) -> Function:
 @helper
 def byte(level: float32, nearest: bool) -> uint8:
     """Clip, then drop the fraction as ImageNet-C does, or round to `nearest` as MNIST-C does."""
-    level = float32(255) if level > float32(255) else level
     return uint8(min(max(int32(np.rint(level) if nearest else level), int32(0)), int32(255)))
 
 

@@ -131,9 +131,9 @@ def _round_trip(
                 else:
                     red, green, blue = load_pixels(image, 3 * (source + c))
                     y = luma(red, green, blue)
-                    store(planes, r * stride + c, _rounded(y - 128))
-                    store(planes, plane + r * stride + c, _rounded((blue - y) * (1 / 1.772)))
-                    store(planes, 2 * plane + r * stride + c, _rounded((red - y) * (1 / 1.402)))
+                    store(planes, r * stride + c, floor(y - 128 + 0.5))
+                    store(planes, plane + r * stride + c, lesser(floor((blue - y) * (1 / 1.772) + 0.5), 127))
+                    store(planes, 2 * plane + r * stride + c, lesser(floor((red - y) * (1 / 1.402) + 0.5), 127))
         for r in range(16 * channels):
             for c in range(width, stride):
                 planes[at(r * stride + c)] = planes[at(r * stride + width - 1)]

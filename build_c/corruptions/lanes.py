@@ -121,8 +121,8 @@ def load_square_column(array: Array, start: Any, stride: Any) -> Lanes:
 
 @compiled_as(lambda *_: types.none, lowering.store_lanes)
 def store(array: Array, start: Any, lanes: Lanes) -> None:
-    """Into bytes, levels are clipped and lose their fraction."""
-    array[start + np.arange(len(lanes))] = lanes.clip(0, 255) if array.dtype == np.uint8 else lanes
+    """Into bytes, levels are clipped and lose their fraction. They must be within the range of an int32."""
+    array[start + np.arange(len(lanes))] = whole(lanes).clip(0, 255) if array.dtype == np.uint8 else lanes
 
 
 @compiled_as(lambda *_: types.none, partial(lowering.store_rows, rows=4))
@@ -142,9 +142,9 @@ def whole(lanes: Lanes) -> Lanes:
     return lanes.astype(np.int32)
 
 
-@compiled_as(lambda _: types.uint64, lambda builder, truths: builder.bitcast(truths, ir.IntType(64)))
+@compiled_as(lambda _: types.uint64, lowering.as_bits)
 def as_bits(truths: Lanes) -> np.uint64:
-    """64 truths, the first as the lowest bit."""
+    """Up to 64 truths, the first as the lowest bit."""
     return np.uint64(sum(1 << int(lane) for lane in np.flatnonzero(truths)))
 
 
@@ -156,11 +156,14 @@ def lowest_bit(bits: np.uint64) -> int:
 
 @compiled_as(lambda array, *_: types.UniTuple(lanes_from(array, 8), 4), lowering.load_across)
 def load_across(array: Array, starts: Array, offset: Any) -> tuple[Lanes, Lanes, Lanes, Lanes]:
-    """Four values in a row, at `offset` from each of the first eight `starts`, which are the lanes.
-
-    It reads on to 16 bytes.
-    """
+    """Four floats or integers in a row, at `offset` from each of the first eight `starts`, which are the lanes."""
     return tuple(np.transpose([load4(array, start + offset) for start in starts[:8]]))
+
+
+@compiled_as(lambda *_: types.UniTuple(LanesType(8), 6), lowering.load_six_across)
+def load_six_across(array: Array, starts: Array, offset: Any) -> tuple[Lanes, ...]:
+    """As `load_across`, for floats or bytes. It may touch 16 values."""
+    return tuple(np.transpose([load16(array, start + offset)[:6] for start in starts[:8]]))
 
 
 @compiled_as(lambda *_: types.none, lowering.store_across)

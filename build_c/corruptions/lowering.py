@@ -139,9 +139,13 @@ def whole(builder: Any, lanes: Any) -> Any:
     return builder.fptosi(lanes, ir.VectorType(_INTEGER, lanes.type.count))
 
 
+def as_bits(builder: Any, truths: Any) -> Any:
+    return builder.zext(builder.bitcast(truths, ir.IntType(truths.type.count)), ir.IntType(64))
+
+
 def _as_bytes(builder: Any, lanes: Any) -> Any:
-    """Clipped as integers, which processors do as they narrow them. The first step only keeps them from overflowing."""
-    levels = whole(builder, select(builder, "<", _FLOAT(255), lanes))
+    """Clipped as integers, which processors do as they narrow them."""
+    levels = whole(builder, lanes) if lanes.type.element == _FLOAT else lanes
     clipped = select(builder, "<", select(builder, ">", levels, _INTEGER(0)), _INTEGER(255))
     return builder.trunc(clipped, ir.VectorType(_BYTE, lanes.type.count))
 
@@ -218,14 +222,23 @@ def _places(builder: Any, data: Any, starts: Any, offset: Any) -> list[Any]:
     return [builder.bitcast(address, run.as_pointer()) for address in addresses]
 
 
-def load_across(builder: Any, data: Any, starts: Any, offset: Any) -> Any:
+def _words_across(builder: Any, data: Any, starts: Any, offset: Any) -> list[Any]:
     runs = [builder.load(place, align=1) for place in _places(builder, data, starts, offset)]
-    values = _transposed(builder, *(joined(builder, runs[lane], runs[lane + 4]) for lane in range(4)))
-    if data.type.pointee == _BYTE:  # all four are in the first word
-        words = values[0]
-        masked = (builder.and_(builder.lshr(words, words.type(8 * k)), words.type(255)) for k in range(4))
-        values = [builder.sitofp(value, LanesType(8).vector) for value in masked]
-    return cgutils.pack_array(builder, values)
+    return _transposed(builder, *(joined(builder, runs[lane], runs[lane + 4]) for lane in range(4)))
+
+
+def load_across(builder: Any, data: Any, starts: Any, offset: Any) -> Any:
+    return cgutils.pack_array(builder, _words_across(builder, data, starts, offset))
+
+
+def load_six_across(builder: Any, data: Any, starts: Any, offset: Any) -> Any:
+    words = _words_across(builder, data, starts, offset)
+    if data.type.pointee == _FLOAT:
+        more = _words_across(builder, data, starts, builder.add(offset, offset.type(4)))
+        return cgutils.pack_array(builder, words + more[:2])
+    integers = words[0].type
+    levels = [builder.and_(builder.lshr(words[k // 4], integers(k % 4 * 8)), integers(255)) for k in range(6)]
+    return cgutils.pack_array(builder, [builder.sitofp(level, LanesType(8).vector) for level in levels])
 
 
 def store_across(builder: Any, data: Any, starts: Any, offset: Any, *vectors: Any) -> None:

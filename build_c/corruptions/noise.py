@@ -3,14 +3,17 @@
 from functools import lru_cache
 
 import numpy as np
-from numpy import float32, uint8, uint32
+from numpy import float32, int32, uint8, uint32
 from numpy.typing import NDArray
 
 from build_c.corruptions import portable
-from build_c.corruptions.jit import Bytes, Doubles, Floats, at, byte, kernel
-from build_c.corruptions.lanes import load64, rounded_if, store
+from build_c.corruptions.buffers import readable, rounded_up, writable
+from build_c.corruptions.jit import Bytes, Doubles, Floats, Integers, at, byte, kernel
+from build_c.corruptions.lanes import load16, load64, rounded_if, store, where, whole
 from build_c.corruptions.stream import Draws
 from build_c.corruptions.tones import published_bytes
+
+_LOWEST = -(2**31)
 
 
 @kernel
@@ -38,17 +41,23 @@ def speckle_noise(image: Bytes, draws: Draws, nearest: bool, *, sigma: float) ->
     return _normal_noise(image, draws, nearest, 0, sigma)
 
 
+def _signed_bits(draws: Draws, count: int) -> Integers:
+    """Some more than `count`, to fill the last vector."""
+    return draws.bits(rounded_up(count, 16)).view(int32)
+
+
 @kernel
-def _impulses(image: Bytes, bits: NDArray[uint32], threshold: int, out: Bytes) -> None:
-    half, whole = uint32(threshold), uint32(min(2 * threshold, 2**32 - 1))
-    for i in range(len(out)):
-        drawn, level = bits[at(i)], image[at(i)]  # with a branch, this would not vectorise before AVX-512
-        out[at(i)] = (level | uint8(255) * uint8(drawn < whole)) * uint8(drawn >= half)
+def _impulses(image: Bytes, bits: Integers, black: int, white: int, out: Bytes) -> None:
+    for i in range(0, len(bits), 16):
+        drawn = load16(bits, i) + _LOWEST
+        store(out, i, where(drawn < black, 0, where(drawn < white, 255, load16(image, i))))
 
 
 def impulse_noise(image: Bytes, draws: Draws, nearest: bool, *, amount: float) -> Bytes:
-    out = np.empty(image.shape, uint8)
-    _impulses(image.ravel(), draws.bits(image.size), round(amount * 2**31), out.ravel())
+    """Draws and thresholds are unsigned, but are compared with `_LOWEST` added, as signed numbers."""
+    half, (out, flat) = round(amount * 2**31), writable(image.shape)
+    black, white = half + _LOWEST, min(2 * half, 2**32 - 1) + _LOWEST
+    _impulses(readable(image), _signed_bits(draws, image.size), black, white, flat)
     return out
 
 
@@ -79,7 +88,7 @@ def _fill_alias_table(masses: Doubles, levels: Bytes, stack: NDArray[np.intp], o
 
 
 @lru_cache(maxsize=16)
-def _shot_table(photons: int, nearest: bool) -> NDArray[uint32]:
+def _shot_table(photons: int, nearest: bool) -> Integers:
     """For each input level, the distribution of the output level. Counts from `photons` up all clip to white."""
     rates = np.arange(256)[:, None] / 255 * photons
     ratios = np.concatenate([portable.exp(-rates), rates / np.arange(1, photons)], axis=1)
@@ -95,39 +104,25 @@ def _shot_table(photons: int, nearest: bool) -> NDArray[uint32]:
         np.empty(cells, np.intp),
         table,
     )
-    return table
+    return table.view(int32)
 
 
 @kernel
-def _shots(
-    image: Bytes,
-    bits: NDArray[uint32],
-    table: NDArray[uint32],
-    cells: uint32,
-    entries: NDArray[uint32],
-    out: Bytes,
-) -> None:
+def _shots(image: Bytes, bits: Integers, table: Integers, cells: int, entries: Integers, out: Bytes) -> None:
     # In runs that stay in cache, so that only the look-up itself is not vectorised.
-    for start in range(0, len(out), len(entries)):
-        levels, drawn, target = image[start : start + len(entries)], bits[start:], out[start:]
-        for i in range(len(levels)):
-            entries[i] = uint32(uint32(levels[i]) * cells) + uint32(drawn[i] & uint32(cells - uint32(1)))
-        for i in range(len(levels)):
-            entries[i] = table[entries[i]]
-        for i in range(len(levels)):
-            entry = entries[i]
-            below = uint32(drawn[i] | uint32(65535)) < uint32(entry & uint32(0xFFFF0000))
-            target[i] = uint8((uint32(entry >> uint32(8)) if below else entry) & uint32(255))
+    for start in range(0, len(bits), len(entries)):
+        count = min(len(entries), len(bits) - start)
+        for i in range(0, count, 16):
+            store(entries, i, whole(load16(image, start + i)) * cells + (load16(bits, start + i) & cells - 1))
+        for i in range(count):
+            entries[at(i)] = table[at(entries[at(i)])]
+        for i in range(0, count, 16):
+            entry = load16(entries, i)
+            below = (load16(bits, start + i) >> 16 & 65535) < (entry >> 16 & 65535)
+            store(out, start + i, where(below, entry >> 8, entry) & 255)
 
 
 def shot_noise(image: Bytes, draws: Draws, nearest: bool, *, photons: int) -> Bytes:
-    out, table = np.empty(image.shape, uint8), _shot_table(photons, nearest)
-    _shots(
-        image.ravel(),
-        draws.bits(image.size),
-        table.ravel(),
-        uint32(table.shape[1]),
-        np.empty(1024, uint32),
-        out.ravel(),
-    )
+    table, (out, flat) = _shot_table(photons, nearest), writable(image.shape)
+    _shots(readable(image), _signed_bits(draws, image.size), table.ravel(), table.shape[1], np.empty(1024, int32), flat)
     return out

@@ -7,16 +7,16 @@ from typing import Any, Literal
 import numpy as np
 from numpy import float32, int32, uint8
 
-from build_c.corruptions.buffers import rounded_up, scratch, widened, writable
+from build_c.corruptions.buffers import rounded_up, run_on, scratch, writable
 from build_c.corruptions.jit import Array, Bytes, Floats, Indices, Integers, at, helper, kernel, variable
 from build_c.corruptions.lanes import (
     Lanes,
     floor,
     lesser,
     load8,
-    load_across,
     load_column,
     load_rows,
+    load_six_across,
     load_tile,
     magnitude,
     pick,
@@ -91,7 +91,7 @@ def _zoom_plan(shape: tuple[int, ...], factors: tuple[float, ...], kept: Kept) -
 
 @kernel
 def _zoom_mean(
-    image: Floats, source_width: int, height: int, width: int, channels: int, copies: int, stride: int, rows: Floats,
+    image: Array, source_width: int, height: int, width: int, channels: int, copies: int, stride: int, rows: Floats,
     nearest: bool, out: Array, tops: Indices, downs: Floats, spans: Indices, starts: Indices, orders: Bytes,
     rights: Floats,
 ) -> None:  # fmt: skip
@@ -135,7 +135,7 @@ def zoom_mean(
     stride = rounded_up(width + 16, 16) | 16
     out, flat = writable(shape, float32 if nearest is None else uint8)
     _zoom_mean(
-        widened(image, 3 * source_width + 16), source_width, height, width, channels, copies, stride,
+        run_on(image, 3 * source_width + 16), source_width, height, width, channels, copies, stride,
         scratch("rows", 8 * stride), bool(nearest), flat, *tables,
     )  # fmt: skip
     return out
@@ -168,8 +168,8 @@ def _mirrored(positions: Lanes, size: int) -> Lanes:
 @helper
 def _along_row(image: Array, starts: Integers, offset: int, channels: int, share: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     """The three channels between eight pixels and their right neighbours."""
-    left, right = load_across(image, starts, offset), load_across(image, starts, offset + channels)
-    return _between(left[0], right[0], share), _between(left[1], right[1], share), _between(left[2], right[2], share)
+    a, b, c, d, e, f = load_six_across(image, starts, offset)
+    return _between(a, b if channels == 1 else d, share), _between(b, e, share), _between(c, f, share)
 
 
 @kernel
@@ -200,16 +200,12 @@ def _sample(
                 store_pixels(out, 3 * (first + i), red, rounded_if(green, nearest), rounded_if(blue, nearest))
 
 
-def _run_on(array: Array) -> Array:
-    return np.concatenate([array.ravel(), np.zeros(24, array.dtype)])
-
-
 def sample(image: Array, *maps: Floats, nearest: bool | None = None) -> Array:
     """Read the image at (columns, rows), with mirror edges; and that at the next map's, if there is one.
 
     The result is floats, or bytes if `nearest` says how.
     """
-    (height, width, channels), values = image.shape, _run_on(image)
+    (height, width, channels), values = image.shape, run_on(image, 24)
     starts, shares = np.empty((_RUN // 8, 8), int32), scratch("rows", 2 * _RUN)
     for turn, positions in enumerate(maps, 1):
         _, rows, columns = positions.shape
@@ -218,7 +214,7 @@ def sample(image: Array, *maps: Floats, nearest: bool | None = None) -> Array:
             out = scratch("sampled" if turn % 2 else "image", size + 24)
         else:
             out = np.empty(size + 24, float32 if nearest is None else uint8)
-        flat, rounds = _run_on(positions) if count % 8 else positions.ravel(), turn == len(maps) and bool(nearest)
+        flat, rounds = run_on(positions, 8) if count % 8 else positions.ravel(), turn == len(maps) and bool(nearest)
         _sample(values, height, width, channels, flat, count, starts, shares, rounds, out)
         out[size : size + 24] = 0
         values, height, width = out, rows, columns

@@ -1,23 +1,23 @@
 """Spatter: water drops, or mud."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from numpy import float32, int32, uint8
 
 from build_c.corruptions.buffers import readable, writable
 from build_c.corruptions.edges import DISTANCE_UNIT, FARTHEST, edge_distances, opencv_canny
-from build_c.corruptions.filters import gauss, three_by_three
+from build_c.corruptions.filters import gauss
 from build_c.corruptions.jit import Array, Bytes, Doubles, Floats, at, byte, kernel
-from build_c.corruptions.lanes import in_every_channel, load16, load48, rounded_if, store
+from build_c.corruptions.lanes import in_every_channel, load16, load48, rounded_if, store, zeros16
+from build_c.corruptions.padding import pad
 from build_c.corruptions.stream import Draws
 from build_c.corruptions.tones import rescale
 
 # As RGB, and as the level of a grey image: MNIST-C's mud is 63, and 219 is the water's luma.
 _MUD = {3: np.tile([63.0, 42, 20], 16), 1: np.full(16, 63.0)}
 _WATER = {3: np.tile([175.0, 238, 238], 16), 1: np.full(16, 219.0)}
-_BOX = np.ones(9, float32)
-_EMBOSS = np.array([-2, -1, 0, -1, 1, 1, 0, 1, 2], float32)
 
 
 def liquid_layer(image: Bytes, draws: Draws, mean: float, sigma: float, smooth: float, threshold: float) -> Floats:
@@ -45,11 +45,42 @@ def _equalise(levels: Bytes, counts: Array) -> None:
         levels[at(i)] = counts[levels[at(i)]]
 
 
+@kernel
+def _box(
+    padded: Floats, origin: int, stride: int, height: int, width: int, unit: int, nearest: bool, out: Bytes
+) -> None:
+    """The mean of each 3×3 whole numbers, in `unit`s."""
+    for r in range(height):
+        for c in range(0, width, 16):
+            total, middle = zeros16(), origin + r * stride + c
+            for i in (middle - stride, middle, middle + stride):
+                total = total + (load16(padded, i - 1) + load16(padded, i) + load16(padded, i + 1))
+            store(out, r * width + c, rounded_if(total / (9 * unit), nearest))
+
+
+@kernel
+def _emboss(padded: Floats, origin: int, stride: int, height: int, width: int, out: Bytes) -> None:
+    for r in range(height):
+        for c in range(0, width, 16):
+            i = origin + r * stride + c
+            along = load16(padded, i + 1) - load16(padded, i - 1)
+            down = load16(padded, i + stride) - load16(padded, i - stride)
+            diagonal = load16(padded, i + stride + 1) - load16(padded, i - stride - 1)
+            store(out, r * width + c, load16(padded, i) + along + down + 2 * diagonal)
+
+
+def _filtered(layer: Array, three_by_three: Callable[..., None], *arguments: int) -> Bytes:
+    padded, frame = pad(layer, 1, 1, 1, 1, "reflect")
+    out, flat = writable(layer.shape)
+    three_by_three(padded, *frame, *arguments, flat)
+    return out
+
+
 def relief(depth: Bytes) -> Bytes:
     """The shading of the drops, from their edges."""
-    shading = three_by_three(edge_distances(*opencv_canny(depth, 50, 150)), _BOX, 9.0 * DISTANCE_UNIT, False)
+    shading = _filtered(edge_distances(*opencv_canny(depth, 50, 150)), _box, DISTANCE_UNIT, False)
     _equalise(shading.ravel(), np.zeros(4 * (FARTHEST + 1), np.intp))
-    return three_by_three(three_by_three(shading, _EMBOSS, 1.0, False), _BOX, 9.0, True)
+    return _filtered(_filtered(shading, _emboss), _box, 1, True)
 
 
 @kernel

@@ -123,15 +123,9 @@ def _enlarged_texture(name: str, scale: float, channels: int, factor: int) -> By
 
 @kernel
 def _frost(
-    image: Bytes,
-    texture: Bytes,
-    top: int,
-    left: int,
-    image_weight: float,
-    frost_weight: float,
-    nearest: bool,
+    image: Bytes, texture: Bytes, top: int, left: int, image_weight: float, frost_weight: float, nearest: bool,
     out: Bytes,
-) -> None:
+) -> None:  # fmt: skip
     height, columns, channels = image.shape
     width, stride = columns * channels, texture.shape[1] * channels
     levels, frost, target = image.flat, texture.flat, out.flat
