@@ -11,6 +11,7 @@ A corruption leaves its image as it is, and returns a new one.
 """
 
 import atexit
+import gc
 import hashlib
 import os
 import shutil
@@ -23,6 +24,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
+from numba.core.compiler import Compiler
 from numpy import float32, int32, uint8
 from numpy.typing import NDArray
 
@@ -34,8 +36,27 @@ Indices = NDArray[np.intp]
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+
+class _Compiler(Compiler):  # type: ignore[misc]
+    """Numba's, without two things that take a fifth of its time and change nothing here."""
+
+    def compile_extra(self, function: Any) -> Any:
+        codegen = self.state.targetctx.codegen()
+        library = self.state.library = codegen.create_library(function.__qualname__)
+        library.enable_object_caching()
+        # Each function would be optimised alone, and then again with its module.
+        library._optimize_functions = lambda module: setattr(module, "data_layout", str(codegen.target_data))
+        was_collecting = gc.isenabled()
+        gc.disable()  # it would go through Numba's many objects again and again
+        try:
+            return super().compile_extra(function)
+        finally:
+            if was_collecting:
+                gc.enable()
+
+
 # Kernels are handed their buffers, so they need no reference counting, which would hinder vectorising.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True, "pipeline_class": _Compiler}
 
 
 @cache
