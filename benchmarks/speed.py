@@ -20,7 +20,7 @@ import numpy as np
 from measuring import ONE_THREAD, linked_source, photographs, print_table, timed_build
 from PIL import Image
 from timer import NAMES
-from turns import ROOT, checked_out, in_turns, ratio, require_within
+from turns import ROOT, checked_out, in_turns, ratio, require_within, stay_on_one_core
 
 from build_c.recipes.preparation import centre_of_256
 
@@ -177,6 +177,7 @@ def main() -> None:
     parser.add_argument("commit", help="the earlier commit")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS, help="the numbers are widths of images")
     parser.add_argument("--peer", type=Path, help=f"a Python that has {PEER}; without it, one is made in .peer")
+    stay_on_one_core()
     with tempfile.TemporaryDirectory() as scratch:
         run(parser.parse_args(), Path(scratch))
 

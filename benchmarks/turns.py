@@ -1,5 +1,6 @@
 """Comparing sides on a machine whose speed drifts: they take short turns, and each turn gives a ratio of its own."""
 
+import os
 import shutil
 import statistics
 import subprocess
@@ -24,6 +25,12 @@ def checked_out(commit: str, scratch: Path) -> Path:
         files.extractall(tree, filter="data")
     shutil.copytree(ROOT / _FROST, tree / _FROST)
     return tree
+
+
+def stay_on_one_core() -> None:
+    """For this process and those it starts. The cores of a shared machine differ in speed, for minutes at a time."""
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
 
 
 def in_turns(sides: Mapping[str, Callable[[int], Timing]], turns: int) -> dict[str, list[Timing]]:

@@ -33,11 +33,16 @@ def displace(field: Floats, alpha: float, axis: int, fold: bool, positions: Floa
     size, gain = float32(height if axis else width), float32(alpha)
     period, per_period = size + size, float32(0.5) / size
     for r in range(height):
+        outside = False
         for c in range(width):
             position = float32(np.int32(r if axis else c)) + gain * field[at(r * width + c)]
-            reduced = position - period * np.floor(position * per_period)
-            folded = period - float32(1) - reduced if reduced >= size else reduced
-            positions[at(axis), at(r), at(c)] = folded if fold else position
+            positions[at(axis), at(r), at(c)] = position
+            outside |= (position < float32(0)) | (position >= size)
+        if outside and fold:
+            line = positions[at(axis), at(r)]
+            for c in range(width):
+                reduced = line[at(c)] - period * np.floor(line[at(c)] * per_period)
+                line[at(c)] = period - float32(1) - reduced if reduced >= size else reduced
 
 
 def elastic_transform(

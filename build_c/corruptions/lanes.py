@@ -92,12 +92,6 @@ def store_pixels(image: Array, start: Any, red: Lanes, green: Lanes, blue: Lanes
     store(image, start, np.stack([red, green, blue], axis=1).ravel())
 
 
-@compiled_as(lambda *_: LanesType(64), lowering.load_rows)
-def load_rows(array: Array, starts: Array, first: Any, offset: Any) -> Lanes:
-    """A tile whose rows lie at `offset` from four of the `starts`."""
-    return array[starts[first + _TILE_ROWS] + offset + _TILE_COLUMNS].astype(np.float32)
-
-
 @compiled_as(lambda first, *_: LanesType(4 * first.count, first.element), lowering.joined)
 def joined(a: Lanes, b: Lanes, c: Lanes, d: Lanes) -> Lanes:
     return np.concatenate([a, b, c, d])

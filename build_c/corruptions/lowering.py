@@ -180,12 +180,6 @@ def _row_starts(builder: Any, start: Any, stride: Any, rows: int) -> list[Any]:
     return [builder.add(start, builder.mul(stride, stride.type(row))) for row in range(rows)]
 
 
-def load_rows(builder: Any, data: Any, starts: Any, first: Any, offset: Any) -> Any:
-    places = _row_starts(builder, first, first.type(1), 4)
-    rows = [builder.add(builder.load(builder.gep(starts, [place])), offset) for place in places]
-    return joined(builder, *(load(builder, data, row, 16) for row in rows))
-
-
 def load_tile(builder: Any, data: Any, start: Any, stride: Any) -> Any:
     return joined(builder, *(load(builder, data, first, 16) for first in _row_starts(builder, start, stride, 4)))
 

@@ -11,11 +11,13 @@ from build_c.corruptions.buffers import rounded_up, run_on, scratch, writable
 from build_c.corruptions.jit import Array, Bytes, Floats, Indices, Integers, at, helper, kernel, variable
 from build_c.corruptions.lanes import (
     Lanes,
+    as_bits,
     floor,
+    joined,
     lesser,
     load8,
+    load16,
     load_column,
-    load_rows,
     load_six_across,
     load_tile,
     magnitude,
@@ -67,14 +69,17 @@ def windows(lower: Indices, channels: int) -> tuple[Indices, Bytes]:
 
 
 @lru_cache(maxsize=64)
-def _zoom_plan(shape: tuple[int, ...], factors: tuple[float, ...], kept: Kept) -> tuple[tuple[int, ...], list[Any]]:
-    """The result's shape, and `_zoom_mean`'s tables, which have a row for each factor."""
-    height, _, channels = shape
+def _zoom_plan(
+    shape: tuple[int, ...], factors: tuple[float, ...], copies: int, kept: Kept
+) -> tuple[tuple[int, ...], slice, list[Any]]:
+    """The result's shape, the rows that are read, and `_zoom_mean`'s tables, which have a row for each factor."""
+    height, width, channels = shape
+    read = zoomed_part(height, 1 if copies else min(factors))
     layers = []
     for factor in factors:
         (tops, downs, blank_row), (lefts, rights, blank_column) = (_zoom_axis(n, factor, kept) for n in shape[:2])
         if blank_row:
-            tops[-1], downs[-1] = height, 0  # zeros follow the image
+            tops[-1], downs[-1] = read.stop, 0  # zeros follow the rows
         end = lefts[-1] + 1 + (rights[-1] > 0)
         if blank_column:
             rights[-1] = 1  # and the row's `end`
@@ -82,11 +87,27 @@ def _zoom_plan(shape: tuple[int, ...], factors: tuple[float, ...], kept: Kept) -
         rows = np.arange(rounded_up(len(tops), 4))
         shares = rights.take(np.arange(len(orders)) // channels, mode="clip")
         span = np.array([lefts[0] * channels // 16 * 16, end * channels])
-        row_starts = tops.take(rows, mode="clip") * (shape[1] * channels)
+        row_starts = (tops.take(rows, mode="clip") - read.start) * width * channels
         layers.append((row_starts, downs.take(rows, mode="clip"), span, starts, orders, shares))
     if not layers:
-        return shape, [table[:0] for table in _zoom_plan(shape, (1,), kept)[1]]
-    return (len(tops), len(lefts), channels), [np.concatenate(table) for table in zip(*layers, strict=True)]
+        return shape, read, [table[:0] for table in _zoom_plan(shape, (1,), copies, kept)[2]]
+    return (len(tops), len(lefts), channels), read, [np.concatenate(table) for table in zip(*layers, strict=True)]
+
+
+@helper
+def _zoom_down(image: Array, width: int, tops: Indices, down: Lanes, span: Indices, stride: int, out: Floats) -> None:
+    """Four rows, between the image's that start at `tops` and those below them. Zeros follow the `span`."""
+    a, b, c, d = tops[0], tops[1], tops[2], tops[3]
+    in_order = b - a == c - b == d - c == width  # as is usual, and then five rows serve for eight
+    for i in range(span[0], span[1], 16):
+        first, second, third = load16(image, a + i), load16(image, b + i), load16(image, c + i)
+        fourth, fifth = load16(image, d + i), load16(image, d + width + i)
+        upper = joined(first, second, third, fourth)
+        if not in_order:
+            second, third = load16(image, a + width + i), load16(image, b + width + i)
+            fourth = load16(image, c + width + i)
+        store_tile(out, i, stride, _between(upper, joined(second, third, fourth, fifth), down))
+    store_tile(out, span[1], stride, zeros64())
 
 
 @kernel
@@ -101,12 +122,9 @@ def _zoom_mean(
         for i in range(0, width, 16):
             store_tile(rows, i, stride, copies * load_tile(image, top * width + i, width) if copies else zeros64())
         for k in range(layers):
-            row, end = k * ((height + 3) & -4) + top, spans[at(2 * k + 1)]
+            row = k * ((height + 3) & -4) + top
             down = load_column(downs, row, 1)
-            for i in range(spans[at(2 * k)], end, 16):
-                upper, lower = load_rows(image, tops, row, i), load_rows(image, tops, row, i + source_width)
-                store_tile(rows, 4 * stride + i, stride, _between(upper, lower, down))
-            store_tile(rows, 4 * stride + end, stride, zeros64())
+            _zoom_down(image, source_width, tops[row:], down, spans[2 * k :], stride, rows[4 * stride :])
             for block in range(blocks):
                 entry = k * blocks + block
                 window, share = starts[at(entry)] + 4 * stride, load8(rights, 8 * entry)
@@ -118,7 +136,8 @@ def _zoom_mean(
                         left, right = pick(left, order), pick(right, order)
                     store(rows, target, load8(rows, target) + _between(left, right, share))
         for i in range((width - 1) & -16, -1, -16):
-            mean = load_tile(rows, i, stride) / (layers + copies)
+            total = load_tile(rows, i, stride)
+            mean = total if layers + copies == 1 else total / (layers + copies)
             store_tile(out, top * width + i, width, rounded_if(mean, nearest))
 
 
@@ -129,13 +148,13 @@ def zoom_mean(
 
     The result is floats, or bytes if `nearest` says how.
     """
-    shape, tables = _zoom_plan(image.shape, factors, kept)
+    shape, read, tables = _zoom_plan(image.shape, factors, copies, kept)
     height, columns, channels = shape
     source_width, width = image.shape[1] * channels, columns * channels
     stride = rounded_up(width + 16, 16) | 16
     out, flat = writable(shape, float32 if nearest is None else uint8)
     _zoom_mean(
-        run_on(image, 3 * source_width + 16), source_width, height, width, channels, copies, stride,
+        run_on(image[read], 3 * source_width + 16), source_width, height, width, channels, copies, stride,
         scratch("rows", 8 * stride), bool(nearest), flat, *tables,
     )  # fmt: skip
     return out
@@ -161,6 +180,8 @@ def affine_positions(matrix: Affine, height: int, width: int, *, snap: bool) -> 
 @helper
 def _mirrored(positions: Lanes, size: int) -> Lanes:
     last = float32(size - 1)
+    if as_bits((positions > 0) & (positions < last)) == 0xFF:  # all eight are inside
+        return positions
     periods = rounded_if(positions * (float32(0.5) / float32(max(size - 1, 1))), True)
     return lesser(magnitude(positions - (last + last) * periods), last)
 

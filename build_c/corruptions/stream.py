@@ -46,7 +46,7 @@ class Draws(Protocol):
         """Draws as `uniform` does, and gives a function for the values from a start up to a stop."""
 
     def normal(self, shape: Shape, rows: slice | None = None) -> Floats:
-        """With mean 0 and standard deviation 1. All are drawn, but outside `rows` some may be left 0."""
+        """With mean 0 and standard deviation 1. All are drawn, but only `rows` need be filled in."""
 
     def bits(self, count: int) -> NDArray[np.uint32]: ...
 
@@ -109,7 +109,7 @@ class Stream:
         return part
 
     def normal(self, shape: Shape, rows: slice | None = None) -> Floats:
-        out, words = np.zeros(shape, float32) if rows else np.empty(shape, float32), np.empty(513, uint64)
+        out, words = np.empty(shape, float32), np.empty(513, uint64)
         begin, end = (rows.start * out[0].size, rows.stop * out[0].size) if rows else (0, out.size)
         bits = np.ndarray(out.size, uint32, out)
         self._used = _fill_normal(
