@@ -115,7 +115,7 @@ def load_square_column(array: Array, start: Any, stride: Any) -> Lanes:
 
 @compiled_as(lambda *_: types.none, lowering.store_lanes)
 def store(array: Array, start: Any, lanes: Lanes) -> None:
-    """Into bytes, levels are clipped and lose their fraction. They must be within the range of an int32."""
+    """Into bytes, levels are clipped and lose their fraction. They must lie below 2³¹."""
     array[start + np.arange(len(lanes))] = whole(lanes).clip(0, 255) if array.dtype == np.uint8 else lanes
 
 

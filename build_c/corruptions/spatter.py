@@ -70,6 +70,7 @@ def _emboss(padded: Floats, origin: int, stride: int, height: int, width: int, o
 
 
 def _filtered(layer: Array, three_by_three: Callable[..., None], *arguments: int) -> Bytes:
+    """With mirror edges."""
     padded, frame = pad(layer, 1, 1, 1, 1, "reflect")
     out, flat = writable(layer.shape)
     three_by_three(padded, *frame, *arguments, flat)

@@ -174,7 +174,7 @@ def _fill_normal(
                     break
                 _fill_words(first, key, after + tails // 4, words[-1:])
                 value = tail[cells[at(run + tails % 4)]]
-                target[at(i)] = value ^ (cells[at(i)] % 2 << 31)  # the sign
+                target[at(i)] = value ^ uint32(cells[at(i)] % 2) << uint32(31)  # the sign
                 tails, in_tails = tails + 1, in_tails & (in_tails - uint64(1))
     return after + (tails + 3) // 4
 

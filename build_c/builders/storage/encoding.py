@@ -53,7 +53,7 @@ def encode_jpeg(pixels: Bytes, decoded: Bytes | None = None) -> bytes:
         return _own_encoder(side, JPEG_QUALITY, get_ident())(pixels, decoded)
     content = _pillows_jpeg(pixels)
     if decoded is not None:
-        decoded[...] = Image.open(io.BytesIO(content))
+        decoded[...] = np.asarray(Image.open(io.BytesIO(content)))
     return content
 
 

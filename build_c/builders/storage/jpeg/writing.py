@@ -7,7 +7,8 @@ from build_c.builders.storage.jpeg.tables import BLOCKS, CHROMA, ONE, RECIPROCAL
 from build_c.corruptions.jit import Indices, Integers, at, helper, kernel, variable
 from build_c.corruptions.lanes import Lanes, joined, load8, load_across, lowest_bit, store, where
 
-Words, Codes = NDArray[uint32], NDArray[uint64]
+Words = NDArray[uint32]
+Codes = NDArray[uint64]
 
 
 @helper
