@@ -89,8 +89,8 @@ def encode_png(pixels: Bytes, decoded: Bytes | None = None) -> bytes:
     if decoded is not None:
         decoded[...] = pixels
     height, width = pixels.shape[:2]
-    rows = np.zeros((height, 1 + pixels.size // height), np.uint8)  # each starts with filter type 0
-    rows[:, 1:] = pixels.reshape(height, -1)
+    rows = np.empty((height, 1 + pixels.size // height), np.uint8)
+    rows[:, 0], rows[:, 1:] = 0, pixels.reshape(height, -1)  # each starts with its filter type
     raw = rows.ravel().data
     stream: list[bytes | memoryview] = []
     for start in range(0, len(raw), _STORED_BLOCK):

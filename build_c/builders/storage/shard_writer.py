@@ -72,7 +72,8 @@ class ShardWriter:
         """Append one sample, as `tar_entries` gives its members."""
         self._samples += 1
         self._pixels.add(pixels)
-        self._append(b"".join(entries))
+        for content in entries:
+            self._append(content)
         if self._size - self._written >= _FLUSH_BYTES:
             self._flush()
 
