@@ -85,10 +85,12 @@ def main() -> None:
             run(2, tree=(earlier := checked_out(options.against, Path(name))))
             compare({options.against: partial(run, images, tree=earlier), "now": partial(run, images)}, turns)
 
-        shared = run(10 * images, workers=2)
-        share = shared.main_seconds / (shared.main_seconds + shared.worker_seconds)
+        small, large = (run(count, workers=2) for count in (images, 10 * images))
+        own, workers = large.main_seconds - small.main_seconds, large.worker_seconds - small.worker_seconds
+        whole = large.main_seconds / (large.main_seconds + large.worker_seconds)
         print(
-            f"The main process takes {share:.1%} of the time, so it can keep {(1 - share) / share:.0f} workers busy.\n"
+            f"The main process takes {whole:.1%} of the processor time at {10 * images:,} images, and "
+            f"{own / (own + workers):.1%} for each further image: it can keep {workers / own:.0f} workers busy.\n"
         )
 
         ways = {"no protocol": ("--severities", 5), **{each: ("--protocol", each) for each in ("continual", "mixed")}}

@@ -148,7 +148,7 @@ class _Reader:
                 for parcel in inbox.parcels():
                     is_idle = False
                     yield parcel
-                for task, receipt in running.finished(timeout=0.02 if is_idle else 0):
+                for task, receipt in running.finished(timeout=0.04 if is_idle else 0):
                     draft.enter([receipt])
                     yield ShardsEnd(task.block, task.variants)
         self._hash(draft.unknown())  # the digest is of every variant, also those that no model is to see

@@ -4,6 +4,8 @@ The queue is a few files in the task's folder, which works alike in a pool and o
 slot: a file that the reader maps, so that both share its memory, and that the worker fills again once it is free.
 """
 
+# ruff: noqa: PTH104, PTH108, PTH116, PTH123, PTH208
+
 import math
 import mmap
 import os
@@ -28,7 +30,7 @@ from build_c.variants import Variant
 
 _PARCEL_BYTES = 2_000_000  # small images go several batches at a time
 _MOST_PARCELS_WAITING = 2
-_MOST_MAPPED = 32  # each takes a file descriptor, and a model may keep its batches
+_MOST_MAPPED = 128  # each takes a file descriptor, and a model may keep its batches
 
 
 class _Note(msgspec.Struct):
@@ -39,6 +41,9 @@ class _Note(msgspec.Struct):
     variants: list[Variant] = []
     samples: list[StoredSample] = []
     hashes: list[int] = []
+
+
+_NOTES = msgspec.msgpack.Decoder(_Note)
 
 
 class Handover(Sink):
@@ -104,36 +109,42 @@ class Inbox:
     """The reader's end. Memory is only `shared` with workers on this machine; other workers' pixels are copied."""
 
     def __init__(self, scratch: Path, *, shared: bool) -> None:
-        self._scratch, self._shared = scratch, shared
+        self._scratch, self._shared = str(scratch), shared  # as text, since pathlib takes longer than the calls do
+        self._slots: dict[str, dict[int, mmap.mmap]] = {}  # by task and inode; mapping one anew costs more than its use
         self._mapped: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
 
     def parcels(self) -> Iterator[Parcel]:
         """Each running task's oldest."""
-        for folder in os.listdir(self._scratch):  # noqa: PTH208 - pathlib takes several times as long
-            try:
-                names = os.listdir(f"{self._scratch}/{folder}")  # noqa: PTH208
-            except FileNotFoundError:  # its task has just ended
-                continue
-            if oldest := min((name for name in names if name.endswith(".note")), default=None):
-                with suppress(FileNotFoundError):  # its task has just failed
-                    yield self._take(Path(self._scratch, folder, oldest))
+        self._slots = {folder: self._slots.get(folder, {}) for folder in os.listdir(self._scratch)}
+        for folder, slots in self._slots.items():
+            with suppress(FileNotFoundError):  # its task has just ended
+                if notes := [name for name in os.listdir(f"{self._scratch}/{folder}") if name.endswith(".note")]:
+                    yield self._take(f"{self._scratch}/{folder}/{min(notes).removesuffix('.note')}", slots)
 
-    def _take(self, path: Path) -> Parcel:
-        note, slot = msgspec.msgpack.decode(path.read_bytes(), type=_Note), path.with_suffix(".slot")
+    def _take(self, stem: str, slots: dict[int, mmap.mmap]) -> Parcel:
+        with open(f"{stem}.note", "rb", buffering=0) as file:
+            note = _NOTES.decode(file.read())
         shape = len(note.samples), *note.shape
-        if self._shared and len(self._mapped) < _MOST_MAPPED:
-            with slot.open("rb") as file:
-                memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
-            self._mapped.add(memory)
-            weakref.finalize(memory, _set_free, slot)  # once no array looks at it
+        if memory := self._memory(f"{stem}.slot", slots):
             images = np.ndarray(shape, np.uint8, memory)
+            weakref.finalize(images, _set_free, stem)  # once no array looks at it
         else:
-            images = np.fromfile(slot, np.uint8, math.prod(shape)).reshape(shape)
-            _set_free(slot)
-        path.unlink()
+            images = np.fromfile(f"{stem}.slot", np.uint8, math.prod(shape)).reshape(shape)
+            _set_free(stem)
+        os.unlink(f"{stem}.note")
         return Parcel(note.block, note.variants, note.samples, note.hashes, images)
 
+    def _memory(self, slot: str, slots: dict[int, mmap.mmap]) -> mmap.mmap | None:
+        status = os.stat(slot)
+        if len(slots.get(status.st_ino, b"")) != status.st_size:
+            if not self._shared or len(self._mapped) >= _MOST_MAPPED:
+                return None
+            with open(slot, "r+b") as file:
+                slots[status.st_ino] = mmap.mmap(file.fileno(), 0)
+            self._mapped.add(slots[status.st_ino])
+        return slots[status.st_ino]
 
-def _set_free(slot: Path) -> None:
+
+def _set_free(stem: str) -> None:
     with suppress(OSError):  # its task has ended
-        slot.rename(slot.with_suffix(".free"))
+        os.rename(f"{stem}.slot", f"{stem}.free")

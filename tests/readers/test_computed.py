@@ -99,6 +99,7 @@ def test_workers_wait_for_the_reader_and_stop_with_it(built, photos, tmp_path, m
 
 def test_parcels_that_are_kept_are_never_overwritten(built, photos, tmp_path, monkeypatch):
     monkeypatch.setattr(handover, "_PARCEL_BYTES", 1)
+    monkeypatch.setattr(handover, "_MOST_MAPPED", 30)
     with (
         computed_feed("x", specify("imagenet", {"source": photos, **BUILT_OPTIONS}), Execution(1), tmp_path) as feed,
         whole(feed) as reader,
