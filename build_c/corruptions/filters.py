@@ -45,17 +45,14 @@ def gaussian_weights(sigma: float, cut: float = 4) -> Floats:
 
 @helper
 def _down_columns(image: Array, starts: Indices, i: int, weights: Floats) -> Lanes:
-    """A tile of the vertical pass. Each of the rows at `starts` is loaded once, for all of the four that it reaches.
-
-    `weights` has a row for each of those, each one place further on.
-    """
-    n, first, second, third = weights.shape[1], weights[0, 0], weights[0, 1], weights[0, 2]
+    """A tile of the vertical pass. Each of the rows at `starts` is loaded once, for all of the four that it reaches."""
+    n, first, second, third = len(weights), weights[0], weights[1], weights[2]
     x, y, z = load16(image, starts[0] + i), load16(image, starts[1] + i), load16(image, starts[2] + i)
     a, b, c, d = first * x + second * y + third * z, first * y + second * z, first * z, zeros16()
     for k in range(3, n):
         x = load16(image, starts[at(k)] + i)
-        a, b = a + weights[0, at(k)] * x, b + weights[1, at(k)] * x
-        c, d = c + weights[2, at(k)] * x, d + weights[3, at(k)] * x
+        a, b = a + weights[at(k)] * x, b + weights[at(k - 1)] * x
+        c, d = c + weights[at(k - 2)] * x, d + weights[at(k - 3)] * x
     x, y = load16(image, starts[at(n)] + i), load16(image, starts[at(n + 1)] + i)
     z = load16(image, starts[at(n + 2)] + i)
     return joined(a, b + first * x, c + second * x + first * y, d + third * x + second * y + first * z)
@@ -68,8 +65,9 @@ def _separable(
 ) -> None:  # fmt: skip
     first = margin - len(horizontal) // 2 * channels
     for top in range(0, height, 4):
+        starts = row_starts[top:]
         for i in range(0, width, 16):
-            store_tile(lines, margin + i, stride, _down_columns(image, row_starts[top:], i, vertical))
+            store_tile(lines, margin + i, stride, _down_columns(image, starts, i, vertical))
         for r in range(4):
             fill_margins(lines, margin + r * stride, places, sources)
         for i in range((width - 1) & -16, -1, -16):
@@ -86,8 +84,7 @@ def _gauss_plan(shape: tuple[int, ...], down: float, along: float, cut: float, e
         vertical = np.pad(vertical, 1)
     above, left = len(vertical) // 2, len(horizontal) // 2
     (origin, stride, height, width), *tables = layout(shape, above, above, left, left, edges)
-    band = np.stack([np.roll(vertical, r) for r in range(4)])
-    return origin - above * stride, stride, height, width, shape[2], *tables, band, horizontal
+    return origin - above * stride, stride, height, width, shape[2], *tables, vertical, horizontal
 
 
 def gauss(
