@@ -25,13 +25,13 @@ BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 # What would need a download, or thousands of images.
 SMALLER = {
-    r"--model google/\S+": "--model small.py:other_classifier",
+    r"--model (google/|timm/mobilenet)\S+": "--model small.py:other_classifier",
     r"--model (microsoft|timm)/\S+": "--model small.py:classifier",
     r"--model facebook/detr\S+": "--model small.py:detector",
     r"--model cifar\.py:model": "--model small.py:of_cifar",
     r"--model cityscapes\.py:model": "--model small.py:segmenter",
     r"--subset robustbench": "",
-    r"(eval --suite imagenet (?![^\n]*--(protocol|corruptions)))": r"\1--severities 3 ",
+    r"(eval --suite imagenet (?![^\n]*--(protocol|corruptions (?!benchmark))))": r"\1--severities 3 ",
     r"cifar-10-python\.tar\.gz": "cifar10",
     r"load_cifar10c\(10000": "load_cifar10c(2",
     r"timm\.create_model\(.*pretrained=True\)": 'timm.create_model("test_resnet")',
@@ -150,7 +150,7 @@ def test_using_the_released_files(follow):
 
 def test_comparing_models(follow):
     follow("docs/guides/compare-models.md")
-    assert all("SigLIP" in Path(name).read_text("utf-8") for name in ("table.tex", "report.html"))
+    assert all("MobileNetV3-S" in Path(name).read_text("utf-8") for name in ("table.tex", "report.html"))
 
 
 def test_the_architecture(follow):
