@@ -46,7 +46,7 @@ class Case(NamedTuple):
 
 CASES = {
     "224": Case("imagenet", (224, 224), turns=13, rounds=8, suite="imagenet", built=24),
-    "640": Case("imagecorruptions", (640, 480), turns=7, rounds=4, suite="folder", built=2),
+    "640": Case("imagecorruptions", (640, 480), turns=7, rounds=8, suite="folder", built=2),
     "32": Case("imagenet", (32, 32), turns=13, rounds=20),
 }
 PARTS = (*CASES, "start-up")
@@ -104,25 +104,33 @@ def inputs(case: Case, photos: list[Path], scratch: Path) -> Inputs:
     return Inputs(folder / "image.npy", linked_source(files, 1, folder), linked_source(files, case.built + 1, folder))
 
 
-def take_turn(side: Side, case: Case, given: list[Inputs], turn: int) -> Seconds:
-    image, single, several = given[turn]
-    keys = [f"{turn}/{number}" for number in range(1 if side.is_peer else case.rounds)]
-    seconds = side.ask("kernels", image=image, recipe=case.recipe, keys=keys)
-    seconds[KERNELS] = sum(seconds.values())
-    if case.suite and not side.is_peer:  # the build of one image stands for what any build takes
+def take_turn(sides: dict[str, Side], case: Case, given: Inputs, turn: int) -> dict[str, Seconds]:
+    """Our two sides change places after every round, since the machine's speed drifts within a second."""
+
+    def kernels(side: Side, number: int) -> Seconds:
+        seconds = side.ask("kernels", image=given.image, recipe=case.recipe, key=f"{turn}/{number}")
+        return seconds | {KERNELS: sum(seconds.values())}
+
+    ours = {name: side for name, side in sides.items() if not side.is_peer}
+    rounds = in_turns({name: partial(kernels, side) for name, side in ours.items()}, case.rounds)
+    found = {name: {row: statistics.mean(each[row] for each in own) for row in own[0]} for name, own in rounds.items()}
+    found |= {name: kernels(side, 0) for name, side in sides.items() if side.is_peer}
+    if case.suite:  # the build of one image stands for what any build takes
         options = {"suite": case.suite, "recipe": case.recipe} if case.suite == "folder" else {"suite": case.suite}
-        start_up, whole = (side.ask("build", **options, source=source) for source in (single, several))
-        seconds[BUILD] = (whole - start_up) / case.built
-    return seconds
+        for name in sorted(ours, reverse=bool(turn % 2)):
+            start_up, whole = (
+                ours[name].ask("build", **options, source=each) for each in (given.single, given.several)
+            )
+            found[name][BUILD] = (whole - start_up) / case.built
+    return found
 
 
 def compare(case: Case, sides: dict[str, Side], photos: list[Path], scratch: Path) -> dict[str, dict[str, list[float]]]:
     """Each side's seconds for each row, turn by turn."""
     given = [inputs(case, np.roll(photos, -7 * turn).tolist(), scratch) for turn in range(case.turns)]
-    turn_takers = {name: partial(take_turn, side, case, given) for name, side in sides.items()}
-    in_turns(turn_takers, 1)  # compiles, and fills tables
-    timings = in_turns(turn_takers, case.turns)
-    rows = {name: {row: [turn[row] for turn in turns] for row in turns[0]} for name, turns in timings.items()}
+    take_turn(sides, case, given[0], -1)  # compiles, and fills tables
+    turns = [take_turn(sides, case, each, turn) for turn, each in enumerate(given)]
+    rows = {name: {row: [turn[name][row] for turn in turns] for row in turns[0][name]} for name in sides}
     for name, side in rows.items():
         if BUILD in side:
             require_within(f"the build ({name}, {case})", side[BUILD], "its kernels", side[KERNELS])

@@ -33,15 +33,14 @@ def peer():
     return lambda image, name, severity, recipe, key: corrupt(image, severity, name)
 
 
-def kernels(corrupt, image: str, recipe: str, keys: list[str]) -> dict[str, float]:
+def kernels(corrupt, image: str, recipe: str, key: str) -> dict[str, float]:
     """For each corruption, its five severities. Every key has other random draws."""
-    pixels, seconds = np.load(image), dict.fromkeys(NAMES, 0.0)
-    for key in keys:
-        for name in NAMES:
-            started = time.perf_counter()
-            for severity in range(1, 6):
-                corrupt(pixels, name, severity, recipe=recipe, key=key)
-            seconds[name] += (time.perf_counter() - started) / len(keys)
+    pixels, seconds = np.load(image), {}
+    for name in NAMES:
+        started = time.perf_counter()
+        for severity in range(1, 6):
+            corrupt(pixels, name, severity, recipe=recipe, key=key)
+        seconds[name] = time.perf_counter() - started
     return seconds
 
 
