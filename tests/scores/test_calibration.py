@@ -21,7 +21,7 @@ def noisy(seed, signal):
 
 @pytest.mark.torch
 def test_calibration_agrees_with_torchmetrics(cli):
-    import torch
+    torch = pytest.importorskip("torch")
     from torch.nn import functional
     from torchmetrics.functional.classification import multiclass_calibration_error
 

@@ -31,7 +31,7 @@ from build_c.sources.subset import read_subset
 from build_c.suites.released import refuse_a_release
 from build_c.variants import Variant
 
-_READ_OTHERWISE = " If it is unchanged, it now reads otherwise than in build-c 0.1, which misread some layouts."
+_READ_OTHERWISE = " If the source is unchanged, it now reads otherwise than in build-c 0.1, which misread some layouts."
 
 
 @dataclass(frozen=True)
@@ -271,7 +271,12 @@ def _listing(spec: BuildSpec, earlier: EarlierWork, scratch: Path) -> Listing:
         )
     if spec.suite.kind.computed and not (rules.bundled or spec.reproduces or earlier.dataset):
         refuse_a_release(spec.source.source)
-    return read_source(rules, spec.source, scratch)
+    try:
+        return read_source(rules, spec.source, scratch)
+    except UsageError as error:
+        if spec.source.made_by.startswith("0.1."):
+            raise BuildCError(f"{error}{_READ_OTHERWISE}") from None
+        raise
 
 
 def extra_kinds(samples: Iterable[Sample]) -> tuple[str, ...]:
