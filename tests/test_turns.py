@@ -1,8 +1,13 @@
 """The benchmarks' arithmetic. Nothing is timed."""
 
+import runpy
+from operator import itemgetter
+from pathlib import Path
+
 import pytest
 
-from benchmarks.turns import in_turns, ratio, require_within
+TURNS = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks/turns.py"))  # some libraries install a `benchmarks`
+in_turns, ratio, require_within = itemgetter("in_turns", "ratio", "require_within")(TURNS)
 
 
 def test_the_sides_take_turns_in_changing_order():
