@@ -102,7 +102,13 @@ def hub(tmp_path, monkeypatch):
 def follow(cli, tmp_path):
     sys.path.insert(0, str(tmp_path))
     write_small_data()
+    _forget_modules()
     yield _follow
+    _forget_modules()
+
+
+def _forget_modules():
+    """Other tests write files of these names too."""
     for name in ("net", "tent", "small", "models"):
         sys.modules.pop(name, None)
 
