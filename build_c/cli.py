@@ -2,19 +2,24 @@
 
 import gc
 import io
+import logging
 import signal
 import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from types import FrameType
 from typing import Annotated, Any
 
 import typer
+from tqdm import tqdm
 from typer.core import TyperCommand, TyperGroup
 
 import build_c
 from build_c.commands import build, evaluation, export, inspect, scoring, share
 from build_c.commands.printing import example
-from build_c.console import say
-from build_c.errors import BuildCError
+from build_c.console import log
+from build_c.errors import BuildCError, BuildCWarning
 
 
 class _Command(TyperCommand):
@@ -76,25 +81,57 @@ def _terminate(_number: int, _frame: FrameType | None) -> None:
     raise _Terminated
 
 
+class _Stderr(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        tqdm.write(record.getMessage(), file=sys.stderr)
+
+
+def _show_warning(message: Warning | str, *_: object) -> None:
+    log.warning(f"Warning: {message.message if isinstance(message, BuildCWarning) else message}")
+
+
+@contextmanager
+def _messages_on_stderr() -> Iterator[None]:
+    handler = _Stderr()
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False  # a model's file may set up logging too
+    try:
+        with warnings.catch_warnings(action="default", category=BuildCWarning):
+            warnings.showwarning = _show_warning  # type: ignore[assignment]
+            yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(logging.NOTSET)
+        log.propagate = True
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command, and return its exit status."""
+    with _messages_on_stderr():
+        try:
+            application()(list(arguments), prog_name="build-c")
+        except SystemExit as stop:
+            return int(stop.code or 0)
+        except _Terminated:
+            return 128 + signal.SIGTERM
+        except BuildCError as error:
+            log.error(f"Error: {error.message}")
+            return error.exit_code
+        except OSError as error:
+            log.error(f"Error: {error.strerror or error}{f': {error.filename}' if error.filename else ''}.")
+            return 2 if isinstance(error, FileNotFoundError | NotADirectoryError | IsADirectoryError) else 1
+        except MemoryError:
+            log.error("Error: there is not enough memory. Use fewer --workers or a smaller --batch-size.")
+            return 1
+    return 0
+
+
 def main() -> None:
     signal.signal(signal.SIGTERM, _terminate)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # not every terminal has × or a class's letters
     gc.set_threshold(50_000)  # loading Numba makes many objects, and none is garbage
-    try:
-        application()(prog_name="build-c")
-    except _Terminated:
-        sys.exit(128 + signal.SIGTERM)
-    except BuildCError as error:
-        say(f"Error: {error}")
-        sys.exit(error.exit_code)
-    except OSError as error:
-        say(f"Error: {error.strerror or error}{f': {error.filename}' if error.filename else ''}.")
-        sys.exit(2 if isinstance(error, FileNotFoundError | NotADirectoryError | IsADirectoryError) else 1)
-    except MemoryError:
-        say(
-            "Error: there is not enough memory. Close other programs, or use fewer --workers or a smaller --batch-size."
-        )
-        sys.exit(1)
-    finally:
-        gc.freeze()  # or collecting them at exit takes a third of a second
+    status = run(sys.argv[1:])
+    gc.freeze()  # or collecting them at exit takes a third of a second
+    sys.exit(status)

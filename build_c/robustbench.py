@@ -16,7 +16,7 @@ from PIL import Image
 
 from build_c import checks
 from build_c.api.loading import load
-from build_c.console import say
+from build_c.console import log
 from build_c.errors import UsageError, unknown_name
 from build_c.manifests.dataset import open_dataset
 from build_c.manifests.manifest import MANIFEST_NAME
@@ -207,4 +207,4 @@ def _as_floats(images: NDArray[np.uint8]) -> Any:
 
 @cache
 def _tell_of_rebuild(release: str) -> None:
-    say(f"These images are a seeded rebuild of {release}, not the released files: scores are close, not equal.")
+    log.info(f"These images are a seeded rebuild of {release}, not the released files: scores are close, not equal.")

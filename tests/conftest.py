@@ -18,7 +18,10 @@ BUILT_OPTIONS = {"corruptions": "contrast,gaussian_noise", "severities": "1,3", 
 
 
 @pytest.fixture(autouse=True)
-def _no_source_from_the_environment(monkeypatch):
+def _isolated(tmp_path, monkeypatch):
+    """Every test starts in its own empty folder."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.delenv("BUILD_C_SOURCE", raising=False)
 
 

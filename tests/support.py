@@ -1,21 +1,53 @@
 """What many tests need: the command line, small photographs, and a look into a dataset."""
 
+import io
+import json
 import os
 import subprocess
 import sys
+from contextlib import redirect_stderr, redirect_stdout
 from functools import cache
 from importlib.metadata import distribution
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import webdataset
 from PIL import Image
 from typer.testing import CliRunner
 
+import build_c.cli
 from build_c.cli import application
 
 CLI = [sys.executable, "-m", "build_c"]
 WORDNET_IDS = {"n01440764": 0, "n02123045": 281, "n15075141": 999}
+
+
+class Result(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+def run(*args, status=0, env=None):
+    """Run a command and check its exit status (unless `status` is None).
+
+    It runs in this process, which is much faster. Give `env`, even an empty one, to run it in a new process.
+    """
+    args = list(map(str, args))
+    if env is None:
+        with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as err:
+            code = build_c.cli.run(args)
+        result = Result(code, out.getvalue(), err.getvalue())
+    else:
+        done = subprocess.run([*CLI, *args], env=os.environ | env, capture_output=True, encoding="utf-8", timeout=300)
+        result = Result(done.returncode, done.stdout, done.stderr)
+    assert status in (None, result.status), result.err
+    return result
 
 
 def run_cli(*args, env=None, cwd=None, **options):
@@ -33,7 +65,8 @@ def run_cli(*args, env=None, cwd=None, **options):
 
 def call(*args):
     """The command line in this process. It returns what is printed, and an error reaches the test as its exception."""
-    result = CliRunner().invoke(application(), list(map(str, args)), catch_exceptions=False)
+    with build_c.cli._messages_on_stderr():
+        result = CliRunner().invoke(application(), list(map(str, args)), catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return result.stdout
 

@@ -5,7 +5,7 @@ from typing import Any
 from build_c import checks
 from build_c.builders.execution.self_check import warn_of_deviations
 from build_c.builders.planning.options import specify
-from build_c.console import say
+from build_c.console import log
 from build_c.errors import UsageError
 from build_c.readers.computed import ComputedRun, Scratch, listed
 from build_c.readers.samples import Samples, Transform, in_given_order, share_of
@@ -39,7 +39,7 @@ def generate(
     chosen = {"corruptions": names, "severities": level} if names != ["clean"] else {}
     spec, scratch = specify(suite, {**options, **chosen, "source": source}, only_clean=not chosen), Scratch()
     if (lossless := spec.suite.computed_format) and lossless != spec.settings.format and not options.get("format"):
-        say(
+        log.info(
             f"Note: these are the pixels of a stored {spec.suite.name} build, after JPEG. `eval --suite` and the "
             f'published figures have none; for their pixels, pass format="{lossless}".'
         )

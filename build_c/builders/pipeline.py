@@ -16,7 +16,7 @@ from build_c.builders.planning.space import check_space
 from build_c.builders.planning.spec import BuildSpec, Execution
 from build_c.builders.storage.sinks import ShardFiles, Sink
 from build_c.cards import refresh_card
-from build_c.console import format_size, say
+from build_c.console import format_size, log
 from build_c.errors import BuildCError, UsageError, some_of
 from build_c.manifests.dataset import Dataset, open_dataset
 from build_c.manifests.lock import claimed
@@ -49,7 +49,7 @@ def build_into(root: Path, spec: BuildSpec, execution: Execution, manifest_only:
                     "Free some space, then run the same command again to resume."
                 ) from error
             if not isinstance(error, Exception) and receipts.unfinished():
-                say("Stopped. Finished shards are kept; run the same command again to resume.")
+                log.info("Stopped. Finished shards are kept; run the same command again to resume.")
             raise
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
@@ -87,7 +87,7 @@ def _build(
             receipts.begin(draft.unfinished())
             draft.enter(computation.workers.run("Hashing" if manifest_only else "Building", tasks, receipts.work))
         else:
-            say(f"Nothing to build: all {kept:,} shards are {'in the manifest' if manifest_only else 'in place'}.")
+            log.info(f"Nothing to build: all {kept:,} shards are {'in the manifest' if manifest_only else 'in place'}.")
 
     dataset = Dataset(root, draft.manifest(computation.deviations), () if manifest_only else draft.variants)
     begun = {shard.variant for receipt in earlier.receipts for shard in receipt.shards}
@@ -105,7 +105,7 @@ def _remove(root: Path, unfinished: set[Variant], reason: str) -> None:
         with suppress(OSError):  # it has other severities
             (root / "data" / variant.corruption).rmdir()
     if unfinished:
-        say(f"Removed the unfinished {some_of(sorted(map(str, unfinished)))}, {reason}.")
+        log.info(f"Removed the unfinished {some_of(sorted(map(str, unfinished)))}, {reason}.")
 
 
 def _not_on_disk(root: Path, draft: ManifestDraft) -> Mapping[int, Sequence[Variant]]:
@@ -113,15 +113,15 @@ def _not_on_disk(root: Path, draft: ManifestDraft) -> Mapping[int, Sequence[Vari
     recorded = [shard for index in draft.blocks for shard in draft.expected(index, draft.variants)]
     damaged = damaged_shards(root, recorded)
     if broken := [shard.path for shard in damaged if (root / shard.path).exists()]:
-        say(f"Repairing {some_of(broken)}.")
+        log.info(f"Repairing {some_of(broken)}.")
     return draft.lacking(shard.path for shard in recorded if shard not in damaged)
 
 
 def _announce(draft: ManifestDraft, shards: int, kept: int, size: int | None, workers: int) -> None:
     room = "storing none" if size is None else f"about {format_size(size)}"
     if kept:
-        say(f"Kept {kept:,} of {kept + shards:,} shards from an earlier run.")
-    say(
+        log.info(f"Kept {kept:,} of {kept + shards:,} shards from an earlier run.")
+    log.info(
         f"Building {shards:,} shards ({len(draft.samples):,} images, {len(draft.variants)} variants), "
         f"{room}, with {workers} {'worker' if workers == 1 else 'workers'}."
     )

@@ -7,7 +7,7 @@ from pathlib import Path
 from build_c.cards.card import render_card
 from build_c.cards.contact_sheet import PREVIEW_NAME, dataset_sheet
 from build_c.cards.front_matter import timm_info
-from build_c.console import say
+from build_c.console import log
 from build_c.files import write_whole
 from build_c.manifests.dataset import Dataset
 
@@ -26,16 +26,16 @@ def refresh_card(dataset: Dataset, earlier: Dataset | None) -> None:
         contents |= {_INFO_NAME: json.dumps(timm_info(dataset)).encode(), PREVIEW_NAME: dataset_sheet(dataset)}
     if earlier and _is_edited(root / _CARD_NAME, before := render_card(earlier).encode()):
         if before == card:
-            say(f"Leaving {_CARD_NAME} as it is, since it may be edited; delete it to have it written anew.")
+            log.info(f"Leaving {_CARD_NAME} as it is, since it may be edited; delete it to have it written anew.")
             del contents[_CARD_NAME]
         elif (root / _CARD_NAME).read_bytes() != card:
             names = (f"README.edited{number or ''}.md" for number in itertools.count())
             kept = (root / _CARD_NAME).rename(next(root / name for name in names if not (root / name).exists()))
-            say(f"The card is written anew for the changed dataset; the earlier one is kept as {kept}.")
+            log.info(f"The card is written anew for the changed dataset; the earlier one is kept as {kept}.")
     for name, content in contents.items():
         if not (root / name).is_file() or (root / name).read_bytes() != content:
             if (root / name).exists() and dataset == earlier:
-                say(f"Repairing {name}.")
+                log.info(f"Repairing {name}.")
             write_whole(root / name, content)
 
 

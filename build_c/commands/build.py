@@ -12,7 +12,7 @@ from tqdm import tqdm
 from build_c.api.finding import find_manifest
 from build_c.commands.options import Json, shared, with_options
 from build_c.commands.printing import example, print_json, running_users_code
-from build_c.console import say
+from build_c.console import log
 from build_c.errors import unknown_name
 from build_c.manifests.dataset import open_dataset
 from build_c.manifests.summary import headline, summary
@@ -84,9 +84,9 @@ def reproduce(
     with running_users_code():
         root = building.reproduce(target, **options)
     if open_dataset(root).manifest.digest == target.digest:
-        say("Every shard is identical to the manifest's.")
+        log.info("Every shard is identical to the manifest's.")
     else:  # the build has named those of a network, whose bytes depend on the machine
-        say("Every other shard is identical to the manifest's.")
+        log.info("Every other shard is identical to the manifest's.")
     _report(root, started, as_json)
 
 

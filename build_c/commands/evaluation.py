@@ -8,7 +8,7 @@ import typer
 
 from build_c.commands.options import COMMON, Option, shared, with_options
 from build_c.commands.printing import example, running_users_code
-from build_c.console import say
+from build_c.console import log
 from build_c.suites.catalogue import SUITES
 
 app = typer.Typer()
@@ -69,4 +69,4 @@ def evaluate(
 
     with running_users_code():
         run_evaluation(model=model, dataset=dataset, out=out, **options)
-    say(f"Wrote {out}. Next: build-c score {shlex.quote(str(out))}")
+    log.info(f"Wrote {out}. Next: build-c score {shlex.quote(str(out))}")

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from build_c.commands.printing import example
-from build_c.console import say
+from build_c.console import log
 
 app = typer.Typer()
 
@@ -28,4 +28,4 @@ def export(
 
     dataset = exporting.export(folder, out, empty_folders=not no_empty_folders)
     samples = dataset.manifest.source.samples
-    say(f"Exported {samples:,} samples in {len(dataset.variants):,} variant(s) to {out}.")
+    log.info(f"Exported {samples:,} samples in {len(dataset.variants):,} variant(s) to {out}.")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from build_c.console import say
+from build_c.console import warn
 from build_c.evaluation.evaluators.evaluator import Asked, Evaluator
 from build_c.evaluation.spec import EvalSpec
 from build_c.readers.feed import Feed
@@ -68,5 +68,5 @@ class Job:
         """Each is printed once, and stays with the results."""
         for sentence in sentences:
             if sentence not in self.doubts:
-                say(f"Warning: {sentence}")
+                warn(sentence)
                 self.doubts.append(sentence)

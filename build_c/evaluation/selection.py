@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
-from build_c.console import say
+from build_c.console import log
 from build_c.errors import UsageError, unknown_name
 from build_c.manifests.dataset import open_dataset
 from build_c.manifests.shards import StoredSample
@@ -83,7 +83,7 @@ def chosen_samples(
     if not by_class:
         raise UsageError(f"{facts.name} has no sample of the classes that --classes gives.")
     if per_class and (short := sum(len(keys) < per_class for keys in by_class.values())):
-        say(f"{short:,} of {len(by_class):,} classes have fewer than {per_class} images, and give all they have.")
+        log.info(f"{short:,} of {len(by_class):,} classes have fewer than {per_class} images, and give all they have.")
 
     def rank(key: str) -> bytes:
         return hashlib.sha256(f"{facts.settings.seed}/per-class/{key}".encode()).digest()

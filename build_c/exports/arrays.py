@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from build_c.console import say
+from build_c.console import log, warn
 from build_c.errors import some_of
 from build_c.exports.writing import Reader
 from build_c.files import naming
@@ -38,10 +38,10 @@ def write_stacked_arrays(layout: StackedArrays, dataset: Dataset, read: Reader, 
         if variants != [CLEAN] and tuple(each.severity for each in variants[: len(SEVERITIES)]) != SEVERITIES
     ]
     if short:
-        say(f"The release's arrays stack all five severities, and these only the ones held: {some_of(short, 3)}.")
+        log.info(f"The release's arrays stack all five severities, and these only the ones held: {some_of(short, 3)}.")
     if short or len(labels) != layout.rows:
-        say(
-            f"Warning: RobustBench misreads this export, since it takes severity s from row {layout.rows:,}·(s − 1) "
+        warn(
+            f"RobustBench misreads this export, since it takes severity s from row {layout.rows:,}·(s − 1) "
             f"of any file. Here each severity that is held has {len(labels):,} rows. For RobustBench, export the "
             "whole test set at all five severities, and give it n_examples in place of --limit."
         )

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from itertools import product
 from pathlib import Path
 
-from build_c.console import say
+from build_c.console import log
 from build_c.errors import some_of
 from build_c.exports.writing import file_name, is_file_name, write_new
 from build_c.manifests.manifest import Manifest
@@ -38,11 +38,11 @@ def keep_labels(
     if not in_folders or names != sorted(set(names)) or (gaps and not layout.empty_folders):
         content = {"classes": manifest.classes, "labels": dict(sorted(labels.items()))}
         write_new(out / LABELS_NAME, json.dumps(content).encode())
-        say(f"Numbering the folders in sorted order would not give this dataset's labels; read {LABELS_NAME}.")
+        log.info(f"Numbering the folders in sorted order would not give this dataset's labels; read {LABELS_NAME}.")
     elif gaps:
         for tree, name in product(trees, gaps):
             (tree / name).mkdir(exist_ok=True)
-        say(
+        log.info(
             f"{len(gaps):,} classes with no image ({some_of(gaps, 3)}) have an empty folder in each variant. Keep "
             "them, or a loader that numbers the folders gives wrong labels; torchvision's needs allow_empty=True. "
             f"--no-empty-folders writes {LABELS_NAME} in their place."

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from build_c.console import progress_bar, say
+from build_c.console import log, progress_bar
 from build_c.errors import BuildCError, UsageError
 from build_c.exports.annotated import write_annotated
 from build_c.exports.arrays import write_array_folders, write_stacked_arrays
@@ -70,7 +70,7 @@ def _layout(dataset: Dataset) -> Layout:
     settings = dataset.manifest.settings
     if suite := SUITES.get(settings.suite):
         return suite.layout
-    say(f"This build-c does not know the layout of {settings.suite}, so it writes plain folders.")
+    log.info(f"This build-c does not know the layout of {settings.suite}, so it writes plain folders.")
     return Videos() if settings.has_sequences else ImageFolders()
 
 

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from huggingface_hub import constants
 
-from build_c.console import say
+from build_c.console import log
 from build_c.errors import some_of
 from build_c.files import write_whole
 from build_c.hub.download import download_shards, require_shards
@@ -50,7 +50,7 @@ def open_cached(name: str, revision: str | None) -> CachedRepository:
         if not last_seen.is_file():
             raise
         trouble = f"The Hub answers {error.status}" if error.status else "Cannot reach the Hub"
-        say(f"{trouble}; using {repo} as it was last loaded.")
+        log.info(f"{trouble}; using {repo} as it was last loaded.")
         snapshot, manifest = error, read_manifest(last_seen)
     else:
         folder.mkdir(parents=True, exist_ok=True)

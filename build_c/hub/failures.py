@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from huggingface_hub import constants, errors, get_token
 
-from build_c.console import say
+from build_c.console import log
 from build_c.errors import BuildCError
 
 T = TypeVar("T")
@@ -79,7 +79,7 @@ def ask(repo: str, request: Callable[[], T], *, writing: bool = False) -> T:
         if not pauses or not _may_pass(failure) or asked > MAX_RATE_LIMIT_WAIT:
             raise _explained(failure, repo, token, writing)  # here, so that no traceback carries the client's words
         if asked > PAUSES[-1]:
-            say(f"The Hub is limiting requests; waiting {asked} s.")
+            log.info(f"The Hub is limiting requests; waiting {asked} s.")
         time.sleep(max(pauses.pop(0), asked))
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from build_c.cards import refresh_card
-from build_c.console import say
+from build_c.console import log
 from build_c.errors import BuildCError, UsageError
 from build_c.files import write_whole
 from build_c.hub.download import download_shards, require_shards
@@ -129,7 +129,7 @@ def _drop_unfinished_variants(dataset: Dataset) -> None:
     for variant, shards in dataset.shards_by_variant.items():
         folder = dataset.root / "data" / str(variant)
         if variant not in dataset.variants and folder.is_dir():
-            say(f"Removing the part of {variant} that an interrupted pull fetched.")
+            log.info(f"Removing the part of {variant} that an interrupted pull fetched.")
             for shard in shards:
                 (dataset.root / shard.path).unlink(missing_ok=True)
             with suppress(OSError):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
 
-from build_c.console import format_size, progress_bar, say
+from build_c.console import format_size, log, progress_bar
 from build_c.errors import BuildCError, UsageError, some_of
 from build_c.hub.failures import HubError, ask
 from build_c.hub.release import (
@@ -59,7 +59,7 @@ def push(
         raise UsageError(f"push writes to the main branch, not {revision!r}; name the repository alone.")
     dataset = open_dataset(folder)
     if dataset.is_manifest_only and not manifest_only:
-        say(f"{dataset.root} holds no images, so only its card and manifest are published.")
+        log.info(f"{dataset.root} holds no images, so only its card and manifest are published.")
         manifest_only = True
     if public and not manifest_only and not accept_imagenet_terms and _is_from_imagenet(dataset.manifest):
         raise UsageError(
@@ -81,7 +81,7 @@ def push(
     if not head.private and not public:
         raise BuildCError(f"{repo} is public; add --public to publish there, or name another repository.")
     if head.private and public:
-        say(f"{repo} exists and stays private; make it public in its settings on the Hub.")
+        log.info(f"{repo} exists and stays private; make it public in its settings on the Hub.")
     tagged = _find(repo, release.tag)
     if tagged:
         _require_same(release, tagged)
@@ -90,7 +90,9 @@ def push(
             _check_replaceable(release, head)
             head = _commit_descriptions(release, _commit_shards(release, head))
         elif not release.is_current_in(head):
-            say(f"Only the title, licence, authors or description differ; commit {head.commit} keeps the earlier card.")
+            log.info(
+                f"Only the title, licence, authors or description differ; commit {head.commit} keeps the earlier card."
+            )
             head = _commit_descriptions(release, head)
     if not tagged:
         tagged = _create_tag(head, release.tag)
@@ -144,7 +146,7 @@ def _check_replaceable(release: Release, head: Snapshot) -> None:
         )
     if MANIFEST_NAME not in head.files:
         if not is_ours and CARD_NAME in head.files:
-            say(f"Replacing the {CARD_NAME} of {repo}; commit {head.commit} keeps it.")
+            log.info(f"Replacing the {CARD_NAME} of {repo}; commit {head.commit} keeps it.")
         return
     earlier = head.manifest
     tag = tag_name(earlier, with_shards=head.has_shards)
@@ -152,7 +154,7 @@ def _check_replaceable(release: Release, head: Snapshot) -> None:
         is_whole = not head.has_shards or all(shard.path in head.files for shard in earlier.shards)
         kept_at = _create_tag(head, tag).commit if is_whole else head.commit
         if earlier.digest != release.manifest.digest:
-            say(f"Replacing build {earlier.digest[:12]} on the main branch; --revision {kept_at} keeps it.")
+            log.info(f"Replacing build {earlier.digest[:12]} on the main branch; --revision {kept_at} keeps it.")
 
 
 def _commit_shards(release: Release, head: Snapshot) -> Snapshot:
@@ -183,7 +185,7 @@ def _say_storage(release: Release, head: Snapshot, absent: Sequence[Shard]) -> N
         words += f", besides the {format_size(held)} now in {head.repo}, which its history keeps"
     if head.private and needed + held > FREE_PRIVATE_STORAGE:
         words += f". That is more than a free account's {format_size(FREE_PRIVATE_STORAGE)}; --manifest-only needs none"
-    say(f"{words}.")
+    log.info(f"{words}.")
 
 
 def _remove(head: Snapshot, shards: list[str]) -> Snapshot:
@@ -216,7 +218,7 @@ def _commit_descriptions(release: Release, head: Snapshot) -> Snapshot:
     contents, stale = dict(release.descriptions), descriptions_in(head)
     if LICENSE_NAME in head.files and LICENSE_NAME not in stale:
         contents.pop(LICENSE_NAME, None)
-        say(f"Keeping the {LICENSE_NAME} file that {head.repo} has.")
+        log.info(f"Keeping the {LICENSE_NAME} file that {head.repo} has.")
     additions = [CommitOperationAdd(name, content) for name, content in contents.items()]
     head = _commit(head, additions, stale, f"Publish {release.tag}")
     _require_intact(head, [name for name, content in contents.items() if not holds(head.files.get(name), content)])

@@ -13,7 +13,7 @@ from build_c.builders.execution.maker import Maker, MakeVariants
 from build_c.builders.planning.changes import readable
 from build_c.builders.planning.draft import EarlierWork, ManifestDraft
 from build_c.builders.planning.spec import BuildSpec
-from build_c.console import say
+from build_c.console import log
 from build_c.errors import some_of
 from build_c.manifests.shards import StoredSample
 from build_c.sources.listing import Sample
@@ -68,5 +68,5 @@ def listed(spec: BuildSpec, scratch: Scratch) -> tuple[ManifestDraft, list[Sampl
         return draft, draft.samples
     kept = readable(draft.samples, draft.maker)
     if skipped := sorted({sample.key for sample in draft.samples} - {sample.key for sample in kept}):
-        say(f"Leaving out {len(skipped):,} unreadable image(s): {some_of(skipped)}.")
+        log.info(f"Leaving out {len(skipped):,} unreadable image(s): {some_of(skipped)}.")
     return draft, kept

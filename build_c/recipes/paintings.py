@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from PIL import Image
 
-from build_c.console import progress_bar, say
+from build_c.console import log, progress_bar, warn
 from build_c.corruptions.stylize import Pixels
 from build_c.cropping import central
 from build_c.errors import BuildCError, UsageError, some_of
@@ -74,7 +74,7 @@ def find_paintings(folder: Path | None) -> Loaded:
     if not names:
         raise UsageError(f"There is no image in {folder}. {_WHERE}")
     if others:
-        say(f"Passing over {len(others):,} file(s) among the paintings: {some_of(others)}.")
+        log.info(f"Passing over {len(others):,} file(s) among the paintings: {some_of(others)}.")
     hashes = []
     with (
         progress_bar("Hashing the paintings", len(names), "file", delay=2) as bar,
@@ -143,7 +143,7 @@ def _names(paintings: PaintingFolder) -> list[str]:
 
 @lru_cache(maxsize=1024)
 def _warn_of(path: Path) -> None:
-    say(f"Warning: the painting {path} is damaged or too large to decode; another is drawn in its place.")
+    warn(f"The painting {path} is damaged or too large to decode; another is drawn in its place.")
 
 
 PAINTINGS = OutsideFile("styles", "paintings", find_paintings, "DIR", "The paintings, for --corruptions stylize.")

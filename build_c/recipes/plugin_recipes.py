@@ -10,7 +10,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from build_c.console import say
+from build_c.console import log
 from build_c.errors import BuildCError, UsageError, some_of
 from build_c.manifests.manifest import Plugin, Strengths
 from build_c.recipes.limits import OfKind, Parameter
@@ -83,7 +83,7 @@ def _declared(file: PluginFile) -> Plugin:
     if not marked:
         raise UsageError(f"The plugin {file.name} has no function marked with @build_c.corruption(...).")
     if helpers:
-        say(f"Note: {file.name} imports {some_of(helpers)} from its folder. Its hash covers only the file itself.")
+        log.info(f"Note: {file.name} imports {some_of(helpers)} from its folder. Its hash covers only the file itself.")
     try:
         return Plugin(file.name, file.sha256, {name: _strengths(name, each) for name, each in marked.items()})
     except UsageError as error:

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar, cast, overload
 import numpy as np
 from PIL import Image
 
-from build_c.console import say
+from build_c.console import warn
 from build_c.errors import BuildCError, UsageError
 from build_c.recipes.recipe import Pixels
 
@@ -166,8 +166,8 @@ class PluginKernel:
         if self not in _TRIED:
             _TRIED.add(self)
             if not np.array_equal(result, self._result(image, seed, strengths)):
-                say(
-                    f"Warning: {self} gives two results for one image and seed, so nobody can rebuild it. "
+                warn(
+                    f"{self} gives two results for one image and seed, so nobody can rebuild it. "
                     "It should draw only from its second argument, and keep no state."
                 )
         return result if image.shape[2] == 3 else np.array(Image.fromarray(result).convert("L"))[..., None]

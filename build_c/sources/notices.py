@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from build_c.console import say
+from build_c.console import log
 from build_c.errors import some_of
 from build_c.sources.containers.locations import Found
 
 
 def passing_over(names: Sequence[str], what: str) -> None:
     if names:
-        say(f"Passing over {len(names):,} {what}: {some_of(names)}.")
+        log.info(f"Passing over {len(names):,} {what}: {some_of(names)}.")
 
 
 def passing_over_extras(images: Sequence[Found]) -> None:

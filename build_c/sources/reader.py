@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from build_c.console import say
+from build_c.console import log, warn
 from build_c.errors import UsageError, some_of
 from build_c.sources.containers.locations import Spool, holds_pixels
 from build_c.sources.containers.surroundings import Surroundings
@@ -24,8 +24,8 @@ def read_source(rules: SourceRules, request: SourceRequest, scratch: Path) -> Li
         return rules.labelling(OpenedSource(request, rules.bundled(), {}, surroundings, scratch))
     listing = rules.labelling(_open(rules, request, scratch, surroundings))
     if rules.files_only and (rare := [s.location.describe() for s in listing.samples if rare_format(s.location)]):
-        say(
-            f"Warning: {len(rare):,} AVIF, JPEG 2000 or PNM file(s) are stored as they are, as jpg or png members that "
+        warn(
+            f"{len(rare):,} AVIF, JPEG 2000 or PNM file(s) are stored as they are, as jpg or png members that "
             f"other readers may not open: {some_of(rare, 3)}."
         )
     return replace(listing, doubts=tuple(surroundings.doubts))
@@ -60,4 +60,4 @@ def _name_the_rest(surroundings: Surroundings) -> None:
     rest = sorted(set(surroundings.passed_over), key=lambda name: (name.lower().endswith(_DOCUMENTS), name))
     passing_over([name for name in rest if is_image(name)], "image file(s) that are hidden or no sample's")
     if others := [name for name in rest if not is_image(name)]:
-        say(f"Taking no image from {len(others):,} file(s) without an image's extension: {some_of(others)}.")
+        log.info(f"Taking no image from {len(others):,} file(s) without an image's extension: {some_of(others)}.")

@@ -14,7 +14,7 @@ from build_c.builders.execution.receipts import Receipt
 from build_c.builders.execution.self_check import self_check
 from build_c.builders.execution.task import Task, run_task
 from build_c.builders.execution.workers import Workers
-from build_c.console import say
+from build_c.console import log
 from build_c.errors import BuildCError, UsageError, some_of
 from build_c.variants import Variant
 
@@ -71,7 +71,7 @@ def cluster_workers(address: str, needs: WorkerRequirements) -> Iterator[Workers
         raise BuildCError(f"No Dask scheduler answers at {address} ({error}).") from None
     with client:
         if not client.nthreads():
-            say(f"Waiting for a worker to join {address}.")
+            log.info(f"Waiting for a worker to join {address}.")
             client.wait_for_workers(1)
         try:
             answers = client.run(unmet, needs, on_error="return")

@@ -16,7 +16,7 @@ from build_c.builders.planning.draft import ManifestDraft
 from build_c.builders.planning.spec import Execution
 from build_c.builders.storage.sinks import Sink
 from build_c.cards.provenance import storage_note
-from build_c.console import say
+from build_c.console import warn
 from build_c.errors import some_of
 from build_c.recipes.variant_choice import corruptions_in
 from build_c.variants import Variant
@@ -54,7 +54,7 @@ def computing(
     to_make = tuple(variant for variant in draft.variants if any(variant in some for some in wanted.values()))
     _warn_of_moved_pixels(draft, to_make)
     if note := storage_note(draft.spec.suite.recipe, draft.settings, to_make):
-        say(f"Warning: {note}")
+        warn(note)
     # Before any worker starts, so that the kernels are compiled once.
     deviations = warn_of_deviations(draft.maker, to_make, decoding=decoding)
     with _workers(draft, execution, to_make, deviations, work) as workers:
@@ -76,8 +76,8 @@ def _comparisons(draft: ManifestDraft, wanted: Mapping[int, Sequence[Variant]]) 
 def _warn_of_moved_pixels(draft: ManifestDraft, variants: Sequence[Variant]) -> None:
     recipe, places = draft.spec.suite.recipe, draft.listing.spatial
     if recipe and places and (moving := [each.name for each in corruptions_in(recipe, variants) if each.moves_pixels]):
-        say(
-            f"Warning: in the {recipe.name} recipe, {some_of(moving)} moves objects from under their {places}, "
+        warn(
+            f"In the {recipe.name} recipe, {some_of(moving)} moves objects from under their {places}, "
             "which are carried unchanged. Leave it out, or use --recipe imagecorruptions."
         )
 

@@ -7,7 +7,7 @@ import loky
 import psutil
 
 from build_c.builders.planning.draft import ManifestDraft
-from build_c.console import format_size, say
+from build_c.console import format_size, log
 from build_c.sources.formats.images import pixel_count
 
 _IDLE_WORKER_BYTES = 200_000_000
@@ -25,7 +25,9 @@ def default_workers(draft: ManifestDraft) -> int:
     free = available_memory()
     fitting = max(1, free // each)
     if fitting < cores:
-        say(f"Using {fitting} of {cores} cores: a worker needs about {format_size(each)}, of {format_size(free)} free.")
+        log.info(
+            f"Using {fitting} of {cores} cores: a worker needs about {format_size(each)}, of {format_size(free)} free."
+        )
     return int(min(cores, fitting))
 
 

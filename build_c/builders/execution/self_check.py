@@ -15,7 +15,7 @@ from PIL import Image
 
 from build_c.builders.execution.maker import Maker
 from build_c.builders.storage.encoding import ENCODERS
-from build_c.console import say
+from build_c.console import log, warn
 from build_c.corruptions.stream import Stream
 from build_c.cropping import bilinear
 from build_c.errors import some_of
@@ -35,7 +35,7 @@ class _Announcer(event.Listener):  # type: ignore[misc]
 
     def on_start(self, _event: object) -> None:
         if not self.said:
-            say("Compiling the kernels for this machine. It takes some seconds, and later runs reuse them.")
+            log.info("Compiling the kernels for this machine. It takes some seconds, and later runs reuse them.")
         self.said = True
 
     def on_end(self, _event: object) -> None:
@@ -44,7 +44,7 @@ class _Announcer(event.Listener):  # type: ignore[misc]
 
 def warn_of_deviations(maker: Maker, variants: Sequence[Variant], *, decoding: bool = False) -> list[str]:
     if deviations := self_check(maker, variants, decoding=decoding):
-        say(f"Warning: this machine gives other bytes than the reference in: {some_of(deviations, 10)}.")
+        warn(f"This machine gives other bytes than the reference in: {some_of(deviations, 10)}.")
     return deviations
 
 

@@ -18,7 +18,7 @@ from build_c.builders.execution.receipts import Receipt, UnfinishedBuild
 from build_c.builders.planning import changes, plan
 from build_c.builders.planning.maker_choice import maker_for
 from build_c.builders.planning.spec import BuildSpec
-from build_c.console import say
+from build_c.console import log
 from build_c.errors import BuildCError, UsageError, some_of
 from build_c.manifests.dataset import Dataset
 from build_c.manifests.differences import settings_differences
@@ -138,7 +138,7 @@ class ManifestDraft:
         about = replace(base.about if base else self.spec.suite.about, **self.spec.about)
         if base and set(self.variants) <= set(base.variants):
             if other := dict.fromkeys(str(each.variant) for each in base.shards if each != self.shards[each.path]):
-                say(
+                log.info(
                     f"{some_of(list(other))} came out with other bytes than the manifest's, as a network's output may "
                     "on another machine. That is no fault, but this copy has a digest of its own."
                 )

@@ -11,7 +11,7 @@ import msgspec
 from build_c import checks
 from build_c.builders.planning.spec import BuildSpec
 from build_c.cards.about import about_fields
-from build_c.console import say
+from build_c.console import log
 from build_c.errors import BuildCError, UsageError, one_of, some_of, unknown_name
 from build_c.manifests.kinds import RELEASED
 from build_c.manifests.manifest import Format, Manifest, Settings
@@ -123,7 +123,7 @@ def _as_asked(suite: Suite, options: Options) -> Suite:
         raise UsageError(f"The recipe {recipe.name} was published at another size; leave out --resolution.")
     suite = suite.with_recipe(recipe)
     if "masks" in options and suite.preparation:
-        say("The images keep their own size, since their masks are carried unchanged.")
+        log.info("The images keep their own size, since their masks are carried unchanged.")
     return replace(suite, preparation=None) if "masks" in options or options.get("keep_size") else suite
 
 

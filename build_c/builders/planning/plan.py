@@ -6,7 +6,7 @@ import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from build_c.builders.planning.spec import BuildSpec
-from build_c.console import say
+from build_c.console import log
 from build_c.errors import BuildCError, some_of
 from build_c.recipes.recipe import BENCHMARK
 from build_c.sources.listing import ReleasedFiles, Sample
@@ -41,7 +41,7 @@ def among_released(spec: BuildSpec, files: ReleasedFiles) -> list[Variant]:
     declared = spec.suite.recipe.by_name
     benchmark = {name for name, each in declared.items() if each.group == BENCHMARK}
     if missed := [name for name in lacking if name.partition("/")[0] in benchmark]:
-        say(f"This copy lacks {len(missed)} variant(s), and is taken as the part it is: {some_of(missed)}.")
+        log.info(f"This copy lacks {len(missed)} variant(s), and is taken as the part it is: {some_of(missed)}.")
     return held
 
 

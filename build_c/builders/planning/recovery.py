@@ -8,7 +8,7 @@ from build_c.builders.execution.computation import computing
 from build_c.builders.planning.draft import EarlierWork, ManifestDraft
 from build_c.builders.planning.spec import BuildSpec, Execution
 from build_c.builders.storage.sinks import Sink
-from build_c.console import say
+from build_c.console import log
 from build_c.errors import BuildCError
 from build_c.files import write_whole
 from build_c.manifests.dataset import CHECKSUMS_NAME, WORK_FOLDER, Dataset
@@ -25,7 +25,7 @@ def recover_manifest(root: Path, spec: BuildSpec, execution: Execution, damage: 
     if not lines:
         raise BuildCError(f"{damage} No {CHECKSUMS_NAME} says what it listed, so build again with another --out.")
     held = tuple(dict.fromkeys(Variant(name, int(severity)) for _, _, name, severity in lines))
-    say(f"{damage} Working it out again from the source.")
+    log.info(f"{damage} Working it out again from the source.")
     manifest = spec.reproduces
     if manifest is None:
         work = root / WORK_FOLDER
@@ -42,5 +42,5 @@ def recover_manifest(root: Path, spec: BuildSpec, execution: Execution, damage: 
         )
     write_whole(root / f"{MANIFEST_NAME}.damaged", (root / MANIFEST_NAME).read_bytes())
     dataset.write_manifest()
-    say(f"Restored {MANIFEST_NAME}; the damaged one is kept as {MANIFEST_NAME}.damaged.")
+    log.info(f"Restored {MANIFEST_NAME}; the damaged one is kept as {MANIFEST_NAME}.damaged.")
     return dataset

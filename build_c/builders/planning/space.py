@@ -11,7 +11,7 @@ from build_c.builders.execution.maker import Maker
 from build_c.builders.execution.task import Task
 from build_c.builders.planning.draft import ManifestDraft
 from build_c.builders.storage.encoding import encode_jpeg
-from build_c.console import format_size, say
+from build_c.console import format_size, log
 from build_c.errors import BuildCError
 from build_c.recipes.variant_choice import corruptions_in
 from build_c.sources.containers.locations import UnreadableImage
@@ -35,7 +35,9 @@ def check_space(root: Path, draft: ManifestDraft, tasks: Iterable[Task]) -> int:
     extent, rate = _extent_and_rate(maker, measured)
     made_for = maker.recipe and maker.recipe.preparation
     if made_for and not maker.preparation and 0 < extent <= _SMALL_IMAGE_PIXELS < made_for.side**2:
-        say("Hint: these images are very small for this recipe's strengths; `folder --recipe cifar` may suit them.")
+        log.info(
+            "Hint: these images are very small for this recipe's strengths; `folder --recipe cifar` may suit them."
+        )
     carried = statistics.fmean(map(_label_bytes, measured))
     carried += statistics.fmean(sum(_size(at) + _MEMBER_OVERHEAD for _, at in each.extras) for each in measured[:16])
 

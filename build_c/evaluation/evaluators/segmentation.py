@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from build_c.console import say
+from build_c.console import log
 from build_c.errors import BuildCError, UsageError, some_of
 from build_c.evaluation.evaluators.answers import arrays_that_fit, described, is_complex, several_fit
 from build_c.evaluation.evaluators.evaluator import Asked, Evaluator, Record, Rules, own_columns
@@ -43,9 +43,9 @@ class SegmentationEvaluator(Evaluator):
             self.recorded["mask_values"] = self._values.name
             self.asked_as += f" {self._values.name}"
         elif model.mask_values:
-            say(f"{model.name} reduces labels, as on ADE20K: mask value 0 is left out, and 1 is its first class.")
+            log.info(f"{model.name} reduces labels, as on ADE20K: mask value 0 is left out, and 1 is its first class.")
         elif model.unlabelled and rules.ignore_label is None:
-            say(f"{model.name} was trained to ignore the mask value {model.unlabelled[0]}, so that is left out.")
+            log.info(f"{model.name} was trained to ignore the mask value {model.unlabelled[0]}, so that is left out.")
             self._values = replace(self._values, unlabelled=self._values.unlabelled + model.unlabelled)
         if rules.ignore_label is not None:
             self._values = self._values.ignoring(rules.ignore_label)

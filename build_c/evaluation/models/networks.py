@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from build_c.console import say
+from build_c.console import log
 from build_c.errors import UsageError
 from build_c.evaluation.models.model import Batch, Model, Network, failing_as
 from build_c.evaluation.models.transfers import uploader
@@ -35,7 +35,7 @@ class Placed:
             _move(network, self.device)
         if not self._adapts:
             if network.training and not wanted.is_named:
-                say(
+                log.info(
                     f"{self.name} came in training mode, and runs in evaluation mode; to let it adapt, give --protocol."
                 )
             network.eval()
@@ -66,7 +66,7 @@ class Placed:
 
     def model(self, run: Callable[[Batch], Any], network: Network | None = None) -> Model:
         precision = f" in {self._precision}" if self._precision else ""
-        say(f"Running {self.name} on {self.device}{precision}.")
+        log.info(f"Running {self.name} on {self.device}{precision}.")
         model = Model(self.name, self._weights, without_gradients()(run), network, self.reset, self._precision)
         return replace(model, has_learnt=lambda: _digest(self.network) != self._weights)
 

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from build_c.console import say
+from build_c.console import log
 from build_c.errors import UsageError, some_of
 from build_c.sources.labels.english_names import english_name
 from build_c.tables import read_lines
@@ -62,10 +62,10 @@ def _read(file: Path, classes: Sequence[str], names: Sequence[str]) -> tuple[lis
                 f"one of the dataset's classes with its own prompt, as in: {classes[0]},a photo of it."
             )
         else:
-            say(f"Taking {line[:80]!r} in {file} for a heading, as it has no {{}} and names no class.")
+            log.info(f"Taking {line[:80]!r} in {file} for a heading, as it has no {{}} and names no class.")
     if not (templates or own):
         raise UsageError(f"{file} has no prompt. Write a template on each line, such as: {DEFAULT_TEMPLATE}")
-    say(f"{file} has {len(templates)} template(s), and prompts of their own for {len(own)} class(es).")
+    log.info(f"{file} has {len(templates)} template(s), and prompts of their own for {len(own)} class(es).")
     return templates, own
 
 

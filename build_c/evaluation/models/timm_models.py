@@ -7,7 +7,7 @@ from typing import Any
 import timm
 import torch
 
-from build_c.console import say
+from build_c.console import log
 from build_c.errors import UsageError
 from build_c.evaluation.models.model import Model, failing_as
 from build_c.evaluation.models.networks import Placed, resized_whole
@@ -38,7 +38,9 @@ def load(wanted: Wanted) -> Model:
             except (AssertionError, RuntimeError):  # some take only certain sizes, and do not declare it
                 pass
         if not refused_sizes:
-            say(f"Images of a size that {wanted.name} cannot take are resized whole to {own_size[0]}×{own_size[1]}.")
+            log.info(
+                f"Images of a size that {wanted.name} cannot take are resized whole to {own_size[0]}×{own_size[1]}."
+            )
         refused_sizes.add(size)
         return normalising(resized_whole(images, own_size))
 

@@ -10,7 +10,7 @@ import torch
 import transformers
 from PIL import Image
 
-from build_c.console import say
+from build_c.console import log
 from build_c.errors import UsageError, some_of
 from build_c.evaluation.models.model import Batch, Model, failing_as
 from build_c.evaluation.models.networks import Placed, resized_whole
@@ -72,7 +72,7 @@ def preparation(placed: Placed, processor: Any, resize: Resize) -> Callable[[Any
     size = None if height == _SWATCH_SIDE else (height, width)
     mode = "bilinear" if getattr(processor, "resample", None) == Image.Resampling.BILINEAR else "bicubic"
     if size:
-        say(f"Images that are not {height}×{width} are resized whole for {placed.name}.")
+        log.info(f"Images that are not {height}×{width} are resized whole for {placed.name}.")
 
     def prepare(images: Any) -> Any:
         channels = resize(images, size, mode).expand(-1, 3, -1, -1).split(1, dim=1)

@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from build_c.console import progress_bar, say
+from build_c.console import log, progress_bar
 from build_c.errors import UsageError
 from build_c.evaluation.evaluators.evaluator import Asked
 from build_c.evaluation.job import Batch, Job
@@ -125,10 +125,12 @@ class AdaptingRun(Run):
             recorder.enter(step, table, own.figures)
         self._first, self._digest, self._is_finished = numbers[0], stamp.shown, is_finished
         if is_finished:
-            say(f"{job.spec.out} is finished; checking that the model still gives its answers since the last reset.")
+            log.info(
+                f"{job.spec.out} is finished; checking that the model still gives its answers since the last reset."
+            )
         else:
             self._to_repeat = [opening.filter(pc.field(BATCH.name) == number) for number in numbers]
-            say(f"Resuming: {len(kept)} of {len(steps)} steps are done.")
+            log.info(f"Resuming: {len(kept)} of {len(steps)} steps are done.")
 
     def _keep(self, batch: _Batch, records: pa.Table) -> None:
         planned, recorder = batch.planned, self._recorder

@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Self
 
-from build_c.console import progress_bar, say
+from build_c.console import log, progress_bar
 from build_c.errors import UsageError
 from build_c.evaluation.evaluators.evaluator import Asked
 from build_c.evaluation.job import Batch, Job
@@ -47,7 +47,7 @@ class Frozen(Protocol):
             with job.images.feed.opened(wanted) as reader:
                 if recheck(job, progress, reader):
                     rows = len(job.images.chosen) + len(job.spec.attacks)
-                    say(f"Resuming: {rows - len(progress.to_do)} of {rows} variants are done.")
+                    log.info(f"Resuming: {rows - len(progress.to_do)} of {rows} variants are done.")
                 yield _FrozenRun(job, progress, reader)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from build_c.console import say
+from build_c.console import log
 from build_c.errors import BuildCError, UsageError
 from build_c.evaluation.resume.unfinished import open_unfinished
 from build_c.scores.inputs.figure_table import open_results, read_figures
@@ -74,4 +74,4 @@ def _set_aside(store: PredictionStore, out: Path) -> None:
         return
     free = next(path for n in itertools.count(1) if not (path := Path(f"{store.folder}.old{n}")).exists())
     store.folder.rename(free)
-    say(f"{out} is gone, so its old predictions are moved to {free}.")
+    log.info(f"{out} is gone, so its old predictions are moved to {free}.")

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from build_c.console import say
+from build_c.console import log
 from build_c.errors import BuildCError
 from build_c.scores.records.predictions import Stamp
 from build_c.variants import Variant
@@ -148,6 +148,6 @@ def _connect(path: Path) -> sqlite3.Connection:
     except sqlite3.DatabaseError:
         pass
     database.close()
-    say(f"{path} is damaged, so the unfinished variants begin again.")
+    log.info(f"{path} is damaged, so the unfinished variants begin again.")
     path.unlink()
     return _connect(path)

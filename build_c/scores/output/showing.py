@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from build_c.console import say
+from build_c.console import log
 from build_c.errors import UsageError, some_of
 from build_c.files import write_whole
 from build_c.scores.figures import robustness
@@ -104,12 +104,12 @@ def show_comparison(files: Sequence[Path], asked: Question, answers: Answers, ou
     comparisons = joined.compare(asked.clean, asked.shifted, asked.baseline, asked.against, asked.seed)
     if asked.out:
         joined.write(asked.out)
-        say(f"Wrote {asked.out}: {len(joined.models):,} models, {len(joined.cells) - 1:,} columns.")
+        log.info(f"Wrote {asked.out}: {len(joined.models):,} models, {len(joined.cells) - 1:,} columns.")
     doubts = [f"{DOUBTED} {model}: In doubt: {each}" for model, held in joined.doubts.items() for each in held]
     notes = joined.notes + doubts
     if not comparisons:
         for note in notes:
-            say(note)
+            log.info(note)
         return "", {}
     report = robustness.report(comparisons, asked.against, notes) | {"doubts": joined.doubts}
     if outputs.plot:
@@ -129,4 +129,4 @@ def _write_table(path: Path, grid: Grid) -> None:
 def _write(path: Path, content: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     write_whole(path, content)
-    say(f"Wrote {path}.")
+    log.info(f"Wrote {path}.")

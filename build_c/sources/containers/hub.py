@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from huggingface_hub import HfApi, constants, hf_hub_download, snapshot_download
 from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError, RevisionNotFoundError
 
-from build_c.console import say
+from build_c.console import log
 from build_c.errors import BuildCError, UsageError
 from build_c.sources.containers.folders import folder_tree
 from build_c.sources.containers.locations import File, Stored
@@ -27,7 +27,7 @@ def hub_tree(address: str, wanted: Preference, surroundings: Surroundings, neede
     if not (match := _ADDRESS.fullmatch(address)):
         raise UsageError(f"A source on the Hub is written hf://datasets/ORG/NAME, not {address!r}.")
     repo, revision, folder = match.groups()
-    say(f"Taking the images from {address}.")
+    log.info(f"Taking the images from {address}.")
     try:
         return _fetch(repo, revision, folder, wanted, surroundings, needed)
     except BuildCError:

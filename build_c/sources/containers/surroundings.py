@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from build_c.console import say
+from build_c.console import warn
 from build_c.sources.containers.locations import Stored
 
 CLASS_LIST = "classnames.txt"
@@ -32,7 +32,7 @@ class Surroundings:
 
     def doubt(self, sentence: str) -> None:
         """Warn that the labels may not be the numbers that a model was trained with."""
-        say(f"Warning: {sentence}")
+        warn(sentence)
         self.doubts.append(sentence)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from build_c.console import say
+from build_c.console import warn
 from build_c.errors import UsageError, some_of
 from build_c.sources.containers.locations import Annotated, File, Found
 from build_c.sources.containers.tree import base_name, relative
@@ -66,7 +66,7 @@ def coco_listing(opened: OpenedSource) -> Listing:
     if turn is None:
         refuse_undecided([(each, header_of(each.image)) for each in listed.values()], "boxes")
     if missing:
-        say(f"Warning: the set is partial; the source lacks {len(missing):,} image(s) of {path}: {some_of(missing)}.")
+        warn(f"The set is partial; the source lacks {len(missing):,} image(s) of {path}: {some_of(missing)}.")
     passing_over([image.name for image in images if image.name not in listed], f"image(s) that {path} does not list")
     if strays := sorted(map(str, annotations.keys() - {image.id for image in needed.images})):
         passing_over(strays, f"image id(s) that have annotations in {path}, but no entry")

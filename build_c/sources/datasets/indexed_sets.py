@@ -2,7 +2,7 @@
 
 import re
 
-from build_c.console import say
+from build_c.console import log
 from build_c.errors import UsageError
 from build_c.sources.containers.locations import Found
 from build_c.sources.containers.tree import base_name
@@ -25,7 +25,7 @@ def indexed_listing(opened: OpenedSource, *, class_list: str, reordered_on_hub: 
     if not any(image.label is not None or _number(_folder(image), class_list) is not None for image in images):
         images = labelled.images if (labelled := from_metadata(opened, images)) else images
     if reordered_on_hub and opened.request.split == "train" and any(name.endswith(".parquet") for name in opened.tree):
-        say(
+        log.info(
             "Note: the Hub's training rows need not be in the original order. Keys and noise follow the rows, "
             "so this may differ from a build from the official batches."
         )
@@ -44,7 +44,7 @@ def _indices_in_names(images: list[Found]) -> list[int]:
     numbers = [int(match[1]) for stem in stems if (match := re.fullmatch(r"\D*([0-9]{1,18})", stem))]
     if len(set(numbers)) == len(images):
         return numbers
-    say("The file names do not give each image's place in the split, so keys follow the names' order.")
+    log.info("The file names do not give each image's place in the split, so keys follow the names' order.")
     return list(range(len(images)))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from build_c.console import say
+from build_c.console import log
 from build_c.errors import UsageError, some_of
 from build_c.sources.containers.locations import Annotated, Found, holds_pixels
 from build_c.sources.containers.splits import names_a_split, splits_among
@@ -110,7 +110,9 @@ def _by_folder(opened: OpenedSource, images: list[Found], masked: bool) -> _Name
         return _Named(names, [None] * len(names))  # its folders are cities
     if loose := [name for name in names if "/" not in name]:
         if len(loose) < len(names):
-            say(f"No image gets a label, because {len(loose):,} lie outside the class folders: {some_of(loose, 3)}.")
+            log.info(
+                f"No image gets a label, because {len(loose):,} lie outside the class folders: {some_of(loose, 3)}."
+            )
         return _Named(names, [None] * len(names))
     folders = [name.partition("/")[0] for name in names]
     present = set(folders)
@@ -135,7 +137,7 @@ def _without_wrappers(names: list[str], *, keep_lone_folder: bool) -> tuple[str,
             break
         inner = [name.partition("/")[2] for name in names]
         if names_a_split(top):
-            say(f"Taking the images in {top}/.")
+            log.info(f"Taking the images in {top}/.")
         elif keep_lone_folder and top != "images" and not all("/" in name for name in inner):
             break
         root, names = f"{root}{top}/", inner

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from build_c.console import say
+from build_c.console import log, warn
 from build_c.errors import UsageError, one_of, some_of, unknown_name
 from build_c.sources.containers.locations import Found, as_path
 from build_c.sources.containers.splits import names_a_split
@@ -40,7 +40,7 @@ def some_classes_listing(opened: OpenedSource, *, class_list: str) -> Listing:
     declared, numbers = declared_classes(opened, numbered=True), _numbers(opened.images)
     among_own = len(declared) == len(own) if declared else all(number < len(own) for number in numbers)
     if among_own and numbers and not opened.classes:
-        say(f"Taking the labels as numbers among the set's own {len(own)} classes.")
+        log.info(f"Taking the labels as numbers among the set's own {len(own)} classes.")
     images = _identified(opened, _numbering(opened, own if among_own else classes), None, _WHOLE)
     return _listing(opened, images, classes, own)
 
@@ -105,7 +105,7 @@ def _one_edition(opened: OpenedSource) -> tuple[str, list[Found]]:
     if found and edition not in found:
         raise UsageError(f"--edition says {edition}, but the source's names say {some_of(found)}.")
     if not edition:
-        say(f"Warning: nothing says which version this is; record it with --edition {one_of(_EDITIONS)}.")
+        warn(f"Nothing says which version this is; record it with --edition {one_of(_EDITIONS)}.")
     kept = [not found or each == edition for each in editions]
     passing_over([i.name for i, keep in zip(images, kept, strict=True) if not keep], f"image(s) not of {edition}")
     return edition, [image for image, keep in zip(images, kept, strict=True) if keep]

@@ -5,7 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from build_c.console import say
+from build_c.console import log
 from build_c.errors import UsageError, some_of
 from build_c.sources.containers.locations import Found, Span, Stored
 from build_c.sources.containers.surroundings import Surroundings, is_side_file
@@ -30,7 +30,7 @@ def grouped_images(tree: Tree, asked: str | None, surroundings: Surroundings) ->
         return None
     in_json = not labelled and _json_label(tree, next(iter(groups.values()))) is not None
     if in_json:
-        say("Taking each sample's label from its json member.")
+        log.info("Taking each sample's label from its json member.")
     images, used, chosen = [], set(), Counter[str]()
     for stem, group in groups.items():
         if (kind := _image_kind(stem, group, asked)) is None:
@@ -55,7 +55,7 @@ def grouped_images(tree: Tree, asked: str | None, surroundings: Surroundings) ->
         kinds = sorted({kind for group in groups.values() for kind in group if is_image(f".{kind}")})
         raise UsageError(f"No sample has the member {asked!r} for --image-member; they have {some_of(kinds)}.")
     if chosen and not asked:
-        say(f"Of each sample's pictures, taking {some_of(list(chosen))} as the image.")
+        log.info(f"Of each sample's pictures, taking {some_of(list(chosen))} as the image.")
     surroundings.passed_over += (name for name in tree if name not in used and not is_side_file(name))
     return images
 

@@ -9,7 +9,7 @@ from itertools import repeat
 from pathlib import Path
 from typing import NamedTuple
 
-from build_c.console import say
+from build_c.console import log
 from build_c.errors import UsageError, some_of
 from build_c.sources.containers.locations import Found, Stored, as_path
 from build_c.sources.containers.splits import split_named
@@ -68,11 +68,11 @@ def from_metadata(opened: OpenedSource, images: list[Found]) -> Labelled | None:
     if all(name.startswith("../") for name in files) and not any(names.find(entry.name) for entry in entries):
         return None  # it is about the other splits
     if not entries:
-        say(f"{shown} gives no labels; if a column holds the classes, head it `label`.")
+        log.info(f"{shown} gives no labels; if a column holds the classes, head it `label`.")
         return None
     others = [entry for file in surroundings.other_tables for entry in read(file)]
     labelled = _applied(entries, others, names, shown)
-    say(f"Taking the labels from {shown}.")
+    log.info(f"Taking the labels from {shown}.")
     return labelled
 
 

@@ -9,7 +9,7 @@ from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
-from build_c.console import say
+from build_c.console import log, warn
 from build_c.errors import UsageError, some_of
 from build_c.manifests.pixels import is_picture
 from build_c.sources.containers.folders import all_files
@@ -131,7 +131,7 @@ def fitted(samples: list[Sample], images: list[Found], turn: bool | None) -> lis
     refuse_undecided(seen, "masks")
     for fault, words in ((_MISSING, "no mask"), (_OTHER_SIZE, "a mask of another size")):
         if names := faults[fault]:
-            say(f"Warning: {len(names):,} image(s) have {words}, and need --skip-bad: {some_of(names)}.")
+            warn(f"{len(names):,} image(s) have {words}, and need --skip-bad: {some_of(names)}.")
     return result
 
 
@@ -198,7 +198,7 @@ def _paired(images: list[Found], masks: list[str]) -> dict[int, str]:
                     )
                 chosen[index] = best[0]
         if suffix and len(chosen) > before:
-            say(f"Taking {len(chosen) - before:,} mask(s) named like {next(reversed(chosen.values()))}.")
+            log.info(f"Taking {len(chosen) - before:,} mask(s) named like {next(reversed(chosen.values()))}.")
     owners: dict[str, int] = {}
     for index, name in chosen.items():
         if (other := owners.setdefault(name, index)) != index:

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from build_c.console import say
+from build_c.console import log, warn
 from build_c.errors import UsageError, some_of
 from build_c.sources.containers.surroundings import CLASS_LIST, Surroundings
 from build_c.sources.containers.tree import base_name, is_image
@@ -47,15 +47,15 @@ def by_name(
     if all(map(NUMBER.fullmatch, classes)):
         moved = [f"{name} is {place}" for place, name in enumerate(classes) if int(name) != place]
         if moved:
-            say(f"Warning: the class names are not their labels ({some_of(moved, 3)}). A {CLASS_LIST} decides.")
+            warn(f"The class names are not their labels ({some_of(moved, 3)}). A {CLASS_LIST} decides.")
         if list(classes) != sorted(classes):
-            say(f"The classes are sorted as numbers; torchvision sorts them as text. A {CLASS_LIST} decides.")
+            log.info(f"The classes are sorted as numbers; torchvision sorts them as text. A {CLASS_LIST} decides.")
     return classes, {name: number for number, name in enumerate(classes)}
 
 
 def _keeping(absent: list[str], advice: str = "") -> None:
     if absent:
-        say(f"Keeping the place of {len(absent):,} class(es) with no image here: {some_of(absent)}.{advice}")
+        log.info(f"Keeping the place of {len(absent):,} class(es) with no image here: {some_of(absent)}.{advice}")
 
 
 def folders_without_images(opened: OpenedSource, root: str, present: set[str], *, are_listed: bool) -> set[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from build_c.console import say
+from build_c.console import log, warn
 from build_c.errors import some_of
 from build_c.manifests.manifest import Archive
 from build_c.sources.released.download import squashed
@@ -19,7 +19,7 @@ def checked_archives(paths: Iterable[str], published: Mapping[str, str]) -> tupl
     names = {path: name for path in paths for name in published if squashed(Path(path).name).startswith(_stem(name))}
     if not names:
         return ()
-    say(f"Comparing the published hashes with {some_of([Path(path).name for path in names])}.")
+    log.info(f"Comparing the published hashes with {some_of([Path(path).name for path in names])}.")
 
     def checked(path: str) -> Archive:
         expected = published[names[path]]
@@ -28,10 +28,10 @@ def checked_archives(paths: Iterable[str], published: Mapping[str, str]) -> tupl
             digest = hashlib.file_digest(file, lambda: hashlib.new(algorithm, usedforsecurity=False))
         found = f"{algorithm}:{digest.hexdigest()}"
         if found == expected:
-            say(f"{path} matches its published hash.")
+            log.info(f"{path} matches its published hash.")
         else:
-            say(
-                f"Warning: {path} does not match its published hash: it has {found}, not {expected}. "
+            warn(
+                f"{path} does not match its published hash: it has {found}, not {expected}. "
                 "It may be another copy of the release, or damaged."
             )
         return Archive(names[path], found, found == expected)

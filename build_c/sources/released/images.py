@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
-from build_c.console import progress_bar, say
+from build_c.console import log, progress_bar, warn
 from build_c.errors import BuildCError, UsageError, some_of
 from build_c.sources.containers.archives import archive_members
 from build_c.sources.containers.locations import File, Spool, Stored
@@ -98,7 +98,7 @@ class ImageRelease:
                 others = set(originals.listing.classes)
             if others and others < classes[name] and len(classes[name]) != self.class_count:
                 surplus[name] = classes[name] - others
-                say(
+                log.info(
                     f"{name} has {len(classes[name]):,} classes, and the rest of the set {len(others):,}. Passing over "
                     f"the other {len(surplus[name]):,}, so that its error is on the same classes as every other."
                 )
@@ -125,7 +125,7 @@ class ImageRelease:
             f"The source has {len(classes)} of the {self.class_count} classes, and they are numbered among "
             "themselves, not as a model trained on all would. --clean with the whole original set mends that."
         )
-        say(f"Warning: {doubt}")
+        warn(doubt)
         return (doubt,)
 
     def _usual_size(self, files: ReleasedImages, keys: list[str]) -> tuple[int, int]:
@@ -134,8 +134,8 @@ class ImageRelease:
         sizes = [size for location in some if (size := jpeg_size(location.read()))]
         width, height = statistics.mode(sizes or [(self.side, self.side)])
         if (width, height) != (self.side, self.side):
-            say(
-                f"Warning: this copy has images of {width}×{height}, not {self.side}×{self.side}, "
+            warn(
+                f"This copy has images of {width}×{height}, not {self.side}×{self.side}, "
                 "so it does not count as the standard set."
             )
         return width, height
@@ -179,7 +179,7 @@ class _Scan:
                 raise UsageError(f"The source holds {variant} twice, as {best[0]} and {best[1]}; pass only one copy.")
             places[variant] = best[0]
         if twice := [str(variant) for variant, copies in self._copies.items() if len(copies) > 1]:
-            say(f"Taking {some_of(twice, 3)} from the archives, not from the unpacked folders beside them.")
+            log.info(f"Taking {some_of(twice, 3)} from the archives, not from the unpacked folders beside them.")
         return places
 
     def _enters(self, folder: str) -> bool:
@@ -236,7 +236,7 @@ def _common_images(
     # A corruption that was made from another set of images may have other ones in the right classes too.
     apart = {each.corruption for each in places if each.corruption in surplus and held_by(each) - everything}
     if apart:
-        say(f"Warning: leaving out {some_of(sorted(apart))}, whose images are not those of the other corruptions.")
+        warn(f"Leaving out {some_of(sorted(apart))}, whose images are not those of the other corruptions.")
         places = {variant: place for variant, place in places.items() if variant.corruption not in apart}
     gaps = []
     for variant in places:

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from build_c.console import say
+from build_c.console import log, warn
 from build_c.errors import UsageError, some_of
 from build_c.sources.listing import Listing, Sample, SourceRequest
 from build_c.sources.reader import read_source
@@ -42,7 +42,7 @@ class Originals:
         if absent:
             raise UsageError(f"--clean lacks {len(absent):,} of the release's images: {some_of(absent, 3)}.")
         if unused := sorted(by_key.keys() - {sample.key for sample in samples}):
-            say(f"Passing over {len(unused):,} image(s) of --clean that this copy lacks: {some_of(unused, 3)}.")
+            log.info(f"Passing over {len(unused):,} image(s) of --clean that this copy lacks: {some_of(unused, 3)}.")
         return [sample._replace(location=by_key[sample.key].location) for sample in samples]
 
     def has_most_of(self, samples: list[Sample]) -> bool:
@@ -55,12 +55,12 @@ class Originals:
         for original in sorted(self.listing.samples, key=lambda sample: sample.key, reverse=True):
             by_class[original.label].append(original)
         if any(count > len(by_class[label]) for label, count in Counter(each.label for each in samples).items()):
-            say(
-                "Warning: the images of --clean do not pair with the release's, and are too few in some class to "
+            warn(
+                "The images of --clean do not pair with the release's, and are too few in some class to "
                 "stand in for them. They only number the classes, so there will be no clean figure."
             )
             return None
-        say(
+        log.info(
             f"The images of --clean do not pair with the release's. {len(samples):,} of its "
             f"{len(self.listing.samples):,} stand in as the clean ones, each under the key of an image of its class."
         )
@@ -80,4 +80,6 @@ class PassedOver:
     def report(self) -> None:
         if self.count:
             more = ", …" if self.count > len(self.first) else ""
-            say(f"Passing over {self.count:,} file(s) that are no part of this release: {', '.join(self.first)}{more}")
+            log.info(
+                f"Passing over {self.count:,} file(s) that are no part of this release: {', '.join(self.first)}{more}"
+            )
