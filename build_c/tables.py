@@ -92,6 +92,11 @@ class Table:
             raise UsageError(f"{self.path} has several columns that could hold the {holds} ({options}); {ask}.")
         return columns[0]
 
+    def select_column(
+        self, columns: Sequence[Column], *filters: Callable[[Column], object], what: str, advice: str
+    ) -> Column:
+        return self.one_of(columns, *filters, holds=what, ask=advice)
+
     def error(self, row: Row, problem: object) -> UsageError:
         return UsageError(f"{self.path}, line {row.line}: {problem}")
 
@@ -108,6 +113,9 @@ def whole_number(cell: str) -> int | None:
         return None
     number = Decimal(cell.replace(",", "."))
     return int(number) if number == int(number) else None
+
+
+parse_integer = whole_number
 
 
 def read_table(

@@ -34,7 +34,7 @@ def darken(image, draws, nearest, *, levels):
 
 def by_first_letter(opened):
     images = opened.images
-    return Listing([Sample(i.name[:2], "dl".index(i.name[0]), i.location) for i in images], ("dark", "light"))
+    return Listing([Sample.single(i.name[:2], i.location, "dl".index(i.name[0])) for i in images], ("dark", "light"))
 
 
 def is_light(batch):

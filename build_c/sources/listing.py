@@ -25,12 +25,38 @@ class Sample(NamedTuple):
     """`annotation` and `extras` are carried unchanged into every variant, as `<key>.json` and `<key>.<kind>`."""
 
     key: str
-    label: int | None
-    location: Location
+    images: tuple[tuple[str, Location], ...]
+    label: int | None = None
     annotation: bytes | None = None
     extras: tuple[tuple[str, Location], ...] = ()
 
-    def carried(self) -> dict[str, bytes]:
+    @classmethod
+    def single(
+        cls,
+        key: str,
+        image: Location,
+        label: int | None = None,
+        annotation: bytes | None = None,
+        extras: tuple[tuple[str, Location], ...] = (),
+    ) -> "Sample":
+        return cls(key, (("image", image),), label, annotation, extras)
+
+    @property
+    def image(self) -> Location:
+        [(_, location)] = self.images
+        return location
+
+    @property
+    def location(self) -> Location:  # SHIM
+        return self.image
+
+    def with_image(self, image: Location) -> "Sample":
+        return self._replace(images=(("image", image),))
+
+    def carried(self) -> dict[str, bytes]:  # SHIM
+        return self.unchanged_members()
+
+    def unchanged_members(self) -> dict[str, bytes]:
         """The members that are the same in every variant."""
         members = {} if self.label is None else {"cls": str(self.label).encode()}
         if self.annotation is not None:
@@ -97,3 +123,7 @@ class Listing:
     spatial: str = ""
     doubts: tuple[str, ...] = ()
     released: ReleasedFiles | None = None
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return self.doubts

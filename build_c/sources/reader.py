@@ -12,17 +12,21 @@ from build_c.sources.formats.images import rare_format
 from build_c.sources.listing import Listing, SourceRequest
 from build_c.sources.notices import passing_over
 from build_c.sources.opening import files_at, unpacked, with_images
-from build_c.sources.rules import OpenedSource, SourceRules
+from build_c.sources.rules import OpenedSource as OpenedSource
+from build_c.sources.rules import Release as Release
+from build_c.sources.rules import SourceRules as SourceRules
 
 _DOCUMENTS = (".txt", ".md", ".json", ".jsonl", ".csv", ".xml", ".parquet", ".py", ".pdf", ".html", ".yaml")
 
 
 def read_source(rules: SourceRules, request: SourceRequest, scratch: Path) -> Listing:
     """List the samples without decoding any. What has no random access is copied into `scratch`."""
+    if rules.release:
+        return rules.release.listing(request, scratch)
     surroundings = Surroundings()
     if rules.bundled:
-        return rules.labelling(OpenedSource(request, rules.bundled(), {}, surroundings, scratch))
-    listing = rules.labelling(_open(rules, request, scratch, surroundings))
+        return rules.list_samples(OpenedSource(request, rules.bundled(), {}, surroundings, scratch))
+    listing = rules.list_samples(_open(rules, request, scratch, surroundings))
     if rules.files_only and (rare := [s.location.describe() for s in listing.samples if rare_format(s.location)]):
         warn(
             f"{len(rare):,} AVIF, JPEG 2000 or PNM file(s) are stored as they are, as jpg or png members that "
@@ -38,7 +42,7 @@ def _open(rules: SourceRules, request: SourceRequest, scratch: Path, surrounding
     wanted = ("train",) if request.split == "train" else rules.splits
     with Spool(scratch) as spool:
         tree = unpacked(files_at(address, wanted, surroundings), wanted, spool, surroundings)
-        rows = rules.own_form(tree, request, spool) if rules.own_form else []
+        rows = own(tree, request, spool) if (own := rules.own_format or rules.own_form) else []
         opened = OpenedSource(request, rows, tree, surroundings, scratch, in_rows=bool(rows))
         if not rows:
             opened = with_images(opened, wanted, spool)

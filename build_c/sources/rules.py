@@ -49,7 +49,7 @@ class SourceRules:
     A `release` lists its download itself.
     """
 
-    labelling: Callable[[OpenedSource], Listing]
+    list_samples: Callable[[OpenedSource], Listing]
     splits: Preference = ("test", "val", "train")
     options: tuple[str, ...] = ()
     choices: tuple[str, ...] = ()
@@ -60,3 +60,4 @@ class SourceRules:
     files_only: bool = False
     upright: bool = False
     release: Release | None = None
+    own_format: Callable[[Tree, SourceRequest, Spool], list[Found]] | None = None

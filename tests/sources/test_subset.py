@@ -11,7 +11,9 @@ from build_c.sources.subset import read_subset
 from tests.sources.forms import DOT, dots, listed, parquet, write
 
 DIGITS = [Sample(f"{index:05}", index * 7 % 10, File("")) for index in range(10_000)]
-NAMED = [Sample(key, 0, File("")) for key in ("a/x%2Ey", "a/007", "a/z", "b/z", "b/tabby", "b/my cat", "b/one, two")]
+NAMED = [
+    Sample.single(key, File(""), 0) for key in ("a/x%2Ey", "a/007", "a/z", "b/z", "b/tabby", "b/my cat", "b/one, two")
+]
 PHOTOS = [Sample(f"n01440764/ILSVRC2012_val_{number:08}", 0, File("")) for number in range(1, 5)]
 
 

@@ -58,7 +58,7 @@ def coco_listing(opened: OpenedSource) -> Listing:
         if file := files.get(name):
             own = canonical({"image": record, "annotations": annotations[image.id]})
             listed[file.name] = Annotated(file.location, (image.width, image.height), turn)
-            samples.append(Sample(key, None, listed[file.name], own))
+            samples.append(Sample.single(key, listed[file.name], None, own))
         else:
             missing.append(name)
     if not samples:

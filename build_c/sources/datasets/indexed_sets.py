@@ -36,7 +36,7 @@ def indexed_listing(opened: OpenedSource, *, class_list: str, reordered_on_hub: 
     passing_over_extras(images)
     indices = range(len(images)) if opened.in_rows else _indices_in_names(images)
     rows = zip(indices, labels, images, strict=True)
-    return Listing([Sample(f"{index:05}", label, image.location) for index, label, image in rows], classes)
+    return Listing([Sample.single(f"{index:05}", image.location, label) for index, label, image in rows], classes)
 
 
 def _indices_in_names(images: list[Found]) -> list[int]:

@@ -166,7 +166,7 @@ def _listing(images: list[Found], own: dict[str, Any], class_map: ClassMap, fram
         for name in {anchor, *near}:
             anchors[name].append({"key": keys[anchor], "offset": _frame_number(name) - _frame_number(anchor)})
     samples = [
-        Sample(keys[n], labels[n][0], image.location, canonical({"labels": labels[n], "anchors": anchors[n]}))
+        Sample.single(keys[n], image.location, labels[n][0], canonical({"labels": labels[n], "anchors": anchors[n]}))
         for n, image in zip(names, kept, strict=True)
     ]
     return Listing(samples, class_names("imagenet"), subset, partial=bool(absent))

@@ -44,7 +44,7 @@ def own_listing(opened: OpenedSource) -> Listing:
     for key, label, image in zip(keys, labels, images, strict=True):
         stays_unturned = turn is False and not holds_pixels(image.location)
         location = Annotated(image.location, None, False) if stays_unturned else image.location
-        samples.append(Sample(key, label, location, extras=image.extras))
+        samples.append(Sample.single(key, location, label, extras=image.extras))
     return Listing(
         fitted(samples, images, turn) if masked else samples,
         # A name that is not UTF-8 cannot be stored as it is.

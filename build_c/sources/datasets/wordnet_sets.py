@@ -198,5 +198,5 @@ def _listing(
         raise UsageError(f"{opened.request.title} has no class {some_of(strange)}; {_OWN}.")
     numbers = {name: number for number, name in enumerate(classes)}
     keys = keys_for([f"{wordnet_id}/{image.name}" for wordnet_id, image in images])
-    samples = [Sample(key, numbers[own], image.location) for key, (own, image) in zip(keys, images, strict=True)]
+    samples = [Sample.single(key, at.location, numbers[own]) for key, (own, at) in zip(keys, images, strict=True)]
     return Listing(samples, classes, tuple(sorted(numbers[name] for name in competing)) or None)

@@ -127,7 +127,7 @@ def fitted(samples: list[Sample], images: list[Found], turn: bool | None) -> lis
             faults[fault].append(f"{name} ({files})" if files else name)
         masks = masks or {kinds.most_common(1)[0][0]: image.location}
         extras: dict[str, Location] = dict(sample.extras) | {kind: _Mask(masks[kind], name, fault) for kind in masks}
-        result.append(sample._replace(location=location, extras=tuple(sorted(extras.items()))))
+        result.append(sample.with_image(location)._replace(extras=tuple(sorted(extras.items()))))
     refuse_undecided(seen, "masks")
     for fault, words in ((_MISSING, "no mask"), (_OTHER_SIZE, "a mask of another size")):
         if names := faults[fault]:

@@ -8,7 +8,6 @@ from pathlib import Path
 from build_c.console import log, warn
 from build_c.errors import some_of
 from build_c.manifests.manifest import Archive
-from build_c.sources.released.download import squashed
 
 
 def checked_archives(paths: Iterable[str], published: Mapping[str, str]) -> tuple[Archive, ...]:
@@ -16,6 +15,8 @@ def checked_archives(paths: Iterable[str], published: Mapping[str, str]) -> tupl
 
     A mismatch may only mean another copy, so it is named and not refused.
     """
+    from build_c.sources.released.download import squashed
+
     names = {path: name for path in paths for name in published if squashed(Path(path).name).startswith(_stem(name))}
     if not names:
         return ()
@@ -41,4 +42,6 @@ def checked_archives(paths: Iterable[str], published: Mapping[str, str]) -> tupl
 
 
 def _stem(name: str) -> str:
+    from build_c.sources.released.download import squashed
+
     return squashed(Path(name).stem)

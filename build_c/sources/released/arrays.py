@@ -90,7 +90,7 @@ class _ArrayRelease(ABC):
                 f"The labels run from {min(labels)} to {max(labels)}, but {request.title} has {len(classes)} classes."
             )
         first, originals = next(iter(arrays.values())), Originals.of(self.originals, request, scratch)
-        samples = [Sample(f"{index:05}", label, first.row(index)) for index, label in enumerate(labels)]
+        samples = [Sample.single(f"{index:05}", first.row(index), label) for index, label in enumerate(labels)]
         archives = tuple(sorted({file.archive for file in files.values() if not isinstance(file, File)}))
         released = ReleasedArrays(arrays, bool(originals) and CLEAN not in arrays, archives)
         return Listing(originals.matched(samples) if originals else samples, classes, released=released)

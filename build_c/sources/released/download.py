@@ -14,6 +14,7 @@ from build_c.sources.containers.folders import is_our_output, source_path
 from build_c.sources.containers.locations import File
 from build_c.sources.containers.tree import is_archive, is_hidden
 from build_c.sources.listing import SourceRequest
+from build_c.sources.released.archives import checked_archives as checked_archives
 
 _PEEKED_NAMES, _PEEKED_BYTES = 12, 20_000_000
 

@@ -71,7 +71,7 @@ class ImageRelease:
         classes = self._classes({key.partition("/")[0] for key in keys}, originals)
         numbers = {name: number for number, name in enumerate(classes)}
         first = files.locations(next(iter(places.values())), keys)
-        samples = [Sample(key, numbers[key.partition("/")[0]], at) for key, at in zip(keys, first, strict=True)]
+        samples = [Sample.single(k, at, numbers[k.partition("/")[0]]) for k, at in zip(keys, first, strict=True)]
         size = self._usual_size(files, keys[:_MEASURED_IMAGES])
         clean = self._clean_samples(originals, samples) if originals else None
         files = replace(

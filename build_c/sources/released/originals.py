@@ -43,7 +43,7 @@ class Originals:
             raise UsageError(f"--clean lacks {len(absent):,} of the release's images: {some_of(absent, 3)}.")
         if unused := sorted(by_key.keys() - {sample.key for sample in samples}):
             log.info(f"Passing over {len(unused):,} image(s) of --clean that this copy lacks: {some_of(unused, 3)}.")
-        return [sample._replace(location=by_key[sample.key].location) for sample in samples]
+        return [sample.with_image(by_key[sample.key].location) for sample in samples]
 
     def has_most_of(self, samples: list[Sample]) -> bool:
         keys = {sample.key for sample in self.listing.samples}
@@ -64,7 +64,7 @@ class Originals:
             f"The images of --clean do not pair with the release's. {len(samples):,} of its "
             f"{len(self.listing.samples):,} stand in as the clean ones, each under the key of an image of its class."
         )
-        return [sample._replace(location=by_class[sample.label].pop().location) for sample in samples]
+        return [sample.with_image(by_class[sample.label].pop().location) for sample in samples]
 
 
 @dataclass

@@ -1,0 +1,3 @@
+# ruff: noqa
+# fmt: off
+from build_c.sources.formats.images import decode as decode, decode_file as decode_file, pixel_count as pixel_count  # SHIM

@@ -1,0 +1,3 @@
+# ruff: noqa
+# fmt: off
+from build_c.sources.labels.masks import is_mask_member as is_mask_member  # SHIM

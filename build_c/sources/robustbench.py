@@ -1,0 +1,3 @@
+# ruff: noqa
+# fmt: off
+from build_c.sources.datasets.robustbench_subset import *  # SHIM
