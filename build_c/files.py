@@ -1,17 +1,19 @@
-"""Writing a file so that its final name never holds half of it, and so that a failure names it."""
+"""Atomic writes, and the lock that lets one job at a time write to a place."""
 
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-SYSTEM_FILES = frozenset({".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"})  # they make no folder "not empty"
+from build_c.errors import BuildCError
+
+SYSTEM_FILES = frozenset({".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"})  # a folder with only these is empty
 
 
 @contextmanager
-def naming(path: Path) -> Iterator[None]:
-    """A failed write names no file by itself, or only a temporary one."""
+def errors_naming(path: Path) -> Iterator[None]:
+    """Put `path` into any `OSError`. A failed write otherwise names no file, or only a temporary one."""
     try:
         yield
     except OSError as error:
@@ -20,14 +22,39 @@ def naming(path: Path) -> Iterator[None]:
         raise OSError(error.errno, error.strerror, str(path)) from error
 
 
-def write_whole(path: Path, content: bytes) -> None:
-    unfinished = path.with_name(f".{uuid.uuid4().hex}.part")
-    with naming(path):
+def write_atomic(path: Path, content: bytes) -> None:
+    """Write a file under a temporary name and rename it, so that `path` never holds half of it."""
+    temporary = path.with_name(f".{uuid.uuid4().hex}.part")
+    with errors_naming(path):
         try:
-            with unfinished.open("wb") as file:
+            with temporary.open("wb") as file:
                 file.write(content)
                 file.flush()
                 os.fsync(file.fileno())
-            unfinished.replace(path)
+            temporary.replace(path)
         finally:
-            unfinished.unlink(missing_ok=True)
+            temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(lock_file: Path, what: Path) -> Iterator[None]:
+    """Hold a lock on `what`, or fail if another job does. The system frees the lock when its owner dies."""
+    from filelock import FileLock, Timeout  # slow to import
+
+    lock = FileLock(lock_file)
+    try:
+        lock.acquire(timeout=1)  # time for the workers of a killed job to notice and exit
+    except Timeout:
+        raise BuildCError(f"{what} is in use by another build-c; wait for it or choose another --out.") from None
+    try:
+        yield
+    finally:
+        with suppress(OSError):  # before the release, or another job could lock a file that is about to go
+            lock_file.unlink()
+        lock.release()
+        if os.name == "nt":  # it cannot delete an open file
+            with suppress(OSError):
+                lock_file.unlink()
+
+
+naming, write_whole = errors_naming, write_atomic  # SHIM
