@@ -1,1 +1,1 @@
-"""Writing a dataset as its original release was laid out."""
+"""Writing a dataset in the format of its original release."""

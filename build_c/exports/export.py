@@ -1,80 +1,69 @@
-"""Writing a dataset in the layout that its suite declares."""
+"""The export formats by name, and the function that runs one."""
 
 import shutil
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
 
-from build_c.console import log, progress_bar
+from build_c.console import progress_bar, warn
 from build_c.errors import BuildCError, UsageError
-from build_c.exports.annotated import write_annotated
 from build_c.exports.arrays import write_array_folders, write_stacked_arrays
-from build_c.exports.extras import check_folders_are_free
-from build_c.exports.folders import write_folders
-from build_c.exports.video import find_ffmpeg
-from build_c.exports.writing import Reader
+from build_c.exports.folders import write_coco, write_folders
+from build_c.exports.job import EXTRAS_FOLDER, MASKS_FOLDER, ExportJob
+from build_c.exports.video import write_videos
 from build_c.files import SYSTEM_FILES
 from build_c.manifests.dataset import UNFINISHED_MARKER, WORK_FOLDER, Dataset, open_dataset
 from build_c.manifests.lock import claimed
-from build_c.manifests.shards import StoredSample, read_shard
-from build_c.suites.catalogue import SUITES
-from build_c.suites.layouts import AnnotatedFolders, ArrayFolders, ImageFolders, Layout, StackedArrays, Videos
-from build_c.variants import Variant
+from build_c.suites import SUITES
 
-_WRITERS: dict[type[Layout], Callable[[Any, Dataset, Reader, Path], None]] = {
-    ImageFolders: write_folders,
-    Videos: write_folders,
-    StackedArrays: write_stacked_arrays,
-    ArrayFolders: write_array_folders,
-    AnnotatedFolders: write_annotated,
+# A suite names one of these as its `export_format`.
+EXPORT_FORMATS: dict[str, Callable[[ExportJob], None]] = {
+    "folders": write_folders,
+    "imagenet": partial(write_folders, jpeg_extension="JPEG"),
+    "imagenet-v2": partial(write_folders, jpeg_extension="jpeg", numbered_classes=True),
+    "imagenet-p": write_videos,
+    "cifar-c": write_stacked_arrays,
+    "mnist-c": write_array_folders,
+    "coco": write_coco,
 }
 
 
 def export(folder: Path, out: Path, *, empty_folders: bool = True) -> Dataset:
-    """Every shard is verified before it is read, and nothing appears in `out` until all is written."""
+    """Write the dataset in `folder` in its suite's export format. Nothing appears in `out` until all is written."""
     dataset, out = open_dataset(folder), out.expanduser()
     dataset.require_shards()
-    check_folders_are_free(dataset)
-    layout = _layout(dataset)
-    if isinstance(layout, ImageFolders):
-        layout = replace(layout, empty_folders=empty_folders)
-    if isinstance(layout, Videos):
-        find_ffmpeg()
+    taken = {MASKS_FOLDER, EXTRAS_FOLDER} & dataset.variants_by_corruption.keys()
+    if taken and dataset.manifest.source.extras:
+        raise BuildCError(f"The corruption {min(taken)} has the same name as the folder for extras. Rename it.")
     if out.resolve().is_relative_to(dataset.root.resolve() / "data"):
-        raise UsageError(f"--out {out} lies among the dataset's shards; choose another folder.")
-    _refuse_used(out)
+        raise UsageError(f"--out is inside the dataset's data folder: {out}. Choose another folder.")
+    write = _export_format(dataset)
+    _require_empty(out)
     total = sum(shard.samples for shard in dataset.shards)
     with claimed(out) as work, progress_bar("Exporting", total, "sample") as bar:
-        _refuse_used(out)  # another export may have ended while this one waited
-
-        def read(variant: Variant) -> Iterator[StoredSample]:
-            for shard in dataset.shards_by_variant[variant]:
-                yield from read_shard(dataset.root, shard)
-                bar.update(shard.samples)
-
-        staged = work / "export"
-        shutil.rmtree(staged, ignore_errors=True)  # a killed export's
-        staged.mkdir()
+        _require_empty(out)  # another export may have finished while this one waited for the lock
+        staging = work / "export"
+        shutil.rmtree(staging, ignore_errors=True)  # left by an export that was killed
+        staging.mkdir()
         try:
-            _WRITERS[type(layout)](layout, dataset, read, staged)
+            write(ExportJob(dataset, staging, empty_folders, bar.update))
         except (LookupError, ValueError, TypeError) as error:  # a dataset may come from anyone
             suite = dataset.manifest.settings.suite
             raise BuildCError(f"The shards of {folder} do not hold what a {suite} dataset holds.") from error
-        for path in list(staged.iterdir()):
+        for path in list(staging.iterdir()):
             path.rename(out / path.name)
     return dataset
 
 
-def _layout(dataset: Dataset) -> Layout:
+def _export_format(dataset: Dataset) -> Callable[[ExportJob], None]:
     settings = dataset.manifest.settings
     if suite := SUITES.get(settings.suite):
-        return suite.layout
-    log.info(f"This build-c does not know the layout of {settings.suite}, so it writes plain folders.")
-    return Videos() if settings.has_sequences else ImageFolders()
+        return EXPORT_FORMATS[suite.export_format]
+    warn(f"This version of build-c does not know the suite {settings.suite}, so it writes plain folders.")
+    return write_videos if settings.has_sequences else write_folders
 
 
-def _refuse_used(out: Path) -> None:
+def _require_empty(out: Path) -> None:
     names = {path.name for path in out.iterdir()} if out.is_dir() else set()
     if names - SYSTEM_FILES - {WORK_FOLDER} or (out / UNFINISHED_MARKER).exists():
-        raise UsageError(f"{out} is not empty; choose an empty or new folder for --out.")
+        raise UsageError(f"{out} is not empty. Choose an empty or new folder for --out.")

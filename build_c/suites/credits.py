@@ -19,6 +19,16 @@ DEMO_TERMS = (
     "The photographs come with scikit-image, whose `skimage.data` documentation gives each one's origin "
     "and terms. Their labels are model-labelled, as the nearest ImageNet class."
 )
+OWNERS_TERMS = "The images remain their owners'; check the terms of your download before you share them."
+IMAGENET_DERIVED_TERMS = (
+    "The images derive from ImageNet, whose terms allow non-commercial research and education, "
+    "and sharing only with people who accept those terms."
+)
+OBJECTNET_TERMS = (
+    "ObjectNet's licence derives from Creative Commons Attribution 4.0, with two more clauses: it may never "
+    "be used to tune a model's parameters, and an image may be posted only with its red border."
+)
+YOUTUBE_TERMS = f"The frames come from the videos of YouTube-BoundingBoxes. {OWNERS_TERMS}"
 
 IMAGENET = """@article{russakovsky2015imagenet,
   title   = {{ImageNet} Large Scale Visual Recognition Challenge},
@@ -44,3 +54,62 @@ COCO = """@inproceedings{lin2014coco,
   booktitle = {European Conference on Computer Vision},
   year      = {2014}
 }"""
+
+
+def _bibtex(key: str, title: str, authors: str, venue: str, year: int) -> str:
+    fields = {"title": title, "author": authors.replace(", ", " and "), "booktitle": venue, "year": year}
+    lines = ",\n".join(f"  {field} = {{{value}}}" for field, value in fields.items())
+    return f"@inproceedings{{{key},\n{lines}\n}}"
+
+
+VIDEO_SETS = _bibtex(
+    "shankar2021time",
+    "Do Image Classifiers Generalize Across Time?",
+    "Vaishaal Shankar, Achal Dave, Rebecca Roelofs, Deva Ramanan, Benjamin Recht, Ludwig Schmidt",
+    "ICCV",
+    2021,
+)
+IMAGENET_A = _bibtex(
+    "hendrycks2021nae",
+    "Natural Adversarial Examples",
+    "Dan Hendrycks, Kevin Zhao, Steven Basart, Jacob Steinhardt, Dawn Song",
+    "CVPR",
+    2021,
+)
+IMAGENET_R = _bibtex(
+    "hendrycks2021many",
+    "The Many Faces of Robustness: A Critical Analysis of Out-of-Distribution Generalization",
+    "Dan Hendrycks, Steven Basart, Norman Mu, Saurav Kadavath, Frank Wang, Evan Dorundo, Rahul Desai, "
+    "Tyler Zhu, Samyak Parajuli, Mike Guo, Dawn Song, Jacob Steinhardt, Justin Gilmer",
+    "ICCV",
+    2021,
+)
+IMAGENET_SKETCH = _bibtex(
+    "wang2019learning",
+    "Learning Robust Global Representations by Penalizing Local Predictive Power",
+    "Haohan Wang, Songwei Ge, Zachary Lipton, Eric P. Xing",
+    "NeurIPS",
+    2019,
+)
+IMAGENET_V2 = _bibtex(
+    "recht2019imagenet",
+    "Do {ImageNet} Classifiers Generalize to {ImageNet}?",
+    "Benjamin Recht, Rebecca Roelofs, Ludwig Schmidt, Vaishaal Shankar",
+    "ICML",
+    2019,
+)
+STYLIZED_IMAGENET = _bibtex(
+    "geirhos2019texture",
+    "{ImageNet}-trained {CNNs} are biased towards texture; increasing shape bias improves accuracy and robustness",
+    "Robert Geirhos, Patricia Rubisch, Claudio Michaelis, Matthias Bethge, Felix A. Wichmann, Wieland Brendel",
+    "ICLR",
+    2019,
+)
+OBJECTNET = _bibtex(
+    "barbu2019objectnet",
+    "{ObjectNet}: A large-scale bias-controlled dataset for pushing the limits of object recognition models",
+    "Andrei Barbu, David Mayo, Julian Alverio, William Luo, Christopher Wang, Dan Gutfreund, "
+    "Josh Tenenbaum, Boris Katz",
+    "NeurIPS",
+    2019,
+)

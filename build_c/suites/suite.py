@@ -1,4 +1,4 @@
-"""What a suite declares."""
+"""The declaration of a suite."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,7 +11,6 @@ from build_c.manifests.manifest import About, Format
 from build_c.recipes.preparation import Preparation
 from build_c.recipes.recipe import Corruption, Recipe
 from build_c.sources.rules import SourceRules
-from build_c.suites.layouts import ImageFolders, Layout
 
 _STORING = ("out", "limit", "subset", "shard_size", "skip_bad", "manifest_only", "workers", "scheduler")
 _DESCRIBING = ("title", "license", "author", "description")
@@ -19,105 +18,114 @@ _DESCRIBING = ("title", "license", "author", "description")
 
 @dataclass(frozen=True)
 class Benchmark:
-    """A suite's images under one published recipe. `out` is its default folder; `--resolution` may choose it."""
+    """A published benchmark: a suite's images under one recipe."""
 
     recipe: Recipe
     title: str
-    out: str
-    resolution: int | None = None
+    out: str  # the default output folder
+    resolution: int | None = None  # the value of --resolution that selects it
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Suite:
-    """`whole` is the size of the standard set by split (None where there is no choice of split), and every key of
-    that set contains `key_mark`. By default a shard holds at most `largest_shard` samples.
-
-    `relatives` are the other benchmarks that were published on the same images. `--recipe` takes their recipes,
-    and `other_recipes`, whose scores are not standard ones. A recipe brings its size and storage along if
-    `follows_recipe`. `computed_format` is the storage of `eval --suite`, where that is not `format`.
-
-    `metric` names how predictions become figures, and `reference` the model whose published errors they are
-    divided by, under `recipe`. Only an `is_benchmark` suite's scores can be standard ones.
-    """
+    """How one dataset's images are read, corrupted, stored and scored."""
 
     name: str
-    about: About
-    source: SourceRules
-    recipe: Recipe | None
-    preparation: Preparation | None
-    out: str
+    about: About  # title, terms and citations
+    out: str  # the default output folder
     help: str = ""
-    kind: Kind = BUILT
+    kind: Kind = BUILT  # whether its images are computed, packed or released
+    under_imagenet_terms: bool = False  # for a set that has ImageNet's terms but not its images
+
+    # The source
+    source: SourceRules
+    standard_sizes: Mapping[str | None, int] = field(default_factory=dict)  # by split; by None if there is no choice
+    key_marker: str = ""  # text that every key of the standard set contains
+    published_hashes: Mapping[str, str] = field(default_factory=dict)  # of the released archives, by file name
+
+    # The corruptions
+    recipe: Recipe | None = None
+    preprocessing: Preparation | None = None  # None keeps each image's own size
+    other_benchmarks: tuple[Benchmark, ...] = ()  # published on the same images
+    other_recipes: tuple[Recipe, ...] = ()  # allowed for --recipe, but not published on these images
+    follows_recipe: bool = False  # whether --recipe also sets the preprocessing and the format
+
+    # Storage
     format: Format = "jpeg"
-    computed_format: Format | None = None
-    whole: Mapping[str | None, int] = field(default_factory=dict)
-    key_mark: str = ""
-    published_hashes: Mapping[str, str] = field(default_factory=dict)  # of a release's archives, by file name
-    largest_shard: int = 1000
-    relatives: tuple[Benchmark, ...] = ()
-    other_recipes: tuple[Recipe, ...] = ()
-    follows_recipe: bool = False
-    layout: Layout = field(default_factory=ImageFolders)
-    metric: str = "accuracy"
-    reference: str | None = None
-    protocol_batch: int = 64  # the batch size of the papers on test-time adaptation
+    eval_format: Format | None = None  # the default of `eval --suite`, if it is not `format`
+    layout: str = "webdataset"
+    max_shard_size: int = 1000  # limits the default of --shard-size
+    export_format: str = "folders"  # a name in `exports.export.EXPORT_FORMATS`
+
+    # Evaluation
+    task: str = "classification"
+    is_benchmark: bool = True  # whether there are published scores to compare with
+    reference: str | None = None  # the model whose published errors normalise the mCE, under `recipe`
+    published_samples: int = 0  # the number of samples in published scores, if `standard_sizes` does not give it
+    adaptation_batch_size: int = 64  # as in the papers on test-time adaptation
+    border: int = 0  # pixels that are cut off each side before a model sees an image
     score_note: str = ""  # shown beside every score
-    published_samples: int = 0  # what the published scores are over, where `whole` does not say
-    border: int = 0  # pixels that are cut off before a model sees a packed image
-    is_benchmark: bool = True
-    under_imagenet_terms: bool = False  # though its images are not ImageNet's own
 
     @property
     def from_imagenet(self) -> bool:
+        """Whether ImageNet's terms apply to the images."""
         return self.about.from_imagenet or self.under_imagenet_terms
 
     @property
     def benchmarks(self) -> dict[str, Benchmark]:
-        """By the name of the recipe, the suite's own first."""
+        """The published benchmarks by recipe name. The suite's own comes first."""
         if not self.recipe:
             return {}
-        has_sizes = any(each.resolution for each in self.relatives)
-        side = self.preparation.side if self.preparation and has_sizes else None
-        own = Benchmark(self.recipe, self.about.title, self.out, side)
-        return {each.recipe.name: each for each in (own, *self.relatives)}
+        resolution = self.preprocessing.side if self.preprocessing and self._has_resolutions else None
+        own = Benchmark(self.recipe, self.about.title, self.out, resolution)
+        return {benchmark.recipe.name: benchmark for benchmark in (own, *self.other_benchmarks)}
+
+    @property
+    def _has_resolutions(self) -> bool:
+        return any(benchmark.resolution for benchmark in self.other_benchmarks)
 
     @property
     def recipes(self) -> dict[str, Recipe]:
-        """Those that `--recipe` may name, and that a recipe file may start from."""
-        published = (each.recipe for each in self.benchmarks.values())
+        """The recipes that --recipe may name, and that a recipe file may start from."""
+        published = [benchmark.recipe for benchmark in self.benchmarks.values()]
         return {recipe.name: recipe for recipe in (*published, *self.other_recipes)}
 
     @property
     def options(self) -> tuple[str, ...]:
-        """The arguments of `build` that mean something here."""
-        own = [] if self.source.bundled else ["source"]
-        own += [*self.source.options, *self.source.choices]
-        if "test" in self.whole:
-            own.append("split")
-        if any(each.resolution for each in self.relatives):
-            own.append("resolution")
+        """The options of `build` that this suite takes. They follow from the rest of the declaration."""
+        names = [] if self.source.bundled else ["source"]
+        names += [*self.source.options, *self.source.choices]
+        if "test" in self.standard_sizes:
+            names.append("split")
+        if self._has_resolutions:
+            names.append("resolution")
         if len(self.recipes) > 1:
-            own.append("recipe")
-        if self.follows_recipe and not self.preparation:
-            own.append("keep_size")
+            names.append("recipe")
+        if self.follows_recipe and not self.preprocessing:
+            names.append("keep_size")
         if self.kind.has_corruptions:
-            own += "corruptions", "severities"
+            names += ["corruptions", "severities"]
         if self.recipe and self.kind.computed:
-            own += "seed", "format"
-            own += [file.option for recipe in self.recipes.values() for file in recipe.outside_files]
+            names += ["seed", "format"]
+            names += [asset.option for recipe in self.recipes.values() for asset in recipe.outside_files]
             if not self.recipe.frames:
-                own.append("plugin")
-        return tuple(dict.fromkeys((*own, *_STORING, *_DESCRIBING)))
+                names.append("plugin")
+        return tuple(dict.fromkeys((*names, *_STORING, *_DESCRIBING)))
 
-    def citing(self, used: Sequence[Corruption]) -> Self:
-        """With the papers of those that were published apart. One that is built alone also gives the title."""
-        papers = [each.own_paper for each in used if each.own_paper]
-        title = papers[0][0] if self.is_benchmark and len(papers) == len(used) == 1 else self.about.title
+    def with_citations(self, corruptions: Sequence[Corruption]) -> Self:
+        """Return a copy that also cites the corruptions that have a paper of their own.
+
+        If such a corruption is the only one, the dataset takes the title of its benchmark.
+        """
+        papers = [corruption.own_paper for corruption in corruptions if corruption.own_paper]
+        title = self.about.title
+        if self.is_benchmark and len(papers) == len(corruptions) == 1:
+            title, _ = papers[0]
         citations = (*(citation for _, citation in papers), *self.about.citations)
         return replace(self, about=msgspec.structs.replace(self.about, title=title, citations=citations))
 
     def with_recipe(self, recipe: Recipe) -> Self:
-        """As `--recipe` makes it. Only a published recipe, unaltered, has a benchmark's title."""
+        """Return a copy that uses another recipe. Only an unaltered, published recipe gives a benchmark's title."""
         assert self.recipe
         benchmark, title = self.benchmarks.get(recipe.name), self.about.title
         if benchmark and not recipe.altered:
@@ -128,4 +136,28 @@ class Suite:
         citations = tuple(recipe.citation if each == self.recipe.citation else each for each in self.about.citations)
         about = msgspec.structs.replace(self.about, title=title, citations=citations)
         suite = replace(self, recipe=recipe, about=about, out=benchmark.out if benchmark else self.out)
-        return replace(suite, preparation=recipe.preparation, format=recipe.storage) if self.follows_recipe else suite
+        if self.follows_recipe:
+            suite = replace(suite, preprocessing=recipe.preparation, format=recipe.storage)
+        return suite
+
+    # SHIM: everything from here to the end of the file
+    preparation = property(lambda self: self.preprocessing)
+    whole = property(lambda self: self.standard_sizes)
+    key_mark = property(lambda self: self.key_marker)
+    largest_shard = property(lambda self: self.max_shard_size)
+    relatives = property(lambda self: self.other_benchmarks)
+    computed_format = property(lambda self: self.eval_format)
+    protocol_batch = property(lambda self: self.adaptation_batch_size)
+    metric = property(lambda self: {"classification": "accuracy", "detection": "ap"}.get(self.task, self.task))
+    citing = with_citations
+
+
+def _init(self, *args, _new=Suite.__init__, **fields):  # type: ignore[no-untyped-def]
+    fields |= zip(("name", "about", "source", "recipe", "preprocessing"), args, strict=False)
+    for old, new in {"preparation": "preprocessing", "whole": "standard_sizes", "metric": "task"}.items():
+        if old in fields:
+            fields[new] = fields.pop(old)
+    _new(self, **fields)
+
+
+Suite.__init__ = _init  # type: ignore[method-assign]
