@@ -21,9 +21,7 @@ from build_c.scores.metrics import METRICS, Figure, Measure, Metric
 from build_c.scores.metrics.metric import ROW_NAMES
 from build_c.sources.listing import Listing, Sample
 from build_c.sources.rules import SourceRules
-from build_c.suites.catalogue import SUITES
-from build_c.suites.layouts import ImageFolders
-from build_c.suites.suite import Suite
+from build_c.suites import SUITES, Suite
 from tests.sources.forms import encoded, write
 from tests.support import call
 
@@ -45,15 +43,15 @@ def is_light(batch):
 DARKEN = Corruption("darken", darken, {"levels": (10, 20, 30, 100, 200)})
 TOY_RECIPE = Recipe("toy", (DARKEN,), Preparation("toy", 8, squeezed), "jpeg", "@misc{toy}")
 TOY_SUITE = Suite(
-    "toys",
-    About("Toys-C", "Play nicely.", (TOY_RECIPE.citation,), False),
-    SourceRules(by_first_letter),
-    TOY_RECIPE,
-    TOY_RECIPE.preparation,
+    name="toys",
+    about=About("Toys-C", "Play nicely.", (TOY_RECIPE.citation,), False),
+    source=SourceRules(by_first_letter),
+    recipe=TOY_RECIPE,
+    preprocessing=TOY_RECIPE.preparation,
     out="toys-c",
     help="Build Toys-C.",
-    whole={None: 2},
-    layout=ImageFolders("toy"),
+    standard_sizes={None: 2},
+    export_format="imagenet",
 )
 
 
@@ -136,7 +134,7 @@ def test_it_is_built_verified_carded_exported_and_scored(toys):
     card = (toys / "README.md").read_text()
     assert all(words in card for words in ("# Toys-C", "Play nicely.", "@misc{toy}", "build-c toys --severities 1-5"))
     call("export", toys, "--out", "exported")
-    assert (toys.parent / "exported/darken/5/l1.toy").is_file()
+    assert (toys.parent / "exported/darken/5/l1.JPEG").is_file()
     call("eval", toys, "--model", f"{__name__}:is_light", "--out", "r.csv")
     scored = json.loads(call("score", "r.csv", "--json"))
     assert (scored["clean_error"], scored["mean_error"], scored["standard"]) == (0, 20, True)

@@ -1,2 +1,0 @@
-def ImageFolders(extension: str) -> str:  # SHIM
-    return "folders"
