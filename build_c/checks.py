@@ -10,22 +10,22 @@ from build_c.errors import UsageError
 AnyPath = str | os.PathLike[str]
 
 
-def whole_number(name: str, value: object, least: int = 1) -> int:
-    """Python's or NumPy's integer, as Python's."""
+def integer(name: str, value: object, least: int = 1) -> int:
+    """Check a Python or NumPy integer, and return it as a Python one."""
     try:
         number = operator.index(value)  # type: ignore[arg-type]
     except TypeError:
         number = None
     if number is None or not least <= number < 2**63:
-        raise UsageError(f"{name} must be a whole number of at least {least}, below 2**63; got {value!r}.")
+        raise UsageError(f"{name} must be an integer of at least {least}, below 2**63; got {value!r}.")
     return number
 
 
 def count(name: str, value: object) -> int | None:
     """A number of things, if one is given."""
     if isinstance(value, bool):
-        raise UsageError(f"{name} must be a whole number; got {value!r}.")
-    return None if value is None else whole_number(name, value)
+        raise UsageError(f"{name} must be an integer; got {value!r}.")
+    return None if value is None else integer(name, value)
 
 
 def text(name: str, value: object) -> str:
@@ -46,6 +46,11 @@ def path(name: str, value: object) -> Path | None:
     return None if value is None else Path(path_text(name, value)).expanduser()
 
 
+def address(name: str, value: object) -> str | Path:
+    """Check a folder or repository. A path object stays one, because it can only mean a local path."""
+    return path_text(name, value) if isinstance(value, str) else Path(path_text(name, value))
+
+
 def several(value: object) -> list[object]:
     """The values of an option that may be given once, or as a list."""
     return list(value) if isinstance(value, Iterable) and not isinstance(value, str | bytes) else [value]
@@ -54,3 +59,6 @@ def several(value: object) -> list[object]:
 def flag(argument: str) -> str:
     """A Python argument's name on the command line."""
     return f"--{argument.replace('_', '-')}"
+
+
+whole_number = integer  # SHIM

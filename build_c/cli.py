@@ -13,35 +13,22 @@ from typing import Annotated, Any
 
 import typer
 from tqdm import tqdm
-from typer.core import TyperCommand, TyperGroup
+from typer.core import TyperGroup
 
 import build_c
-from build_c.commands import build, evaluation, export, inspect, scoring, share
-from build_c.commands.printing import example
+from build_c.commands import datasets, inspection, scoring
+from build_c.commands.common import examples, without_types
 from build_c.console import log
 from build_c.errors import BuildCError, BuildCWarning
 
 
-class _Command(TyperCommand):
-    def get_params(self, ctx: Any) -> list[Any]:
-        return _without_types(super().get_params(ctx))
-
-
 class _Root(TyperGroup):
     def get_params(self, ctx: Any) -> list[Any]:
-        return _without_types(super().get_params(ctx))
+        return without_types(super().get_params(ctx))
 
 
-def _without_types(parameters: list[Any]) -> list[Any]:
-    """Typer would show Python's type beside each flag and argument, such as <bool> or <list[Path]>."""
-    for parameter in parameters:
-        if parameter.param_type_name == "argument" or parameter.is_flag:
-            parameter.display_type_rich = lambda ctx: None
-    return parameters
-
-
-def _print_version(asked: bool) -> None:
-    if asked:
+def _print_version(is_given: bool) -> None:
+    if is_given:
         typer.echo(f"build-c {build_c.__version__}")
         raise typer.Exit
 
@@ -59,22 +46,20 @@ def application() -> typer.Typer:
         cls=_Root,
         callback=_root,
         no_args_is_help=True,
-        epilog=example(
+        epilog=examples(
             "build-c demo", "build-c eval --suite imagenet --source val --model resnet50", "build-c score results.csv"
         ),
         add_completion=False,
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    for group in (evaluation.app, scoring.app, build.commands(), inspect.app, share.app, export.app):
-        for command in group.registered_commands:
-            command.cls = _Command
-        app.add_typer(group)
+    for group in (scoring, datasets, inspection):
+        app.add_typer(group.app)
     return app
 
 
 class _Terminated(BaseException):
-    """Unwinds as Ctrl-C does, which stops the workers and clears half-written files. It is no model's `SystemExit`."""
+    """Raised on SIGTERM. Like Ctrl-C, it stops the workers and removes half-written files."""
 
 
 def _terminate(_number: int, _frame: FrameType | None) -> None:

@@ -21,6 +21,11 @@ def _as_keyword(match: re.Match[str]) -> str:
     return f"`{keyword}={value if value.isdigit() else repr(value)}`"
 
 
+def with_keywords(message: str) -> str:
+    """Rewrite the flags in a message as Python keywords."""
+    return re.sub(f"{_QUOTED}|{_FLAG}", _as_keyword, message)
+
+
 class _Message(Exception):
     @property
     def message(self) -> str:
@@ -28,7 +33,7 @@ class _Message(Exception):
         return super().__str__()
 
     def __str__(self) -> str:
-        return re.sub(f"{_QUOTED}|{_FLAG}", _as_keyword, self.message)
+        return with_keywords(self.message)
 
 
 class BuildCError(_Message):

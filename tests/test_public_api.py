@@ -1,6 +1,7 @@
-"""What programs may rely on. A line here may gain options, but none is removed or changed."""
+"""What programs may rely on. A line here may gain options, but none is removed."""
 
 import inspect
+import logging
 import re
 import subprocess
 import sys
@@ -11,24 +12,8 @@ import typer
 
 import build_c
 from build_c.cli import application
-from tests.support import call
+from tests.support import run
 
-FUNCTIONS = {
-    "corrupt": "(image, name, severity, *, recipe='imagenet', seed=0, key='')",
-    "build": "(suite='imagenet', *, source=None, out=None, corruptions=None, severities=None, seed=0, format=None, "
-    "limit=None, subset=None, shard_size=None, workers=None, scheduler=None, skip_bad=False, labels=None, "
-    "annotations=None, split=None, resolution=None, recipe=None, noise_matrix=None, manifest_only=False, "
-    "plugin=None, title=None, license=None, author=None, description=None, **options)",
-    "verify": "(dir)",
-    "load": "(dir_or_repo, corruption, severity=None, *, rank=0, world_size=1, revision=None, transform=None, "
-    "extras=False)",
-    "generate": "(suite, corruption, severity=None, *, source=None, transform=None, extras=False, rank=0, "
-    "world_size=1, **options)",
-    "evaluate": "(model, dataset=None, *, out=None, **options)",
-    "batches": "(dataset=None, *, protocol, batch_size=None, transform=None, **options)",
-    "Corrupt": "(names, severities, *, recipe='imagenet', seed=0)",
-    "corruption": "(function=None, /, **strengths)",
-}
 STORING = "out limit subset shard-size workers scheduler skip-bad json manifest-only title license author description"
 SEQUENCES = f"corruptions severities seed format {STORING}"
 CORRUPTING = f"plugin {SEQUENCES}"
@@ -59,39 +44,98 @@ COMMANDS = {
     "score": "reference dataset recipe difficulty pm-k plot json predictions table report intervals raw",
     "compare": "clean shifted baseline against seed plot out json errors accuracies keep table xlabel ylabel",
 }
+# The function of each command that is not a build, and the parameters that may be given by position.
+FUNCTIONS = {
+    "reproduce": "reproduce manifest",
+    "list": "list_corruptions",
+    "preview": "preview image",
+    "info": "info dir",
+    "verify": "verify dir",
+    "export": "export dir",
+    "push": "push dir repo",
+    "pull": "pull repo",
+    "eval": "evaluate model dataset",
+    "score": "score files",
+    "compare": "compare files",
+}
+OTHER_FUNCTIONS = [
+    "corrupt image name severity",
+    "Corrupt names severities",
+    "load dir_or_repo corruption severity",
+    "generate suite corruption severity",
+    "batches dataset",
+]
 
 
-def without_annotations(function):
-    parameters = inspect.signature(function).parameters.values()
-    return str(inspect.Signature([parameter.replace(annotation=parameter.empty) for parameter in parameters]))
+def parameters(name):
+    return inspect.signature(getattr(build_c, name)).parameters
 
 
-def test_the_functions():
-    assert {name: without_annotations(getattr(build_c, name)) for name in FUNCTIONS} == FUNCTIONS
-    assert set(build_c.__all__) == {*FUNCTIONS, "BuildCError"}
-    assert build_c.imagecorruptions.__all__ == ["corrupt", "get_corruption_names"]
-    assert build_c.robustbench.__all__ == ["CORRUPTIONS", "load_cifar10c", "load_cifar100c", "load_imagenetc"]
-    assert call("--version") == f"build-c {build_c.__version__}\n" == f"build-c {version('build-c')}\n"
+def keywords(flags):
+    return {flag.replace("-", "_") for flag in flags.split()} - {"json", "as"}
 
 
-def test_the_commands():
+@pytest.mark.parametrize("line", [*FUNCTIONS.values(), *OTHER_FUNCTIONS, "build suite"])
+def test_a_function_names_and_documents_every_parameter(line):
+    name, *positional = line.split()
+    kinds = {keyword: each.kind.name for keyword, each in parameters(name).items()}
+    assert [keyword for keyword, kind in kinds.items() if kind != "KEYWORD_ONLY"] == positional
+    documentation = getattr(build_c, name).__doc__
+    assert re.findall(r"^ +(\w+): ", documentation.partition("Args:")[2], re.MULTILINE) == list(kinds)
+    assert "Example:" in documentation
+
+
+def test_every_command_has_its_flags_and_a_function_with_the_same_keywords():
     found = {
         name: {flag[2:] for parameter in command.params for flag in parameter.opts if flag.startswith("--")}
         for name, command in typer.main.get_command(application()).commands.items()
     }
     assert found == {name: set(flags.split()) for name, flags in COMMANDS.items()}
+    for name, flags in COMMANDS.items():
+        assert keywords(flags) <= parameters(FUNCTIONS.get(name, "build").split()[0]).keys()
+
+
+@pytest.mark.parametrize("name", ["generate", "evaluate", "batches"])
+def test_computing_takes_every_option_that_decides_a_builds_pixels(name):
+    others = keywords("out manifest-only title license author description workers scheduler corruptions severities")
+    assert parameters("build").keys() - others <= parameters(name).keys()
+
+
+def test_every_public_name_can_be_imported():
+    assert all(getattr(build_c, name).__doc__ for name in build_c.__all__)
+    assert build_c.imagecorruptions.__all__ == ["corrupt", "get_corruption_names"]
+    assert build_c.robustbench.__all__ == ["CORRUPTIONS", "load_cifar10c", "load_cifar100c", "load_imagenetc"]
+    assert run("--version").out == f"build-c {build_c.__version__}\n" == f"build-c {version('build-c')}\n"
+
+
+def test_an_error_names_the_keyword_in_python_and_the_flag_in_a_command():
+    with pytest.raises(ValueError, match="`shard_size`") as raised:
+        build_c.build("demo", shard_size=0)
+    assert isinstance(raised.value, build_c.BuildCError)
+    assert "--shard-size" in run("demo", "--shard-size", 0, status=2).err
+
+
+def test_a_command_or_a_quoted_name_in_a_message_stays_as_it_is():
+    error = build_c.BuildCError("Give --recipe=cifar for 'a --b', or run `build-c push --public`.")
+    assert str(error) == "Give `recipe='cifar'` for 'a --b', or run `build-c push --public`."
+
+
+def test_a_function_logs_and_prints_nothing(built, caplog, capsys):
+    with caplog.at_level(logging.INFO, "build_c"):
+        build_c.export(built, out="exported")
+    assert "exported" in caplog.text
+    assert capsys.readouterr().out == ""
 
 
 @pytest.mark.parametrize("command", ["", *COMMANDS])
 def test_the_help_has_an_example_and_no_types(command):
-    text = call(*command.split(), "--help")
+    text = run(*command.split(), "--help").out
     assert f"build-c {command}" in text.partition("Example:")[2]
     assert not re.search(r"<(bool|str|int|path|list)", text)
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["list"], ["verify", "."], ["info", "."]], ids=str)
-def test_reading_does_not_load_numba(arguments, built):
-    command = [sys.executable, "-X", "importtime", "-m", "build_c", *arguments]
-    done = subprocess.run(command, cwd=built, capture_output=True, check=True)
-    assert b"typer" in done.stderr
-    assert b"numba" not in done.stderr
+def test_reading_does_not_load_numba_or_pandas(built):
+    calls = "; ".join(f"run({words})" for words in (["--help"], ["list"], ["verify", "."], ["info", "."]))
+    program = f"import sys; from build_c.cli import run; {calls}; print(*sys.modules)"
+    done = subprocess.run([sys.executable, "-c", program], cwd=built, capture_output=True, check=True, text=True)
+    assert {"typer", "numba", "pandas"} & set(done.stdout.splitlines()[-1].split()) == {"typer"}

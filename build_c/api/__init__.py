@@ -1,1 +1,1 @@
-"""The public functions that check their arguments and join the folders below."""
+"""The public functions. Each declares its options, and imports the code that does the work only when it is called."""

@@ -1,1 +1,1 @@
-"""The commands of `build-c`. They import the library when called, so that `--help` stays quick."""
+"""The commands. Each takes its flags from a function in `api/`, calls the library, and prints the result."""

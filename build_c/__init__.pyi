@@ -1,0 +1,30 @@
+from . import imagecorruptions as imagecorruptions
+from . import robustbench as robustbench
+from .api.batching import Batch as Batch
+from .api.batching import Batches as Batches
+from .api.datasets import build as build
+from .api.datasets import export as export
+from .api.datasets import pull as pull
+from .api.datasets import push as push
+from .api.datasets import reproduce as reproduce
+from .api.inspection import info as info
+from .api.inspection import list_corruptions as list_corruptions
+from .api.inspection import preview as preview
+from .api.inspection import verify as verify
+from .api.samples import batches as batches
+from .api.samples import generate as generate
+from .api.samples import load as load
+from .api.scoring import compare as compare
+from .api.scoring import evaluate as evaluate
+from .api.scoring import score as score
+from .api.transforms import Corrupt as Corrupt
+from .api.transforms import corrupt as corrupt
+from .errors import BuildCError as BuildCError
+from .errors import BuildCWarning as BuildCWarning
+from .hub.pull import Pulled as Pulled
+from .hub.push import Pushed as Pushed
+from .manifests.verification import Verification as Verification
+from .readers.samples import Samples as Samples
+from .recipes.plugins import corruption as corruption
+
+__version__: str

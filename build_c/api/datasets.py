@@ -1,0 +1,192 @@
+"""The functions that make, share and export a dataset."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from build_c import options
+from build_c.checks import AnyPath
+from build_c.options import ADDRESS, CARD, PATH, PATH_OR_NAME, STORAGE, SWITCH, TEXT, TEXTS, Option, given, public
+
+if TYPE_CHECKING:
+    from build_c.hub.pull import Pulled
+    from build_c.hub.push import Pushed
+
+Out = Annotated[
+    AnyPath | None,
+    Option("Where to build. A rerun resumes. Default: named after the suite.", PATH_OR_NAME, "DIR"),
+]
+Folder = Annotated[AnyPath, Option("A dataset's folder.", PATH)]
+Repository = Annotated[str, Option("A dataset repository on the Hub, as ORG/NAME.", TEXT)]
+
+
+@public
+def build(
+    suite: Annotated[str, Option("The name of a build command, or a name that `pack --as` takes.", TEXT)] = "imagenet",
+    *,
+    source: options.Source = None,
+    out: Out = None,
+    corruptions: options.Corruptions = None,
+    severities: options.Severities = None,
+    labels: options.Labels = None,
+    annotations: options.Annotations = None,
+    masks: options.Masks = None,
+    clean: options.Clean = None,
+    split: options.Split = None,
+    edition: options.Edition = None,
+    label_column: options.LabelColumn = None,
+    image_member: options.ImageMember = None,
+    exif: options.Exif = None,
+    limit: options.Limit = None,
+    subset: options.Subset = None,
+    skip_bad: options.SkipBad = False,
+    recipe: options.Recipe = None,
+    resolution: options.Resolution = None,
+    keep_size: options.KeepSize = False,
+    seed: options.Seed = None,
+    plugin: options.Plugin = None,
+    noise_matrix: options.NoiseMatrix = None,
+    styles: options.Styles = None,
+    style_weights: options.StyleWeights = None,
+    format: options.Format = None,
+    shard_size: options.ShardSize = None,
+    manifest_only: Annotated[bool, Option("Write only the card and manifest.", SWITCH, heading=STORAGE)] = False,
+    title: Annotated[str | None, Option("The dataset's name.", TEXT, "T", CARD)] = None,
+    license: Annotated[str | None, Option("Such as cc-by-4.0.", TEXT, "L", CARD)] = None,
+    author: Annotated[str | Iterable[str] | None, Option("You may give several.", TEXTS, "A", CARD)] = None,
+    description: Annotated[AnyPath | None, Option("A text file.", PATH, "F", CARD)] = None,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+) -> Path:
+    """Build a dataset, or resume, repair or extend one.
+
+    A suite refuses an option that it has no use for. `build-c SUITE --help` lists the ones it takes.
+
+    Returns:
+        The dataset's folder.
+
+    Example:
+        >>> folder = build_c.build("imagenet", source="val", corruptions="fog,snow", severities=[1, 3])
+    """
+    chosen = given(locals(), "suite")
+    from build_c.builders import build as builder
+
+    return builder.build(suite, **chosen)
+
+
+@public
+def reproduce(
+    manifest: Annotated[AnyPath, Option("A manifest, its folder, or a Hub repository.", ADDRESS)],
+    *,
+    source: options.Source = None,
+    out: Out = None,
+    corruptions: options.Corruptions = None,
+    severities: options.Severities = None,
+    labels: options.Labels = None,
+    annotations: options.Annotations = None,
+    masks: options.Masks = None,
+    clean: options.Clean = None,
+    revision: options.Revision = None,
+    plugin: options.Plugin = None,
+    noise_matrix: options.NoiseMatrix = None,
+    styles: options.Styles = None,
+    style_weights: options.StyleWeights = None,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+) -> Path:
+    """Rebuild all or part of a dataset from its manifest, and prove that it is identical.
+
+    Returns:
+        The dataset's folder.
+
+    Example:
+        >>> folder = build_c.reproduce("imagenet-c/manifest.json", source="val", out="rebuilt")
+    """
+    chosen = given(locals(), "manifest", "revision")
+    from build_c.api.finding import find_manifest
+    from build_c.builders import build as builder
+    from build_c.console import log
+    from build_c.manifests.dataset import open_dataset
+
+    target = find_manifest(str(manifest), revision)
+    root = builder.reproduce(target, **chosen)
+    if open_dataset(root).manifest.digest == target.digest:
+        log.info("Every shard is identical to the manifest's.")
+    else:  # the build has named those of a network, whose bytes depend on the machine
+        log.info("Every other shard is identical to the manifest's.")
+    return root
+
+
+@public
+def push(
+    dir: Folder,
+    repo: Repository,
+    *,
+    public: Annotated[bool, Option("Let anyone read it.", SWITCH)] = False,
+    accept_imagenet_terms: Annotated[
+        bool, Option("With --public: you are responsible for keeping ImageNet's terms.", SWITCH)
+    ] = False,
+    manifest_only: Annotated[bool, Option("Publish the card and manifest, and no images.", SWITCH)] = False,
+    dry_run: Annotated[bool, Option("List the files and send nothing.", SWITCH)] = False,
+) -> "Pushed":
+    """Publish a dataset on the Hugging Face Hub. It is private by default. A rerun resumes.
+
+    Returns:
+        What was published, with the fields of `push --json`.
+
+    Example:
+        >>> pushed = build_c.push("imagenet-c", "my-lab/imagenet-c", manifest_only=True)
+    """
+    chosen = given(locals(), "dir", "repo")
+    from build_c.hub import push as hub
+
+    return hub.push(Path(dir), repo, **chosen)
+
+
+@public
+def pull(
+    repo: Repository,
+    *,
+    out: Annotated[AnyPath, Option("A new folder, or an earlier pull to add to.", PATH, "DIR")],
+    corruptions: options.Corruptions = None,
+    severities: options.Severities = None,
+    revision: options.Revision = None,
+    digest: Annotated[str | None, Option("Stop unless the dataset has this digest.", TEXT, "HEX")] = None,
+) -> "Pulled":
+    """Download all or part of a published dataset, and check every hash. A rerun resumes or repairs.
+
+    Returns:
+        What was fetched, with the fields of `pull --json`.
+
+    Example:
+        >>> pulled = build_c.pull("my-lab/imagenet-c", out="pulled", corruptions="fog")
+    """
+    chosen = given(locals(), "repo")
+    from build_c.hub import pull as hub
+
+    return hub.pull(repo, **chosen)
+
+
+@public
+def export(
+    dir: Folder,
+    *,
+    out: Annotated[AnyPath, Option("An empty or new folder.", PATH, "DIR")],
+    no_empty_folders: Annotated[
+        bool, Option("Write labels.json in place of the empty folders that keep a loader's labels right.", SWITCH)
+    ] = False,
+) -> Path:
+    """Write a dataset in the form of its original release, for existing evaluation code.
+
+    Returns:
+        The new folder.
+
+    Example:
+        >>> folder = build_c.export("imagenet-c", out="exported")
+    """
+    from build_c.console import log
+    from build_c.exports import export as exporter
+
+    dataset = exporter.export(Path(dir), Path(out), empty_folders=not no_empty_folders)
+    log.info(f"Exported {dataset.manifest.source.samples:,} samples in {len(dataset.variants):,} variant(s) to {out}.")
+    return Path(out)

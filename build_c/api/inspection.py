@@ -1,0 +1,95 @@
+"""The functions that describe a recipe or a dataset."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from build_c import options
+from build_c.api.datasets import Folder
+from build_c.checks import AnyPath
+from build_c.options import ADDRESS, PATH, Option, public
+
+if TYPE_CHECKING:
+    from build_c.manifests.verification import Verification
+
+
+@public
+def list_corruptions(*, recipe: options.Recipe = None, plugin: options.Plugin = None) -> list[dict[str, Any]]:
+    """List a recipe's corruptions with their severities and parameters. The default recipe is imagenet.
+
+    Returns:
+        A dict for each corruption, as `list --json` prints it.
+
+    Example:
+        >>> names = [each["name"] for each in build_c.list_corruptions(recipe="mnist")]
+    """
+    from build_c.recipes.lookup import recipe_for
+
+    corruptions = recipe_for(str(recipe or "imagenet"), plugin or ()).corruptions  # type: ignore[arg-type]
+    fields = ("name", "group", "family", "severities", "default_severities", "strengths")
+    return [{field: getattr(each, field) for field in fields} for each in corruptions]
+
+
+@public
+def preview(
+    image: Annotated[AnyPath | None, Option("An image file. Default: one of the demo's photographs.", PATH)] = None,
+    *,
+    out: Annotated[
+        AnyPath, Option("Default: preview.png. A .gif animates the sequences of imagenet-p.", PATH, "F.png")
+    ] = "preview.png",
+    corruptions: options.Corruptions = None,
+    severities: options.Severities = None,
+    recipe: options.Recipe = None,
+    seed: options.Seed = None,
+    plugin: options.Plugin = None,
+) -> Path:
+    """Draw one image under every corruption and severity.
+
+    Returns:
+        The picture's file.
+
+    Example:
+        >>> picture = build_c.preview(corruptions="fog,snow", out="weather.png")
+    """
+    from build_c.builders.preview import draw_preview
+
+    draw_preview(image, Path(out), recipe, plugin or (), corruptions, severities, seed or 0)  # type: ignore[arg-type]
+    return Path(out)
+
+
+@public
+def info(dir: Folder) -> dict[str, Any]:
+    """Summarise a dataset.
+
+    Returns:
+        What `info --json` prints.
+
+    Example:
+        >>> digest = build_c.info("imagenet-c")["digest"]
+    """
+    from build_c.manifests.dataset import open_dataset
+    from build_c.manifests.summary import summary
+
+    return summary(open_dataset(dir))
+
+
+@public
+def verify(
+    dir: Folder,
+    *,
+    against: Annotated[
+        AnyPath | None, Option("Also compare with another build, and say why they differ.", ADDRESS, "MANIFEST")
+    ] = None,
+) -> "Verification":
+    """Check every byte of a dataset against its manifest.
+
+    Returns:
+        A result with `ok`, `problems`, `digest` and `shards`.
+
+    Example:
+        >>> assert build_c.verify("imagenet-c").ok
+    """
+    from build_c.api.finding import find_manifest
+    from build_c.manifests import verification
+
+    result = verification.verify(dir)
+    return verification.compared(result, Path(dir), find_manifest(str(against))) if against else result

@@ -1,0 +1,205 @@
+"""The functions that evaluate, score and compare models."""
+
+from collections.abc import Iterable
+from typing import Annotated, Any
+
+from build_c import options
+from build_c.checks import AnyPath
+from build_c.options import (
+    ANYTHING,
+    COUNT,
+    MODEL,
+    NUMBER,
+    PATH,
+    PATH_OR_NAME,
+    PATHS,
+    SCORING,
+    SWITCH,
+    TEXT,
+    TEXTS,
+    Option,
+    given,
+    public,
+)
+from build_c.variants import Names
+
+_OUTPUT = "Tables and plots"
+_OWN_RESULTS = "Results of your own code"
+_COLUMNS = "Reading the tables"
+
+Texts = str | Iterable[str] | None
+Table = Annotated[AnyPath | None, Option("Write a table for a paper: .tex, .md or .csv.", PATH, "F", _OUTPUT)]
+Plot = Annotated[AnyPath | None, Option("Draw a plot for a paper: .png, .pdf or .svg.", PATH, "F", _OUTPUT)]
+
+
+@public
+def evaluate(
+    model: Annotated[
+        object,
+        Option(
+            "A torch.nn.Module of floats N×C×H×W from 0 to 1, or a function of uint8 N×H×W×C; "
+            "file.py:name for either; or the name, Hub id or folder of a timm or transformers model."
+        ),
+    ],
+    dataset: options.Dataset = None,
+    *,
+    out: Annotated[AnyPath | None, Option("The results file. A rerun resumes. Default: keep nothing.", PATH)] = None,
+    suite: options.Suite = None,
+    source: options.Source = None,
+    corruptions: options.Corruptions = None,
+    severities: options.Severities = None,
+    name: Annotated[str | None, Option("The model's name in the results.", TEXT, "N", MODEL)] = None,
+    device: Annotated[object, Option("Such as cpu or cuda:1. Default: a GPU, if any.", ANYTHING, "D", MODEL)] = None,
+    precision: Annotated[object, Option("float16 or bfloat16, for half precision.", ANYTHING, "P", MODEL)] = None,
+    batch_size: options.BatchSize = None,
+    prompts: Annotated[AnyPath | None, Option("A zero-shot model's templates, one per line.", PATH, "F", MODEL)] = None,
+    protocol: options.Protocol = None,
+    rounds: options.Rounds = None,
+    classes: options.Classes = None,
+    per_class: options.PerClass = None,
+    attacks: Annotated[
+        Names, Option("Also attack the clean images, such as with pgd.linf.eps2.", ANYTHING, "NAME,…|all", SCORING)
+    ] = None,
+    metric: Annotated[
+        str | None,
+        Option("accuracy, ap or miou. Default: the suite's, or miou if there are masks.", TEXT, "NAME", SCORING),
+    ] = None,
+    mask_values: Annotated[
+        AnyPath | None,
+        Option("binary, cityscapes, ade20k, or a table of mask values and classes.", PATH_OR_NAME, "NAME|F", SCORING),
+    ] = None,
+    ignore_label: Annotated[
+        int | None, Option("The mask value that mIoU leaves out. Default: 255.", NUMBER, "N", SCORING)
+    ] = None,
+    labels: options.Labels = None,
+    annotations: options.Annotations = None,
+    masks: options.Masks = None,
+    clean: options.Clean = None,
+    split: options.Split = None,
+    edition: options.Edition = None,
+    label_column: options.LabelColumn = None,
+    image_member: options.ImageMember = None,
+    exif: options.Exif = None,
+    revision: options.Revision = None,
+    limit: options.Limit = None,
+    subset: options.Subset = None,
+    skip_bad: options.SkipBad = False,
+    recipe: options.Recipe = None,
+    resolution: options.Resolution = None,
+    keep_size: options.KeepSize = False,
+    seed: options.Seed = None,
+    plugin: options.Plugin = None,
+    noise_matrix: options.NoiseMatrix = None,
+    styles: options.Styles = None,
+    style_weights: options.StyleWeights = None,
+    format: options.Format = None,
+    shard_size: options.ShardSize = None,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+) -> dict[str, Any]:
+    """Run a model on every variant of a dataset, stored or computed, and score it.
+
+    Give either `dataset` or `suite`. A module stays on its device, and gets its mode back afterwards.
+
+    Returns:
+        The score: a mapping with the keys of `score --json`, and `to_pandas()`.
+
+    Example:
+        >>> score = build_c.evaluate(model, suite="imagenet", source="val", corruptions="fog", limit=1000)
+        >>> error = score["mean_error"]
+    """
+    chosen = given(locals(), "model")
+    from build_c.api import evaluating
+
+    return evaluating.evaluate(model, **chosen)
+
+
+@public
+def score(
+    files: Annotated[AnyPath | Iterable[AnyPath], Option("Results from `evaluate`, or your own tables.", PATHS)],
+    *,
+    report: Annotated[AnyPath | None, Option("Write one HTML page with everything.", PATH, "F.html", _OUTPUT)] = None,
+    table: Table = None,
+    plot: Plot = None,
+    intervals: Annotated[bool, Option("Show each value's 95% interval.", SWITCH, heading=_OUTPUT)] = False,
+    raw: Annotated[bool, Option("Show errors in place of CE.", SWITCH, heading=_OUTPUT)] = False,
+    reference: Annotated[
+        AnyPath | None, Option("Another model's results, in place of AlexNet's.", PATH, "F.csv", SCORING)
+    ] = None,
+    difficulty: Annotated[int | None, Option("ImageNet-P's difficulty. Default: 1.", COUNT, "1|2|3", SCORING)] = None,
+    pm_k: Annotated[int | None, Option("The k of pm-k accuracy, for video. Default: 10.", NUMBER, "K", SCORING)] = None,
+    dataset: Annotated[
+        AnyPath | None, Option("The dataset that was used. Predictions need its labels.", PATH, "DIR", _OWN_RESULTS)
+    ] = None,
+    recipe: Annotated[
+        str | None, Option("For a file that names no dataset: imagenet, tiny, cifar, …", TEXT, "NAME", _OWN_RESULTS)
+    ] = None,
+    predictions: Annotated[
+        str | None, Option("What predictions are, if class names are numbers.", TEXT, "names|indices", _OWN_RESULTS)
+    ] = None,
+) -> Any:
+    """Compute a model's scores, such as mCE or mPC, or compare several models with the first.
+
+    Returns:
+        The score: a mapping with the keys of `score --json`, and `to_pandas()`.
+
+    Example:
+        >>> table = build_c.score("resnet.csv").to_pandas()
+    """
+    return show_score(given(locals()))[1]
+
+
+def show_score(chosen: dict[str, Any]) -> Any:  # SHIM until scores/ has its own entry
+    from build_c.manifests.dataset import open_dataset
+    from build_c.scores.loading import Reading
+    from build_c.scores.output.showing import Outputs, show_scores
+    from build_c.scores.output.tables.of_scores import Style
+
+    get = chosen.get
+    dataset = open_dataset(chosen["dataset"]) if "dataset" in chosen else None
+    reading = Reading(
+        dataset, get("recipe"), get("reference"), get("predictions"), get("difficulty", 1), get("pm_k", 10)
+    )
+    outputs, style = Outputs(get("table"), get("plot"), get("report")), Style("raw" in chosen, "intervals" in chosen)
+    return show_scores(chosen["files"], reading, outputs, style)
+
+
+@public
+def compare(
+    files: Annotated[
+        AnyPath | Iterable[AnyPath], Option("Tables with a row per model, or results from `evaluate`.", PATHS)
+    ],
+    *,
+    clean: Annotated[Texts, Option("The column of clean accuracy: one, or one per --shifted.", TEXTS, "COL")] = None,
+    shifted: Annotated[Texts, Option("The column of shifted accuracy. You may give several.", TEXTS, "COL")] = None,
+    baseline: Annotated[Texts, Option("The models to fit the line to. Default: all.", TEXTS, "COL=VALUE")] = None,
+    against: Annotated[str | None, Option("Also give the relative robustness over this model.", TEXT, "MODEL")] = None,
+    seed: Annotated[int | None, Option("The seed of the bootstrap. Default: 0.", NUMBER, "N")] = None,
+    table: Table = None,
+    plot: Plot = None,
+    xlabel: Annotated[Texts, Option("The plot's x label: one, or one per --shifted.", TEXTS, "TEXT", _OUTPUT)] = None,
+    ylabel: Annotated[Texts, Option("The plot's y label: one, or one per --shifted.", TEXTS, "TEXT", _OUTPUT)] = None,
+    out: Annotated[AnyPath | None, Option("Save the joined table to a new file.", PATH, "F.csv", _OUTPUT)] = None,
+    errors: Annotated[Texts, Option("A column that holds errors.", TEXTS, "COL", _COLUMNS)] = None,
+    accuracies: Annotated[Texts, Option("A column that holds accuracies.", TEXTS, "COL", _COLUMNS)] = None,
+    keep: Annotated[Texts, Option("A row that is a model, though its name is mean.", TEXTS, "MODEL", _COLUMNS)] = None,
+) -> Any:
+    """Compute each model's effective robustness: its shifted accuracy above the trend of the baseline models.
+
+    Returns:
+        A mapping with the keys of `compare --json`, and `to_pandas()`.
+
+    Example:
+        >>> result = build_c.compare("testbed-top1.csv", clean="val", shifted="imagenet-r", baseline="kind=standard")
+    """
+    return show_compare(given(locals()), True)[1]
+
+
+def show_compare(chosen: dict[str, Any], as_json: bool) -> Any:  # SHIM until scores/ has its own entry
+    from build_c.scores.inputs.model_table import Answers
+    from build_c.scores.output.showing import Outputs, Question, show_comparison
+
+    names = ("clean", "shifted", "baseline", "against", "seed", "xlabel", "ylabel", "out")
+    asked = Question(**{name: chosen[name] for name in names if name in chosen})
+    answers = Answers(*(chosen.get(name, []) for name in ("errors", "accuracies", "keep")))
+    return show_comparison(chosen["files"], asked, answers, Outputs(chosen.get("table"), chosen.get("plot")), as_json)
