@@ -1,1 +1,1 @@
-"""The manifest's types, its digests, and reading and verifying a stored dataset."""
+"""The stored form of a dataset: its manifest, its shards in their layout, and their verification."""

@@ -3,8 +3,10 @@
 import hashlib
 import json
 import shlex
+import shutil
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
@@ -12,25 +14,30 @@ from pathlib import Path
 
 import msgspec
 
-from build_c import checks
 from build_c.errors import BuildCError, UsageError, some_of, unknown_name
-from build_c.files import write_whole
-from build_c.manifests.manifest import MANIFEST_NAME, Manifest, Shard, read_manifest
+from build_c.files import SYSTEM_FILES, locked, write_atomic
+from build_c.manifests.layouts import LAYOUTS, Layout, StoredSample
+from build_c.manifests.manifest import DEFAULT_LAYOUT, MANIFEST_NAME, Manifest, Settings, Shard, read_manifest
+from build_c.manifests.shards import ShardReader
 from build_c.variants import CLEAN, Variant, by_corruption, stored_name
 
 CHECKSUMS_NAME = "SHA256SUMS"
 SELECTION_NAME = "selection.json"  # only in a partial copy
-WORK_FOLDER = ".build-c"  # scratch space of a running or interrupted job
+WORK_FOLDER = ".build-c"  # the files of a running or interrupted job
 UNFINISHED_MARKER = f"{WORK_FOLDER}/job.json"
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """A partial copy keeps the whole manifest, and with it the digest, but has fewer `variants`, or none."""
+    """A dataset's folder. A partial copy has the whole manifest, and so the same digest, but fewer `variants`."""
 
     root: Path
     manifest: Manifest
     variants: tuple[Variant, ...]
+
+    @property
+    def layout(self) -> Layout:
+        return layout_of(self.manifest.settings)
 
     @property
     def is_partial_copy(self) -> bool:
@@ -56,7 +63,7 @@ class Dataset:
 
     @property
     def shards(self) -> list[Shard]:
-        """The shards this copy holds."""
+        """The shards that this copy holds."""
         return [shard for variant in self.variants for shard in self.shards_by_variant[variant]]
 
     @property
@@ -66,8 +73,22 @@ class Dataset:
     def size(self, variant: Variant) -> int:
         return sum(shard.size for shard in self.shards_by_variant[variant])
 
+    def reader(self, shard: Shard) -> ShardReader:
+        return ShardReader(self.root, shard, self.layout)
+
+    def samples(self, variant: Variant) -> Iterator[StoredSample]:
+        """Yield a variant's samples in order. Each shard is verified before it is read."""
+        for shard in self.shards_by_variant[variant]:
+            yield from self.reader(shard)
+
+    def first_sample(self, variant: Variant) -> StoredSample:
+        """Return a variant's first sample quickly, without verifying its shard."""
+        path = self.root / self.shards_by_variant[variant][0].path
+        key, location = next(self.layout.index(path))
+        return StoredSample(key, self.layout.read(path, location))
+
     def checksums(self, manifest_bytes: bytes) -> bytes:
-        """The text of SHA256SUMS."""
+        """Return the content of SHA256SUMS."""
         lines = [f"{shard.sha256}  {shard.path}\n" for shard in self.shards]
         lines.append(f"{hashlib.sha256(manifest_bytes).hexdigest()}  {MANIFEST_NAME}\n")
         return "".join(lines).encode()
@@ -75,16 +96,23 @@ class Dataset:
     def write_manifest(self) -> None:
         """Write the selection, SHA256SUMS and, last, the manifest."""
         if self.is_partial_copy:
-            write_whole(self.root / SELECTION_NAME, json.dumps(list(map(str, self.variants))).encode())
+            write_atomic(self.root / SELECTION_NAME, json.dumps(list(map(str, self.variants))).encode())
         else:
             (self.root / SELECTION_NAME).unlink(missing_ok=True)
         content = self.manifest.encode()
-        write_whole(self.root / CHECKSUMS_NAME, self.checksums(content))
-        write_whole(self.root / MANIFEST_NAME, content)
+        write_atomic(self.root / CHECKSUMS_NAME, self.checksums(content))
+        write_atomic(self.root / MANIFEST_NAME, content)
+
+
+def layout_of(settings: Settings) -> Layout:
+    name = settings.layout or DEFAULT_LAYOUT
+    if name not in LAYOUTS:
+        raise BuildCError(f"This build-c does not know the dataset's layout {name!r}; upgrade it, or register that.")
+    return LAYOUTS[name]
 
 
 def find_variant(held: Iterable[Variant], corruption: str, severity: int | None) -> Variant:
-    """The variant a user means; the severity may be left out where there is only one."""
+    """Return the variant that a user named. The severity may be left out if there is only one."""
     name, grouped = stored_name(corruption), by_corruption(held)
     named = grouped.get(name)
     if not named and name == CLEAN.corruption:
@@ -101,7 +129,8 @@ def find_variant(held: Iterable[Variant], corruption: str, severity: int | None)
 
 
 def open_dataset(folder: str | PathLike[str], *, check_digest: bool = True) -> Dataset:
-    root = Path(checks.path_text("The dataset", folder)).expanduser()
+    """Read the manifest in a folder. No shard is touched."""
+    root = Path(folder).expanduser()
     if root.name == MANIFEST_NAME and root.is_file():
         root = root.parent
     if not root.is_dir():
@@ -125,3 +154,33 @@ def _held_variants(selection: Path, manifest: Manifest) -> tuple[Variant, ...]:
     if len(held) != len(names) or (held and CLEAN in manifest.variants and CLEAN not in held):
         raise BuildCError(f"{selection} does not belong to the manifest beside it.")
     return held
+
+
+@contextmanager
+def lock_dataset(root: Path) -> Iterator[Path]:
+    """Lock a folder for writing, and yield its work folder. A folder that holds something else is refused.
+
+    On leaving, the work folder is removed unless it has the marker of an unfinished job. Folders that were made
+    here are removed if they are empty.
+    """
+    if root.exists() and not root.is_dir():
+        raise UsageError(f"--out {root} is a file, not a folder.")
+    names = {path.name for path in root.iterdir()} - SYSTEM_FILES if root.exists() else set()
+    if names - {WORK_FOLDER} and MANIFEST_NAME not in names and not (root / UNFINISHED_MARKER).exists():
+        raise UsageError(f"{root} already holds something else; choose an empty or new folder for --out.")
+    new_folders = [folder for folder in (root, *root.parents) if not folder.exists()]
+    work = root / WORK_FOLDER
+    work.mkdir(parents=True, exist_ok=True)
+    try:
+        with locked(work / "lock", root):
+            try:
+                yield work
+            finally:
+                if not (root / UNFINISHED_MARKER).exists():
+                    shutil.rmtree(work, ignore_errors=True)
+    finally:
+        with suppress(OSError):
+            if work.exists():  # Windows and NFS could not remove it while the lock file was open
+                work.rmdir()
+            for folder in new_folders:
+                folder.rmdir()

@@ -1,104 +1,146 @@
-"""The manifest: what a dataset holds and how to build it again.
+"""The manifest: what a dataset holds, and how to build it again.
 
-It grows by fields that have a default and are left out while they have it. So a manifest that uses none of them is
-what the first release wrote, with the same digest, and its `format_version` is the lowest that has all its fields.
+A new field has a default, and is not stored while it has that value. So a manifest that uses no new field keeps its
+digest, and its `format_version` is the lowest that has all the fields it uses.
 """
 
 import hashlib
 import json
+import re
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from build_c.errors import BuildCError
-from build_c.manifests.kinds import Kind, kind_of
 from build_c.variants import CLEAN, SEVERITIES, Variant
 
-FORMAT_VERSION = 3  # the newest that this release reads
+FORMAT_VERSION = 4  # the newest that this release reads
 MANIFEST_NAME = "manifest.json"
 MAX_MANIFEST_BYTES = 256_000_000  # about a million shards
+DEFAULT_LAYOUT = "webdataset"
+
+_NAME = r"[a-z0-9][a-z0-9_+-]{0,200}"
+_VARIANT = rf"{_NAME}/[1-9]?[0-9]"
+_TAR_PATH = re.compile(rf"data/{_VARIANT}/[0-9]{{5,9}}\.tar")
 
 Count = Annotated[int, Meta(ge=0)]
 Positive = Annotated[int, Meta(ge=1)]
-Name = Annotated[str, Meta(pattern=r"\A[a-z0-9][a-z0-9_+-]{0,200}\Z")]
+Name = Annotated[str, Meta(pattern=rf"\A{_NAME}\Z")]
+VariantName = Annotated[str, Meta(pattern=rf"\A{_VARIANT}\Z")]
+MemberName = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*\Z", max_length=100)]  # after `<key>.`
+DataPath = Annotated[str, Meta(pattern=r"\Adata(/[A-Za-z0-9_][A-Za-z0-9_.+-]*)+\Z")]  # it cannot leave the folder
 Sha256 = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
-PixelDigest = Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")]  # XXH3-128
-Member = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*\Z", max_length=100)]  # after `<key>.`
+Xxh128 = Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")]
 Format = Literal["jpeg", "png"]
-Strength = int | float | str | bool
-Values = Strength | tuple[Strength, ...]  # one for all severities, or one for each
-Strengths = dict[str, Values]  # by parameter
+ParameterValue = int | float | str | bool
+ParameterValues = ParameterValue | tuple[ParameterValue, ...]  # one for all severities, or one for each
+Parameters = dict[str, ParameterValues]  # by name
 
-_LATER_FIELDS = {"archives": 3}  # the format that brought each
+_FORMAT_OF_FIELD = {"archives": 3, "layout": 4}  # the other fields with defaults came with format 2
 
-# Format 1 had no field for the length of a sequence, and one recipe of them: these, or else 31.
+# Format 1 did not store the length of a sequence. It had one recipe with sequences: 31 frames each, except for these.
 _FORMAT_1_FRAMES = {"imagenet-p": {"translate": 41}}
 
 
-class Frozen(Struct, frozen=True, forbid_unknown_fields=True):
+@dataclass(frozen=True)
+class DatasetKind:
+    """Where a dataset's images come from, and what follows from that."""
+
+    computed: bool  # build-c makes the images; otherwise `pack` stores them as they are
+    has_corruptions: bool  # it has a recipe, and its images have the size that a model sees
+    needs_clean: bool  # it always holds the clean images
+    images: str  # its name in a results file
+    described: str  # the same in words
+    origin: str = ""  # its line in `info`
+
+
+BUILT = DatasetKind(
+    computed=True,
+    has_corruptions=True,
+    needs_clean=True,
+    images="rebuild",
+    described="a rebuild",
+    origin="a seeded rebuild, not released files",
+)
+PACKED = DatasetKind(
+    computed=False, has_corruptions=False, needs_clean=True, images="released", described="the released files"
+)
+RELEASED = DatasetKind(
+    computed=False,
+    has_corruptions=True,
+    needs_clean=False,
+    images="released",
+    described="the released files",
+    origin="the released files; their layout, counts and labels were checked",
+)
+
+
+def kind_of(*, has_recipe: bool, released: bool) -> DatasetKind:
+    """Return a dataset's kind, from the two facts that manifests and results store."""
+    if released:
+        return RELEASED
+    return BUILT if has_recipe else PACKED
+
+
+class Record(Struct, frozen=True, forbid_unknown_fields=True):
     """The base of every stored record."""
 
 
-class Growing(Frozen, frozen=True, omit_defaults=True):
-    """A record whose fields with defaults came with format 2, or later."""
+class ExtendedRecord(Record, frozen=True, omit_defaults=True):
+    """A record that has gained fields since format 1. Those have defaults."""
 
     @property
     def format_needed(self) -> int:
+        """The lowest `format_version` that has all the fields in use."""
         used = [each.name for each in msgspec.structs.fields(self) if not each.required and getattr(self, each.name)]
-        return max((_LATER_FIELDS.get(name, 2) for name in used), default=1)
+        return max((_FORMAT_OF_FIELD.get(name, 2) for name in used), default=1)
 
 
-class Plugin(Frozen, frozen=True):
-    """A user's file of corruptions, with their strengths. Reading a manifest never opens it."""
+class Plugin(Record, frozen=True):
+    """A user's file of corruptions, with their parameters. Reading a manifest never opens that file."""
 
     name: str
     sha256: Sha256
-    corruptions: dict[Name, Strengths]
+    corruptions: dict[Name, Parameters]
 
     def makes(self, variant: Variant) -> bool:
         return any(part in self.corruptions for part in variant.parts)
 
 
-class Settings(Growing, frozen=True):
-    """All that decides a shard's bytes, besides the source and the variant.
-
-    `recipe` is None in a packed set, whose images are stored as they came, under the name `format` gives.
-    `resize` names how a source image is prepared. `subset` holds the keys that `--subset` chose.
-
-    `released` images are a benchmark's published files, and `recipe` only says what they are files of.
-    `strengths` is the whole of a recipe that a user altered. `outside_files` holds the hashes of weights and the like.
-    The corruptions in `machine_dependent` may give other bytes elsewhere. `frames` gives each sequence's length.
-    `reading` holds the user's answers where the source could be read in two ways, by option.
-    """
+class Settings(ExtendedRecord, frozen=True):
+    """Everything that decides a shard's bytes, apart from the source and the variant."""
 
     suite: Name
-    recipe: Name | None
-    resize: Name | None
+    recipe: Name | None  # None in a packed test set, whose files are stored as they came
+    resize: Name | None  # the name of the preprocessing
     split: Literal["test", "train"] | None
     seed: int
     format: Format
     shard_size: Positive
     limit: Positive | None
-    subset: tuple[str, ...] | None
-    released: bool = False
-    strengths: dict[Name, Strengths] = {}
+    subset: tuple[str, ...] | None  # the keys that --subset chose
+    released: bool = False  # the images are a benchmark's published files, and `recipe` only names their corruptions
+    parameters: dict[Name, Parameters] = field(default={}, name="strengths")  # all of them, if a user changed any
     plugins: tuple[Plugin, ...] = ()
-    outside_files: dict[str, Sha256] = {}
-    machine_dependent: tuple[Name, ...] = ()
-    frames: dict[Name, Annotated[int, Meta(ge=2, le=100)]] = {}
-    reading: dict[Name, str] = {}
+    assets: dict[str, Sha256] = field(default={}, name="outside_files")  # such as a network's weights
+    machine_dependent: tuple[Name, ...] = ()  # corruptions that may give other bytes on another machine
+    frames: dict[Name, Annotated[int, Meta(ge=2, le=100)]] = {}  # the length of each sequence
+    reading: dict[Name, str] = {}  # the options that say how to read an ambiguous source
+    layout: Name | None = None  # None for DEFAULT_LAYOUT
 
     @property
     def format_needed(self) -> int:
-        """In format 2, a corruption had one severity or five."""
-        tables = [*self.strengths.values(), *(each for plugin in self.plugins for each in plugin.corruptions.values())]
-        lists = [values for table in tables for values in table.values() if isinstance(values, tuple)]
-        return 3 if any(len(values) not in (1, len(SEVERITIES)) for values in lists) else super().format_needed
+        tables = [*self.parameters.values(), *(each for plugin in self.plugins for each in plugin.corruptions.values())]
+        lengths = {len(values) for table in tables for values in table.values() if isinstance(values, tuple)}
+        if lengths - {1, len(SEVERITIES)}:  # in format 2, a corruption had one severity or five
+            return max(3, super().format_needed)
+        return super().format_needed
 
     @property
-    def kind(self) -> Kind:
+    def kind(self) -> DatasetKind:
         return kind_of(has_recipe=self.recipe is not None, released=self.released)
 
     @property
@@ -110,80 +152,87 @@ class Settings(Growing, frozen=True):
         return bool(self.frames) or self.recipe in _FORMAT_1_FRAMES
 
     def image_members(self, variant: Variant) -> tuple[str, ...]:
-        """What follows `<key>.` in the names of a sample's images: one, or one per frame."""
+        """Return the names of a sample's image members: one, or one for each frame of a sequence."""
         if not self.has_sequences or variant == CLEAN:
             return (self.extension,)
         count = (self.frames or _FORMAT_1_FRAMES[str(self.recipe)]).get(variant.corruption, 31)
         return tuple(f"{frame:02}.{self.extension}" for frame in range(count))
 
     def is_portable(self, variant: Variant) -> bool:
-        """Whether every machine gives this variant's bytes."""
+        """Return whether every machine gives this variant the same bytes."""
         return not any(part in self.machine_dependent for part in variant.parts)
 
+    strengths = property(lambda self: self.parameters)  # SHIM
+    outside_files = property(lambda self: self.assets)  # SHIM
 
-class Skipped(Frozen, frozen=True):
+
+class Skipped(Record, frozen=True):
+    """A sample that --skip-bad left out."""
+
     key: str
     reason: str
 
 
-class Block(Frozen, frozen=True):
-    """The samples that shard number `index` holds in every variant, with a digest of their prepared pixels."""
+class Block(Record, frozen=True):
+    """The samples that one shard of every variant holds."""
 
     index: Count
     samples: Positive
-    pixels: PixelDigest
+    pixels: Xxh128  # of the preprocessed source images
 
 
-class Source(Growing, frozen=True):
-    """The images that went in.
-
-    `listing` is a digest of their keys, labels and annotations, and `pixels` one of their prepared pixels.
-    `partial` says that they are not the suite's whole standard set. `annotated` samples have a `json` member.
-    `extras` are the other members that every variant carries, such as `mask.png`. `edition` names which of a
-    set's several versions this is.
-    """
+class Source(ExtendedRecord, frozen=True):
+    """The samples that a dataset was made from."""
 
     samples: Positive
-    listing: Sha256
-    pixels: PixelDigest
-    partial: bool
-    annotated: bool
+    listing: Sha256  # of their keys, labels and annotations
+    pixels: Xxh128  # of the blocks' digests
+    partial: bool  # they are not the suite's whole standard set
+    annotated: bool  # they have a `json` member
     blocks: tuple[Block, ...]
     skipped: tuple[Skipped, ...]
-    extras: tuple[Member, ...] = ()
-    edition: str = ""
+    extras: tuple[MemberName, ...] = ()  # other members that every variant copies, such as `mask.png`
+    edition: str = ""  # the version of a set that has several
 
 
-class Shard(Frozen, frozen=True):
-    path: Annotated[str, Meta(pattern=r"\Adata/[a-z0-9][a-z0-9_+-]{0,200}/[1-9]?[0-9]/[0-9]{5,9}\.tar\Z")]
+class Shard(Record, frozen=True, omit_defaults=True):
+    """One block in one variant, as a file."""
+
+    path: DataPath
     samples: Positive
     size: Positive
     sha256: Sha256
-    pixels: PixelDigest  # before encoding
+    pixels: Xxh128  # before encoding
+    place: tuple[VariantName, Count] | None = None  # its variant and block, unless it has the default path
+
+    def __post_init__(self) -> None:
+        if self.place is None and not _TAR_PATH.fullmatch(self.path):
+            raise ValueError(f"the shard {self.path} has no variant and block")
 
     @property
     def variant(self) -> Variant:
-        _, corruption, severity, _ = self.path.split("/")
+        corruption, severity = self.place[0].split("/") if self.place else self.path.split("/")[1:3]
         return Variant(corruption, int(severity))
 
     @property
     def block(self) -> int:
-        return int(self.path.rpartition("/")[2].removesuffix(".tar"))
+        return self.place[1] if self.place else int(self.path.rpartition("/")[2].removesuffix(".tar"))
 
 
-class Archive(Frozen, frozen=True):
-    """A download that has a published hash. `found` is its own, as `md5:…` or `sha256:…`."""
+def default_shard_path(variant: Variant, block: int, extension: str = "tar") -> str:
+    return f"data/{variant}/{block:05}.{extension}"
+
+
+class Archive(Record, frozen=True):
+    """A download that has a published hash."""
 
     name: str
-    found: str
+    found: str  # its own hash, as `md5:…` or `sha256:…`
     matches: bool
 
 
-class About(Growing, frozen=True):
-    """Words for the card. They are outside the digest, so that better wording makes no new dataset.
-
-    So are the `archives` that a release was packed from: unpacked, they give the same dataset.
-    """
+class About(ExtendedRecord, frozen=True):
+    """Text for the card. It is outside the digest, so that new wording does not make a new dataset."""
 
     title: str
     terms: str
@@ -192,14 +241,11 @@ class About(Growing, frozen=True):
     license: str = ""
     authors: tuple[str, ...] = ()
     description: str = ""
-    archives: tuple[Archive, ...] = ()
+    archives: tuple[Archive, ...] = ()  # what a release was packed from; unpacked, they give the same dataset
 
 
-class Manifest(Frozen, frozen=True, kw_only=True):
-    """`classes` is empty when samples have no label. `class_subset` lists the labels that compete, if not all.
-
-    `annotation_header` is what a COCO file holds besides images and annotations.
-    """
+class Manifest(Record, frozen=True, kw_only=True):
+    """The content of `manifest.json`."""
 
     format_version: int = 1
     data_version: Positive = 1  # the recipe's
@@ -208,40 +254,30 @@ class Manifest(Frozen, frozen=True, kw_only=True):
     about: About
     libraries: dict[str, str] = {}
     source: Source
-    classes: tuple[str, ...] = ()
-    class_subset: tuple[Count, ...] | None = None
-    annotation_header: dict[str, Any] | None = None
-    shards: tuple[Shard, ...]
+    classes: tuple[str, ...] = ()  # empty if the samples have no class
+    class_subset: tuple[Count, ...] | None = None  # the only classes that a model may predict
+    annotation_header: dict[str, Any] | None = None  # what a COCO file holds besides images and annotations
+    shards: tuple[Shard, ...]  # variant by variant, each in the order of the blocks
 
     @property
     def variants(self) -> tuple[Variant, ...]:
         return tuple(dict.fromkeys(shard.variant for shard in self.shards))
 
     def content_digest(self) -> str:
+        """Compute the digest. `about` has no effect on it, not even through `format_version`."""
         content = msgspec.to_builtins(self)
-        for field in ("digest", "about", "libraries"):
-            del content[field]
-        content["format_version"] = _format_for(self.settings, self.source)  # so that `about` has no say in it
+        for name in ("digest", "about", "libraries"):
+            del content[name]
+        content["format_version"] = max(self.settings.format_needed, self.source.format_needed)
         return hashlib.sha256(json.dumps(content, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
 
     def sealed(self) -> "Manifest":
-        version = _format_for(self.settings, self.source, self.about)
+        """Return a copy with the right `format_version` and `digest`."""
+        version = max(record.format_needed for record in (self.settings, self.source, self.about))
         return msgspec.structs.replace(self, format_version=version, digest=self.content_digest())
 
     def encode(self) -> bytes:
         return msgspec.json.format(msgspec.json.encode(self), indent=1) + b"\n"
-
-
-def _format_for(*records: Growing) -> int:
-    return max(record.format_needed for record in records)
-
-
-def shard_path(variant: Variant, block: int) -> str:
-    return f"data/{variant.corruption}/{variant.severity}/{block:05}.tar"
-
-
-class DamagedManifest(BuildCError):
-    """As opposed to one that is only newer than this release."""
 
 
 class _Versioned(Struct):
@@ -249,37 +285,46 @@ class _Versioned(Struct):
 
 
 def read_manifest(path: Path, *, check_digest: bool = True) -> Manifest:
-    """Read a manifest that may come from anyone: its shard paths cannot leave the dataset's folder."""
-    with path.open("rb") as file:
-        too_large = path.stat().st_size > MAX_MANIFEST_BYTES
-        content = b"" if too_large else file.read(path.stat().st_size)
-    if too_large:
+    """Read and check a manifest, which may come from anyone."""
+    size = path.stat().st_size
+    if size > MAX_MANIFEST_BYTES:
         raise BuildCError(f"{path} is over the limit of {MAX_MANIFEST_BYTES // 10**6} MB for a manifest.")
+    with path.open("rb") as file:
+        content = file.read(size)  # a device has no size, and may have no end
     try:
         version = msgspec.json.decode(content, type=_Versioned).format_version
         if not 1 <= version <= FORMAT_VERSION:
             raise BuildCError(
                 f"{path} has format_version {version}, but this build-c reads up to {FORMAT_VERSION}; "
-                "it needs a newer build-c, so upgrade build-c to open it."
+                "upgrade build-c to open it."
             )
         manifest = msgspec.json.decode(content, type=Manifest)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise DamagedManifest(f"{path} is damaged or not a build-c manifest: {error}.") from error
+        raise BuildCError(f"{path} is damaged or not a build-c manifest: {error}.") from error
     if check_digest and manifest.digest != manifest.content_digest():
-        raise DamagedManifest(f"{path} was edited: its content does not match its digest.")
-    _check_complete(manifest, path)
+        raise BuildCError(f"{path} was edited: its content does not match its digest.")
+    if not _is_complete(manifest):
+        raise BuildCError(f"{path} was edited: its shards do not hold every sample once in every variant.")
     return manifest
 
 
-def _check_complete(manifest: Manifest, path: Path) -> None:
-    blocks, variants = manifest.source.blocks, manifest.variants
-    expected = ((shard_path(variant, block.index), block.samples) for variant in variants for block in blocks)
-    if (
-        not variants
-        or (variants[0] != CLEAN and (CLEAN in variants or manifest.settings.kind.needs_clean))
-        or sum(block.samples for block in blocks) != manifest.source.samples
-        or len({shard.path for shard in manifest.shards}) != len(manifest.shards)
-        or len(manifest.shards) != len(variants) * len(blocks)
-        or any((shard.path, shard.samples) != pair for shard, pair in zip(manifest.shards, expected, strict=True))
-    ):
-        raise DamagedManifest(f"{path} was edited: its shards do not hold every sample once in every variant.")
+def _is_complete(manifest: Manifest) -> bool:
+    blocks, variants, shards = manifest.source.blocks, manifest.variants, manifest.shards
+    if not variants or len(shards) != len(variants) * len(blocks):
+        return False
+    if variants[0] != CLEAN and (CLEAN in variants or manifest.settings.kind.needs_clean):
+        return False
+    expected = [(variant, block.index, block.samples) for variant in variants for block in blocks]
+    return (
+        [(shard.variant, shard.block, shard.samples) for shard in shards] == expected
+        and len({shard.path for shard in shards}) == len(shards)
+        and sum(block.samples for block in blocks) == manifest.source.samples
+    )
+
+
+Strength = ParameterValue  # SHIM
+Values = ParameterValues  # SHIM
+Strengths = Parameters  # SHIM
+Frozen = Record  # SHIM
+DamagedManifest = BuildCError  # SHIM
+shard_path = default_shard_path  # SHIM

@@ -1,107 +1,128 @@
-"""Checking and reading one stored shard."""
+"""Checking and reading stored shards, in any layout."""
 
 import hashlib
-import itertools
-import re
-import tarfile
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
+from build_c.console import progress_bar
 from build_c.errors import BuildCError
+from build_c.manifests.layouts import (
+    LAYOUTS,  # SHIM
+    Layout,
+    is_safe_name,
+)
+from build_c.manifests.layouts import MAX_MEMBER_BYTES as MAX_MEMBER_BYTES  # SHIM
+from build_c.manifests.layouts import StoredSample as StoredSample
 from build_c.manifests.manifest import Shard
 
-MAX_MEMBER_BYTES = 1_000_000_000
-_MEMBER_KIND = re.compile(r"[\w-]+(\.[\w-]+)*")
 
+class ShardReader:
+    """Reads a shard's samples by position. It keeps no file open, so it survives fork and pickle.
 
-class Span(NamedTuple):
-    offset: int
-    size: int
+    The shard is verified before the first sample is read, and again if the file changes.
+    """
 
+    def __init__(self, root: Path, shard: Shard, layout: Layout) -> None:
+        self.shard, self._root, self._layout = shard, root.absolute(), layout
+        self._path = self._root / shard.path
+        self._verified_state: tuple[int, int] | None = None
 
-class StoredSample(NamedTuple):
-    """`members` is keyed by what follows `<key>.` in a member's name: `jpg`, `cls`, `json`, `00.jpg`."""
+    def __len__(self) -> int:
+        return self.shard.samples
 
-    key: str
-    members: dict[str, bytes]
+    def __iter__(self) -> Iterator[StoredSample]:
+        for position in range(len(self)):
+            sample = self.read(position)
+            for name in sample.members:
+                if not is_safe_name(sample.key, name):  # an export makes a path of it
+                    raise BuildCError(f"{self._path} holds the unsafe member {f'{sample.key}.{name}'!r}.")
+            yield sample
 
     @property
-    def label(self) -> int | None:
-        return int(self.members["cls"]) if "cls" in self.members else None
+    def keys(self) -> list[str]:
+        return self._index[0]
+
+    def read(self, position: int) -> StoredSample:
+        self.verify()
+        keys, locations = self._index
+        return StoredSample(keys[position], self._layout.read(self._path, locations[position]))
+
+    def verify(self) -> None:
+        """Fail unless the shard is as the manifest says."""
+        if problem := self.damage():
+            raise BuildCError(f"{self._path} is {problem}. Build or pull it again to repair it.")
+
+    def damage(self) -> str | None:
+        """Describe how the shard differs from the manifest, or return None if it is whole."""
+        try:
+            status = self._path.stat()
+        except (FileNotFoundError, NotADirectoryError):
+            return "missing"
+        state, shard = (status.st_size, status.st_mtime_ns), self.shard
+        if state == self._verified_state:
+            return None
+        if not self._path.is_file():
+            return "missing"
+        if status.st_size != shard.size:
+            word = "cut" if status.st_size < shard.size else "changed"
+            return f"{word}: {status.st_size:,} bytes instead of {shard.size:,}"
+        if (found := _file_sha256(self._path)) != shard.sha256:
+            return f"changed: SHA-256 {found} instead of {shard.sha256}"
+        for path, sha256 in self._layout.other_files(self._path).items():
+            if not (self._root / path).is_file() or _file_sha256(self._root / path) != sha256:
+                return f"incomplete: {path} is missing or changed"
+        self._verified_state = state
+        return None
+
+    @cached_property
+    def _index(self) -> tuple[list[str], list[Any]]:
+        """The keys and locations. Listing them takes longer than hashing the file, so it waits until it is needed."""
+        self.verify()
+        index = list(self._layout.index(self._path))
+        if len(index) != len(self):
+            raise BuildCError(f"{self._path} holds {len(index):,} samples, but the manifest says {len(self):,}.")
+        return [sys.intern(key) for key, _ in index], [location for _, location in index]  # variants share their keys
 
 
-def file_sha256(path: Path) -> str:
+def find_damage(readers: Sequence[ShardReader]) -> dict[Shard, str]:
+    """Hash many shards at once. Return those that are not whole, each with what is wrong."""
+    damaged = {}
+    pool = ThreadPoolExecutor(8)  # hashing releases the GIL
+    try:
+        with progress_bar("Checking", sum(reader.shard.size for reader in readers), "B", delay=2) as bar:
+            for reader, problem in zip(readers, pool.map(ShardReader.damage, readers), strict=True):
+                bar.update(reader.shard.size)
+                if problem:
+                    damaged[reader.shard] = problem
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return damaged
+
+
+def verify_shards(readers: Sequence[ShardReader]) -> None:
+    """Fail unless all these shards are whole."""
+    damaged = find_damage(readers)
+    for reader in readers:
+        if reader.shard in damaged:
+            reader.verify()
+
+
+def _file_sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def damage(path: Path, shard: Shard) -> str | None:
-    """How the file at `path` differs from the shard it should be, or None if it is that shard."""
-    if not path.is_file():
-        return "missing"
-    size = path.stat().st_size
-    if size != shard.size:
-        return f"{'cut' if size < shard.size else 'changed'}: {size:,} bytes instead of {shard.size:,}"
-    found = file_sha256(path)
-    return None if found == shard.sha256 else f"changed: SHA-256 {found} instead of {shard.sha256}"
+def read_shard(root: Path, shard: Shard) -> Iterator[StoredSample]:  # SHIM
+    return iter(ShardReader(root, shard, LAYOUTS["webdataset"]))
 
 
-def index_shard(root: Path, shard: Shard) -> list[tuple[str, dict[str, Span]]]:
-    """Verify a shard, then list each sample's key and where its members lie."""
-    require_whole(root / shard.path, shard)
-    return list_members(root / shard.path, shard)
+def index_shard(root: Path, shard: Shard) -> list[str]:  # SHIM
+    return ShardReader(root, shard, LAYOUTS["webdataset"]).keys
 
 
-def require_whole(path: Path, shard: Shard) -> None:
-    if problem := damage(path, shard):
-        raise BuildCError(f"{path} is {problem}. Build or pull it again to repair it.")
-
-
-def list_members(path: Path, shard: Shard) -> list[tuple[str, dict[str, Span]]]:
-    try:
-        with tarfile.open(path, "r:", encoding="utf-8") as archive:
-            members = [_checked(member, path) for member in archive]
-    except tarfile.TarError as error:
-        raise BuildCError(f"{path} is not a readable tar file: {error}.") from error
-    samples = [
-        (key, {kind: span for _, kind, span in group})
-        for key, group in itertools.groupby(members, key=lambda member: member[0])
-    ]
-    if len(samples) != shard.samples:
-        raise BuildCError(f"{path} holds {len(samples):,} samples, but the manifest says {shard.samples:,}.")
-    return samples
-
-
-def read_shard(root: Path, shard: Shard) -> Iterator[StoredSample]:
-    """A shard's samples, verified before the first one is yielded."""
-    index = index_shard(root, shard)
-    with (root / shard.path).open("rb") as file:
-        for key, spans in index:
-            members = {}
-            for kind, span in spans.items():
-                file.seek(span.offset)
-                members[kind] = file.read(span.size)
-            yield StoredSample(key, members)
-
-
-def first_member(path: Path, kind: str) -> bytes:
-    """A member of a shard's first sample, without reading or verifying the rest."""
-    with tarfile.open(path, "r:", encoding="utf-8") as archive, path.open("rb") as file:
-        for member in archive:
-            _, found, span = _checked(member, path)
-            if found == kind:
-                file.seek(span.offset)
-                return file.read(span.size)
-    raise BuildCError(f"{path} holds no {kind} member.")
-
-
-def _checked(member: tarfile.TarInfo, path: Path) -> tuple[str, str, Span]:
-    # A key ends at the first dot, so it can hold no `..`; the rest rules out absolute and Windows paths.
-    key, _, kind = member.name.partition(".")
-    plain = all(key.split("/")) and _MEMBER_KIND.fullmatch(kind) and not set(key) & {"\\", ":"}
-    if not (member.isfile() and plain):
-        raise BuildCError(f"{path} holds the unsafe member {member.name!r}.")
-    if member.size > MAX_MEMBER_BYTES:
-        raise BuildCError(f"{member.name!r} in {path} is over the limit of 1 GB for an archive member.")
-    return key, kind, Span(member.offset_data, member.size)
+def first_member(path: Path, kind: str) -> bytes:  # SHIM
+    return LAYOUTS["webdataset"].read(path, next(LAYOUTS["webdataset"].index(path))[1])[kind]

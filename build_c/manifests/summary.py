@@ -1,4 +1,4 @@
-"""A dataset in a few lines, for `info` and the end of a build."""
+"""Summaries of a dataset, for `info` and the end of a build."""
 
 from typing import Any
 
@@ -7,10 +7,12 @@ import msgspec
 from build_c.console import format_size
 from build_c.errors import some_of
 from build_c.manifests.dataset import Dataset
+from build_c.manifests.manifest import DEFAULT_LAYOUT
 from build_c.variants import by_corruption
 
 
 def summary(dataset: Dataset) -> dict[str, Any]:
+    """Return what `info --json` prints."""
     manifest, settings = dataset.manifest, dataset.manifest.settings
     return {
         "title": manifest.about.title,
@@ -18,6 +20,7 @@ def summary(dataset: Dataset) -> dict[str, Any]:
         "format_version": manifest.format_version,
         "data_version": manifest.data_version,
         **{name: getattr(settings, name) for name in ("suite", "recipe", "split", "seed", "format")},
+        "layout": settings.layout or DEFAULT_LAYOUT,
         "samples": manifest.source.samples,
         "classes": len(manifest.classes),
         "partial_source": manifest.source.partial,
@@ -26,7 +29,7 @@ def summary(dataset: Dataset) -> dict[str, Any]:
         "released": settings.released,
         "archives": msgspec.to_builtins(manifest.about.archives),
         "edition": manifest.source.edition or None,
-        "altered_recipe": bool(settings.strengths),
+        "altered_recipe": bool(settings.parameters),
         "plugins": {plugin.name: plugin.sha256 for plugin in settings.plugins},
         "extras": list(manifest.source.extras),
         "license": manifest.about.license or None,
@@ -43,14 +46,15 @@ def summary(dataset: Dataset) -> dict[str, Any]:
 
 
 def headline(dataset: Dataset) -> str:
+    """Return the few lines that end a build."""
     facts = summary(dataset)
     whole, settings = len(dataset.manifest.variants), dataset.manifest.settings
     copy = f" of {whole}" if dataset.is_partial_copy else ""
     held = f"{len(dataset.variants)}{copy} variants, {facts['shards']:,} shards, {format_size(facts['bytes'])}"
     held = f"{whole} variants, as a manifest with no shard" if dataset.is_manifest_only else held
     lines = [f"{facts['title']}: {facts['samples']:,} images × {held}", f"digest    {facts['digest']}"]
-    if settings.strengths:
-        lines.append("origin    a seeded build with altered strengths, not released files")
+    if settings.parameters:
+        lines.append("origin    a seeded build with altered parameters, not released files")
     elif settings.kind.origin:
         lines.append(f"origin    {settings.kind.origin}")
     for archive in dataset.manifest.about.archives:
@@ -67,8 +71,9 @@ def headline(dataset: Dataset) -> str:
 
 
 def details(dataset: Dataset) -> str:
+    """Return what `info` prints."""
     facts = summary(dataset)
-    names = ("suite", "recipe", "split", "seed", "format", "classes", "data_version")
+    names = ("suite", "recipe", "split", "seed", "format", "layout", "classes", "data_version")
     width = max(map(len, facts["variants"]))
     return "\n".join(
         [

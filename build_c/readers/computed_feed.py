@@ -70,7 +70,7 @@ class ComputedFeed:
         if draft.spec.reproduces:
             return DatasetFacts.of(self._name, draft.spec.reproduces, draft.variants)
         # Outside files and plugins may join as corruptions are added; the draft refuses any that change.
-        lasting = msgspec.structs.replace(draft.settings, plugins=(), outside_files={}, machine_dependent=())
+        lasting = msgspec.structs.replace(draft.settings, plugins=(), assets={}, machine_dependent=())
         begun = msgspec.structs.replace(draft.unfinished(), variants=(), settings=lasting)
         return DatasetFacts(
             self._name,

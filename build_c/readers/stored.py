@@ -1,22 +1,18 @@
 """Samples from verified shards."""
 
-import sys
 from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from itertools import islice, tee
 from pathlib import Path
 
-import numpy as np
-from numpy.typing import NDArray
-
 from build_c.console import progress_bar
-from build_c.errors import BuildCError
 from build_c.manifests.dataset import Dataset
+from build_c.manifests.layouts import LAYOUTS
 from build_c.manifests.manifest import Manifest, Shard
-from build_c.manifests.shards import StoredSample, damage, list_members, read_shard, require_whole
+from build_c.manifests.shards import ShardReader, StoredSample, read_shard
 from build_c.readers.decoding import LABEL_MEMBERS, frames_of, members_hash
 from build_c.readers.feed import DatasetFacts, Parcel, Pick, Picked, ShardsEnd, Wanted, in_turn
 from build_c.variants import Variant
@@ -30,46 +26,20 @@ class ShardRun:
     """A stretch of a verified shard. Listing its members takes longer than hashing it, so that waits for a reader."""
 
     def __init__(self, root: Path, stretch: Stretch) -> None:
-        self._shard, self._positions = stretch
-        self.variant, self._path = self._shard.variant, (root / self._shard.path).absolute()
-        self._verified = self._stamp()
-        require_whole(self._path, self._shard)
+        self._reader, self._positions = ShardReader(root, stretch[0], LAYOUTS["webdataset"]), stretch[1]
+        self.variant = stretch[0].variant
+        self._reader.verify()
 
     def __len__(self) -> int:
         return len(self._positions)
 
     @property
     def keys(self) -> list[str]:
-        return self._index[0]
+        return self._reader.keys[self._positions.start : self._positions.stop]
 
     def read(self, position: int, only: Collection[str] | None = None) -> StoredSample:
-        if (stamp := self._stamp()) != self._verified:
-            if problem := damage(self._path, self._shard):
-                raise BuildCError(f"{self._path} was whole when it was loaded, but is now {problem}.")
-            self._verified = stamp
-        keys, kinds, spans = self._index
-        members = {}
-        with self._path.open("rb") as file:
-            for kind, (offset, size) in zip(kinds, spans[position].tolist(), strict=True):
-                if offset >= 0 and (only is None or kind in only):
-                    file.seek(offset)
-                    members[kind] = file.read(size)
-        return StoredSample(keys[position], members)
-
-    @cached_property
-    def _index(self) -> tuple[list[str], list[str], NDArray[np.int64]]:
-        """The keys, the kinds of member, and each sample's offset and size for each kind."""
-        samples = list_members(self._path, self._shard)[self._positions.start : self._positions.stop]
-        kinds = list(dict.fromkeys(kind for _, spans in samples for kind in spans))
-        spans = np.array([[own.get(kind, (-1, 0)) for kind in kinds] for _, own in samples], np.int64)
-        return [sys.intern(key) for key, _ in samples], kinds, spans  # every variant has the same keys
-
-    def _stamp(self) -> tuple[int, int] | None:
-        try:
-            status = self._path.stat()
-        except FileNotFoundError:
-            return None
-        return status.st_size, status.st_mtime_ns
+        key, members = self._reader.read(self._positions[position])
+        return StoredSample(key, {name: content for name, content in members.items() if only is None or name in only})
 
 
 def stretches(dataset: Dataset, variant: Variant, positions: range) -> list[Stretch]:

@@ -19,7 +19,7 @@ from build_c.variants import CLEAN
 def grown_to(earlier: Settings, now: Settings) -> Settings:
     """The earlier settings, with what more corruptions may add to them."""
     plugins = earlier.plugins if plugins_gone(earlier, now) else now.plugins
-    return replace(earlier, plugins=plugins, outside_files=now.outside_files, machine_dependent=now.machine_dependent)
+    return replace(earlier, plugins=plugins, assets=now.assets, machine_dependent=now.machine_dependent)
 
 
 def plugins_gone(earlier: Settings, now: Settings) -> list[Plugin]:

@@ -40,6 +40,6 @@ def maker_for(
     varying = {*(earlier.machine_dependent if earlier else ()), *(c.name for c in corruptions if not c.portable)}
     from_plugins = {name for plugin in recipe.plugins for name in plugin.corruptions}
     settings = replace(
-        settings, outside_files=dict(sorted(hashes.items())), machine_dependent=tuple(sorted(varying - from_plugins))
+        settings, assets=dict(sorted(hashes.items())), machine_dependent=tuple(sorted(varying - from_plugins))
     )
     return Maker(settings, recipe, suite.preparation, suite.source.upright, outside)

@@ -142,7 +142,7 @@ def _with_recipe(settings: Settings, recipe: Recipe) -> Settings:
     own = (each for each in recipe.corruptions if each.strengths and each.name not in from_plugins)
     return msgspec.structs.replace(
         settings,
-        strengths={each.name: each.strengths for each in own} if recipe.altered else {},
+        parameters={each.name: each.strengths for each in own} if recipe.altered else {},
         plugins=recipe.plugins,
         frames={} if lengths == recipe.frames else recipe.frames,
     )

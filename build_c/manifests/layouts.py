@@ -1,0 +1,159 @@
+"""Layouts: which files a block's samples become in one variant, and how they are read back.
+
+To add one, subclass `Layout` and put it into `LAYOUTS`. No other module knows what is inside a shard.
+"""
+
+import itertools
+import re
+import struct
+import tarfile
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+import msgspec
+
+from build_c.errors import BuildCError, unknown_name
+from build_c.manifests.manifest import DEFAULT_LAYOUT, default_shard_path
+from build_c.variants import Variant
+
+MAX_MEMBER_BYTES = 1_000_000_000
+
+Members = dict[str, bytes]  # a sample's files, by what follows `<key>.` in their names: `jpg`, `00.jpg`, `cls`, `json`
+
+
+class StoredSample(NamedTuple):
+    """A sample as it is stored. Its members are any number of encoded images, and its labels."""
+
+    key: str
+    members: Members
+
+    @property
+    def label(self) -> int | None:
+        return int(self.members["cls"]) if "cls" in self.members else None
+
+
+class ShardOutput(Protocol):
+    """What a layout writes to. The bytes are hashed, and go to a folder or another destination."""
+
+    variant: Variant
+    block: int
+
+    def write(self, content: bytes) -> None:
+        """Append bytes to the shard."""
+
+    def write_file(self, path: str, content: bytes) -> None:
+        """Write another file under `data/`. `Layout.other_files` must list it."""
+
+
+class Layout(ABC):
+    """A way to store samples. The same samples must give the same bytes on every machine."""
+
+    name: str  # as suites and manifests call it
+    extension: str  # of its shards
+    libraries: tuple[str, ...] = ()  # other libraries that can read it; the card has an example for each
+
+    def shard_path(self, variant: Variant, block: int) -> str:
+        """Return a shard's path in the dataset's folder. It must start with `data/`."""
+        return default_shard_path(variant, block, self.extension)
+
+    @abstractmethod
+    def writer(self, output: ShardOutput) -> AbstractContextManager[Callable[[StoredSample], object]]:
+        """Return a context manager that writes one shard. It yields a function that adds a sample."""
+
+    @abstractmethod
+    def index(self, path: Path) -> Iterator[tuple[str, Any]]:
+        """Yield each sample's key and location, in order. A location is a small value, such as an offset."""
+
+    @abstractmethod
+    def read(self, path: Path, location: Any) -> Members:
+        """Read the sample at a location that `index` gave."""
+
+    def other_files(self, path: Path) -> dict[str, str]:
+        """Return the SHA-256 of each file that was written with this shard, by its path in the dataset's folder."""
+        return {}
+
+
+class WebDataset(Layout):
+    """Tar files in which a sample's members follow each other, as `<key>.jpg`, `<key>.cls` and so on."""
+
+    name = DEFAULT_LAYOUT
+    extension = "tar"
+    libraries = ("datasets", "webdataset", "timm")
+
+    @contextmanager
+    def writer(self, output: ShardOutput) -> Iterator[Callable[[StoredSample], None]]:
+        def add(sample: StoredSample) -> None:
+            parts: list[bytes] = []
+            for name, content in sample.members.items():
+                size = len(content)
+                parts += _tar_header(sample.key, name)(size), content, bytes(-size % tarfile.BLOCKSIZE)
+            output.write(b"".join(parts))
+
+        yield add
+        output.write(bytes(2 * tarfile.BLOCKSIZE))
+
+    def index(self, path: Path) -> Iterator[tuple[str, bytes]]:
+        try:
+            with tarfile.open(path, "r:", encoding="utf-8") as archive:
+                entries = (_tar_entry(member, path) for member in archive)
+                for key, group in itertools.groupby(entries, key=lambda entry: entry[0]):
+                    # Packed, because an evaluation may hold millions of them.
+                    yield key, msgspec.msgpack.encode([entry[1:] for entry in group])
+        except tarfile.TarError as error:
+            raise BuildCError(f"{path} is not a readable tar file: {error}.") from error
+
+    def read(self, path: Path, location: bytes) -> Members:
+        members = {}
+        with path.open("rb", buffering=0) as file:
+            for name, offset, size in msgspec.msgpack.decode(location):
+                file.seek(offset)
+                members[name] = file.read(size)
+        return members
+
+
+LAYOUTS: dict[str, Layout] = {layout.name: layout for layout in [WebDataset()]}
+
+
+def find_layout(name: str) -> Layout:
+    if name not in LAYOUTS:
+        raise unknown_name("layout", name, LAYOUTS)
+    return LAYOUTS[name]
+
+
+_MEMBER_NAME = re.compile(r"[\w-]+(\.[\w-]+)*")
+_USTAR_HEADER = struct.Struct("124s 12s 12s 8s 356s")  # name, mode and owners; size; time; checksum; the rest
+
+
+def is_safe_name(key: str, member: str) -> bool:
+    """Return whether `<key>.<member>` stays inside a folder on every system. A shard may come from anyone."""
+    return all(key.split("/")) and not set(key) & {".", "\\", ":"} and bool(_MEMBER_NAME.fullmatch(member))
+
+
+def _tar_entry(member: tarfile.TarInfo, path: Path) -> tuple[str, str, int, int]:
+    key, _, name = member.name.partition(".")
+    if not (member.isfile() and is_safe_name(key, name)):
+        raise BuildCError(f"{path} holds the unsafe member {member.name!r}.")
+    if member.size > MAX_MEMBER_BYTES:
+        raise BuildCError(f"{member.name!r} in {path} is over the limit of 1 GB for an archive member.")
+    return key, name, member.offset_data, member.size
+
+
+@lru_cache(maxsize=512)  # a sample's names are the same in every variant
+def _tar_header(key: str, member: str) -> Callable[[int], bytes]:
+    """Return a function that gives `tarfile`'s header for any size. `tarfile` is slower than some corruptions."""
+    empty = tarfile.TarInfo(f"{key}.{member}").tobuf(tarfile.PAX_FORMAT, "utf-8")  # no time, owner or host
+    long_name, own = empty[: -tarfile.BLOCKSIZE], empty[-tarfile.BLOCKSIZE :]
+    start, _, time, _, rest = _USTAR_HEADER.unpack(own)
+    sum_without_size = sum(start + time + b" " * 8 + rest)  # the checksum counts itself as spaces
+
+    @lru_cache(maxsize=1)  # a label, and a PNG, have the same size in every variant
+    def header(size: int) -> bytes:
+        digits = b"%011o\0" % size
+        checksum = b"%06o\0 " % (sum_without_size + sum(digits))
+        return long_name + _USTAR_HEADER.pack(start, digits, time, checksum, rest)
+
+    return header
