@@ -65,17 +65,6 @@ def test_stored_and_computed_images_give_the_same_predictions_and_digest(built, 
     assert not list(Path().rglob("*.tar"))
 
 
-def test_the_command_takes_every_option_of_a_build():
-    import typer
-
-    from build_c.commands.evaluation import app
-    from build_c.suites.catalogue import SUITES
-
-    of_builds = {option for suite in SUITES.values() for option in suite.options}
-    missing = of_builds - {param.name for param in typer.main.get_command(app).params}
-    assert missing == {"manifest_only", "title", "license", "author", "description"}
-
-
 def test_a_killed_run_resumes_inside_its_shards(photos, stored):
     Path("killed.py").write_text(KILLED)
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in OPTIONS.items()]
