@@ -148,7 +148,7 @@ def test_a_results_file_of_version_1_opens(cli):
     score = cli.json("score", "old.csv")
     assert (score["model"], score["digest"], score["samples"]) == ("=net:run", "ab12", 4)
     assert score["indicative_mce"] == pytest.approx(100 * 0.5 / 0.67474)
-    Path("new.csv").write_text(VERSION_1.replace(",1\n", ",4\n"))
+    Path("new.csv").write_text(VERSION_1.replace(",1\n", ",5\n"))
     with pytest.raises(UsageError, match="upgrade"):
         cli("score", "new.csv")
 

@@ -7,6 +7,7 @@ from build_c.scores.metrics.ap import AP
 from build_c.scores.metrics.metric import Figure, Measure, Metric
 from build_c.scores.metrics.miou import MIOU
 from build_c.scores.metrics.stability import STABILITY
+from build_c.scores.new_metrics import compute_metrics, task_of_metric  # noqa: F401  # SHIM
 
 __all__ = ["ACCURACY", "AP", "ATTACKS", "DEFAULT_METRIC", "METRICS", "MIOU", "STABILITY", "Figure", "Measure", "Metric"]
 

@@ -20,7 +20,12 @@ from build_c.variants import Variant
 _FIRST_MEASURES = ("accuracy", "flip_probability", "top5_distance", "pm_k_accuracy")
 _FIRST = ("model", "dataset", "suite", "recipe", "storage", "source", "classes", "digest")
 _SECOND = (*_FIRST, "precision", "per_class", "released", "altered", "plugins", "edition", "data_version")
-_ORIGIN_COLUMNS = {1: _FIRST, 2: _SECOND, 3: tuple(asdict(Origin()))}  # by `results_version`
+_ORIGIN_COLUMNS = {
+    1: _FIRST,
+    2: _SECOND,
+    3: tuple(asdict(Origin())),
+    4: tuple(asdict(Origin())),
+}  # by `results_version`
 
 
 def write_results(path: Path, results: Results) -> None:
@@ -74,7 +79,7 @@ def recorded_results(sheet: Sheet, rows: list[Row]) -> Results:
     if columns is None:
         raise UsageError(f"{sheet.path} has results_version {version}; upgrade build-c to open it.")
     origin = Origin(**{name: _origin_field(sheet, rows, name) for name in columns})
-    doubts = _doubts(sheet, rows) if number(version) == 3 else []
+    doubts = _doubts(sheet, rows) if number(version) in (3, 4) else []
     return Results(origin, samples=_count(_same_in_all(sheet, rows, "samples")), doubts=doubts)
 
 
