@@ -1,15 +1,20 @@
-"""ImageNet-C-bar and CIFAR-10-C-bar (Mintun, Kirillov and Xie 2021): ten corruptions each, unlike ImageNet-C's.
+"""ImageNet-C-bar and CIFAR-10-C-bar (Mintun, Kirillov and Xie 2021): ten corruptions each that ImageNet-C lacks.
 
-The names keep their published spelling. A severity stands for a `level`, on the generator's scale of 0 to 10.
+The names keep their published spelling. Each severity is a `level` on the generator's scale of 0 to 10.
 """
 
 from dataclasses import replace
 
-from build_c.recipes import citations
-from build_c.recipes.imagenet import IMAGENET
-from build_c.recipes.limits import Between, Parameter, Whole
-from build_c.recipes.other_sizes import CIFAR
+from build_c.recipes.imagenet import CIFAR, IMAGENET
+from build_c.recipes.parameters import FloatRange, IntRange, Parameter
 from build_c.recipes.recipe import Corruption, Recipe
+
+_CITATION = """@inproceedings{mintun2021interaction,
+  title     = {On Interaction Between Augmentations and Corruptions in Natural Corruption Robustness},
+  author    = {Mintun, Eric and Kirillov, Alexander and Xie, Saining},
+  booktitle = {Advances in Neural Information Processing Systems},
+  year      = {2021}
+}"""
 
 _CORRUPTIONS = (  # in the order of the paper's tables
     Corruption("blue_noise_sample", "c_bar.noise:blue_noise_sample", column="BSmpl", grainy=True),
@@ -27,7 +32,7 @@ _CORRUPTIONS = (  # in the order of the paper's tables
     Corruption(
         "pinch_and_twirl",
         "c_bar.warps:pinch_and_twirl",
-        {"cells": Parameter(3, Whole(1, 64))},
+        {"cells": Parameter(3, IntRange(1, 64))},
         column="P&T",
         moves_pixels=True,
     ),
@@ -41,14 +46,14 @@ _CORRUPTIONS = (  # in the order of the paper's tables
 )
 
 
-def _recipe(name: str, like: Recipe, levels: dict[str, tuple[float, ...]]) -> Recipe:
-    """Its images are prepared and stored as those of the recipe that it is `like`."""
+def _recipe(name: str, base: Recipe, levels: dict[str, tuple[float, ...]]) -> Recipe:
+    """Make a recipe from the corruptions in `levels`. It resizes and stores images as `base` does."""
     corruptions = tuple(
-        replace(each, parameters={"level": Parameter(levels[each.name], Between(0, 20)), **each.parameters})
+        replace(each, parameters={"level": Parameter(levels[each.name], FloatRange(0, 20)), **each.parameters})
         for each in _CORRUPTIONS
         if each.name in levels
     )
-    return Recipe(name, corruptions, like.preparation, like.storage, citations.C_BAR, in_families=False, has_mce=False)
+    return Recipe(name, corruptions, base.preprocessing, base.storage, _CITATION, in_families=False, has_mce=False)
 
 
 IMAGENET_C_BAR = _recipe(

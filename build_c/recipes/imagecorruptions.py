@@ -5,13 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from build_c.recipes import citations
 from build_c.recipes.imagenet import COMMON
-from build_c.recipes.limits import Between, Parameter
+from build_c.recipes.parameters import FloatRange, Parameter
 from build_c.recipes.recipe import Kernel, Pixels, Recipe, kernel_function
+
+_CITATION = """@article{michaelis2019winter,
+  title   = {Benchmarking Robustness in Object Detection: Autonomous Driving when Winter is Coming},
+  author  = {Michaelis, Claudio and Mitzkus, Benjamin and Geirhos, Robert and others},
+  journal = {arXiv:1907.07484},
+  year    = {2019}
+}"""
 
 
 def _without(name: str, dropped: str) -> dict[str, Any]:
+    """Return the parameters of an ImageNet-C corruption, except one."""
     return {key: value for key, value in COMMON.by_name[name].parameters.items() if key != dropped}
 
 
@@ -24,7 +31,7 @@ _CHANGES: dict[str, dict[str, Any]] = {
     "fog": {"parameters": _without("fog", "map_size"), "fixed": {"map_size": 1}},
     "elastic_transform": {
         "kernel": "detection:elastic_transform",
-        "parameters": {"alpha": Parameter((12.5, 16.25, 21.25, 25, 30), Between(0, 250))},
+        "parameters": {"alpha": Parameter((12.5, 16.25, 21.25, 25, 30), FloatRange(0, 250))},
         "moves_pixels": False,
     },
     "pixelate": {"kernel": "detection:pixelate"},
@@ -33,31 +40,31 @@ _CHANGES: dict[str, dict[str, Any]] = {
 IMAGECORRUPTIONS = Recipe(
     "imagecorruptions",
     tuple(replace(each, **_CHANGES.get(each.name, {})) for each in COMMON.corruptions),
-    preparation=None,
+    preprocessing=None,
     storage="png",
-    citation=citations.COCO_C,
+    citation=_CITATION,
     colour=True,
 )
 
 
 @dataclass(frozen=True)
 class _OnBGR:
-    """A kernel that is handed blue, green and red. Its result is turned back into RGB."""
+    """Runs a kernel on the image in BGR order, and converts the result back to RGB."""
 
     kernel: Kernel
 
-    def __call__(self, image: Pixels, draws: object, **arguments: Any) -> Pixels:
-        return _reversed(kernel_function(self.kernel)(_reversed(image), draws, **arguments))
+    def __call__(self, image: Pixels, rng: object, **arguments: Any) -> Pixels:
+        return _reverse_channels(kernel_function(self.kernel)(_reverse_channels(image), rng, **arguments))
 
 
-def _reversed(image: Pixels) -> Pixels:
+def _reverse_channels(image: Pixels) -> Pixels:
     return np.dstack([image[..., channel] for channel in reversed(range(image.shape[2]))])
 
 
-# mmdetection, which made the published COCO-C figures, hands the library BGR arrays.
+# mmdetection, which produced the published COCO-C scores, passes BGR arrays to the library.
 IMAGECORRUPTIONS_BGR = replace(
     IMAGECORRUPTIONS,
     name="imagecorruptions-bgr",
     corruptions=tuple(replace(each, kernel=_OnBGR(each.kernel)) for each in IMAGECORRUPTIONS.corruptions),
-    score_note="The images are RGB, but were corrupted as BGR arrays, like those of the published COCO-C figures.",
+    score_note="The images are RGB, but were corrupted as BGR arrays, like those of the published COCO-C scores.",
 )

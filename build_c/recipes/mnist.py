@@ -3,12 +3,18 @@
 from dataclasses import replace
 from typing import Any
 
-from build_c.recipes import citations
+from build_c.recipes.assets import NOISE_MATRIX
 from build_c.recipes.imagenet import IMAGENET
-from build_c.recipes.limits import Between, Parameter, Whole
-from build_c.recipes.noise_matrix import NOISE_MATRIX
-from build_c.recipes.preparation import Preparation, squeezed
+from build_c.recipes.parameters import FloatRange, IntRange, Parameter
+from build_c.recipes.preprocessing import Preprocessing
 from build_c.recipes.recipe import BENCHMARK, EXTRA, Corruption, Recipe
+
+_CITATION = """@article{mu2019mnistc,
+  title   = {{MNIST-C}: A Robustness Benchmark for Computer Vision},
+  author  = {Mu, Norman and Gilmer, Justin},
+  journal = {arXiv:1906.02337},
+  year    = {2019}
+}"""
 
 
 def _from_imagenet(name: str, group: str, published_at: int, **changes: Any) -> Corruption:
@@ -23,21 +29,21 @@ _CORRUPTIONS = (
     Corruption(
         "shear",
         "digits:shear",
-        {"angle": Parameter((0.2, 0.4, 0.6, 0.8, 1), Between(0, 3.15))},
+        {"angle": Parameter((0.2, 0.4, 0.6, 0.8, 1), FloatRange(0, 3.15))},
         published_at=2,
         moves_pixels=True,
     ),
     Corruption(
         "scale",
         "digits:scale",
-        {"factor": Parameter((0.9, 0.8, 0.7, 0.6, 0.5), Between(0.05, 20))},
+        {"factor": Parameter((0.9, 0.8, 0.7, 0.6, 0.5), FloatRange(0.05, 20))},
         published_at=3,
         moves_pixels=True,
     ),
     Corruption(
         "rotate",
         "digits:rotate",
-        {"angle": Parameter((0.2, 0.4, 0.6, 0.8, 1), Between(0, 3.15))},
+        {"angle": Parameter((0.2, 0.4, 0.6, 0.8, 1), FloatRange(0, 3.15))},
         published_at=2,
         moves_pixels=True,
     ),
@@ -45,13 +51,13 @@ _CORRUPTIONS = (
     Corruption(
         "translate",
         "digits:translate",
-        {"pixels": Parameter((1, 2, 3, 4, 5), Whole(0, 28))},
+        {"pixels": Parameter((1, 2, 3, 4, 5), IntRange(0, 28))},
         published_at=3,
         moves_pixels=True,
     ),
     Corruption("stripe", "digits:stripe", severities=(1,)),
     _from_imagenet("fog", BENCHMARK, 5),
-    _from_imagenet("spatter", BENCHMARK, 4).with_strengths({"kind": "mud"}),
+    _from_imagenet("spatter", BENCHMARK, 4).with_parameters({"kind": "mud"}),
     Corruption("dotted_line", "digits:dotted_line", severities=(1,)),
     Corruption("zigzag", "digits:zigzag", severities=(1,)),
     Corruption("canny_edges", "digits:canny_edges", severities=(1,)),
@@ -60,10 +66,10 @@ _CORRUPTIONS = (
     Corruption(
         "pessimal_noise",
         "digits:pessimal_noise",
-        {"norm": Parameter(2.6575, Between(0, 100))},
+        {"norm": Parameter(2.6575, FloatRange(0, 100))},
         group=EXTRA,
         severities=(1,),
-        needs=(NOISE_MATRIX,),
+        assets=(NOISE_MATRIX,),
         grainy=True,
     ),
     _from_imagenet("gaussian_blur", EXTRA, 2, kernel="digits:gaussian_blur"),
@@ -75,9 +81,9 @@ _CORRUPTIONS = (
     _from_imagenet("saturate", EXTRA, 5, kernel="digits:saturate"),
     _from_imagenet("jpeg_compression", EXTRA, 5),
     _from_imagenet("pixelate", EXTRA, 3),
-    _from_imagenet("elastic_transform", EXTRA, 1, fixed={"as_mnist": True}).with_strengths({"unit": 28}),
+    _from_imagenet("elastic_transform", EXTRA, 1, fixed={"as_mnist": True}).with_parameters({"unit": 28}),
     Corruption(
-        "quantize", "digits:quantize", {"bits": Parameter((5, 4, 3, 2, 1), Whole(1, 8))}, group=EXTRA, published_at=5
+        "quantize", "digits:quantize", {"bits": Parameter((5, 4, 3, 2, 1), IntRange(1, 8))}, group=EXTRA, published_at=5
     ),
     Corruption("line", "digits:line", group=EXTRA, severities=(1,)),
     Corruption("inverse", "digits:inverse", group=EXTRA, severities=(1,)),
@@ -86,9 +92,9 @@ _CORRUPTIONS = (
 MNIST = Recipe(
     "mnist",
     _CORRUPTIONS,
-    Preparation("mnist", 28, squeezed),
+    Preprocessing("mnist", 28),
     "png",
-    citations.MNIST_C,
+    _CITATION,
     default=BENCHMARK,
     grey=True,
     nearest=True,

@@ -1,4 +1,8 @@
-"""A user's own corruptions: marking a function, running its file, and calling it as a kernel."""
+"""Plugins: Python files that add a user's own corruptions to a recipe.
+
+A manifest records the hash and the parameters of a plugin (a `Plugin`), but never its code (a `PluginFile`).
+A file is run only if the user gave it with `--plugin`.
+"""
 
 import functools
 import hashlib
@@ -6,75 +10,88 @@ import inspect
 import sys
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import redirect_stdout
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.util import decode_source
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self, TypeVar, cast, overload
 
 import numpy as np
 from PIL import Image
 
-from build_c.console import warn
-from build_c.errors import BuildCError, UsageError
-from build_c.recipes.recipe import Pixels
+from build_c.console import log, warn
+from build_c.errors import BuildCError, UsageError, some_of
+from build_c.manifests.manifest import Plugin
+from build_c.manifests.manifest import Strengths as Parameters
+from build_c.recipes.parameters import AnyOfType, Parameter, check_values, severities_for
+from build_c.recipes.recipe import (
+    PLUGIN,
+    Corruption,
+    Kernel,
+    KernelError,
+    Pixels,
+    Recipe,
+    check_corruption_name,
+    check_result,
+)
 
 if TYPE_CHECKING:
     from build_c.corruptions.stream import Draws
 
 MAX_FILE_BYTES = 10_000_000
-_MARK = "build_c_strengths"
+_PARAMETERS = "build_c_parameters"  # the attribute that the decorator sets on a function
+_RUN_LOCK = threading.RLock()  # a Dask worker runs tasks in several threads
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-class PluginError(BuildCError):
-    """A plugin failed, or gave a wrong result. Whoever knows the image adds its name."""
 
 
 @overload
 def corruption(function: Function, /) -> Function: ...
 @overload
-def corruption(**strengths: object) -> Callable[[Function], Function]: ...
-def corruption(function: Function | None = None, /, **strengths: object) -> Function | Callable[[Function], Function]:
-    """Mark a function in a file given to `--plugin` as a corruption of the same name.
+def corruption(**parameters: object) -> Callable[[Function], Function]: ...
+def corruption(function: Function | None = None, /, **parameters: object) -> Function | Callable[[Function], Function]:
+    """Decorate a function in a plugin file, to make it a corruption with the same name.
 
-    Each strength is a list with a value for each severity, or one value for all. The function is called as
-    `function(image, random, **strengths)`, with a uint8 H×W×3 array and a `numpy.random.Generator`, and returns such
-    an array. It can still be called directly.
+    The function is called as `function(image, random, **parameters)`. `image` is a uint8 array of shape (H, W, 3),
+    and `random` is a `numpy.random.Generator`. It must return an array of the same type and shape.
+
+    Args:
+        function: The function, when the decorator is used without parentheses.
+        **parameters: Each is a list with one value for each severity, or a single value for all severities.
+
+    Example:
+        >>> @corruption(rows=[2, 4, 8, 16, 32])
+        ... def black_rows(image, random, rows):
+        ...     image[random.integers(len(image), size=rows)] = 0
+        ...     return image
     """
 
-    def mark(function: Function) -> Function:
+    def decorate(function: Function) -> Function:
         if not callable(function):
-            raise UsageError("Strengths need names, as in @build_c.corruption(drops=[20, 50, 100, 200, 400]).")
+            raise UsageError("Parameters need names, as in @build_c.corruption(drops=[20, 50, 100, 200, 400]).")
 
-        @functools.wraps(function)  # a new function, since one may be marked twice with other strengths
-        def marked(*arguments: Any, **keywords: Any) -> Any:
+        @functools.wraps(function)  # a new function, because one function may be decorated twice
+        def decorated(*arguments: Any, **keywords: Any) -> Any:
             return function(*arguments, **keywords)
 
-        setattr(marked, _MARK, strengths)
-        return cast(Function, marked)
+        setattr(decorated, _PARAMETERS, parameters)
+        return cast(Function, decorated)
 
-    return mark if function is None else mark(function)
-
-
-class Marked(NamedTuple):
-    function: Callable[..., Any]
-    strengths: dict[str, object]
+    return decorate if function is None else decorate(function)
 
 
-class Contents(NamedTuple):
-    """`helpers` are the modules that a plugin imported from its own folder."""
+class PluginModule(NamedTuple):
+    """A plugin that has been run: its decorated functions, and the modules that it imported from its own folder."""
 
-    marked: dict[str, Marked]
-    helpers: list[str]
+    functions: dict[str, Callable[..., Any]]
+    local_imports: list[str]
 
 
 @dataclass(frozen=True)
 class PluginFile:
-    """It carries its source, so that a worker needs no file and runs what was hashed."""
+    """The source code of a plugin. Workers receive this object, so they run exactly the code that was hashed."""
 
     path: Path
     sha256: str
@@ -82,7 +99,7 @@ class PluginFile:
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        """Nothing is run. Line ends and a byte order mark are outside the hash, as they mean nothing to Python."""
+        """Read the file without running it. Line endings and a byte order mark do not change the hash."""
         path = path.expanduser()
         if not path.is_file():
             raise UsageError(f"There is no plugin file {path}.")
@@ -98,95 +115,207 @@ class PluginFile:
     def name(self) -> str:
         return self.path.name.encode(errors="replace").decode()
 
-    def contents(self) -> Contents:
-        """Runs the file, once in each process."""
-        with _RUNNING:
-            return _run(self)
+    def run(self) -> PluginModule:
+        """Run the file. This happens only once in each process."""
+        with _RUN_LOCK:
+            return _run_once(self)
 
-    def describe(self, error: BaseException) -> str:
-        """An exception, with the innermost line of this file that led to it."""
+    def describe_error(self, error: BaseException) -> str:
+        """Describe an exception, with the last line of this file in its traceback."""
         frames = traceback.walk_tb(error.__traceback__)
         lines = [line for frame, line in frames if frame.f_code.co_filename == str(self.path)]
         return f"{type(error).__name__}: {error}".rstrip(": .") + (f" (line {lines[-1]})" if lines else "")
 
 
-_RUNNING = threading.RLock()  # a Dask worker runs tasks in several threads
-
-
 @functools.cache
-def _run(file: PluginFile) -> Contents:
-    module, folder, known = ModuleType(f"build_c_plugin_{file.sha256[:16]}"), file.path.parent, set(sys.modules)
+def _run_once(file: PluginFile) -> PluginModule:
+    module, folder = ModuleType(f"build_c_plugin_{file.sha256[:16]}"), file.path.parent
     module.__file__ = str(file.path)
     sys.modules[module.__name__] = module  # dataclasses and pickle look for it there
-    known.add(module.__name__)
+    imported_before = set(sys.modules)
     sys.path.insert(0, str(folder))
     try:
         with redirect_stdout(sys.stderr):
             exec(compile(file.source, file.path, "exec", dont_inherit=True), vars(module))
     except (Exception, SystemExit) as error:
-        raise PluginError(f"The plugin {file.name} cannot be loaded: {file.describe(error)}.") from error
+        raise UsageError(f"The plugin {file.name} cannot be loaded: {file.describe_error(error)}.") from error
     finally:
         sys.path.remove(str(folder))
-        helpers = _forget_modules_in(folder, known)
+        local_imports = _unload_modules_in(folder, sys.modules.keys() - imported_before)
     if str(folder) not in sys.path:
         sys.path.append(str(folder))  # for imports inside its functions
-    names: dict[Callable[..., Any], str] = {}
+    functions: dict[str, Callable[..., Any]] = {}
     for name, value in vars(module).items():
-        if callable(value) and inspect.getattr_static(value, _MARK, None) is not None:
-            names.setdefault(value, name)
-    return Contents({name: Marked(function, getattr(function, _MARK)) for function, name in names.items()}, helpers)
+        is_decorated = callable(value) and inspect.getattr_static(value, _PARAMETERS, None) is not None
+        if is_decorated and value not in functions.values():
+            functions[name] = value
+    return PluginModule(functions, local_imports)
 
 
-def _forget_modules_in(folder: Path, known: set[str]) -> list[str]:
-    """Drop those just imported from there, so that another plugin's helper of the same name is its own."""
-    new = sys.modules.keys() - known
-    helpers = []
-    for name in sorted(new):
+def _unload_modules_in(folder: Path, modules: set[str]) -> list[str]:
+    """Remove those `modules` that came from `folder`, because another plugin may have its own with the same name."""
+    local = []
+    for name in sorted(modules):
         spec = getattr(sys.modules[name], "__spec__", None)
-        places = spec and (spec.submodule_search_locations or [spec.origin])
-        if "." not in name and any(place and Path(place).parent == folder for place in places or ()):
-            helpers.append(name)
-    for name in new:
-        if name.partition(".")[0] in helpers:
+        locations = (spec.submodule_search_locations or [spec.origin]) if spec else []
+        if "." not in name and any(location and Path(location).parent == folder for location in locations):
+            local.append(name)
+    for name in modules:
+        if name.partition(".")[0] in local:
             del sys.modules[name]
-    return helpers
+    return local
 
 
-_TRIED: set["PluginKernel"] = set()
+_TESTED_KERNELS: set["PluginKernel"] = set()
 
 
 @dataclass(frozen=True)
 class PluginKernel:
+    """A plugin's function as a kernel. The function always sees three channels, and gets a NumPy generator."""
+
     file: PluginFile
     name: str
 
-    def __call__(self, image: Pixels, draws: "Draws", /, nearest: bool, **strengths: object) -> Pixels:
-        seed = draws.bits(8).tolist()
-        result = self._result(image, seed, strengths)
-        if self not in _TRIED:
-            _TRIED.add(self)
-            if not np.array_equal(result, self._result(image, seed, strengths)):
+    def __call__(self, image: Pixels, rng: "Draws", /, nearest: bool, **parameters: object) -> Pixels:
+        seed = rng.bits(8).tolist()
+        result = self._call(image, seed, parameters)
+        if self not in _TESTED_KERNELS:
+            _TESTED_KERNELS.add(self)
+            if not np.array_equal(result, self._call(image, seed, parameters)):
                 warn(
-                    f"{self} gives two results for one image and seed, so nobody can rebuild it. "
-                    "It should draw only from its second argument, and keep no state."
+                    f"{self} gives two results for the same image and seed, so nobody can rebuild it. "
+                    "It should take random numbers only from its second argument, and keep no state."
                 )
         return result if image.shape[2] == 3 else np.array(Image.fromarray(result).convert("L"))[..., None]
 
     def __str__(self) -> str:
         return f"{self.name} of the plugin {self.file.name}"
 
-    def _result(self, image: Pixels, seed: list[int], strengths: dict[str, object]) -> Pixels:
-        # Copies both ways: other variants share the image, and the plugin may use its result's memory again.
-        own = image.copy() if image.shape[2] == 3 else image.repeat(3, axis=2)
-        function, shape = self.file.contents().marked[self.name].function, own.shape
+    def _call(self, image: Pixels, seed: list[int], parameters: dict[str, object]) -> Pixels:
+        copy = image.copy() if image.shape[2] == 3 else image.repeat(3, axis=2)  # other variants share the image
+        function = self.file.run().functions[self.name]
         try:
-            result = function(own, np.random.Generator(np.random.PCG64(seed)), **strengths)
+            result = function(copy, np.random.Generator(np.random.PCG64(seed)), **parameters)
         except (Exception, SystemExit) as error:
-            raise PluginError(f"The corruption {self} raised {self.file.describe(error)}.") from error
-        if isinstance(result, np.ndarray) and (result.dtype, result.shape) == (np.uint8, shape):
-            return np.array(result, order="C")
-        if isinstance(result, np.ndarray):
-            found = f"a {result.dtype} array of shape {result.shape}"
-        else:
-            found = "None" if result is None else f"a {type(result).__module__}.{type(result).__name__}"
-        raise PluginError(f"The corruption {self} must return a uint8 array of shape {shape}, but returned {found}.")
+            raise KernelError(f"The corruption {self} raised {self.file.describe_error(error)}.") from error
+        return check_result(result, (*image.shape[:2], 3), str(self))
+
+
+def read_plugins(paths: Iterable[Path]) -> dict[str, PluginFile]:
+    """Read plugin files without running them, and return them by hash."""
+    return {file.sha256: file for file in map(PluginFile.read, paths)}
+
+
+def add_plugins(recipe: Recipe, files: Iterable[PluginFile]) -> Recipe:
+    """Run the files, and add their corruptions to a recipe. The order of the files does not matter."""
+    for file in sorted(files, key=lambda file: list(_record(file).corruptions)):
+        recipe = add_plugin(recipe, _record(file), file)
+    return recipe
+
+
+def add_plugin(recipe: Recipe, plugin: Plugin, file: PluginFile | None) -> Recipe:
+    """Add a plugin's corruptions without running it. Without the `file`, they can be listed but not computed."""
+    if recipe.frames:
+        raise UsageError(f"A plugin corrupts still images, and the {recipe.name} recipe makes sequences.")
+    added = []
+    for name, declared in plugin.corruptions.items():
+        _check_name(recipe, plugin, name)
+        parameters, severities = {}, severities_for(declared.values())
+        for parameter, given in declared.items():
+            values = check_values(f"{name}.{parameter}", given, AnyOfType(), len(severities))
+            types = tuple(dict.fromkeys(map(AnyOfType.type_of, values)))
+            parameters[parameter] = Parameter(given, AnyOfType(types))
+        kernel: Kernel = PluginKernel(file, name) if file else _missing_kernel
+        added.append(Corruption(name, kernel, parameters, group=PLUGIN, severities=severities))
+    return replace(recipe, corruptions=(*recipe.corruptions, *added), plugins=(*recipe.plugins, plugin))
+
+
+def check_plugin_files(recorded: Sequence[Plugin], needed: Sequence[str], files: dict[str, PluginFile]) -> None:
+    """Check that `files` are plugins of a manifest, and that they provide the `needed` corruptions.
+
+    A file is run only after its hash has been found in the manifest.
+    """
+    for file in files.values():
+        if not recorded:
+            raise UsageError(f"This dataset was built without a plugin, but --plugin gives {file.name}. Leave it out.")
+        if not any(plugin.sha256 == file.sha256 for plugin in recorded):
+            raise BuildCError(
+                f"The plugin {file.path} is a different file from the one that the dataset was built with: its "
+                f"SHA-256 is {file.sha256}, but the manifest has {_list_plugins(recorded)}."
+            )
+    missing = [plugin for plugin in recorded if plugin.sha256 not in files and plugin.corruptions.keys() & needed]
+    if missing:
+        names = [name for plugin in missing for name in plugin.corruptions if name in needed]
+        raise UsageError(
+            f"{some_of(names)} must be computed by the plugin {_list_plugins(missing)}. A manifest never runs code: "
+            "get the file from the dataset's author, read it, and give it with --plugin. Or choose other --corruptions."
+        )
+    for plugin in recorded:
+        if plugin.sha256 in files and _parameter_names(plugin) != _parameter_names(_record(files[plugin.sha256])):
+            raise BuildCError(f"The plugin {plugin.name} declares other corruptions or parameters than the manifest.")
+
+
+@functools.cache
+def _record(file: PluginFile) -> Plugin:
+    """Run a file, and return what a manifest records about it."""
+    functions, local_imports = file.run()
+    if not functions:
+        raise UsageError(f"The plugin {file.name} has no function decorated with @build_c.corruption(...).")
+    if local_imports:
+        log.info(f"{file.name} imports {some_of(local_imports)} from its folder. Its hash covers only the file itself.")
+    try:
+        corruptions = {name: _check_parameters(name, function) for name, function in functions.items()}
+    except UsageError as error:
+        raise UsageError(f"In the plugin {file.name}, {error.message}") from None
+    return Plugin(file.name, file.sha256, corruptions)
+
+
+def _check_parameters(name: str, function: Callable[..., Any]) -> Parameters:
+    """Return the parameters of a decorated function, as a manifest stores them."""
+    declared = {parameter: _to_python(given) for parameter, given in getattr(function, _PARAMETERS).items()}
+    if "nearest" in declared:  # every kernel has that argument
+        raise UsageError(f"{name} cannot call a parameter 'nearest'. Rename it.")
+    try:
+        inspect.signature(function).bind("image", "random", **declared)
+    except TypeError as error:
+        arguments = ", ".join(["image", "random", *declared])
+        raise UsageError(f"{name} cannot be called as {name}({arguments}): {error}.") from None
+    count = len(severities_for(declared.values()))
+    parameters: Parameters = {}
+    for parameter, given in declared.items():
+        values = check_values(f"{name}.{parameter}", given, AnyOfType(), count)
+        parameters[parameter] = values if isinstance(given, list) else values[0]
+    return parameters
+
+
+def _to_python(value: object) -> object:
+    """Convert NumPy numbers to Python numbers, and arrays, ranges and tuples to lists."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    return [_to_python(item) for item in value] if isinstance(value, list | tuple | range) else value
+
+
+def _check_name(recipe: Recipe, plugin: Plugin, name: str) -> None:
+    try:
+        check_corruption_name(name, recipe.families)
+    except UsageError as error:
+        raise UsageError(f"{plugin.name}: {error.message}") from None
+    if name in recipe.by_name:
+        others = [other.name for other in recipe.plugins if name in other.corruptions]
+        owner = f"the plugin {others[0]}" if others else f"the {recipe.name} recipe"
+        raise UsageError(f"{plugin.name}: A corruption cannot be called {name!r}, because {owner} has one already.")
+
+
+def _parameter_names(plugin: Plugin) -> dict[str, set[str]]:
+    return {name: set(parameters) for name, parameters in plugin.corruptions.items()}
+
+
+def _list_plugins(plugins: Iterable[Plugin]) -> str:
+    return some_of([f"{plugin.name!r} (SHA-256 {plugin.sha256})" for plugin in plugins])
+
+
+def _missing_kernel(*_arguments: object, **_parameters: object) -> NoReturn:
+    raise UsageError("That corruption comes from a plugin; give its file with --plugin.")
+
+
+PluginError = KernelError  # SHIM

@@ -1,64 +1,69 @@
-"""What a corruption and a recipe declare."""
+"""The types that declare a corruption and a recipe."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from build_c.manifests.manifest import Format, Plugin, Strengths, Values
-from build_c.recipes.limits import Limit, Parameter, limit_of
-from build_c.recipes.preparation import Preparation
+from build_c.errors import BuildCError, UsageError, unknown_name
+from build_c.manifests.manifest import Format, Plugin, Values
+from build_c.manifests.manifest import Strengths as Parameters
+from build_c.recipes.assets import Asset
+from build_c.recipes.parameters import Bounds, Parameter, default_bounds, severities_for
+from build_c.recipes.preprocessing import Preprocessing
 from build_c.variants import SEVERITIES
 
-BENCHMARK, EXTRA, PLUGIN, ON_REQUEST = "benchmark", "extra", "plugin", "on request"  # the last is outside `all`
+# The groups of corruptions. `--corruptions all` selects the first three.
+BENCHMARK, EXTRA, PLUGIN, ON_REQUEST = "benchmark", "extra", "plugin", "on request"
 
-# A function of (image, draws, nearest, **strengths), or its "module:function" in `build_c.corruptions`.
-# By name, so that reading a recipe does not load Numba.
-Kernel = str | Callable[..., Any]
 Pixels = NDArray[np.uint8]
 
+# A built-in kernel is given as "module:function" inside `build_c.corruptions`, so that a recipe does not load Numba.
+Kernel = str | Callable[..., Any]
 
-def kernel_function(kernel: Kernel) -> Callable[..., Pixels]:
-    return resolve_name(f"build_c.corruptions.{kernel}") if isinstance(kernel, str) else kernel
-
-
-class Loaded(NamedTuple):
-    """`value` is what the kernel gets, and is pickled for the workers. A manifest records `hashes`."""
-
-    value: Any
-    hashes: Mapping[str, str] = {}
+# A corruption's name is also a word of --corruptions, a config of `datasets`, and a folder name, even on Windows.
+_VALID_NAME = r"[a-z][a-z0-9_]{0,63}"
+_RESERVED_NAMES = rf"clean|identity|all|{BENCHMARK}|{EXTRA}|{PLUGIN}|default|con|prn|aux|nul|com\d|lpt\d"
 
 
-@dataclass(frozen=True)
-class OutsideFile:
-    """An input that build-c does not carry. A build takes it as `option`, and the kernel as `argument`.
-
-    `load` checks it by hash. `metavar` and `help` describe its flag. `stand_in` gives a value for the self-check,
-    if there is one to be made.
-    """
-
-    option: str
-    argument: str
-    load: Callable[[Path | None], Loaded]
-    metavar: str = "F"
-    help: str = ""
-    stand_in: Callable[[], Any] | None = None
+class KernelError(BuildCError):
+    """A user's corruption function failed, or returned a wrong result."""
 
 
 @dataclass(frozen=True)
 class Corruption:
-    """`parameters` are its strengths, which a recipe file may alter. `fixed` arguments are no strengths.
+    """One corruption of a recipe: a function, and its parameters at each severity.
 
-    `published_at` is the one severity that is built by default. `column` is its heading in the published table,
-    where that is not its name. A sequence has more than one of `frames`; with `fresh_noise`, each is the first
-    with new noise, and does not follow from the one before it.
-    `grainy` results take more room as JPEG. Only `portable` ones have the same bytes on every machine.
-    A `lossless` one was published as PNG, whatever its recipe's storage.
+    Args:
+        name: Lower-case letters, digits and underscores.
+        kernel: A function `(image, rng, **parameters) -> image`. Both images are uint8 arrays of shape (H, W, C).
+            `rng` is a `build_c.Rng`, which must be the only source of randomness.
+        parameters: Each is a tuple with one value for each severity, a single value for all, or a `Parameter`.
+            A recipe file can change them.
+        group: "benchmark" counts in the mean scores, and "extra" does not. "on request" is built only when it is named.
+        family: A name for similar corruptions, such as "noise".
+        column: Its heading in the published table, if that is not `name`.
+        severities: The severities that it has.
+        published_at: The only severity that is built by default, as in MNIST-C.
+        fixed: More keyword arguments for the kernel, which a recipe file cannot change.
+        assets: The files that the kernel needs.
+        frames: The number of frames, if the kernel returns a sequence.
+        fresh_noise: Whether each frame is the first frame with new noise, and not a step from the frame before.
+        grainy: Whether its images are larger than usual as JPEG. This is used to estimate disk space.
+        moves_pixels: Whether it moves objects away from their boxes and masks.
+        portable: Whether it gives the same bytes on every machine.
+        lossless: Whether it was published as PNG, even if the rest of its recipe was JPEG.
+        own_paper: A title and a BibTeX entry, if it was published apart from its recipe.
+
+    Example:
+        >>> def darken(image, rng, *, amount):
+        ...     return image - image.clip(max=amount)
+        >>> corruption = Corruption("darken", darken, {"amount": (10, 20, 40, 80, 160)})
     """
 
     name: str
@@ -70,62 +75,82 @@ class Corruption:
     severities: tuple[int, ...] = SEVERITIES
     published_at: int | None = None
     fixed: Mapping[str, Any] = field(default_factory=dict)
-    needs: tuple[OutsideFile, ...] = ()
+    assets: tuple[Asset, ...] = ()
     frames: int = 1
     fresh_noise: bool = False
     grainy: bool = False
     moves_pixels: bool = False
     portable: bool = True
     lossless: bool = False
-    own_paper: tuple[str, str] | None = None  # the title and citation of a set that was published apart
+    own_paper: tuple[str, str] | None = None
 
     @property
     def default_severities(self) -> tuple[int, ...]:
+        """The severities that are built when the user names none."""
         return (self.published_at,) if self.published_at else self.severities
 
     @property
-    def strengths(self) -> Strengths:
+    def parameter_values(self) -> Parameters:
+        """The values of the parameters, without their bounds."""
         return {name: each.values if isinstance(each, Parameter) else each for name, each in self.parameters.items()}
 
-    def limit(self, name: str) -> Limit:
-        declared = self.parameters[name]
-        return declared.limit if isinstance(declared, Parameter) else limit_of(declared)
+    def bounds(self, name: str) -> Bounds:
+        """Return the bounds of one parameter."""
+        parameter = self.parameters[name]
+        return parameter.bounds if isinstance(parameter, Parameter) else default_bounds(parameter)
 
-    def at(self, severity: int) -> dict[str, Any]:
-        """The kernel's keyword arguments, outside files aside."""
-        strengths = self.strengths.items()
-        return {name: v[severity - 1] if isinstance(v, tuple) else v for name, v in strengths} | dict(self.fixed)
+    def arguments(self, severity: int) -> dict[str, Any]:
+        """Return the kernel's keyword arguments at one severity, without the assets."""
+        arguments = {}
+        for name, values in self.parameter_values.items():
+            arguments[name] = values[severity - 1] if isinstance(values, tuple) else values
+        return arguments | dict(self.fixed)
 
-    def with_strengths(self, strengths: Strengths) -> Self:
-        """Lists of another length change the number of severities."""
-        changed = {name: Parameter(values, self.limit(name)) for name, values in strengths.items()}
-        severities = severities_for(strengths.values(), self.severities)
+    def with_parameters(self, parameters: Parameters) -> Self:
+        """Return a copy with other parameter values. Tuples of another length change the number of severities."""
+        changed = {name: Parameter(values, self.bounds(name)) for name, values in parameters.items()}
+        severities = severities_for(parameters.values(), self.severities)
         return replace(self, parameters={**self.parameters, **changed}, severities=severities)
 
-
-def severities_for(values: Iterable[object], usual: tuple[int, ...] = SEVERITIES) -> tuple[int, ...]:
-    """As many as the longest of some strengths has values, or the `usual` ones if none has several."""
-    count = max((len(each) for each in values if isinstance(each, list | tuple)), default=0)
-    return tuple(range(1, count + 1)) if count > 1 else usual
+    at = arguments  # SHIM
+    strengths = parameter_values  # SHIM
+    needs = property(lambda self: self.assets)  # SHIM
 
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
-    """Its output never changes: other bytes are another `data_version`, declared beside this one.
+    """The definition of a benchmark: its corruptions, and how its images are resized and stored.
 
-    `corruptions` are in the order of the published tables. `storage` is how the benchmark was stored.
-    `default` is the group built when none is named. Results are cut down to whole levels unless `nearest`.
-    `clean` is the kernel that gives the clean image, where that is not the prepared one itself.
-    `in_families` says that its scores are published by family. Unless it `has_mce`, they are never divided by a
-    reference model's. `score_note` is shown on its cards and beside every score.
-    A `colour` recipe first repeats a grey image into three channels. An `altered` one has a user's strengths.
+    The output of a published recipe must never change. To change it, declare a second recipe with the same name and
+    a higher `data_version`, so that old manifests can still be rebuilt.
+
+    Args:
+        name: The value of `--recipe`.
+        corruptions: The corruptions, in the order of the published tables.
+        preprocessing: How an image is resized before it is corrupted. With None, it keeps its size.
+        storage: The format in which the benchmark is stored: "jpeg" or "png".
+        citation: A BibTeX entry for the dataset card.
+        data_version: The version of its output.
+        default: The group that is built when the user names no corruption.
+        grey: Whether source images are converted to greyscale.
+        colour: Whether greyscale arrays are converted to RGB before they are corrupted.
+        clean: A function `image -> image` that makes the clean image, if that is not the preprocessed image.
+        in_families: Whether its scores are reported by family.
+        has_mce: Whether its errors may be divided by those of a reference model.
+        score_note: A sentence that is shown on its cards and with every score.
+        altered: Whether a recipe file changed its parameters. Do not set it yourself.
+        plugins: The plugins that added corruptions to it. Do not set it yourself.
+
+    Example:
+        >>> invert = Corruption("invert", lambda image, rng: 255 - image, severities=(1,))
+        >>> recipe = Recipe("negative", (invert,))
     """
 
     name: str
     corruptions: tuple[Corruption, ...]
-    preparation: Preparation | None
-    storage: Format
-    citation: str
+    preprocessing: Preprocessing | None = None
+    storage: Format = "png"
+    citation: str = ""
     data_version: int = 1
     default: str = "all"
     grey: bool = False
@@ -140,27 +165,74 @@ class Recipe:
 
     @cached_property
     def by_name(self) -> dict[str, Corruption]:
+        """The corruptions, by name."""
         return {corruption.name: corruption for corruption in self.corruptions}
 
     @property
     def severities(self) -> tuple[int, ...]:
-        """Those that may be asked for: five, unless a user's strengths have more."""
-        return max([SEVERITIES, *(each.severities for each in self.corruptions)], key=len)
+        """The severities that a user may ask for: 1 to 5, unless a corruption has more."""
+        return max([SEVERITIES, *(corruption.severities for corruption in self.corruptions)], key=len)
 
     @property
     def families(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(each.family for each in self.corruptions if each.family))
+        """The names of the families, in order."""
+        return tuple(dict.fromkeys(corruption.family for corruption in self.corruptions if corruption.family))
 
     @cached_property
     def frames(self) -> dict[str, int]:
-        """The length of each sequence; empty in a recipe of still images."""
-        return {each.name: each.frames for each in self.corruptions if each.frames > 1}
+        """The number of frames in each sequence. It is empty for a recipe of still images."""
+        return {corruption.name: corruption.frames for corruption in self.corruptions if corruption.frames > 1}
 
     @property
-    def outside_files(self) -> tuple[OutsideFile, ...]:
-        return tuple(dict.fromkeys(file for corruption in self.corruptions for file in corruption.needs))
+    def assets(self) -> tuple[Asset, ...]:
+        """The assets of all its corruptions."""
+        return tuple(dict.fromkeys(asset for corruption in self.corruptions for asset in corruption.assets))
 
-    def with_strengths(self, strengths: Mapping[str, Strengths], **changes: Any) -> Self:
-        """This recipe with other strengths, by corruption, and other fields."""
-        corruptions = tuple(each.with_strengths(strengths.get(each.name, {})) for each in self.corruptions)
-        return replace(self, corruptions=corruptions, **changes)
+    def with_parameters(self, parameters: Mapping[str, Parameters], **fields: Any) -> Self:
+        """Return a copy with other parameter values.
+
+        Args:
+            parameters: The new values, by corruption and then by parameter.
+            **fields: Other fields to replace, such as `name`.
+
+        Example:
+            >>> import build_c
+            >>> imagenet = build_c.get_recipe("imagenet")
+            >>> gentle = imagenet.with_parameters({"gaussian_noise": {"sigma": (0.02, 0.04, 0.06)}}, name="gentle")
+        """
+        for name in parameters:
+            if name not in self.by_name:
+                raise unknown_name("corruption", name, self.by_name)
+        corruptions = tuple(each.with_parameters(parameters.get(each.name, {})) for each in self.corruptions)
+        return replace(self, corruptions=corruptions, **fields)
+
+    with_strengths = with_parameters  # SHIM
+    outside_files = assets  # SHIM
+    preparation = property(lambda self: self.preprocessing)  # SHIM
+
+
+def kernel_function(kernel: Kernel) -> Callable[..., Pixels]:
+    """Return the function of a kernel. A built-in kernel is imported now."""
+    return resolve_name(f"build_c.corruptions.{kernel}") if isinstance(kernel, str) else kernel
+
+
+def check_corruption_name(name: str, families: Iterable[str]) -> None:
+    """Check the name that a user gave to a new corruption."""
+    if not re.fullmatch(_VALID_NAME, name):
+        raise UsageError(
+            f"A corruption cannot be called {name!r}. Use up to 64 lower-case letters, digits and underscores, "
+            "and start with a letter."
+        )
+    if re.fullmatch(_RESERVED_NAMES, name) or name in families:
+        raise UsageError(f"A corruption cannot be called {name!r}, because that word is reserved.")
+
+
+def check_result(result: object, shape: tuple[int, ...], name: str) -> Pixels:
+    """Check what a user's corruption function returned, and copy it, because the function may reuse its memory."""
+    if isinstance(result, np.ndarray):
+        if (result.dtype, result.shape) == (np.uint8, shape):
+            return np.array(result, order="C")
+        found = f"a {result.dtype} array of shape {result.shape}"
+    else:
+        found = "None" if result is None else f"a {type(result).__module__}.{type(result).__name__}"
+    raise KernelError(f"The corruption {name} must return a uint8 array of shape {shape}, but returned {found}.")

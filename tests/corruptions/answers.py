@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from build_c.builders.execution import self_check
-from build_c.recipes.catalogue import RECIPES
-from build_c.recipes.render import Renderer
+from build_c.recipes.corruptor import Corruptor
+from build_c.recipes.registry import RECIPES
 from build_c.variants import Variant
 from tests.corruptions.published import golden
 
@@ -41,7 +41,7 @@ def digests(recipe):
     variants = every_variant(recipe)
     hashes = {str(variant): hashlib.sha256() for variant in variants}
     for number, image in enumerate(inputs(recipe)):
-        results = Renderer(recipe, variants, number, {"noise_matrix": MATRIX}).render(image, f"clé/{number}")
+        results = Corruptor(recipe, variants, number, {"noise_matrix": MATRIX}).render(image, f"clé/{number}")
         for digest, result in zip(hashes.values(), results, strict=True):
             digest.update(result.tobytes())
     return {name: digest.hexdigest()[:16] for name, digest in hashes.items()}

@@ -25,7 +25,7 @@ from build_c.corruptions import (
 )
 from build_c.corruptions.buffers import to_bytes
 from build_c.corruptions.pixelate import pixelate
-from build_c.cropping import bilinear
+from build_c.recipes.preprocessing import resize_bilinear
 from tests.catalogue import entries
 from tests.corruptions.published import PublishedDraws
 from tests.support import photo
@@ -120,7 +120,7 @@ def test_pixelate_is_pillows(fraction):
 
 def test_resizing_a_tall_image_goes_along_the_rows_first():
     picture = Image.fromarray(photo(500, 200))
-    assert bilinear(picture, 64, 64) == in_two_passes(picture, (64, 64), Image.Resampling.BILINEAR)
+    assert resize_bilinear(picture, 64, 64) == in_two_passes(picture, (64, 64), Image.Resampling.BILINEAR)
 
 
 @pytest.mark.parametrize(("factor", "shift"), [(0.3, 0), (5, 0.1), (20, 0.2)])

@@ -4,8 +4,8 @@ from PIL import Image
 
 import build_c
 from build_c.errors import BuildCError, UsageError
-from build_c.recipes import noise_matrix
-from build_c.recipes.catalogue import find_recipe
+from build_c.recipes import assets
+from build_c.recipes.registry import get_recipe
 from tests.catalogue import IMAGE_RECIPES, entries
 from tests.support import photo
 
@@ -21,7 +21,7 @@ def test_every_size_and_layout(recipe, shape):
     for name, entry in entries(recipe).items():
         for severity in entry.severities if name != "pessimal_noise" else ():
             out = build_c.corrupt(image, name, severity, recipe=recipe)
-            assert (out.shape, out.dtype) == ((*shape[:2], 3) if find_recipe(recipe).colour else shape, np.uint8)
+            assert (out.shape, out.dtype) == ((*shape[:2], 3) if get_recipe(recipe).colour else shape, np.uint8)
             assert not np.shares_memory(out, image)
             assert np.array_equal(out, build_c.corrupt(strided, name, severity, recipe=recipe)), (name, severity)
     assert np.array_equal(image, strided)
@@ -99,7 +99,7 @@ def test_a_wrong_call_says_what_to_do(change, message):
 def test_a_noise_matrix_with_another_hash_is_refused_unread(tmp_path):
     (tmp_path / "matrix").write_bytes(b"cos\nmkdir\n(V" + bytes(tmp_path / "unpickled") + b"\ntR.")
     with pytest.raises(UsageError, match="SHA-256"):
-        noise_matrix.read_matrix(tmp_path / "matrix")
+        assets.load_noise_matrix(tmp_path / "matrix")
     assert not (tmp_path / "unpickled").exists()
 
 
@@ -107,12 +107,12 @@ def test_the_noise_matrix_is_downloaded_checked_and_kept(tmp_path, monkeypatch, 
     content = bytes(153) + np.arange(196 * 196, dtype="<f4").tobytes() + b"rest of the pickle"
     monkeypatch.delenv("BUILD_C_NOISE_MATRIX", raising=False)
     monkeypatch.setattr("pooch.os_cache", lambda _: tmp_path / "cache")
-    monkeypatch.setattr(noise_matrix, "URL", f"{served.address}/matrix")
-    monkeypatch.setattr(noise_matrix, "SHA256", noise_matrix.hashlib.sha256(content).hexdigest())
+    monkeypatch.setattr(assets, "MATRIX_URL", f"{served.address}/matrix")
+    monkeypatch.setattr(assets, "MATRIX_SHA256", assets.hashlib.sha256(content).hexdigest())
     (served.folder / "matrix").write_bytes(content[:-1])
     with pytest.raises(BuildCError, match="--noise-matrix"):
-        noise_matrix.read_matrix()
+        assets.load_noise_matrix()
     (served.folder / "matrix").write_bytes(content)
-    assert np.frombuffer(noise_matrix.read_matrix().value, "<f4").tolist() == list(range(196 * 196))
+    assert np.frombuffer(assets.load_noise_matrix().value, "<f4").tolist() == list(range(196 * 196))
     (served.folder / "matrix").unlink()
-    assert noise_matrix.read_matrix().value == content[153:-18]
+    assert assets.load_noise_matrix().value == content[153:-18]

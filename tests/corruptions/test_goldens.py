@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import build_c
-from build_c.recipes.catalogue import find_recipe
-from build_c.recipes.render import corruption
+from build_c.recipes.corruptor import bind_kernel
+from build_c.recipes.registry import get_recipe
 from build_c.variants import Variant
 from tests.catalogue import IMAGE_RECIPES, entries
 from tests.corruptions.published import GOLDENS, PublishedDraws, golden, skip_without_matrix
@@ -41,7 +41,7 @@ def assert_close(name, ours, theirs):
 @pytest.mark.parametrize(("recipe", "name", "severity"), PIXEL_CASES)
 def test_pixels(recipe, name, severity):
     skip_without_matrix(name)
-    arrays, apply = golden(recipe), corruption(find_recipe(recipe), Variant(name, severity))
+    arrays, apply = golden(recipe), bind_kernel(get_recipe(recipe), Variant(name, severity))
     probe = np.ix_(arrays["probe"], arrays["probe"])
     ours = [
         apply(np.atleast_3d(image).copy(), PublishedDraws(100 * number + severity)).reshape(image.shape)[probe]
@@ -53,7 +53,7 @@ def test_pixels(recipe, name, severity):
 @pytest.mark.parametrize("name", [name for name in entries("imagenet-p") if not name.endswith("_noise")])
 def test_sequences(name):
     arrays = golden("imagenet-p")
-    frames = corruption(find_recipe("imagenet-p"), Variant(name, 1))(arrays["input"].copy(), PublishedDraws(1))
+    frames = bind_kernel(get_recipe("imagenet-p"), Variant(name, 1))(arrays["input"].copy(), PublishedDraws(1))
     for ours, theirs in zip(frames[::5], arrays[name], strict=True):
         assert_close(name, ours[np.ix_(arrays["probe"], arrays["probe"])], theirs)
 
@@ -78,7 +78,7 @@ def test_statistics(row):
 @pytest.mark.parametrize("name", ANY_SIZE_NAMES)
 @pytest.mark.parametrize("severity", [1, 2, 3, 4, 5])
 def test_pixels_of_imagecorruptions(name, severity):
-    arrays, apply = golden(ANY_SIZE), corruption(find_recipe(ANY_SIZE), Variant(name, severity))
+    arrays, apply = golden(ANY_SIZE), bind_kernel(get_recipe(ANY_SIZE), Variant(name, severity))
     ours = [
         apply(arrays[f"input_{j}"], PublishedDraws(100 * j + severity))[
             np.ix_(arrays[f"rows_{j}"], arrays[f"columns_{j}"])

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from build_c.errors import UsageError
-from build_c.recipes.catalogue import find_recipe
-from build_c.recipes.variant_choice import choose, choose_among, steps
+from build_c.recipes.registry import get_recipe
+from build_c.recipes.selection import filter_variants, select_variants, steps_of
 from build_c.variants import CLEAN, parse_severities
 from tests.catalogue import entries
 
@@ -15,7 +15,7 @@ NAMES = st.sampled_from([name for name in entries("imagenet") if name != "greysc
 
 
 def chosen(recipe, corruptions=None, severities=None):
-    return [str(variant) for variant in choose(find_recipe(recipe), corruptions, severities)[1:]]
+    return [str(variant) for variant in select_variants(get_recipe(recipe), corruptions, severities)[1:]]
 
 
 def test_defaults_and_groups():
@@ -37,24 +37,26 @@ def test_severities_in_any_order_and_spacing(levels, separator, random):
 @given(st.lists(NAMES, min_size=1), st.sampled_from([",", " , ", ";"]))
 def test_names_in_any_order_and_case(names, separator):
     typed = separator.join(reversed(names)).upper().replace("_", "-")
-    assert choose(find_recipe("imagenet"), typed, "2 - 3") == choose(find_recipe("imagenet"), names, [2, 3])
+    assert select_variants(get_recipe("imagenet"), typed, "2 - 3") == select_variants(
+        get_recipe("imagenet"), names, [2, 3]
+    )
 
 
 @given(st.lists(st.tuples(NAMES, st.none() | st.integers(1, 5)), min_size=2, max_size=8))
 def test_a_composite_has_a_portable_name_that_leads_back_to_its_parts(parts):
     typed = "+".join(f"{name}:{level}" if level else name for name, level in parts)
-    _, variant = held = choose(find_recipe("imagenet"), typed, 4)
+    _, variant = held = select_variants(get_recipe("imagenet"), typed, 4)
     assert re.fullmatch(r"[a-z0-9_+-]{1,200}", variant.corruption)
-    assert list(steps(find_recipe("imagenet"), variant)) == [(name, level or 4) for name, level in parts]
-    assert choose_among(find_recipe("imagenet"), held, typed, None) == held
+    assert list(steps_of(get_recipe("imagenet"), variant)) == [(name, level or 4) for name, level in parts]
+    assert filter_variants(get_recipe("imagenet"), held, typed, None) == held
 
 
 @given(st.text() | st.text("fog+:-,12 "), st.text() | st.text("0123456-, "))
 def test_any_text_is_understood_or_refused(corruptions, severities):
     for options in ((corruptions, None), (None, severities)):
         try:
-            variants = choose(find_recipe("imagenet"), *options)
+            variants = select_variants(get_recipe("imagenet"), *options)
         except UsageError:
             continue
         assert variants[0] == CLEAN
-        assert all(steps(find_recipe("imagenet"), variant) for variant in variants[1:])
+        assert all(steps_of(get_recipe("imagenet"), variant) for variant in variants[1:])

@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 
 from build_c.corruptions.stream import Stream
-from build_c.recipes import render
-from build_c.recipes.catalogue import RECIPES
-from build_c.recipes.limits import OneOf
-from build_c.recipes.user_strengths import altered
+from build_c.recipes.corruptor import bind_kernel
+from build_c.recipes.parameters import Choice
+from build_c.recipes.recipe_files import apply_parameters
+from build_c.recipes.registry import RECIPES
 from build_c.variants import Variant
 
 STILLS = [recipe for recipe in RECIPES if not recipe.frames]
@@ -23,7 +23,7 @@ MOST_BYTES = 300_000_000
 
 # Recipes that differ only in their strengths share a kernel and its limits.
 KERNELS = {
-    (each.kernel, repr(each.fixed), repr([*map(each.limit, each.strengths)]), recipe.nearest): (recipe, each)
+    (each.kernel, repr(each.fixed), repr([*map(each.bounds, each.strengths)]), recipe.nearest): (recipe, each)
     for recipe in reversed(STILLS)
     for each in recipe.corruptions
     if each.strengths and isinstance(each.kernel, str)  # the others wrap one of these
@@ -31,12 +31,12 @@ KERNELS = {
 
 
 def ends(limit):
-    return limit.choices if isinstance(limit, OneOf) else (limit.low, limit.high)
+    return limit.choices if isinstance(limit, Choice) else (limit.low, limit.high)
 
 
 def some_value(limit, chance):
     """An end, or a value near one or anywhere between."""
-    if isinstance(limit, OneOf) or chance.random() < 0.5:
+    if isinstance(limit, Choice) or chance.random() < 0.5:
         return chance.choice(ends(limit))
     share = chance.choice([chance.random(), 10 ** chance.uniform(-3, 0), 10 ** chance.uniform(-14, 0)])
     value = limit.low + (limit.high - limit.low) * share
@@ -44,12 +44,12 @@ def some_value(limit, chance):
 
 
 def try_case(recipe, corruption, strengths, shape, chance):
-    recipe, shape = altered(recipe, {corruption.name: strengths}), (*shape, chance.choice((1, 3)))
+    recipe, shape = apply_parameters(recipe, {corruption.name: strengths}), (*shape, chance.choice((1, 3)))
     low, high = chance.choice([(0, 256), (0, 256), (0, 1), (255, 256)])
     image = np.random.default_rng(chance.getrandbits(32)).integers(low, high, shape, np.uint8)
     outside = {file.option: file.stand_in() for file in corruption.needs}
     apply, key, before = (
-        render.corruption(recipe, Variant(corruption.name, 1), outside),
+        bind_kernel(recipe, Variant(corruption.name, 1), outside),
         str(chance.random()),
         image.copy(),
     )
@@ -65,12 +65,12 @@ def try_case(recipe, corruption, strengths, shape, chance):
 
 @pytest.mark.parametrize("recipe", STILLS, ids=lambda recipe: recipe.name)
 def test_every_strength_has_a_limit_that_admits_the_published_values(recipe):
-    assert altered(recipe, {each.name: dict(each.strengths) for each in recipe.corruptions}) is recipe
+    assert apply_parameters(recipe, {each.name: dict(each.strengths) for each in recipe.corruptions}) is recipe
 
 
 @pytest.mark.parametrize(("recipe", "corruption"), KERNELS, ids=lambda each: each.name)
 def test_at_the_limits_and_on_odd_sizes(recipe, corruption):
-    chance, limits = random.Random(0), {name: corruption.limit(name) for name in corruption.strengths}
+    chance, limits = random.Random(0), {name: corruption.bounds(name) for name in corruption.strengths}
     cases = [{name: ends(limit)[end] for name, limit in limits.items()} for end in (0, -1)]
     cases += [{name: some_value(limit, chance) for name, limit in limits.items()} for _ in range(4)]
     for strengths in cases:
@@ -80,7 +80,7 @@ def test_at_the_limits_and_on_odd_sizes(recipe, corruption):
 def fuzz(count):
     """Every corner of the limits at every shape, then `count` random cases, for each kernel."""
     for recipe, corruption in KERNELS:
-        chance, limits = random.Random(count), {name: corruption.limit(name) for name in corruption.strengths}
+        chance, limits = random.Random(count), {name: corruption.bounds(name) for name in corruption.strengths}
         corners = [dict(zip(limits, each, strict=True)) for each in itertools.product(*map(ends, limits.values()))]
         cases = list(itertools.product(corners, SHAPES))
         for _ in range(count):

@@ -11,10 +11,10 @@ import build_c
 from build_c.builders.build import reproduce
 from build_c.errors import BuildCError, UsageError
 from build_c.manifests.manifest import read_manifest
-from build_c.recipes.lookup import recipe_for, recipe_of
-from build_c.recipes.plugins import PluginError
-from build_c.recipes.render import Renderer
-from build_c.recipes.variant_choice import choose
+from build_c.recipes.corruptor import Corruptor
+from build_c.recipes.recipe import KernelError
+from build_c.recipes.recipe_files import load_recipe, recipe_from_manifest
+from build_c.recipes.selection import select_variants
 from build_c.variants import CLEAN, Variant
 from tests.support import photo, run_cli, shard_bytes
 
@@ -34,7 +34,7 @@ def plugin(body, name="mine", strengths="", arguments=""):
 
 
 def render(recipe, *variants, image=IMAGE, seed=0, key="a"):
-    return list(Renderer(recipe, [Variant(*each) for each in variants], seed).render(image, key))
+    return list(Corruptor(recipe, [Variant(*each) for each in variants], seed).render(image, key))
 
 
 @pytest.fixture(scope="module")
@@ -76,15 +76,17 @@ def test_a_marked_function_can_still_be_called():
 
 
 def test_a_plugin_is_inside_all_and_outside_the_benchmark(write):
-    recipe = recipe_for("imagenet", [write("rain.py", RAIN)])
+    recipe = load_recipe("imagenet", [write("rain.py", RAIN)])
     assert recipe.by_name["rain"].strengths == {"drops": (20, 40, 60, 80, 100), "level": 255}
     assert not recipe.altered
-    assert Variant("rain", 5) in set(choose(recipe, "all", None)) - set(choose(recipe, "benchmark,extra", None))
+    assert Variant("rain", 5) in set(select_variants(recipe, "all", None)) - set(
+        select_variants(recipe, "benchmark,extra", None)
+    )
 
 
 def test_the_draws_follow_seed_name_severity_and_key_alone(write):
     noise = "return random.integers(0, 256, image.shape, np.uint8)"
-    recipe = recipe_for("imagenet", [write("p.py", plugin(noise, "one") + plugin(noise, "two"))])
+    recipe = load_recipe("imagenet", [write("p.py", plugin(noise, "one") + plugin(noise, "two"))])
     results = render(recipe, ("one", 1), ("one", 2), ("two", 1))
     results += render(recipe, ("one", 1), seed=1) + render(recipe, ("one", 1), key="b")
     assert len({result.tobytes() for result in results}) == 5
@@ -96,14 +98,14 @@ def test_a_plugin_damages_neither_its_input_nor_an_earlier_result(write):
     source = plugin(body, strengths="level=range(5)", arguments=", level") + "kept = np.zeros((24, 30, 3), np.uint8)"
     image = IMAGE.copy()
     first, second, clean = render(
-        recipe_for("imagenet", [write("p.py", source)]), ("mine", 2), ("mine", 3), CLEAN, image=image
+        load_recipe("imagenet", [write("p.py", source)]), ("mine", 2), ("mine", 3), CLEAN, image=image
     )
     assert (first.max(), second.max()) == (1, 2)
     assert np.array_equal(clean, IMAGE)
 
 
 def test_under_a_grey_recipe_a_plugin_still_sees_three_channels(write):
-    recipe = recipe_for("mnist", [write("p.py", plugin("assert image.shape[2] == 3; return ~image"))])
+    recipe = load_recipe("mnist", [write("p.py", plugin("assert image.shape[2] == 3; return ~image"))])
     assert np.array_equal(render(recipe, ("mine", 1), image=IMAGE[..., 0])[0], ~IMAGE[..., 0])
 
 
@@ -115,7 +117,7 @@ def test_workers_change_nothing(rainy, own_images, write, tmp_path):
 
 def test_another_process_needs_no_file(write):
     path = write("rain.py", RAIN)
-    recipe = recipe_for("imagenet", [path])
+    recipe = load_recipe("imagenet", [path])
     path.unlink()
     program = (
         "import pickle, sys, types, numpy as np; recipe, image = pickle.load(sys.stdin.buffer); "
@@ -131,16 +133,16 @@ def test_each_plugin_imports_the_helpers_beside_it(write, capsys):
     for level, name in enumerate(("one", "two"), 1):
         write(f"{name}/levels.py", f"LEVEL = {level}")
         paths.append(write(f"{name}/p.py", "import levels\n" + plugin("return image * 0 + levels.LEVEL", name)))
-    recipe = recipe_for("imagenet", paths)
+    recipe = load_recipe("imagenet", paths)
     assert [result.max() for result in render(recipe, ("one", 1), ("two", 1))] == [1, 2]
     assert "p.py imports levels" in capsys.readouterr().err
-    assert recipe_for("imagenet", [*paths[::-1], paths[0]]).plugins == recipe.plugins
+    assert load_recipe("imagenet", [*paths[::-1], paths[0]]).plugins == recipe.plugins
 
 
 def test_a_plugin_that_draws_elsewhere_is_warned_of(write, capsys):
     source = plugin("return np.random.randint(0, 256, image.shape, np.uint8)")
     render(
-        recipe_for("imagenet", [write("rain.py", RAIN), write("p.py", source)]), ("mine", 1), ("mine", 2), ("rain", 1)
+        load_recipe("imagenet", [write("rain.py", RAIN), write("p.py", source)]), ("mine", 1), ("mine", 2), ("rain", 1)
     )
     assert capsys.readouterr().err.count("two results") == 1
 
@@ -156,8 +158,8 @@ def test_a_plugin_that_draws_elsewhere_is_warned_of(write, capsys):
     ],
 )
 def test_a_wrong_result_names_the_plugin(write, body, message):
-    with pytest.raises(PluginError, match=f"mine of the plugin p.py .*{message}") as caught:
-        render(recipe_for("imagenet", [write("p.py", plugin(body))]), ("mine", 1))
+    with pytest.raises(KernelError, match=f"mine of the plugin p.py .*{message}") as caught:
+        render(load_recipe("imagenet", [write("p.py", plugin(body))]), ("mine", 1))
     assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
 
 
@@ -178,7 +180,7 @@ def test_a_plugin_that_fails_part_way_may_be_mended_or_left_out(mended, extendin
     if extending:
         build("out")
     path = write("p.py", plugin("seen.add(image.tobytes()); assert len(seen) < 3; return image") + "seen = set()")
-    with pytest.raises(PluginError):
+    with pytest.raises(KernelError):
         build("out", plugin=path, corruptions="contrast,mine")
     assert list(tmp_path.glob("out/data/mine/1/*.tar"))
     more = {"plugin": write("p.py", plugin("return ~image")), "corruptions": "contrast,mine"} if mended else {}
@@ -191,12 +193,12 @@ def test_a_plugin_that_fails_part_way_may_be_mended_or_left_out(mended, extendin
     [
         ("def (", "cannot be loaded: SyntaxError.*line 1"),
         ("\nimport no_such_module", r"No module named 'no_such_module' \(line 2\)"),
-        ("x = 1", "no function marked"),
+        ("x = 1", "no function decorated"),
         (plugin("pass", "fog"), "the imagenet recipe has one"),
         (plugin("pass", "rain"), "the plugin .* has one"),
         *((plugin("pass", name), "reserved") for name in ("clean", "all", "weather", "aux")),
-        *((plugin("pass", name), "small letters") for name in ("Hail", "_hail", "grêle")),
-        (plugin("pass", strengths="[1, 2]"), "Strengths need names"),
+        *((plugin("pass", name), "lower-case letters") for name in ("Hail", "_hail", "grêle")),
+        (plugin("pass", strengths="[1, 2]"), "Parameters need names"),
         (plugin("pass", strengths="n=1"), r"cannot be called as mine\(image, random, n\)"),
         (plugin("pass", strengths="n=[1]", arguments=", n"), "mine.n has 1 .*list of 5"),
         *(
@@ -208,7 +210,7 @@ def test_a_plugin_that_fails_part_way_may_be_mended_or_left_out(mended, extendin
 )
 def test_a_wrong_plugin_is_refused_by_name(write, source, message):
     with pytest.raises(UsageError, match=message) as caught:
-        recipe_for("imagenet", [write("rain.py", RAIN), write("p.py", source)])
+        load_recipe("imagenet", [write("rain.py", RAIN), write("p.py", source)])
     assert "p.py" in str(caught.value) or "rain.py" in str(caught.value)
 
 
@@ -217,18 +219,21 @@ def test_a_recipe_file_may_set_a_plugins_strengths(own_images, write, tmp_path):
     options = {"corruptions": "rain", "severities": 1, "shard_size": 4, "workers": 1}
     out = build_c.build("folder", source=own_images, out=tmp_path / "out", plugin=path, recipe=file, **options)
     assert len(set(shard_bytes(out).values())) == 1  # as clean
-    assert recipe_of(read_manifest(out / "manifest.json"), [path]).by_name["rain"].at(1) == {"drops": 0, "level": 255}
+    assert recipe_from_manifest(read_manifest(out / "manifest.json"), [path]).by_name["rain"].at(1) == {
+        "drops": 0,
+        "level": 255,
+    }
 
 
 def test_a_manifest_asks_for_its_plugin_and_runs_no_other(rainy, write, tmp_path):
     manifest, sha256 = read_manifest(rainy / "manifest.json"), hashlib.sha256(RAIN.encode()).hexdigest()
     with pytest.raises(UsageError, match=f"rain.py.*{sha256}.*--plugin"):
-        recipe_of(manifest)
+        recipe_from_manifest(manifest)
     other = write("rain.py", f"{RAIN}\nopen({str(tmp_path / 'ran')!r}, 'w')")
     with pytest.raises(
         BuildCError, match=f"different file.*{hashlib.sha256(other.read_bytes()).hexdigest()}.*{sha256}"
     ):
-        recipe_of(manifest, [other])
+        recipe_from_manifest(manifest, [other])
     assert not (tmp_path / "ran").exists()
 
 

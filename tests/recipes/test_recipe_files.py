@@ -10,10 +10,9 @@ import build_c
 from build_c.builders.build import reproduce
 from build_c.errors import BuildCError, UsageError
 from build_c.manifests.manifest import read_manifest
-from build_c.recipes.catalogue import find_recipe
-from build_c.recipes.lookup import recipe_for, recipe_of
 from build_c.recipes.recipe import Corruption, Recipe
-from build_c.recipes.user_strengths import altered
+from build_c.recipes.recipe_files import apply_parameters, load_recipe, recipe_from_manifest
+from build_c.recipes.registry import get_recipe
 from tests.support import samples_in, shard_bytes
 
 BASE = 'base = "imagenet"\n'
@@ -62,9 +61,9 @@ def test_a_corruption_has_as_many_severities_as_its_lists_have_values(own_images
 
 def test_a_strength_with_no_limit_keeps_to_its_published_range():
     recipe = Recipe("toy", (Corruption("darken", "", {"levels": (10, 20, 30, 100, 200)}),), None, "png", "")
-    assert altered(recipe, {"darken": {"levels": 15}}).by_name["darken"].at(2) == {"levels": 15}
-    with pytest.raises(UsageError, match="a whole number from 10 to 200"):
-        altered(recipe, {"darken": {"levels": 300}})
+    assert apply_parameters(recipe, {"darken": {"levels": 15}}).by_name["darken"].at(2) == {"levels": 15}
+    with pytest.raises(UsageError, match="an integer from 10 to 200"):
+        apply_parameters(recipe, {"darken": {"levels": 300}})
 
 
 def test_a_rebuild_needs_no_file(gentle, own_images, tmp_path):
@@ -79,14 +78,14 @@ def test_a_manifest_is_checked_like_a_file(gentle, edit):
     manifest = read_manifest(gentle / "manifest.json")
     settings = msgspec.structs.replace(manifest.settings, strengths=manifest.settings.strengths | edit)
     with pytest.raises(BuildCError, match=f"manifest's recipe cannot be used.*{next(iter(edit))}"):
-        recipe_of(msgspec.structs.replace(manifest, settings=settings))
+        recipe_from_manifest(msgspec.structs.replace(manifest, settings=settings))
 
 
 @pytest.mark.parametrize(
     "text", ["", "[fog]", "[snow]\nsigma = 0.3", "[fog]\nmap_size = [256, 256, 256, 256, 256.0]", "[greyscale]"]
 )
 def test_a_file_that_changes_nothing_is_its_base(write, text):
-    assert recipe_for(str(write("r.toml", BASE + text))) is find_recipe("imagenet")
+    assert load_recipe(str(write("r.toml", BASE + text))) is get_recipe("imagenet")
 
 
 @pytest.mark.parametrize(
@@ -100,9 +99,9 @@ def test_a_file_that_changes_nothing_is_its_base(write, text):
     ],
 )
 def test_files_as_people_save_them(write, text, encoding):
-    saved, plain = (recipe_for(str(path)) for path in (write("R.TOML", text, encoding), write("p.toml", GENTLE)))
+    saved, plain = (load_recipe(str(path)) for path in (write("R.TOML", text, encoding), write("p.toml", GENTLE)))
     assert saved.altered
-    assert repr(strengths(saved)) == repr(strengths(plain)) != repr(strengths(find_recipe("imagenet")))
+    assert repr(strengths(saved)) == repr(strengths(plain)) != repr(strengths(get_recipe("imagenet")))
 
 
 @pytest.mark.parametrize(
@@ -116,7 +115,7 @@ def test_files_as_people_save_them(write, text, encoding):
         (BASE + "[fog]\ndecai = 2", "of fog, 'decai'.*strength, decay, map_size"),
         (BASE + "fog = 2", r"Write \[fog\].*strength, decay, map_size"),
         (BASE + "[fog]\ndecay = 2\nDecay = 3", "decay is given twice"),
-        (BASE + "[greyscale]\namount = 1", "greyscale has no strength"),
+        (BASE + "[greyscale]\namount = 1", "greyscale has no parameter"),
         (BASE + "[fog]\ndecay = [2, 3]", "fog.strength has 5 .*list of 2"),
         (BASE + "[fog]\ndecay = [2, 3, 4, 11, 5]", "fog.decay must be a number from 1 to 10; got 11 at severity 4"),
         *(
@@ -125,7 +124,7 @@ def test_files_as_people_save_them(write, text, encoding):
         ),
         (BASE + f"[contrast]\nfactor = {[1] * 100}", "100 severities, over the limit of 99"),
         (BASE + "[fog]\nmap_size = 100", "fog.map_size must be one of 2, 4, 8"),
-        (BASE + "[glass_blur]\nreach = 1.5", "glass_blur.reach must be a whole number from 1 to"),
+        (BASE + "[glass_blur]\nreach = 1.5", "glass_blur.reach must be an integer from 1 to"),
         (BASE + "[spatter]\nkind = 'oil'", "spatter.kind must be one of 'water', 'mud'"),
     ],
     ids=lambda text: text[-30:],
@@ -133,11 +132,11 @@ def test_files_as_people_save_them(write, text, encoding):
 def test_a_wrong_file_is_refused_with_the_key_and_the_choices(write, text, message):
     path = str(write("r.toml", text))
     with pytest.raises(UsageError, match=f"{re.escape(path)}.*{message}"):
-        recipe_for(path)
+        load_recipe(path)
 
 
 def test_a_missing_file_is_not_taken_for_a_name(tmp_path):
     with pytest.raises(UsageError, match="There is no file"):
-        recipe_for(str(tmp_path / "r.toml"))
+        load_recipe(str(tmp_path / "r.toml"))
     with pytest.raises(UsageError, match="did you mean 'cifar'"):
-        recipe_for("cifra")
+        load_recipe("cifra")

@@ -14,10 +14,9 @@ from build_c.corruptions.stream import Stream
 from build_c.corruptions.stylize import DECODER, ENCODER, shapes, stylize, transfer
 from build_c.errors import BuildCError, UsageError
 from build_c.manifests.manifest import read_manifest
-from build_c.recipes.catalogue import RECIPES
-from build_c.recipes.paintings import find_paintings, prepared_painting
-from build_c.recipes.style_weights import find_weights
-from build_c.recipes.variant_choice import choose
+from build_c.recipes.registry import RECIPES
+from build_c.recipes.selection import select_variants
+from build_c.recipes.stylize import decode_painting, load_paintings, load_weights
 from tests.sources.forms import encoded
 from tests.support import photo, samples_in
 
@@ -62,8 +61,8 @@ def weights(torch, tmp_path_factory):
 def test_only_the_imagenet_recipe_has_it_and_only_on_request():
     [recipe] = (each for each in RECIPES if "stylize" in each.by_name)
     assert recipe.name == "imagenet"
-    assert "stylize" not in {variant.corruption for variant in choose(recipe, "all", None)}
-    assert list(map(str, choose(recipe, "stylize", "2-5"))) == ["clean/0", "stylize/1"]
+    assert "stylize" not in {variant.corruption for variant in select_variants(recipe, "all", None)}
+    assert list(map(str, select_variants(recipe, "stylize", "2-5"))) == ["clean/0", "stylize/1"]
 
 
 def test_a_painting_is_its_central_square():
@@ -71,21 +70,21 @@ def test_a_painting_is_its_central_square():
     wide[:, 100:400] = square = photo(300, 300)
     Image.fromarray(wide).save(file, "PNG")
     expected = Image.fromarray(square).resize((224, 224), Image.Resampling.LANCZOS)
-    assert np.array_equal(prepared_painting(file.getvalue()), expected)
+    assert np.array_equal(decode_painting(file.getvalue()), expected)
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (100, 300), (223, 40)])
 def test_a_small_painting_is_enlarged(shape):
-    assert np.array_equal(prepared_painting(encoded(np.full(shape, 77, np.uint8))), np.full((224, 224, 3), 77))
+    assert np.array_equal(decode_painting(encoded(np.full(shape, 77, np.uint8))), np.full((224, 224, 3), 77))
 
 
 def test_paintings_are_the_same_however_a_file_system_keeps_them(tmp_path, capsys):
-    linux = find_paintings(paint(tmp_path / "a", ["f.png", "\u00e9.png", "sub/1.JPG"]))
+    linux = load_paintings(paint(tmp_path / "a", ["f.png", "\u00e9.png", "sub/1.JPG"]))
     mac = paint(tmp_path / "b", ["f.png", "e\u0301.png", "sub/1.JPG", "._f.png", "notes.txt"])
     (mac / "sub/loop").symlink_to(mac)
-    mac = find_paintings(mac)
+    mac = load_paintings(mac)
     assert "1 file(s) among the paintings: notes.txt" in capsys.readouterr().err
-    assert linux.hashes == mac.hashes != find_paintings(paint(tmp_path / "c", ["1.png", "2.png", "3.png"])).hashes
+    assert linux.hashes == mac.hashes != load_paintings(paint(tmp_path / "c", ["1.png", "2.png", "3.png"])).hashes
     assert levels_drawn(linux.value) == levels_drawn(mac.value)
     assert set(levels_drawn(mac.value)) == {0, 10, 20}
     assert b"f.png" not in pickle.dumps(mac.value)
@@ -94,18 +93,18 @@ def test_paintings_are_the_same_however_a_file_system_keeps_them(tmp_path, capsy
 def test_a_cut_painting_is_named_and_another_drawn(tmp_path, capsys):
     Image.fromarray(photo(90, 90)).save(paint(tmp_path, ["a.png", "b.png"]) / "cut.jpg")
     os.truncate(tmp_path / "cut.jpg", 1000)
-    assert set(levels_drawn(find_paintings(tmp_path).value)) == {0, 10}
+    assert set(levels_drawn(load_paintings(tmp_path).value)) == {0, 10}
     assert capsys.readouterr().err.count("cut.jpg") == 1
 
 
 def test_wrong_paintings_are_refused(tmp_path):
     for folder in None, tmp_path, tmp_path / "absent":
         with pytest.raises(UsageError, match="painter-by-numbers"):
-            find_paintings(folder)
-    found = find_paintings(paint(tmp_path, ["a.png"])).value
+            load_paintings(folder)
+    found = load_paintings(paint(tmp_path, ["a.png"])).value
     (tmp_path / "page.jpg").write_text("<html>")
     with pytest.raises(UsageError, match=r"not images.*page\.jpg"):
-        find_paintings(tmp_path)
+        load_paintings(tmp_path)
     with pytest.raises(BuildCError, match="that this build started with"):
         levels_drawn(found)
 
@@ -113,13 +112,13 @@ def test_wrong_paintings_are_refused(tmp_path):
 def test_missing_weights_say_where_they_are_published(tmp_path):
     for folder in None, tmp_path:
         with pytest.raises(UsageError, match=r"curl .*pytorch-AdaIN/releases/download"):
-            find_weights(folder)
+            load_weights(folder)
 
 
 @pytest.mark.torch
 def test_the_authors_output_within_one_level(weights):
     golden = np.load(Path(__file__).with_name("goldens") / "stylize.npz")
-    result = transfer(golden["content"], golden["style"], *find_weights(weights).value.tensors())
+    result = transfer(golden["content"], golden["style"], *load_weights(weights).value.tensors())
     assert np.abs(result.astype(int) - golden["output"]).max() <= 1
 
 
@@ -138,7 +137,7 @@ def test_wrong_weights_are_refused_and_never_run(torch, weights, tmp_path):
     ):
         torch.save(state, tmp_path / "decoder.pth", _use_new_zipfile_serialization=False)
         with pytest.raises(UsageError, match=f"decoder.pth .*{message}.*\n.*pytorch-AdaIN"):
-            find_weights(tmp_path)
+            load_weights(tmp_path)
     assert not (tmp_path / "ran").exists()
 
 
@@ -147,7 +146,7 @@ def test_forked_workers_give_this_process_its_own_result(torch, weights, own_ima
     styles, threads = tmp_path / "styles", torch.get_num_threads()
     styles.mkdir()
     Image.fromarray(photo(50, 60, 9)).save(styles / "a.png")
-    files = {"paintings": find_paintings(styles).value, "weights": find_weights(weights).value}
+    files = {"paintings": load_paintings(styles).value, "weights": load_weights(weights).value}
     torch.ones(2000, 2000).sum()  # starts the threads that a fork does not take along
     options = {"corruptions": "stylize", "format": "png", "limit": 2, "shard_size": 1, "workers": 2}
     out = build_c.build(

@@ -1,0 +1,70 @@
+"""Running the kernels of a recipe on an image."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from build_c.corruptions.allocator import keep_freed_memory
+from build_c.corruptions.stream import Draws, Stream
+from build_c.recipes.recipe import Pixels, Recipe, kernel_function
+from build_c.recipes.selection import steps_of
+from build_c.variants import Variant
+
+Assets = Mapping[str, Any]  # the loaded value of each asset, by the name of its option
+BoundKernel = Callable[[Pixels, Draws], Pixels]
+
+
+def bind_kernel(recipe: Recipe, step: Variant, assets: Assets | None = None) -> BoundKernel:
+    """Return one corruption at one severity as a function `(image, rng) -> image`."""
+    corruption = recipe.by_name[step.corruption]
+    arguments = corruption.arguments(step.severity)
+    for asset in corruption.assets:
+        if assets and asset.option in assets:
+            arguments[asset.argument] = assets[asset.option]
+        else:
+            arguments[asset.argument] = asset.load(None).value
+    return partial(kernel_function(corruption.kernel), nearest=recipe.nearest, **arguments)
+
+
+class Corruptor:
+    """Applies some variants of a recipe to images.
+
+    An image is a uint8 array of shape (H, W, C) or (H, W), and is never changed. A sequence has its frames on a new
+    first axis. The random numbers depend only on the seed, the corruption, the severity and the image's `key`.
+    """
+
+    def __init__(self, recipe: Recipe, variants: Sequence[Variant], seed: int, assets: Assets | None = None) -> None:
+        keep_freed_memory()
+        self._seed = seed
+        self._to_rgb = recipe.colour
+        self._clean = kernel_function(recipe.clean) if recipe.clean else np.ndarray.copy
+        self._chains = [
+            [(step, bind_kernel(recipe, step, assets)) for step in steps_of(recipe, variant)] for variant in variants
+        ]
+
+    def apply_all(self, image: Pixels, key: str) -> Iterator[Pixels]:
+        """Yield the image under each variant, in order."""
+        image = self._as_input(image)
+        return (self._apply(chain, image, key) for chain in self._chains)
+
+    def apply_first(self, image: Pixels, key: str) -> Pixels:
+        """Return the image under the first variant."""
+        return self._apply(self._chains[0], self._as_input(image), key)
+
+    def _apply(self, chain: Sequence[tuple[Variant, BoundKernel]], image: Pixels, key: str) -> Pixels:
+        result = image if image.ndim == 3 else image[..., None]
+        if not chain:
+            result = self._clean(result)
+        for (name, severity), kernel in chain:
+            result = kernel(result, Stream(self._seed, name, severity, key))
+        return result if image.ndim == 3 else result[..., 0]
+
+    def _as_input(self, image: Pixels) -> Pixels:
+        """Make the array writable and contiguous. Numba would compile every kernel again for any other array."""
+        if self._to_rgb and image.shape[2:] != (3,):
+            image = np.atleast_3d(image).repeat(3, axis=2)
+        return image if type(image) is np.ndarray and image.flags.carray else np.array(image, order="C")
+
+    render, first = apply_all, apply_first  # SHIM
