@@ -38,8 +38,6 @@ class Asset:
     argument: str
     load: Callable[[Path | None], LoadedAsset]
     stand_in: Callable[[], Any] | None = None
-    metavar: str = "F"  # SHIM
-    help: str = ""  # SHIM
 
 
 def pattern_image(height: int, width: int) -> NDArray[np.uint8]:

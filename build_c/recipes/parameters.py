@@ -10,15 +10,14 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from build_c.errors import UsageError
-from build_c.manifests.manifest import Strength as Value
-from build_c.manifests.manifest import Values
+from build_c.manifests.manifest import ParameterValue, ParameterValues
 from build_c.variants import MAX_SEVERITY, SEVERITIES
 
 
 class Bounds(Protocol):
     """The values that a parameter may take. `str(bounds)` describes them for an error message."""
 
-    def convert(self, value: object) -> Value | None:
+    def convert(self, value: object) -> ParameterValue | None:
         """Return the value in the type that the kernel takes, or None if it is not allowed."""
 
 
@@ -33,7 +32,7 @@ class Parameter(NamedTuple):
         >>> sigma = Parameter((0.08, 0.12, 0.18, 0.26, 0.38), FloatRange(0, 10))
     """
 
-    values: Values
+    values: ParameterValues
     bounds: Bounds
 
 
@@ -69,9 +68,9 @@ class IntRange(FloatRange):
 class Choice:
     """Bounds that allow only the given `choices`. Letter case does not matter."""
 
-    choices: tuple[Value, ...]
+    choices: tuple[ParameterValue, ...]
 
-    def convert(self, value: object) -> Value | None:
+    def convert(self, value: object) -> ParameterValue | None:
         for choice in self.choices:
             if isinstance(value, str) and isinstance(choice, str):
                 if value.strip().lower() == choice.lower():
@@ -98,7 +97,7 @@ class AnyOfType:
             return "a number"
         return "text" if isinstance(value, str) else ""
 
-    def convert(self, value: object) -> Value | None:
+    def convert(self, value: object) -> ParameterValue | None:
         return value if isinstance(value, int | float | str) and self.type_of(value) in self.types else None
 
     def __str__(self) -> str:
@@ -108,7 +107,7 @@ class AnyOfType:
 FRACTION = FloatRange(0, 1)
 
 
-def default_bounds(values: Values) -> Bounds:
+def default_bounds(values: ParameterValues) -> Bounds:
     """Return the bounds of a parameter that declares none: from its smallest value to its largest."""
     declared = values if isinstance(values, tuple) else (values,)
     if any(isinstance(value, str | bool) for value in declared):
@@ -125,7 +124,7 @@ def severities_for(parameters: Iterable[object], default: tuple[int, ...] = SEVE
     return tuple(range(1, count + 1)) if count > 1 else default
 
 
-def check_values(name: str, given: object, bounds: Bounds, count: int) -> tuple[Value, ...]:
+def check_values(name: str, given: object, bounds: Bounds, count: int) -> tuple[ParameterValue, ...]:
     """Check a parameter, and return its value at each of `count` severities.
 
     `given` is a list of `count` values, or a single value for all severities.

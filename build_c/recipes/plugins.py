@@ -23,8 +23,7 @@ from PIL import Image
 
 from build_c.console import log, warn
 from build_c.errors import BuildCError, UsageError, some_of
-from build_c.manifests.manifest import Plugin
-from build_c.manifests.manifest import Strengths as Parameters
+from build_c.manifests.manifest import Parameters, Plugin
 from build_c.recipes.parameters import AnyOfType, Parameter, check_values, severities_for
 from build_c.recipes.recipe import (
     PLUGIN,

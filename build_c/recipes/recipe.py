@@ -11,8 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from build_c.errors import BuildCError, UsageError, unknown_name
-from build_c.manifests.manifest import Format, Plugin, Values
-from build_c.manifests.manifest import Strengths as Parameters
+from build_c.manifests.manifest import Format, Parameters, ParameterValues, Plugin
 from build_c.recipes.assets import Asset
 from build_c.recipes.parameters import Bounds, Parameter, default_bounds, severities_for
 from build_c.recipes.preprocessing import Preprocessing
@@ -68,7 +67,7 @@ class Corruption:
 
     name: str
     kernel: Kernel
-    parameters: Mapping[str, Parameter | Values] = field(default_factory=dict)
+    parameters: Mapping[str, Parameter | ParameterValues] = field(default_factory=dict)
     group: str = BENCHMARK
     family: str | None = None
     column: str = ""

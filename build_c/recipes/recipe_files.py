@@ -10,8 +10,7 @@ from typing import Any
 import msgspec
 
 from build_c.errors import BuildCError, UsageError, some_of, unknown_name
-from build_c.manifests.manifest import Manifest
-from build_c.manifests.manifest import Strengths as Parameters
+from build_c.manifests.manifest import Manifest, Parameters
 from build_c.recipes.parameters import check_values, severities_for
 from build_c.recipes.plugins import add_plugin, add_plugins, check_plugin_files, read_plugins
 from build_c.recipes.recipe import Corruption, Recipe
@@ -54,9 +53,9 @@ def recipe_from_manifest(
         return None
     recipe = stored_recipe(settings.recipe, manifest.data_version)
     try:
-        if settings.strengths and recipe.frames:
+        if settings.parameters and recipe.frames:
             raise UsageError("The parameters of sequences cannot be changed.")
-        recipe = apply_parameters(recipe, settings.strengths)
+        recipe = apply_parameters(recipe, settings.parameters)
         for plugin in settings.plugins:
             recipe = add_plugin(recipe, plugin, files.get(plugin.sha256))
     except UsageError as error:
@@ -64,7 +63,7 @@ def recipe_from_manifest(
     selected = filter_variants(recipe, manifest.variants, corruptions, severities) if settings.plugins else ()
     needed = [corruption.name for corruption in corruptions_in(recipe, selected)]
     check_plugin_files(settings.plugins, needed, files)
-    return replace(recipe, altered=True) if settings.strengths else recipe
+    return replace(recipe, altered=True) if settings.parameters else recipe
 
 
 def apply_parameters(recipe: Recipe, parameters: Mapping[str, Any]) -> Recipe:

@@ -40,7 +40,7 @@ def some_value(limit, chance):
         return chance.choice(ends(limit))
     share = chance.choice([chance.random(), 10 ** chance.uniform(-3, 0), 10 ** chance.uniform(-14, 0)])
     value = limit.low + (limit.high - limit.low) * share
-    return value if limit.admitted(value) is not None else round(value)
+    return value if limit.convert(value) is not None else round(value)
 
 
 def try_case(recipe, corruption, strengths, shape, chance):

@@ -76,7 +76,7 @@ def test_a_rebuild_needs_no_file(gentle, own_images, tmp_path):
 )
 def test_a_manifest_is_checked_like_a_file(gentle, edit):
     manifest = read_manifest(gentle / "manifest.json")
-    settings = msgspec.structs.replace(manifest.settings, strengths=manifest.settings.strengths | edit)
+    settings = msgspec.structs.replace(manifest.settings, parameters=manifest.settings.parameters | edit)
     with pytest.raises(BuildCError, match=f"manifest's recipe cannot be used.*{next(iter(edit))}"):
         recipe_from_manifest(msgspec.structs.replace(manifest, settings=settings))
 
