@@ -21,10 +21,10 @@ from .api.transforms import Corrupt as Corrupt
 from .api.transforms import corrupt as corrupt
 from .errors import BuildCError as BuildCError
 from .errors import BuildCWarning as BuildCWarning
-from .hub.pull import Pulled as Pulled
-from .hub.push import Pushed as Pushed
 from .manifests.verification import Verification as Verification
 from .readers.samples import Samples as Samples
 from .recipes.plugins import corruption as corruption
+from .remote.pull import PullResult as PullResult
+from .remote.push import PushResult as PushResult
 
 __version__: str

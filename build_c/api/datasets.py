@@ -9,8 +9,8 @@ from build_c.checks import AnyPath
 from build_c.options import ADDRESS, CARD, PATH, PATH_OR_NAME, STORAGE, SWITCH, TEXT, TEXTS, Option, given, public
 
 if TYPE_CHECKING:
-    from build_c.hub.pull import Pulled
-    from build_c.hub.push import Pushed
+    from build_c.remote.pull import PullResult
+    from build_c.remote.push import PushResult
 
 Out = Annotated[
     AnyPath | None,
@@ -103,12 +103,12 @@ def reproduce(
         >>> folder = build_c.reproduce("imagenet-c/manifest.json", source="val", out="rebuilt")
     """
     chosen = given(locals(), "manifest", "revision")
-    from build_c.api.finding import find_manifest
     from build_c.builders import build as builder
     from build_c.console import log
     from build_c.manifests.dataset import open_dataset
+    from build_c.remote.lookup import find_manifest
 
-    target = find_manifest(str(manifest), revision)
+    target = find_manifest(manifest, revision)
     root = builder.reproduce(target, **chosen)
     if open_dataset(root).manifest.digest == target.digest:
         log.info("Every shard is identical to the manifest's.")
@@ -128,7 +128,7 @@ def push(
     ] = False,
     manifest_only: Annotated[bool, Option("Publish the card and manifest, and no images.", SWITCH)] = False,
     dry_run: Annotated[bool, Option("List the files and send nothing.", SWITCH)] = False,
-) -> "Pushed":
+) -> "PushResult":
     """Publish a dataset on the Hugging Face Hub. It is private by default. A rerun resumes.
 
     Returns:
@@ -138,9 +138,9 @@ def push(
         >>> pushed = build_c.push("imagenet-c", "my-lab/imagenet-c", manifest_only=True)
     """
     chosen = given(locals(), "dir", "repo")
-    from build_c.hub import push as hub
+    from build_c.remote import push as remote
 
-    return hub.push(Path(dir), repo, **chosen)
+    return remote.push(Path(dir), repo, **chosen)
 
 
 @public
@@ -152,7 +152,7 @@ def pull(
     severities: options.Severities = None,
     revision: options.Revision = None,
     digest: Annotated[str | None, Option("Stop unless the dataset has this digest.", TEXT, "HEX")] = None,
-) -> "Pulled":
+) -> "PullResult":
     """Download all or part of a published dataset, and check every hash. A rerun resumes or repairs.
 
     Returns:
@@ -162,9 +162,9 @@ def pull(
         >>> pulled = build_c.pull("my-lab/imagenet-c", out="pulled", corruptions="fog")
     """
     chosen = given(locals(), "repo")
-    from build_c.hub import pull as hub
+    from build_c.remote import pull as remote
 
-    return hub.pull(repo, **chosen)
+    return remote.pull(repo, **chosen)
 
 
 @public

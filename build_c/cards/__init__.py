@@ -1,47 +1,58 @@
-"""The dataset card and its pictures, made from a manifest."""
+"""The dataset card and the files beside it, made from a manifest."""
 
 import itertools
 import json
 from pathlib import Path
 
-from build_c.cards.card import render_card
 from build_c.cards.contact_sheet import PREVIEW_NAME, dataset_sheet
-from build_c.cards.front_matter import timm_info
-from build_c.console import log
-from build_c.files import write_whole
+from build_c.cards.metadata import timm_info
+from build_c.cards.text import render_card
+from build_c.console import log, warn
+from build_c.files import write_atomic
 from build_c.manifests.dataset import Dataset
 
-CARD_FILES = ("README.md", "_info.json", PREVIEW_NAME)
-_CARD_NAME, _INFO_NAME, _ = CARD_FILES
+CARD_NAME = "README.md"
+INFO_NAME = "_info.json"
+CARD_FILES = (CARD_NAME, INFO_NAME, PREVIEW_NAME)
 
 
 def refresh_card(dataset: Dataset, earlier: Dataset | None) -> None:
-    """Describe the variants that this copy holds, writing only what is missing, damaged or out of date.
+    """Write those of the card's files that are missing, damaged or out of date.
 
-    `earlier` is what the folder held before. A card that someone edited stays, or is set aside if it no longer fits.
+    `earlier` is what the folder held before this job. An edited card stays in place if the dataset is unchanged.
+    Otherwise it is renamed, so the user's text is never lost.
     """
-    root, card = dataset.root, render_card(dataset).encode()
-    contents = {_CARD_NAME: card}
+    card_path, card = dataset.root / CARD_NAME, render_card(dataset).encode()
+    files = {CARD_NAME: card}
     if not dataset.is_manifest_only:
-        contents |= {_INFO_NAME: json.dumps(timm_info(dataset)).encode(), PREVIEW_NAME: dataset_sheet(dataset)}
-    if earlier and _is_edited(root / _CARD_NAME, before := render_card(earlier).encode()):
-        if before == card:
-            log.info(f"Leaving {_CARD_NAME} as it is, since it may be edited; delete it to have it written anew.")
-            del contents[_CARD_NAME]
-        elif (root / _CARD_NAME).read_bytes() != card:
-            names = (f"README.edited{number or ''}.md" for number in itertools.count())
-            kept = (root / _CARD_NAME).rename(next(root / name for name in names if not (root / name).exists()))
-            log.info(f"The card is written anew for the changed dataset; the earlier one is kept as {kept}.")
-    for name, content in contents.items():
-        if not (root / name).is_file() or (root / name).read_bytes() != content:
-            if (root / name).exists() and dataset == earlier:
+        files[PREVIEW_NAME] = dataset_sheet(dataset)
+        if "timm" in dataset.layout.libraries:
+            files[INFO_NAME] = json.dumps(timm_info(dataset)).encode()
+    if earlier:
+        earlier_card = render_card(earlier).encode()
+        if _is_edited(card_path, earlier_card):
+            if earlier_card == card:
+                log.info(f"Keeping {CARD_NAME}, because it may be edited. Delete it to get a new one.")
+                del files[CARD_NAME]
+            elif card_path.read_bytes() != card:
+                warn(f"The changed dataset has a new card. The earlier one is kept as {_back_up(card_path)}.")
+    for name, content in files.items():
+        path = dataset.root / name
+        if not path.is_file() or path.read_bytes() != content:
+            if path.exists() and dataset == earlier:
                 log.info(f"Repairing {name}.")
-            write_whole(root / name, content)
+            write_atomic(path, content)
 
 
-def _is_edited(path: Path, ours: bytes) -> bool:
-    """Any other text is a person's. Ours cut short, or bytes that are no text, are damage."""
+def _is_edited(path: Path, generated: bytes) -> bool:
+    """Return whether a person changed the card. One that is only cut short, or is not text, counts as damaged."""
     content = path.read_bytes().replace(b"\r\n", b"\n") if path.is_file() else b""
-    if b"\0" in content or (ours.startswith(content) and not content.endswith(b"\n\n")):
+    is_cut_or_unchanged = generated.startswith(content) and not content.endswith(b"\n\n")
+    if is_cut_or_unchanged or b"\0" in content:
         return False
     return content.startswith((b"---", b"#")) or "\ufffd" not in content.decode(errors="replace")
+
+
+def _back_up(card: Path) -> Path:
+    candidates = (card.with_name(f"README.edited{number or ''}.md") for number in itertools.count())
+    return card.rename(next(path for path in candidates if not path.exists()))

@@ -8,19 +8,21 @@ from collections.abc import Mapping
 from PIL import Image, ImageDraw, ImageFont
 
 from build_c.manifests.dataset import Dataset
-from build_c.manifests.pixels import member_image
-from build_c.manifests.shards import first_member
+from build_c.manifests.images import decode_member
 from build_c.variants import Variant
 
 PREVIEW_NAME = "preview.jpg"
-_STORED_TILE = 112
+_COLUMNS = {1: 7, 2: 4, 3: 3}  # by the number of tiles in a cell
+
+# Sizes in pixels
+_PREVIEW_TILE = 112
 _GAP = 4
 _CAPTION = 20
 _MARGIN = 12
 
 
 def thumbnail(image: Image.Image, side: int) -> Image.Image:
-    # A small image is enlarged in whole pixels, which shows it as it is.
+    """Resize an image so that its longer side is `side`. A small one is enlarged without smoothing."""
     method = Image.Resampling.NEAREST if max(image.size) < side else Image.Resampling.LANCZOS
     scale = side / max(image.size)
     size = max(1, round(image.width * scale)), max(1, round(image.height * scale))
@@ -28,32 +30,27 @@ def thumbnail(image: Image.Image, side: int) -> Image.Image:
 
 
 def contact_sheet(tiles: Mapping[Variant, Image.Image]) -> Image.Image:
-    """A panel for each corruption with its severities side by side. The tiles are of one size."""
+    """Draw one panel for each corruption, with its severities side by side. All tiles must have the same size."""
     panels: dict[str, list[tuple[int, Image.Image]]] = {}
     for variant, tile in tiles.items():
         panels.setdefault(variant.corruption, []).append((variant.severity, tile))
-    usual = statistics.mode(len(row) for row in reversed(panels.values()))
-    spans = [math.ceil(len(row) / usual) for row in panels.values()]
-    columns = min(sum(spans), max(*spans, {1: 7, 2: 4, 3: 3}.get(usual, 2)))
-    places, place = [], 0
-    for span in spans:
-        if place % columns + span > columns:  # it starts a new line
-            place += columns - place % columns
-        places.append(place)
-        place += span
+    # A grid cell fits the most common number of severities. A longer panel spans several cells.
+    tiles_per_cell = statistics.mode(len(panel) for panel in reversed(panels.values()))
+    spans = [math.ceil(len(panel) / tiles_per_cell) for panel in panels.values()]
+    columns = min(sum(spans), max(*spans, _COLUMNS.get(tiles_per_cell, 2)))
+    cells = _place_panels(spans, columns)
     tile_width = max(96, *(tile.width for tile in tiles.values()))
     font = ImageFont.load_default(14)
-    panel_width = max(usual * (tile_width + _GAP), *(int(font.getlength(name)) for name in panels)) + _MARGIN
-    panel_height = _CAPTION + max(tile.height for tile in tiles.values()) + _MARGIN
-    size = columns * panel_width + _MARGIN, math.ceil(place / columns) * panel_height + _MARGIN
-    sheet = Image.new("RGB", size, "white")
+    cell_width = max(tiles_per_cell * (tile_width + _GAP), *(int(font.getlength(name)) for name in panels)) + _MARGIN
+    cell_height = _CAPTION + max(tile.height for tile in tiles.values()) + _MARGIN
+    rows = cells[-1][0] + 1
+    sheet = Image.new("RGB", (columns * cell_width + _MARGIN, rows * cell_height + _MARGIN), "white")
     draw = ImageDraw.Draw(sheet)
-    for place, (name, row) in zip(places, panels.items(), strict=True):
-        left = _MARGIN + place % columns * panel_width
-        top = _MARGIN + place // columns * panel_height
+    for (row, column), (name, panel) in zip(cells, panels.items(), strict=True):
+        left, top = _MARGIN + column * cell_width, _MARGIN + row * cell_height
         draw.text((left, top), name, "black", font)
-        for column, (severity, tile) in enumerate(row):
-            x, y = left + column * (tile_width + _GAP), top + _CAPTION
+        for index, (severity, tile) in enumerate(panel):
+            x, y = left + index * (tile_width + _GAP), top + _CAPTION
             sheet.paste(tile, (x, y))
             if severity:
                 draw.rectangle((x, y, x + 7 + 8 * len(str(severity)), y + 17), "white")
@@ -61,13 +58,25 @@ def contact_sheet(tiles: Mapping[Variant, Image.Image]) -> Image.Image:
     return sheet
 
 
+def _place_panels(spans: list[int], columns: int) -> list[tuple[int, int]]:
+    """Return the row and column of each panel. One that does not fit in a row starts the next."""
+    cells, row, column = [], 0, 0
+    for span in spans:
+        if column + span > columns:
+            row, column = row + 1, 0
+        cells.append((row, column))
+        column += span
+    return cells
+
+
 def dataset_sheet(dataset: Dataset) -> bytes:
-    """The first sample as stored in each variant, as a JPEG. A sequence shows its last frame."""
+    """Return a JPEG of the first sample in each variant. A sequence shows its last frame."""
     tiles = {}
     for variant in dataset.variants:
         member = dataset.manifest.settings.image_members(variant)[-1]
-        path = dataset.root / dataset.shards_by_variant[variant][0].path
-        tiles[variant] = thumbnail(member_image(str(path), first_member(path, member)), _STORED_TILE)
+        sample = dataset.first_sample(variant)
+        image = decode_member(f"{sample.key}.{member} in {variant}", sample.members[member])
+        tiles[variant] = thumbnail(image, _PREVIEW_TILE)
     file = io.BytesIO()
     contact_sheet(tiles).save(file, "JPEG", quality=90, subsampling=0)
     return file.getvalue()

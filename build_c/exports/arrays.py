@@ -6,8 +6,8 @@ from numpy.typing import NDArray
 from build_c.console import warn
 from build_c.errors import some_of
 from build_c.exports.job import ExportJob
-from build_c.files import naming
-from build_c.manifests.pixels import sample_pixels
+from build_c.files import errors_naming
+from build_c.manifests.images import decode_sample
 from build_c.variants import CLEAN, SEVERITIES, Variant
 
 ROWS_PER_SEVERITY = 10_000  # what the loaders of CIFAR-C expect
@@ -18,7 +18,7 @@ def write_stacked_arrays(job: ExportJob) -> None:
     stacks = job.dataset.variants_by_corruption
     for name, variants in stacks.items():
         path = job.out / f"{name}.npy"
-        with naming(path), path.open("xb") as file:  # one severity at a time, to save memory
+        with errors_naming(path), path.open("xb") as file:  # one severity at a time, to save memory
             for variant in variants:
                 images, labels = _read_arrays(job, variant)
                 if variant == variants[0]:
@@ -70,5 +70,5 @@ def _read_arrays(job: ExportJob, variant: Variant) -> tuple[NDArray[np.uint8], N
     """Return a variant's images (N×H×W×C) and labels, in the order of the source."""
     settings = job.dataset.manifest.settings
     samples = sorted(job.samples(variant), key=lambda sample: int(sample.key))
-    images = np.stack([np.atleast_3d(sample_pixels(settings, variant, sample)) for sample in samples])
+    images = np.stack([np.atleast_3d(decode_sample(settings, variant, sample)) for sample in samples])
     return images, np.array([sample.label for sample in samples], np.int64)

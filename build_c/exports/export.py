@@ -12,8 +12,7 @@ from build_c.exports.folders import write_coco, write_folders
 from build_c.exports.job import EXTRAS_FOLDER, MASKS_FOLDER, ExportJob
 from build_c.exports.video import write_videos
 from build_c.files import SYSTEM_FILES
-from build_c.manifests.dataset import UNFINISHED_MARKER, WORK_FOLDER, Dataset, open_dataset
-from build_c.manifests.lock import claimed
+from build_c.manifests.dataset import UNFINISHED_MARKER, WORK_FOLDER, Dataset, lock_dataset, open_dataset
 from build_c.suites import SUITES
 
 # A suite names one of these as its `export_format`.
@@ -40,7 +39,7 @@ def export(folder: Path, out: Path, *, empty_folders: bool = True) -> Dataset:
     write = _export_format(dataset)
     _require_empty(out)
     total = sum(shard.samples for shard in dataset.shards)
-    with claimed(out) as work, progress_bar("Exporting", total, "sample") as bar:
+    with lock_dataset(out) as work, progress_bar("Exporting", total, "sample") as bar:
         _require_empty(out)  # another export may have finished while this one waited for the lock
         staging = work / "export"
         shutil.rmtree(staging, ignore_errors=True)  # left by an export that was killed

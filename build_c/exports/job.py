@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from build_c.files import naming
+from build_c.files import errors_naming
 from build_c.manifests.dataset import Dataset
-from build_c.manifests.shards import StoredSample, read_shard
+from build_c.manifests.layouts import StoredSample
 from build_c.recipes.catalogue import known_recipe
 from build_c.recipes.recipe import Corruption
 from build_c.sources.keys import original_name
@@ -31,7 +31,7 @@ class ExportJob:
     def samples(self, variant: Variant) -> Iterator[StoredSample]:
         """Yield a variant's samples. Each shard is verified before it is read."""
         for shard in self.dataset.shards_by_variant[variant]:
-            yield from read_shard(self.dataset.root, shard)
+            yield from self.dataset.reader(shard)
             self.on_progress(shard.samples)
 
     def corruption(self, variant: Variant) -> Corruption | None:
@@ -44,7 +44,7 @@ class ExportJob:
         """Write a new file. It is an error if the name is taken."""
         path = self.out / name
         path.parent.mkdir(parents=True, exist_ok=True)
-        with naming(path), path.open("xb") as file:
+        with errors_naming(path), path.open("xb") as file:
             file.write(content)
 
     def write_extras(self, sample: StoredSample, stem: str) -> None:

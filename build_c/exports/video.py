@@ -12,8 +12,8 @@ import loky
 from build_c.errors import BuildCError
 from build_c.exports.folders import preserve_labels, write_images
 from build_c.exports.job import ExportJob, file_stem
-from build_c.manifests.pixels import sample_pixels
-from build_c.manifests.shards import StoredSample
+from build_c.manifests.images import decode_sample
+from build_c.manifests.layouts import StoredSample
 from build_c.variants import CLEAN, Variant
 
 
@@ -41,7 +41,7 @@ def _folder(variant: Variant) -> Path:
 
 def _write_video(job: ExportJob, ffmpeg: str, variant: Variant, sample: StoredSample) -> None:
     path = job.out / _folder(variant) / f"{file_stem(sample.key)}.mp4"
-    frames = sample_pixels(job.dataset.manifest.settings, variant, sample)
+    frames = decode_sample(job.dataset.manifest.settings, variant, sample)
     _, height, width, _ = frames.shape
     corruption = job.corruption(variant)
     # The release was made from PNG frames, for which ffmpeg keeps the colour at full resolution.

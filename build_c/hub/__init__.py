@@ -1,1 +1,1 @@
-"""Publishing to the Hugging Face Hub and fetching from it."""
+# SHIM

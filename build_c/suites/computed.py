@@ -96,7 +96,6 @@ IMAGENET_P_SUITE = replace(
     other_benchmarks=(),
     max_shard_size=200,
     export_format="imagenet-p",
-    task="stability",
     reference=None,
 )
 TINY_IMAGENET_SUITE = Suite(

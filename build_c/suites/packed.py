@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from build_c.errors import UsageError, one_of
-from build_c.manifests import kinds
-from build_c.manifests.manifest import About
+from build_c.manifests.manifest import PACKED, RELEASED, About
 from build_c.recipes.c_bar import IMAGENET_C_BAR
 from build_c.recipes.recipe import BENCHMARK, EXTRA
 from build_c.sources.datasets.mapped_sets import objectnet_listing, vid_robust_listing, ytbb_robust_listing
@@ -37,7 +36,7 @@ _CROPPED_AGAIN_NOTE = (
 
 def _packed(name: str, about: About, source: SourceRules, **fields: Any) -> Suite:
     source = replace(source, files_only=True)
-    return Suite(name=name, about=about, out=f"{name}-packed", kind=kinds.PACKED, source=source, **fields)
+    return Suite(name=name, about=about, out=f"{name}-packed", kind=PACKED, source=source, **fields)
 
 
 PACKED_SUITES = (
@@ -126,7 +125,7 @@ def _released(computed: Suite, release: Release, **changes: Any) -> Suite:
         computed,
         name=computed.out,
         out=f"{computed.out}-packed",
-        kind=kinds.RELEASED,
+        kind=RELEASED,
         source=replace(computed.source, release=release, options=options, default=None),
         standard_sizes={None: computed.standard_sizes.get("test") or computed.standard_sizes[None]},
         published_hashes=_PUBLISHED_HASHES.get(computed.out, {}),

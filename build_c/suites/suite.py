@@ -6,8 +6,7 @@ from typing import Self
 
 import msgspec
 
-from build_c.manifests.kinds import BUILT, Kind
-from build_c.manifests.manifest import About, Format
+from build_c.manifests.manifest import BUILT, DEFAULT_LAYOUT, About, DatasetKind, Format
 from build_c.recipes.preparation import Preparation
 from build_c.recipes.recipe import Corruption, Recipe
 from build_c.sources.rules import SourceRules
@@ -34,7 +33,7 @@ class Suite:
     about: About  # title, terms and citations
     out: str  # the default output folder
     help: str = ""
-    kind: Kind = BUILT  # whether its images are computed, packed or released
+    kind: DatasetKind = BUILT  # whether its images are computed, packed or released
     under_imagenet_terms: bool = False  # for a set that has ImageNet's terms but not its images
 
     # The source
@@ -53,12 +52,12 @@ class Suite:
     # Storage
     format: Format = "jpeg"
     eval_format: Format | None = None  # the default of `eval --suite`, if it is not `format`
-    layout: str = "webdataset"
+    layout: str = DEFAULT_LAYOUT  # a name in `manifests.layouts.LAYOUTS`
     max_shard_size: int = 1000  # limits the default of --shard-size
     export_format: str = "folders"  # a name in `exports.export.EXPORT_FORMATS`
 
     # Evaluation
-    task: str = "classification"
+    task: str = "classification"  # what a model returns
     is_benchmark: bool = True  # whether there are published scores to compare with
     reference: str | None = None  # the model whose published errors normalise the mCE, under `recipe`
     published_samples: int = 0  # the number of samples in published scores, if `standard_sizes` does not give it
@@ -148,7 +147,9 @@ class Suite:
     relatives = property(lambda self: self.other_benchmarks)
     computed_format = property(lambda self: self.eval_format)
     protocol_batch = property(lambda self: self.adaptation_batch_size)
-    metric = property(lambda self: {"classification": "accuracy", "detection": "ap"}.get(self.task, self.task))
+    metric = property(
+        lambda self: "stability" if self.name == "imagenet-p" else {"detection": "ap"}.get(self.task, "accuracy")
+    )
     citing = with_citations
 
 

@@ -4,8 +4,8 @@ import numpy as np
 from PIL import Image
 
 import build_c
-from build_c.exports.export import export
-from tests.hub.copies import files_in
+from build_c import export
+from tests.remote.folders import files_in
 from tests.sources.forms import encoded, write
 from tests.support import photo
 
@@ -21,7 +21,7 @@ def palette_mask():
 
 def exported(source, tmp_path, **options):
     options |= {"out": tmp_path / "built", "corruptions": "contrast", "severities": "1,2", "workers": 1}
-    export(build_c.build("folder", source=source, **options), tmp_path / "out")
+    export(build_c.build("folder", source=source, **options), out=tmp_path / "out")
     return tmp_path / "out"
 
 

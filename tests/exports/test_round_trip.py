@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import build_c
-from build_c.exports.export import export
-from tests.hub.copies import files_in
+from build_c import export
+from tests.remote.folders import files_in
 from tests.sources.forms import npy, write
 from tests.support import photo, write_photos
 
@@ -26,8 +26,9 @@ def arrays(side, channels):
 def test_an_export_is_packed_and_exported_to_the_same_files(suite, write_source, corruptions, tmp_path):
     source = write_source(tmp_path / "source")
     built = build_c.build(suite, source=source, out=tmp_path / "built", corruptions=corruptions, workers=1)
-    export(built, tmp_path / "first")
+    export(built, out=tmp_path / "first")
     export(
-        build_c.build(f"{suite}-c", source=tmp_path / "first", out=tmp_path / "packed", workers=1), tmp_path / "second"
+        build_c.build(f"{suite}-c", source=tmp_path / "first", out=tmp_path / "packed", workers=1),
+        out=tmp_path / "second",
     )
     assert files_in(tmp_path / "second") == files_in(tmp_path / "first")

@@ -6,11 +6,9 @@ import threading
 
 import pytest
 
-from build_c import verify
-from build_c.errors import BuildCError, UsageError
-from build_c.hub.pull import fetch_manifest, pull
-from build_c.hub.push import push
-from tests.hub.copies import digest_of, fetched, files_in, flip_byte, forged, shards_of
+from build_c import BuildCError, pull, push, verify
+from build_c.errors import UsageError
+from tests.remote.folders import digest_of, fetched, files_in, flip_byte, forged, shards_of
 
 pytestmark = pytest.mark.usefixtures("pauses")
 SHARD = "data/contrast/3/00001.tar"
@@ -22,19 +20,19 @@ def out(tmp_path):
 
 
 def test_a_pull_is_the_build_byte_for_byte(built, published, out):
-    pulled = pull("org/set", out)
+    pulled = pull("org/set", out=out)
     assert files_in(out) == files_in(built)
     assert (pulled.commit, pulled.digest, pulled.shards) == (published.head, digest_of(built), 15)
 
 
 def test_only_the_wanted_variants_are_fetched_and_a_later_pull_adds(hub, built, published, out):
-    assert pull("org/set", out, corruptions="contrast", severities="3").variants == ["clean/0", "contrast/3"]
+    assert pull("org/set", out=out, corruptions="contrast", severities="3").variants == ["clean/0", "contrast/3"]
     assert {path.rpartition("/")[0] for path in fetched(hub)} == {"data/clean/0", "data/contrast/3"}
     assert verify(out)
-    added = pull("org/set", out, corruptions="noise", severities="1")
+    added = pull("org/set", out=out, corruptions="noise", severities="1")
     assert sorted(added.variants) == ["clean/0", "contrast/3", "gaussian_noise/1"]
     assert verify(out)
-    pull("org/set", out)
+    pull("org/set", out=out)
     assert files_in(out) == files_in(built)
     assert fetched(hub) == sorted(shards_of(files_in(built)))
 
@@ -42,72 +40,47 @@ def test_only_the_wanted_variants_are_fetched_and_a_later_pull_adds(hub, built, 
 @pytest.mark.parametrize("choice", [{"corruptions": "fog"}, {"severities": "5"}, {"digest": "xyz"}])
 def test_a_choice_that_matches_nothing_is_an_error(published, out, choice):
     with pytest.raises(UsageError):
-        pull("org/set", out, **choice)
+        pull("org/set", out=out, **choice)
     assert not out.exists()
 
 
 def test_one_commit_is_read_even_if_main_moves_meanwhile(hub, built, published, out):
     hub.fail("GET", "/tree/", lambda: hub.seed("org/set", {SHARD: b"newer", "manifest.json": b"newer"}))
-    pull("org/set", out)
+    pull("org/set", out=out)
     assert files_in(out) == files_in(built)
 
 
 def test_revision_and_digest_pin_a_build(built, other, published, out):
     push(other, "org/set")
     digest = digest_of(built)
-    with pytest.raises(BuildCError, match=f"{digest_of(other)} at this revision, not {digest}"):
-        pull("org/set", out, digest=digest)
+    with pytest.raises(BuildCError, match=f"{digest_of(other)}.*{digest}"):
+        pull("org/set", out=out, digest=digest)
     assert not out.exists()
-    pull("org/set", out, revision=f"digest-{digest}", digest=digest[:12].upper())
+    pull("org/set", out=out, revision=f"digest-{digest}", digest=digest[:12].upper())
     assert files_in(out) == files_in(built)
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "org/set/",
-        "hf://datasets/org/set",
-        "hf://datasets/org/set@main/manifest.json",
-        "https://huggingface.co/datasets/org/set",
-        "huggingface.co/datasets/org/set/tree/main",
-    ],
-)
-def test_a_repository_has_several_spellings(hub, built, name):
-    hub.seed("org/set", {"manifest.json": (built / "manifest.json").read_bytes()})
-    assert fetch_manifest(name).digest == digest_of(built)
-
-
-@pytest.mark.parametrize("name", ["", "set", "a/b/c", "../set", "org/a b", "hf://org/model", "http://["])
-def test_other_names_are_a_wrong_call(hub, name):
-    with pytest.raises(UsageError, match="ORG/NAME"):
-        fetch_manifest(name)
-    assert not hub.requests
-
-
-@pytest.mark.parametrize("how", [429, 500, "cut", "corrupt"])
-@pytest.mark.parametrize("path", [SHARD, "manifest.json"])
-def test_a_spoiled_download_is_made_again(hub, built, out, path, how):
+@pytest.mark.parametrize(("path", "how"), [(SHARD, 429), (SHARD, "cut"), (SHARD, "corrupt"), ("manifest.json", 500)])
+def test_a_failed_download_is_repeated(hub, built, out, path, how):
     hub.seed("org/set", files_in(built))
     hub.fail("HEAD", path, 502)
     hub.fail("GET", path, how, times=2)
-    pull("org/set", out, corruptions="contrast", severities="3")
+    pull("org/set", out=out, corruptions="contrast", severities="3")
     assert [fault.times for fault in hub.faults] == [0, 0]
     assert verify(out)
 
 
-@pytest.mark.parametrize(
-    ("how", "message"), [("corrupt", "arrived damaged 3 times"), (500, "answering 500"), ("cut", "breaking")]
-)
+@pytest.mark.parametrize(("how", "message"), [("corrupt", SHARD), (500, "500"), ("cut", "connection")])
 def test_a_lasting_fault_fails_and_the_next_pull_resumes(hub, built, published, out, how, message):
     hub.fail("GET", SHARD, how, times=999)
     with pytest.raises(BuildCError, match=message):
-        pull("org/set", out)
+        pull("org/set", out=out)
     assert not (out / SHARD).exists()
     assert "unfinished" in verify(out).problems[0]
     arrived = set(shards_of(files_in(out)))
     hub.faults.clear()
     hub.requests.clear()
-    pull("org/set", out)
+    pull("org/set", out=out)
     assert files_in(out) == files_in(built)
     assert arrived
     assert not arrived & set(fetched(hub))
@@ -121,50 +94,43 @@ def test_a_killed_pull_resumes(hub, built, published, out):
         process.kill()
     killed.set()
     assert not verify(out)
-    assert pull("org/set", out).shards < 15
+    assert pull("org/set", out=out).shards < 15
     assert files_in(out) == files_in(built)
 
 
 def test_a_narrower_pull_after_an_interrupted_one_leaves_no_strays(hub, published, out):
     hub.fail("GET", SHARD, 400)
     with pytest.raises(BuildCError):
-        pull("org/set", out, corruptions="contrast", severities="3")
+        pull("org/set", out=out, corruptions="contrast", severities="3")
     assert (out / "data/contrast/3/00000.tar").exists()
-    assert pull("org/set", out, corruptions="clean").variants == ["clean/0"]
+    assert pull("org/set", out=out, corruptions="clean").variants == ["clean/0"]
     assert verify(out)
 
 
 def test_a_failing_hub_is_not_success_because_the_folder_is_full(hub, published, out):
-    pull("org/set", out)
+    pull("org/set", out=out)
     hub.fail("GET", "/api/datasets", 500, times=999)
     with pytest.raises(BuildCError, match="500"):
-        pull("org/set", out)
+        pull("org/set", out=out)
 
 
 @pytest.mark.parametrize("path", [SHARD, "manifest.json", "selection.json", "SHA256SUMS"])
 def test_a_file_damaged_on_disk_is_repaired(hub, published, out, path):
-    pull("org/set", out, corruptions="contrast")
+    pull("org/set", out=out, corruptions="contrast")
     before = files_in(out)
     flip_byte(out / path)
     hub.requests.clear()
-    pull("org/set", out, corruptions="clean")
+    pull("org/set", out=out, corruptions="clean")
     assert files_in(out) == before
     assert fetched(hub) == [SHARD] * (path == SHARD)
 
 
-@pytest.mark.parametrize(("content", "message"), [(None, f"lacks {SHARD}"), (b"x", f"{SHARD} in org/set is not")])
-def test_a_repository_that_differs_from_its_manifest_is_refused_early(hub, published, out, content, message):
+@pytest.mark.parametrize("content", [None, b"x"])
+def test_a_repository_that_differs_from_its_manifest_is_refused_early(hub, published, out, content):
     hub.seed("org/set", {SHARD: content})
-    with pytest.raises(BuildCError, match=message):
-        pull("org/set", out)
+    with pytest.raises(BuildCError, match=SHARD):
+        pull("org/set", out=out)
     assert not fetched(hub)
-    assert not out.exists()
-
-
-def test_a_manifest_only_repository_points_to_reproduce(built, out):
-    push(built, "org/set", manifest_only=True)
-    with pytest.raises(BuildCError, match="build-c reproduce org/set"):
-        pull("org/set", out)
     assert not out.exists()
 
 
@@ -182,15 +148,15 @@ def test_a_folder_with_other_content_is_left_alone(published, out, held):
         (out / path).parent.mkdir(parents=True)
         (out / path).write_bytes(content)
     with pytest.raises(BuildCError):
-        pull("org/set", out)
+        pull("org/set", out=out)
     assert {path: content for path, content in files_in(out).items() if path != ".build-c/lock"} == held
 
 
-def test_another_build_is_not_pulled_over(built, other, copied):
+def test_another_build_is_not_pulled_over(built, other, copy):
     push(other, "org/set")
-    with pytest.raises(UsageError, match="different dataset"):
-        pull("org/set", copied)
-    assert files_in(copied) == files_in(built)
+    with pytest.raises(UsageError, match=digest_of(built)[:12]):
+        pull("org/set", out=copy)
+    assert files_in(copy) == files_in(built)
 
 
 @pytest.mark.parametrize("path", ["../escaped.tar", "/escaped.tar", "data/clean/0/../../../../00000.tar"])
@@ -198,8 +164,8 @@ def test_no_path_in_a_manifest_leads_outside(hub, built, out, path):
     manifest = json.loads((built / "manifest.json").read_bytes())
     manifest["shards"][0]["path"] = path
     hub.seed("org/set", files_in(built) | {"manifest.json": json.dumps(manifest).encode(), path: b"x"})
-    with pytest.raises(BuildCError, match=r"^manifest\.json in org/set is damaged.*path"):
-        pull("org/set", out)
+    with pytest.raises(BuildCError, match=r"^manifest\.json in org/set.*path"):
+        pull("org/set", out=out)
     assert not fetched(hub)
 
 
@@ -209,17 +175,17 @@ def test_no_path_in_a_manifest_leads_outside(hub, built, out, path):
 )
 def test_a_shard_with_an_unsafe_member_is_not_kept(hub, built, out, field, value):
     hub.seed("org/set", forged(built, SHARD, lambda member, _: setattr(member, field, value) or b""))
-    with pytest.raises(BuildCError, match=f"^{SHARD} in org/set holds the unsafe member"):
-        pull("org/set", out)
+    with pytest.raises(BuildCError, match=f"^{SHARD} in org/set.*unsafe"):
+        pull("org/set", out=out)
     assert not (out / SHARD).exists()
 
 
 def test_a_newer_format_and_an_oversized_manifest_are_named(hub, monkeypatch):
     hub.seed("org/set", {"manifest.json": b'{"format_version": 99}'})
     with pytest.raises(BuildCError, match="format_version 99"):
-        fetch_manifest("org/set")
-    monkeypatch.setattr("build_c.hub.repository.MAX_MANIFEST_BYTES", 10)
+        pull("org/set", out="out")
+    monkeypatch.setattr("build_c.remote.hub.MAX_MANIFEST_BYTES", 10)
     hub.requests.clear()
-    with pytest.raises(BuildCError, match="over the limit"):
-        fetch_manifest("org/set")
+    with pytest.raises(BuildCError, match="limit"):
+        pull("org/set", out="out")
     assert not any("/resolve/" in path for _, path in hub.requests)

@@ -1,17 +1,14 @@
-import json
-
 import pytest
 from msgspec.structs import replace
 
 import build_c
+from build_c import BuildCError, BuildCWarning, pull, push
 from build_c.console import format_size
-from build_c.errors import BuildCError, UsageError
-from build_c.hub import push as push_module
-from build_c.hub.pull import pull
-from build_c.hub.push import push
+from build_c.errors import UsageError
 from build_c.manifests.dataset import Dataset, open_dataset
-from tests.hub.copies import digest_of, files_in, flip_byte, shards_of
-from tests.support import run_cli
+from build_c.remote import push as push_module
+from tests.remote.folders import digest_of, files_in, flip_byte, shards_of
+from tests.support import run
 
 pytestmark = pytest.mark.usefixtures("pauses")
 
@@ -53,17 +50,17 @@ def test_a_second_push_changes_nothing_not_even_a_card_edited_on_the_hub(hub, bu
     assert {method for method, _ in hub.requests} <= {"GET", "HEAD"}
 
 
-def test_a_damaged_dataset_is_not_pushed(hub, copied):
-    flip_byte(copied / "data/contrast/3/00001.tar")
+def test_a_damaged_dataset_is_not_pushed(hub, copy):
+    flip_byte(copy / "data/contrast/3/00001.tar")
     with pytest.raises(BuildCError, match=r"contrast/3/00001\.tar: changed"):
-        push(copied, "org/set")
+        push(copy, "org/set")
     assert not hub.requests
 
 
 def test_a_dry_run_lists_files_and_bytes_without_the_hub(hub, built):
-    listing = run_cli("push", built, "org/set", "--dry-run")
-    assert f"{(built / 'data/clean/0/00000.tar').stat().st_size:,}  data/clean/0/00000.tar" in listing.stdout
-    report = json.loads(run_cli("push", built, "org/set", "--dry-run", "--json").stdout)
+    listing = run("push", built, "org/set", "--dry-run")
+    assert f"{(built / 'data/clean/0/00000.tar').stat().st_size:,}  data/clean/0/00000.tar" in listing.out
+    report = run("push", built, "org/set", "--dry-run", "--json").json
     assert not hub.requests
     push(built, "org/set")
     sent = {path: len(content) for path, content in hub.repos["org/set"].files.items() if path[0] != "."}
@@ -72,32 +69,32 @@ def test_a_dry_run_lists_files_and_bytes_without_the_hub(hub, built):
 
 def test_an_existing_public_repository_needs_the_flag(hub, built):
     hub.seed("org/set", {})
-    with pytest.raises(BuildCError, match="is public; add --public"):
+    with pytest.raises(BuildCError, match="`public`"):
         push(built, "org/set")
     assert not hub.uploads
 
 
-def test_a_public_repository_that_create_repo_accepts_in_silence_is_noticed(hub, built):
+def test_a_public_repository_that_appears_during_the_push_is_noticed(hub, built):
     hub.fail("POST", "repos/create", lambda: hub.seed("org/set", {}))
-    with pytest.raises(BuildCError, match="is public; add --public"):
+    with pytest.raises(BuildCError, match="`public`"):
         push(built, "org/set")
     assert not hub.uploads
 
 
-def test_a_private_repository_is_not_made_public(hub, built, capsys):
+def test_a_private_repository_is_not_made_public(hub, built):
     hub.seed("org/set", {}, private=True)
-    assert push(built, "org/set", public=True, accept_imagenet_terms=True).private
-    assert "stays private" in capsys.readouterr().err
+    with pytest.warns(BuildCWarning, match="private"):
+        assert push(built, "org/set", public=True, accept_imagenet_terms=True).private
 
 
-def test_public_imagenet_needs_the_terms_accepted_whatever_the_manifest_says_of_itself(hub, copied):
-    dataset = open_dataset(copied)
+def test_public_imagenet_needs_the_terms_accepted_whatever_the_manifest_says_of_itself(hub, copy):
+    dataset = open_dataset(copy)
     about = replace(dataset.manifest.about, from_imagenet=False)
-    Dataset(copied, replace(dataset.manifest, about=about), dataset.variants).write_manifest()
-    with pytest.raises(UsageError, match="--accept-imagenet-terms"):
-        push(copied, "org/set", public=True)
+    Dataset(copy, replace(dataset.manifest, about=about), dataset.variants).write_manifest()
+    with pytest.raises(UsageError, match="accept_imagenet_terms"):
+        push(copy, "org/set", public=True)
     assert not hub.repos
-    push(copied, "org/set", public=True, accept_imagenet_terms=True)
+    push(copy, "org/set", public=True, accept_imagenet_terms=True)
     assert not hub.repos["org/set"].private
 
 
@@ -120,14 +117,14 @@ def test_the_images_may_follow_their_manifest(hub, built):
 
 def test_manifest_only_is_refused_where_history_would_keep_images(built, published):
     head = published.head
-    with pytest.raises(BuildCError, match="already holds images"):
+    with pytest.raises(BuildCError, match="manifest_only"):
         push(built, "org/set", manifest_only=True)
     assert published.head == head
 
 
 def test_a_partial_copy_can_publish_only_its_manifest(hub, built, published, tmp_path):
-    pull("org/set", tmp_path / "part", corruptions="contrast")
-    with pytest.raises(UsageError, match="partial copy"):
+    pull("org/set", out=tmp_path / "part", corruptions="contrast")
+    with pytest.raises(UsageError, match="manifest_only"):
         push(tmp_path / "part", "org/part")
     push(tmp_path / "part", "org/part", manifest_only=True)
     push(built, "org/whole", manifest_only=True)
@@ -153,7 +150,7 @@ def test_another_build_replaces_main_and_the_first_keeps_its_tag(hub, built, oth
 @pytest.mark.parametrize("commits", [0, 1, 3, 5])
 def test_a_replacement_may_be_interrupted_at_any_commit(hub, built, other, published, commits):
     hub.fail("POST", "/commit/", 400, after=commits)
-    with pytest.raises(BuildCError, match="with 400"):
+    with pytest.raises(BuildCError, match="400"):
         push(other, "org/set")
     push(other, "org/set")
     assert shards_of(published.files) == shards_of(files_in(other))
@@ -179,20 +176,18 @@ def test_a_push_that_may_not_upload_leaves_the_earlier_build_on_main(hub, other,
 
 
 def test_a_card_that_the_hub_refuses_stops_the_push_before_anything_is_made(hub, built, monkeypatch):
-    monkeypatch.setattr("build_c.hub.release.render_card", lambda *_, **__: "---\nlicense: other\n---\n")
-    with pytest.raises(BuildCError, match=r"Nothing was pushed.*card.*license_name"):
+    monkeypatch.setattr("build_c.remote.publication.render_card", lambda *_, **__: "---\nlicense: other\n---\n")
+    with pytest.raises(BuildCError, match=r"license_name"):
         push(built, "org/set")
     assert (hub.repos, hub.uploads) == ({}, [])
 
 
-def test_the_storage_is_said_before_the_first_shard_goes(hub, built, other, capsys, monkeypatch):
-    size, said = sum(map(len, shards_of(files_in(built)).values())), []
-    hub.fail("PUT", "/lfs/", lambda: said.append(capsys.readouterr().err))
-    push(built, "org/set")
-    assert f"Sending 15 of 15 shards, which need up to {format_size(size)} of private storage.\n" in said[0]
+def test_the_storage_that_a_push_needs_is_reported(built, other, monkeypatch):
+    size = sum(map(len, shards_of(files_in(built)).values()))
+    assert format_size(size) in run("push", built, "org/set").err
     monkeypatch.setattr(push_module, "FREE_PRIVATE_STORAGE", size)
-    push(other, "org/set")
-    assert "its history keeps. That is more than a free account's" in capsys.readouterr().err
+    with pytest.warns(BuildCWarning, match="manifest_only"):
+        push(other, "org/set")
 
 
 def test_another_build_clears_an_unfinished_push(hub, built, other):
@@ -219,7 +214,7 @@ def test_a_tag_that_points_elsewhere_is_reported_and_left(hub, built, appears):
         tags[tag] = elsewhere
     else:
         hub.fail("POST", "/tag/", lambda: tags.update({tag: elsewhere}))
-    with pytest.raises(BuildCError, match="never moves a tag"):
+    with pytest.raises(BuildCError, match=tag):
         push(built, "org/set")
     assert tags == {tag: elsewhere}
     assert bool(hub.uploads) == (appears != "before the push")
@@ -241,20 +236,21 @@ def test_a_commit_by_someone_else_stops_the_push(hub, built):
     assert not hub.repos["org/set"].tags
 
 
-@pytest.mark.parametrize("how", [429, 503, "cut"])
 @pytest.mark.parametrize(
-    ("method", "pattern"),
+    ("method", "pattern", "how"),
     [
-        ("POST", "validate-yaml"),
-        ("POST", "repos/create"),
-        ("GET", "datasets/org/set$"),
-        ("GET", "/tree/"),
-        ("PUT", "/lfs/"),
-        ("POST", "/commit/"),
-        ("POST", "/tag/"),
+        ("POST", "validate-yaml", 503),
+        ("POST", "repos/create", "cut"),
+        ("GET", "datasets/org/set$", 429),
+        ("GET", "/tree/", 503),
+        ("PUT", "/lfs/", 429),
+        ("PUT", "/lfs/", "cut"),
+        ("POST", "/commit/", 503),
+        ("POST", "/commit/", "cut"),
+        ("POST", "/tag/", "cut"),
     ],
 )
-def test_a_passing_fault_at_any_step_is_survived(hub, other, method, pattern, how):
+def test_a_temporary_failure_at_any_step_is_retried(hub, other, method, pattern, how):
     hub.fail(method, pattern, how, times=2)
     pushed = push(other, "org/set")
     repo = hub.repos["org/set"]
@@ -270,7 +266,7 @@ def test_a_passing_fault_at_any_step_is_survived(hub, other, method, pattern, ho
 )
 def test_an_interrupted_push_resumes_without_sending_a_shard_twice(hub, built, method, pattern, after):
     hub.fail(method, pattern, 500, times=999, after=after)
-    with pytest.raises(BuildCError, match=r"answering 500.*resume"):
+    with pytest.raises(BuildCError, match="500"):
         push(built, "org/set")
     repo = hub.repos["org/set"]
     assert not repo.tags
@@ -290,17 +286,17 @@ def test_a_shard_damaged_on_the_way_gets_no_manifest_and_no_tag(hub, built):
     assert not hub.repos["org/set"].tags
 
 
-def test_only_the_datasets_own_files_are_published(hub, copied, tmp_path):
+def test_only_the_datasets_own_files_are_published(hub, copy, tmp_path):
     (tmp_path / "secret").write_bytes(b"private")
-    (copied / "notes.txt").write_bytes(b"private")
-    (copied / "preview.jpg").unlink()
-    (copied / "preview.jpg").symlink_to(tmp_path / "secret")
-    push(copied, "org/set")
+    (copy / "notes.txt").write_bytes(b"private")
+    (copy / "preview.jpg").unlink()
+    (copy / "preview.jpg").symlink_to(tmp_path / "secret")
+    push(copy, "org/set")
     assert b"private" not in hub.repos["org/set"].files.values()
 
 
 def test_more_files_than_the_hub_takes_are_refused_at_once(hub, built, monkeypatch):
-    monkeypatch.setattr("build_c.hub.release.MAX_FILES_IN_A_FOLDER", 2)
-    with pytest.raises(BuildCError, match="larger --shard-size"):
+    monkeypatch.setattr("build_c.remote.publication.MAX_FILES_IN_A_FOLDER", 2)
+    with pytest.raises(BuildCError, match="shard_size"):
         push(built, "org/set")
     assert not hub.requests

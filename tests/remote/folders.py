@@ -1,4 +1,4 @@
-"""Looking into folders and stand-in repositories, and forging what a stranger might publish."""
+"""Helpers that read folders and stand-in repositories, and make damaged datasets."""
 
 import hashlib
 import io

@@ -1,6 +1,5 @@
-"""What was pushed or pulled, in the hands of the other commands and of other libraries."""
+"""Pushed and pulled datasets, as the other commands and other libraries read them."""
 
-import json
 import re
 
 import datasets
@@ -9,10 +8,9 @@ import pytest
 from PIL import Image
 
 import build_c
-from build_c.hub.pull import pull
-from build_c.hub.push import push
-from tests.hub.copies import digest_of, files_in, shards_of
-from tests.support import photo, run_cli
+from build_c import pull, push
+from tests.remote.folders import digest_of, files_in, shards_of
+from tests.support import photo, run
 
 
 @pytest.fixture(autouse=True)
@@ -49,19 +47,19 @@ def test_the_pushed_cards_snippets_run(built, published, monkeypatch, tmp_path, 
 
 def test_a_partial_copy_is_a_dataset_and_so_is_what_it_grows_into(built, published, tmp_path):
     part = tmp_path / "part"
-    pulled = run_cli("pull", "org/set", "--out", part, "--corruptions", "contrast", "--severities", 3, "--json")
-    assert json.loads(pulled.stdout)["variants"] == ["clean/0", "contrast/3"]
-    assert run_cli("verify", part).returncode == 0
-    info = run_cli("info", part, "--json").stdout
+    pulled = run("pull", "org/set", "--out", part, "--corruptions", "contrast", "--severities", 3, "--json")
+    assert pulled.json["variants"] == ["clean/0", "contrast/3"]
+    run("verify", part)
+    info = run("info", part, "--json").out
     assert digest_of(built) in info
     assert "gaussian_noise" not in info
-    assert run_cli("export", part, "--out", tmp_path / "files").returncode == 0
+    run("export", part, "--out", tmp_path / "files")
     assert len([path for path in files_in(tmp_path / "files") if path.startswith("contrast/3/")]) == 12
     keys = [key for key, _, _ in build_c.load(built, "clean")]
     assert [key for key, _, _ in build_c.load(part, "contrast")] == keys
     assert list(datasets.load_dataset(str(part), "contrast")) == ["severity_3"]
 
-    pull("org/set", part, corruptions="contrast", severities="1")
+    pull("org/set", out=part, corruptions="contrast", severities="1")
     splits = datasets.load_dataset(str(part), "contrast")
     assert {name: list(split["__key__"]) for name, split in splits.items()} == {
         "severity_1": keys,
@@ -70,9 +68,8 @@ def test_a_partial_copy_is_a_dataset_and_so_is_what_it_grows_into(built, publish
 
 
 def test_a_manifest_only_repository_is_reproduced(built, photos, tmp_path):
-    assert run_cli("push", built, "org/set", "--manifest-only", "--public").returncode == 0
-    run = run_cli("reproduce", "org/set", "--source", photos, "--out", tmp_path / "again", "--workers", 1)
-    assert run.returncode == 0, run.stderr
+    run("push", built, "org/set", "--manifest-only", "--public")
+    run("reproduce", "org/set", "--source", photos, "--out", tmp_path / "again", "--workers", 1)
     assert shards_of(files_in(tmp_path / "again")) == shards_of(files_in(built))
     assert digest_of(tmp_path / "again") == digest_of(built)
 
@@ -91,7 +88,7 @@ def test_composites_sequences_and_packed_sets_travel(tmp_path, suite, corruption
     options = {"corruptions": corruption, "severities": severity, "workers": 1}
     made = build_c.build(suite, source=tmp_path / "source", out=tmp_path / "made", **options)
     push(made, "org/set")
-    pull("org/set", tmp_path / "pulled", corruptions=corruption)
+    pull("org/set", out=tmp_path / "pulled", corruptions=corruption)
     assert files_in(tmp_path / "pulled") == files_in(made)
     [(key, image, label)] = build_c.load("org/set", corruption or "clean", severity)
     assert (key, image.shape, label) == ("n01440764/one", shape, 0)

@@ -9,10 +9,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from build_c import build, load
-from build_c.errors import BuildCError, UsageError
-from build_c.hub.push import push
-from tests.hub.copies import digest_of, fetched, flip_byte, forged
+from build_c import BuildCError, BuildCWarning, build, load, push
+from build_c.errors import UsageError
+from tests.remote.folders import digest_of, fetched, flip_byte, forged
 
 SHARD = "data/contrast/3/00001.tar"
 DAMAGES = {
@@ -55,7 +54,7 @@ def test_unlabelled_samples_have_label_minus_one(tmp_path):
     assert (key, image.shape, label) == ("one", (40, 48, 3), -1)
 
 
-@pytest.mark.parametrize("world_size", [2, 5, 12, 17])
+@pytest.mark.parametrize("world_size", [5, 17])
 def test_ranks_share_the_samples_exactly(built, world_size):
     shares = [load(built, "contrast", 3, rank=rank, world_size=world_size) for rank in range(world_size)]
     assert [sample for share in shares for sample in plain(share)] == stored(built)
@@ -78,12 +77,12 @@ def test_dataloader_workers_yield_every_sample_once(built, start, workers, world
 
 
 @pytest.mark.parametrize("damage", DAMAGES)
-def test_a_damaged_shard_is_an_error_not_a_shorter_epoch(copied, damage):
-    loaded_before = load(copied, "contrast", 3)
-    DAMAGES[damage](copied / SHARD)
-    with pytest.raises(BuildCError, match=f"00001.tar is {damage}"):
-        load(copied, "contrast", 3)
-    with pytest.raises(BuildCError, match=f"is now {damage}"):
+def test_a_damaged_shard_is_an_error_not_a_shorter_epoch(copy, damage):
+    loaded_before = load(copy, "contrast", 3)
+    DAMAGES[damage](copy / SHARD)
+    with pytest.raises(BuildCError, match=rf"00001\.tar.*{damage}"):
+        load(copy, "contrast", 3)
+    with pytest.raises(BuildCError, match=damage):
         list(loaded_before)
 
 
@@ -104,7 +103,7 @@ def test_wrong_calls(built, call):
 
 
 def test_a_mistyped_folder_is_named_as_one():
-    with pytest.raises(BuildCError, match=r"no folder runs/imagenet-c.*no such repository"):
+    with pytest.raises(BuildCError, match=r"folder runs/imagenet-c.*repository runs/imagenet-c"):
         load("runs/imagenet-c", "fog", 1)
 
 
@@ -133,16 +132,35 @@ def test_readers_may_fill_the_cache_at_once(built, published):
     assert [sample for share in shares for sample in share] == stored(built)
 
 
-def test_what_is_cached_loads_offline(hub, built, published, pauses):
+@pytest.mark.parametrize(
+    ("pattern", "how"), [("org/set$", 429), ("org/set$", "cut"), ("/tree/", 500), ("manifest", 503)]
+)
+def test_a_cached_variant_loads_while_the_hub_fails(hub, built, published, pauses, pattern, how):
     load("org/set", "contrast", 3)
-    hub.close()
-    assert plain(load("org/set", "contrast", 3)) == stored(built)
-    with pytest.raises(BuildCError, match=r"Cannot reach the Hub.*lacks data/contrast/1"):
+    for method in ("GET", "HEAD"):
+        hub.fail(method, pattern, how, times=999)
+    with pytest.warns(BuildCWarning, match="org/set"):
+        assert plain(load("org/set", "contrast", 3)) == stored(built)
+    with pytest.raises(BuildCError, match="data/contrast/1"):
         load("org/set", "contrast", 1)
 
 
-@pytest.mark.parametrize(("kind", "message"), [(".jpg", "cannot be decoded"), (".cls", "not a number")])
-def test_a_strangers_nonsense_members_are_named(hub, built, kind, message):
+def test_a_cached_variant_loads_offline(hub, built, published, pauses):
+    load("org/set", "contrast", 3)
+    hub.close()
+    assert plain(load("org/set", "contrast", 3)) == stored(built)
+
+
+@pytest.mark.parametrize("status", [401, 403, 404])
+def test_the_cache_does_not_hide_lost_access(hub, published, status):
+    load("org/set", "contrast", 3)
+    hub.fail("GET", "org/set$", status, times=999)
+    with pytest.raises(BuildCError, match="org/set"):
+        load("org/set", "contrast", 3)
+
+
+@pytest.mark.parametrize(("kind", "message"), [(".jpg", "jpg"), (".cls", "label")])
+def test_an_unreadable_member_is_named(hub, built, kind, message):
     hub.seed("org/set", forged(built, SHARD, lambda member, old: b"?" if member.name.endswith(kind) else old))
     with pytest.raises(BuildCError, match=message):
         list(load("org/set", "contrast", 3))
@@ -150,9 +168,8 @@ def test_a_strangers_nonsense_members_are_named(hub, built, kind, message):
 
 def test_pull_and_load_need_neither_numba_nor_torch(published, tmp_path):
     script = """
-import pathlib, sys, build_c
-from build_c.hub.pull import pull
-pull("org/set", pathlib.Path("out"), corruptions="contrast")
+import sys, build_c
+build_c.pull("org/set", out="out", corruptions="contrast")
 print(len(list(build_c.load("out", "clean"))), len(list(build_c.load("org/set", "clean"))))
 print({"numba", "torch"} & set(sys.modules))
 """

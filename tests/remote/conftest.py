@@ -1,10 +1,9 @@
-import shutil
 import time
 
 import pytest
 
 import build_c
-from build_c.hub.push import push
+from build_c import push
 from tests.hub_standin import StandInHub
 from tests.support import write_photos
 
@@ -19,7 +18,7 @@ def hub(monkeypatch, tmp_path):
 
 @pytest.fixture
 def pauses(monkeypatch):
-    """The back-off pauses that were asked for, in seconds. None is sat through."""
+    """The seconds of each call to `time.sleep`, which returns at once."""
     asked, sleep = [], time.sleep
     monkeypatch.setattr(time, "sleep", lambda seconds: (asked.append(seconds), sleep(min(seconds, 0.001))))
     return asked
@@ -31,15 +30,6 @@ def published(hub, built):
     push(built, "org/set")
     hub.requests.clear()
     return hub.repos["org/set"]
-
-
-@pytest.fixture
-def copied(built, tmp_path):
-    """A copy of `built` that a test may damage."""
-    copy = shutil.copytree(built, tmp_path / "copied", copy_function=shutil.copyfile)
-    for folder in (copy, *copy.rglob("*/")):
-        folder.chmod(0o755)
-    return copy
 
 
 @pytest.fixture(scope="session")
