@@ -23,7 +23,10 @@ _CHECKSUM_BYTES = 8
 
 @dataclass(frozen=True)
 class Checkpoints:
-    """The checkpoints in one folder. A damaged one counts as missing, so its work is simply done again."""
+    """The checkpoints in one folder. A damaged one counts as missing, so its work is simply done again.
+
+    A name that starts with a dot is a note about the run. It is not finished work, so `names` leaves it out.
+    """
 
     folder: Path
 
@@ -37,8 +40,7 @@ class Checkpoints:
             self.clear()
             stored = b"{}"
         earlier = json.loads(stored)
-        if changes := fingerprint_changes(earlier, fingerprint):
-            raise UsageError(f"{out} was begun with {some_of(changes, 3)}. Restore that, or choose another --out.")
+        check_fingerprint(earlier, fingerprint, out)
         if not fingerprint.keys() <= earlier.keys():
             self.save(_FINGERPRINT_NAME, json.dumps({**earlier, **fingerprint}).encode())
 
@@ -67,6 +69,8 @@ class Checkpoints:
         shutil.rmtree(self.folder, ignore_errors=True)
 
 
-def fingerprint_changes(earlier: Fingerprint, now: Fingerprint) -> list[str]:
-    """Describe each key that both fingerprints have, but with different values."""
-    return [f"{key} {value} instead of {now[key]}" for key, value in earlier.items() if now.get(key, value) != value]
+def check_fingerprint(earlier: Fingerprint, now: Fingerprint, out: object) -> None:
+    """Refuse to continue `out` if a key that both fingerprints have differs."""
+    changes = [f"{key} {value} instead of {now[key]}" for key, value in earlier.items() if now.get(key, value) != value]
+    if changes:
+        raise UsageError(f"{out} was begun with {some_of(changes, 3)}. Restore that, or choose another --out.")

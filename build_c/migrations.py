@@ -1,5 +1,7 @@
 """What the data of earlier releases needs, so that it still opens."""
 
+from collections.abc import Collection
+from pathlib import Path
 from typing import Any
 
 # The columns that each `results_version` added, with the cells that older files would have had.
@@ -40,3 +42,23 @@ def check_predictions_are_whole(file_metadata: dict[str, Any]) -> None:
     """Raise `ValueError` for a half-finished predictions file, which only release 0.1 wrote."""
     if file_metadata.get("shards_left"):
         raise ValueError("The predictions are unfinished.")
+
+
+def misread_source_hint(built_by: str) -> str:
+    """Return a sentence to add when a source does not match a manifest that the release `built_by` wrote."""
+    if built_by.startswith("0.1."):
+        return " If the source is unchanged, it is now read differently: build-c 0.1 misread some sources."
+    return ""
+
+
+def recorded_extras(extras: tuple[tuple[str, Any], ...], recorded: Collection[str]) -> tuple[tuple[str, Any], ...]:
+    """Keep only a sample's extras that a manifest records. Release 0.1 left a WebDataset's other members out."""
+    return tuple(extra for extra in extras if extra[0] in recorded)
+
+
+def read_old_checkpoints(work: Path) -> tuple[bytes, list[bytes]] | None:
+    """Return the inputs and the task results, as JSON, that `eval` of 0.2 or 0.3 kept beside its predictions."""
+    results = [path.read_bytes() for path in work.glob("receipts/*.json")]
+    if results and (work / "job.json").is_file():
+        return (work / "job.json").read_bytes(), results
+    return None

@@ -71,7 +71,7 @@ def build(
     chosen = given(locals(), "suite")
     from build_c.builders import build as builder
 
-    return builder.build(suite, **chosen)
+    return builder.build(suite, chosen)
 
 
 @public
@@ -104,17 +104,9 @@ def reproduce(
     """
     chosen = given(locals(), "manifest", "revision")
     from build_c.builders import build as builder
-    from build_c.console import log
-    from build_c.manifests.dataset import open_dataset
     from build_c.remote.lookup import find_manifest
 
-    target = find_manifest(manifest, revision)
-    root = builder.reproduce(target, **chosen)
-    if open_dataset(root).manifest.digest == target.digest:
-        log.info("Every shard is identical to the manifest's.")
-    else:  # the build has named those of a network, whose bytes depend on the machine
-        log.info("Every other shard is identical to the manifest's.")
-    return root
+    return builder.reproduce(find_manifest(manifest, revision), chosen)
 
 
 @public

@@ -88,8 +88,7 @@ def verify(
     Example:
         >>> assert build_c.verify("imagenet-c").ok
     """
-    from build_c.api.finding import find_manifest
     from build_c.manifests import verification
+    from build_c.remote.lookup import find_manifest
 
-    result = verification.verify(dir)
-    return verification.compared(result, Path(dir), find_manifest(str(against))) if against else result
+    return verification.verify(dir, find_manifest(against) if against else None)

@@ -43,9 +43,9 @@ def load(
         >>> key, image, label = build_c.load("imagenet-c", "fog", 3)[0]
     """
     chosen = given(locals())
-    from build_c.api import loading
+    from build_c.readers import samples
 
-    return loading.load(**chosen)
+    return samples.load(chosen)
 
 
 @public
@@ -93,9 +93,9 @@ def generate(
         >>> key, image, label = build_c.generate("imagenet", "fog", 3, source="val")[0]
     """
     chosen = given(locals())
-    from build_c.api import generating
+    from build_c.readers import generator
 
-    return generating.generate(**chosen)
+    return generator.generate(chosen)
 
 
 @public

@@ -1,74 +1,86 @@
-"""`build_c.build` and `reproduce`."""
+"""`build` and `reproduce`. A new build, a resumed one, a repair and a rebuild all take the same path."""
+# ruff: noqa: B006  # SHIM
 
-from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
-from build_c import checks
-from build_c.builders.pipeline import build_into
-from build_c.builders.planning.options import specify, specify_again
-from build_c.builders.planning.spec import BuildSpec, Execution
-from build_c.checks import AnyPath
+from build_c.builders.destinations import Destination, find_destination
+from build_c.builders.estimates import estimate_size, warn_of_small_images
+from build_c.builders.job import BuildJob, open_job
+from build_c.builders.plan import VariantsByBlock
+from build_c.builders.spec import BuildSpec, Execution, make_spec, spec_from_manifest
+from build_c.console import format_size, log
+from build_c.manifests.dataset import Dataset
 from build_c.manifests.manifest import Manifest
-from build_c.variants import Names, Severities
+from build_c.options import Options
 
 
-def build(
-    suite: str = "imagenet",
-    *,
-    source: AnyPath | None = None,
-    out: AnyPath | None = None,
-    corruptions: Names = None,
-    severities: Severities = None,
-    seed: int = 0,
-    format: str | None = None,
-    limit: int | None = None,
-    subset: AnyPath | None = None,
-    shard_size: int | None = None,
-    workers: int | None = None,
-    scheduler: str | None = None,
-    skip_bad: bool = False,
-    labels: AnyPath | None = None,
-    annotations: AnyPath | None = None,
-    split: str | None = None,
-    resolution: int | None = None,
-    recipe: AnyPath | None = None,
-    noise_matrix: AnyPath | None = None,
-    manifest_only: bool = False,
-    plugin: AnyPath | Iterable[AnyPath] | None = None,
-    title: str | None = None,
-    license: str | None = None,
-    author: str | Iterable[str] | None = None,
-    description: AnyPath | None = None,
-    **options: Any,
-) -> Path:
-    """Build, resume or extend a dataset and return its folder.
-
-    `suite` is a build command's name or a name that `pack --as` takes; the rest are that command's options.
-    """
-    options |= {
-        "source": source, "labels": labels, "annotations": annotations, "split": split, "limit": limit,
-        "subset": subset, "skip_bad": skip_bad, "resolution": resolution, "recipe": recipe, "plugin": plugin,
-        "noise_matrix": noise_matrix, "corruptions": corruptions, "severities": severities, "seed": seed,
-        "format": format, "shard_size": shard_size, "title": title, "license": license, "author": author,
-        "description": description,
-    }  # fmt: skip
-    spec = specify(suite, options)
-    return build_into(_folder(out, spec), spec, Execution.checked(workers, scheduler), bool(manifest_only)).root
+def build(suite: str, options: Options = {}, **old) -> Path:  # SHIM
+    """Build, resume, repair or extend a dataset, and return its folder."""
+    options = {**options, **old}  # SHIM
+    return _build_as_asked(make_spec(suite, options), options).root
 
 
-def reproduce(
-    manifest: Manifest,
-    *,
-    out: AnyPath | None = None,
-    workers: int | None = None,
-    scheduler: str | None = None,
-    **options: Any,
-) -> Path:
-    """Rebuild all or part of a manifest's dataset. A shard that comes out otherwise is an error."""
-    spec = specify_again(manifest, options)
-    return build_into(_folder(out, spec), spec, Execution.checked(workers, scheduler)).root
+def reproduce(manifest: Manifest, options: Options = {}, **old) -> Path:  # SHIM
+    """Rebuild all or part of a manifest's dataset. A shard that comes out differently is an error."""
+    options = {
+        **options,
+        **{
+            k: str(v)
+            if k in ("source", "out", "clean")
+            else [Path(v)]
+            if k == "plugin" and not isinstance(v, list)
+            else v
+            for k, v in old.items()
+            if v is not None
+        },
+    }  # SHIM
+    dataset = _build_as_asked(spec_from_manifest(manifest, options), options)
+    if dataset.manifest.digest == manifest.digest:
+        log.info("Every shard is identical to the manifest's.")
+    else:  # a warning has named the shards whose bytes depend on the machine
+        log.info("Every other shard is identical to the manifest's.")
+    return dataset.root
 
 
-def _folder(out: AnyPath | None, spec: BuildSpec) -> Path:
-    return (checks.path("--out", None if out == "" else out) or Path(spec.suite.out)).absolute()
+def _build_as_asked(spec: BuildSpec, options: Options) -> Dataset:
+    out = options.get("out") or spec.suite.out
+    destination = find_destination(out, manifest_only=options.get("manifest_only", False))
+    return build_dataset(spec, destination, Execution.from_options(options))
+
+
+def build_dataset(spec: BuildSpec, destination: Destination, execution: Execution) -> Dataset:
+    """Make the shards that the destination lacks, and then publish the manifest."""
+    with destination.opened() as work:
+        earlier, checkpoints = destination.dataset(), destination.checkpoints()
+        with open_job(
+            spec, execution, out=destination.root, work=work, checkpoints=checkpoints, earlier=earlier
+        ) as job:
+            plan = job.plan
+            known = [shard for block in plan.blocks for shard in plan.known_shards(block, plan.variants)]
+            kept = destination.whole_shards(known, plan.layout)
+            missing = plan.missing(kept)
+            needed = {variant for variants in missing.values() for variant in variants}
+            job.start(missing, [variant for variant in plan.variants if variant in needed])
+            if missing:
+                _make_shards(job, missing, len(kept), destination)
+            else:
+                log.info(f"Nothing to build: all {len(kept):,} shards are done.")
+            manifest = job.manifest()
+        return destination.publish(manifest, plan.variants)
+
+
+def _make_shards(job: BuildJob, missing: VariantsByBlock, kept: int, destination: Destination) -> None:
+    plan, stores = job.plan, destination.stores_shards
+    warn_of_small_images(plan)
+    paths = [plan.layout.shard_path(variant, block) for block, variants in missing.items() for variant in variants]
+    size = estimate_size(plan, missing) if stores else 0
+    destination.begin(paths, plan.layout, size)
+    if kept:
+        log.info(f"Kept {kept:,} of {kept + len(paths):,} shards from an earlier run.")
+    room = f"about {format_size(size)}" if stores else "storing none"
+    workers = "1 worker" if job.workers.count == 1 else f"{job.workers.count} workers"
+    log.info(
+        f"Building {len(paths):,} shards ({len(plan.samples):,} images, {len(plan.variants)} variants), "
+        f"{room}, with {workers}."
+    )
+    job.run("Building" if stores else "Hashing", job.tasks(missing, destination if stores else None))

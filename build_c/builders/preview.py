@@ -11,13 +11,12 @@ from build_c import checks
 from build_c.cards.contact_sheet import contact_sheet, thumbnail
 from build_c.errors import UsageError
 from build_c.files import write_whole
-from build_c.recipes.imagenet import IMAGENET
-from build_c.recipes.imagenet_p import IMAGENET_P
-from build_c.recipes.lookup import recipe_for
-from build_c.recipes.plugins import PluginError
-from build_c.recipes.preparation import UnfitImage, prepared
-from build_c.recipes.render import Renderer
-from build_c.recipes.variant_choice import choose
+from build_c.recipes.corruptor import Corruptor
+from build_c.recipes.imagenet import IMAGENET, IMAGENET_P
+from build_c.recipes.preprocessing import ImageSizeError, preprocess
+from build_c.recipes.recipe import KernelError
+from build_c.recipes.recipe_files import load_recipe
+from build_c.recipes.selection import select_variants
 from build_c.sources.containers.locations import UnreadableImage
 from build_c.sources.datasets.demo import demo_images
 from build_c.sources.formats.images import decode_file
@@ -39,20 +38,20 @@ def draw_preview(
     file_format = _FORMATS.get(out.suffix.lower())
     if file_format is None:
         raise UsageError(f"--out must end in one of {', '.join(_FORMATS)}; got {out}.")
-    recipe = recipe_for(recipe_name or (IMAGENET_P if file_format == "GIF" else IMAGENET), plugins)
-    variants = choose(recipe, corruptions, severities)
+    recipe = load_recipe(recipe_name or (IMAGENET_P if file_format == "GIF" else IMAGENET), plugins)
+    variants = select_variants(recipe, corruptions, severities)
     path = path or Path(demo_images()[0].location.path)
     if not path.is_file():
         raise UsageError(f"There is no image file {path}.")
     if out.exists() and out.samefile(path):
         raise UsageError(f"--out {out} is the image itself; choose another name.")
     try:
-        image = prepared(decode_file(path, upright=True), recipe.preparation)
-    except (UnreadableImage, UnfitImage) as error:
+        image = preprocess(decode_file(path, upright=True), recipe.preparation)
+    except (UnreadableImage, ImageSizeError) as error:
         raise UsageError(f"Cannot use {path}: {getattr(error, 'reason', error)}.") from None
     pixels = np.asarray(image.convert("L") if recipe.grey else image)
 
-    results = Renderer(recipe, variants, checks.whole_number("The seed", seed, 0)).render(pixels, path.stem)
+    results = Corruptor(recipe, variants, checks.whole_number("The seed", seed, 0)).render(pixels, path.stem)
     crowded = bool(recipe.frames) and len(variants) > 6
     side = 112 if crowded or max(image.size) < 224 else 224
     try:
@@ -60,8 +59,8 @@ def draw_preview(
             [thumbnail(Image.fromarray(frame), side) for frame in (result if result.ndim == 4 else [result])]
             for result in results
         ]
-    except PluginError as error:
-        raise PluginError(f"{error} The image was {path}.") from error.__cause__
+    except KernelError as error:
+        raise KernelError(f"{error} The image was {path}.") from error.__cause__
     longest = max(map(len, runs))
     # A shorter run waits on its last frame. A JPEG cannot move, so it shows the last ones.
     first, *rest = (

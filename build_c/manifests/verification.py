@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
@@ -154,10 +154,3 @@ record_problems = manifest_problems  # SHIM
 
 def damaged_shards(root: Path, shards: Sequence[Shard]) -> dict[Shard, str]:  # SHIM
     return find_damage([ShardReader(root, shard, LAYOUTS["webdataset"]) for shard in shards])
-
-
-def compared(result: Verification, folder: Path, other: Manifest) -> Verification:  # SHIM
-    if result.digest is None:
-        return result
-    causes = differences(open_dataset(folder, check_digest=False).manifest, other)
-    return replace(result, problems=(*result.problems, *(f"differs from the other: {cause}" for cause in causes)))

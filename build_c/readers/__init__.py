@@ -1,1 +1,1 @@
-"""A dataset's samples in order, whether they come from shards or are computed from the source."""
+"""A dataset's samples in order, whether they are stored or computed from the source."""

@@ -1,72 +1,224 @@
-"""Samples computed one by one in this process, with exactly the members that their shards would hold."""
+"""Reading a dataset that is not stored. Workers compute its samples, and hash them as their shards would be."""
 
-import shutil
+import hashlib
 import tempfile
-import weakref
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from os import getpid
+from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 
-from build_c.builders.execution.maker import Maker, MakeVariants
-from build_c.builders.planning.changes import readable
-from build_c.builders.planning.draft import EarlierWork, ManifestDraft
-from build_c.builders.planning.spec import BuildSpec
-from build_c.console import log
-from build_c.errors import some_of
-from build_c.manifests.shards import StoredSample
-from build_c.sources.listing import Sample
+import msgspec
+
+from build_c import migrations
+from build_c.builders.job import BuildInputs, BuildJob, begin_checkpoints, open_job, save_result
+from build_c.builders.plan import VariantsByBlock, extra_members
+from build_c.builders.renderer import RenderedSample, Renderer
+from build_c.builders.spec import BuildSpec, Execution
+from build_c.builders.tasks import BlockTask, TaskResult, unusable_image
+from build_c.builders.workers import TaskGroup
+from build_c.checkpoint import Checkpoints
+from build_c.manifests.layouts import Members, StoredSample
+from build_c.manifests.manifest import Manifest
+from build_c.readers.batch_queue import BatchReceiver, BatchSender
+from build_c.readers.reader import (
+    BlockEnd,
+    BlocksByVariant,
+    DatasetInfo,
+    DatasetReader,
+    SampleBatch,
+    SampleName,
+    members_hash,
+    model_input,
+    samples_per_batch,
+)
+from build_c.sources.locations import UnreadableImage
+from build_c.sources.samples import Sample
 from build_c.variants import Variant
 
-
-class Scratch:
-    """A folder for what a source offers only as a stream. It goes with its last user in the process that made it."""
-
-    def __init__(self) -> None:
-        self.path = Path(tempfile.mkdtemp(prefix="build-c-"))
-        weakref.finalize(self, _remove, self.path, getpid())
+_MIN_SENT_BYTES = 2_000_000  # small images are sent several batches at a time
+_MAX_BATCHES_WAITING = 2  # of each task
+_POLL_SECONDS = 0.04
 
 
-def _remove(folder: Path, owner: int) -> None:
-    if getpid() == owner:
-        shutil.rmtree(folder, ignore_errors=True)
+@contextmanager
+def open_computed(
+    name: str, spec: BuildSpec, execution: Execution, work: Path, *, revisits: bool = False
+) -> Iterator[DatasetReader]:
+    """Open the dataset that `spec` would build.
+
+    Args:
+        name: The dataset's name in results and messages.
+        spec: What to compute.
+        execution: Where to compute it.
+        work: A folder that keeps the shards' hashes from run to run, so that a rerun need not make them again.
+        revisits: Whether each source image will be read many times. Then it is preprocessed only once.
+    """
+    checkpoints = Checkpoints(work / "checkpoints")
+    if not checkpoints.names() and (old := migrations.read_old_checkpoints(work)):
+        inputs = msgspec.json.decode(old[0], type=BuildInputs)
+        begin_checkpoints(checkpoints, inputs, work.parent)
+        for result in old[1]:
+            save_result(checkpoints, msgspec.json.decode(result, type=TaskResult))
+    with open_job(spec, execution, out=work.parent, work=work, checkpoints=checkpoints) as job:
+        if revisits and job.plan.renderer.preprocessing:
+            cache_folder = job.scratch / "preprocessed"
+            cache_folder.mkdir()
+            job.plan.renderer = replace(job.plan.renderer, cache=cache_folder)
+        yield ComputedReader(name, job)
 
 
-@dataclass
-class ComputedRun:
-    """Makes a sample when it is asked for, in the process that asks."""
+class ComputedReader(DatasetReader):
+    """Computes samples from the source. The workers start when they are first needed."""
 
-    variant: Variant
-    maker: Maker
-    samples: Sequence[Sample]
-    scratch: Scratch
+    def __init__(self, name: str, job: BuildJob) -> None:
+        self._job, self._plan = job, job.plan
+        self.info = _describe(name, job)
+        self.remembers_source = job.is_resumed or job.plan.spec.reproduces is not None
 
-    def __len__(self) -> int:
-        return len(self.samples)
+    def labels(self) -> list[StoredSample]:
+        skipped = set()
+        if self._plan.spec.skip_bad:
+            self._start({})
+            skipped = self._job.skipped_keys()
+        kept = (sample for sample in self._plan.samples if sample.key not in skipped)
+        return [StoredSample(sample.key, sample._replace(extras=()).unchanged_members()) for sample in kept]
 
-    @property
-    def keys(self) -> list[str]:
-        return [sample.key for sample in self.samples]
+    def annotations(self) -> Iterator[StoredSample]:
+        return (StoredSample(sample.key, sample.unchanged_members()) for sample in self._plan.samples)
 
-    def read(self, position: int) -> StoredSample:
-        sample = self.samples[position]
-        return StoredSample(sample.key, next(self._make(sample, self.maker.read(sample))).images | sample.carried())
+    def scan(
+        self, blocks: BlocksByVariant, batch_size: int, keys: Collection[str] | None = None
+    ) -> Generator[SampleBatch | BlockEnd, None, None]:
+        wanted = self._by_block(blocks)
+        self._start(wanted)
+        tasks = self._job.tasks(wanted)
+        with self._queue() as (group, receiver):
+            for task in tasks:
+                own_keys = {sample.key for sample in task.samples if keys is None or sample.key in keys}
+                group.submit(partial(_send_block, task, batch_size, own_keys))
+            while group.running:
+                is_idle = True
+                for batch in receiver.ready():
+                    is_idle = False
+                    size = samples_per_batch(batch_size, batch.frames[0])
+                    for start in range(0, len(batch), size):
+                        yield batch.select(range(start, min(start + size, len(batch))))
+                for number, result in group.finished(timeout=_POLL_SECONDS if is_idle else 0):
+                    self._job.save(result)
+                    yield BlockEnd(result.block, tasks[number].variants)
 
-    @cached_property
-    def _make(self) -> MakeVariants:
-        return self.maker.for_variants([self.variant])
+    def fetch(self, batches: Iterable[Sequence[SampleName]]) -> Generator[SampleBatch, None, None]:
+        self._start({})
+        by_key = {sample.key: sample for sample in self._plan.samples}
+        with self._queue() as (group, receiver):
 
-    def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "_make"}
+            def oldest() -> SampleBatch:
+                number = min(group.running)
+                group.result(number)
+                return receiver.take(number)
+
+            for batch in batches:
+                group.submit(partial(_send_batch, self._plan.renderer, [(each, by_key[key]) for each, key in batch]))
+                if len(group.running) > self._job.workers.count + 1:
+                    yield oldest()
+            while group.running:
+                yield oldest()
+
+    def check(self, variants: Iterable[Variant]) -> None:
+        if self._plan.spec.reproduces:
+            self._hash(self._by_block(dict.fromkeys(variants, self._plan.blocks)))
+        else:
+            self._hash(self._plan.unhashed())
+
+    def manifest(self) -> Manifest:
+        self._hash(self._plan.unhashed())  # the digest covers every variant, also those that no model sees
+        return self._job.manifest()
+
+    def _start(self, wanted: VariantsByBlock) -> None:
+        self._job.start(self._plan.unhashed() | dict(wanted), self._plan.variants, decoding=True)
+
+    def _hash(self, wanted: VariantsByBlock) -> None:
+        self._start(wanted)
+        self._job.run("Hashing", self._job.tasks(wanted))
+
+    def _by_block(self, blocks: BlocksByVariant) -> VariantsByBlock:
+        plan = self._plan
+        found = {block: [each for each in plan.variants if block in blocks.get(each, ())] for block in plan.blocks}
+        return {block: variants for block, variants in found.items() if variants}
+
+    @contextmanager
+    def _queue(self) -> Iterator[tuple[TaskGroup, BatchReceiver]]:
+        """Pixels stay off the results' file system, which may be a slow one, unless a cluster needs them there."""
+        job = self._job
+        is_local = job.execution.scheduler is None
+        with (
+            tempfile.TemporaryDirectory(prefix="build-c-", ignore_cleanup_errors=True) as local,
+            job.workers.task_group(Path(local) if is_local else job.scratch) as group,
+        ):
+            yield group, BatchReceiver(group.folder, shared=is_local)
 
 
-def listed(spec: BuildSpec, scratch: Scratch) -> tuple[ManifestDraft, list[Sample]]:
-    """The build that `spec` describes, and the samples that it would keep."""
-    draft = ManifestDraft(spec, EarlierWork(scratch.path), scratch.path)
-    if not spec.skip_bad:
-        return draft, draft.samples
-    kept = readable(draft.samples, draft.maker)
-    if skipped := sorted({sample.key for sample in draft.samples} - {sample.key for sample in kept}):
-        log.info(f"Leaving out {len(skipped):,} unreadable image(s): {some_of(skipped)}.")
-    return draft, kept
+def _describe(name: str, job: BuildJob) -> DatasetInfo:
+    plan, listing = job.plan, job.plan.listing
+    if plan.spec.reproduces:
+        return replace(DatasetInfo.of(name, plan.spec.reproduces, plan.variants), warnings=listing.warnings)
+    # A later run may add variants, and plugins and assets with them. The checkpoints refuse any that change.
+    settings = msgspec.structs.replace(plan.settings, plugins=(), assets={}, machine_dependent=())
+    inputs = msgspec.structs.replace(job.inputs, variants=(), settings=settings)
+    return DatasetInfo(
+        name=name,
+        settings=plan.settings,
+        data_version=plan.spec.data_version,
+        variants=plan.variants,
+        blocks={block: len(samples) for block, samples in plan.blocks.items()},
+        classes=listing.classes,
+        class_subset=listing.class_subset,
+        annotation_header=listing.annotation_header,
+        extras=extra_members(plan.samples),
+        fingerprint=hashlib.sha256(msgspec.json.encode(inputs)).hexdigest(),
+        digest=None,
+        warnings=listing.warnings,
+    )
+
+
+def _send_block(task: BlockTask, batch_size: int, keys: Collection[str], folder: Path, number: int) -> TaskResult:
+    """In a worker: run a task, and send its samples with these keys. It waits while the main process is behind."""
+    sender = BatchSender(folder, number, task.block)
+
+    def send() -> None:
+        sender.send()
+        sender.wait(_MAX_BATCHES_WAITING)
+
+    def add(variant: Variant, key: str, rendered: RenderedSample, unchanged: Members) -> None:
+        if key not in keys:
+            return
+        sample = StoredSample(key, rendered.members | unchanged)
+        frames = model_input(task.renderer.settings, variant, sample, rendered.decoded)
+        if sender.shapes and sender.shapes[0] != frames.shape:
+            send()
+        sender.add(variant, StoredSample(key, unchanged), members_hash(sample.members), frames)
+        count = len(sender.shapes)
+        if count % samples_per_batch(batch_size, frames) == 0 and count * frames.nbytes >= _MIN_SENT_BYTES:
+            send()
+
+    with sender:
+        result = task.run(folder, number, add)
+        sender.send()
+    sender.wait(0)
+    return result
+
+
+def _send_batch(renderer: Renderer, batch: Sequence[tuple[Variant, Sample]], folder: Path, number: int) -> None:
+    """In a worker: compute one batch, and send it."""
+    render = cache(lambda variant: renderer.for_variants([variant], decoding=True))
+    with BatchSender(folder, number) as sender:
+        for variant, sample in batch:
+            try:
+                rendered = next(render(variant)(sample, renderer.read(sample)))
+                stored = StoredSample(sample.key, rendered.members | sample.unchanged_members())
+            except UnreadableImage as error:
+                raise unusable_image(error) from None
+            frames = model_input(renderer.settings, variant, stored, rendered.decoded)
+            sender.add(variant, stored, members_hash(stored.members), frames)
+        sender.send()

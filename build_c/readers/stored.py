@@ -1,141 +1,133 @@
-"""Samples from verified shards."""
+"""Reading a stored dataset. Threads decode ahead of the model, and each shard is verified before it is read."""
 
+from collections import deque
 from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import partial
-from itertools import islice, tee
-from pathlib import Path
+from itertools import groupby, islice, tee
+from typing import NamedTuple
 
-from build_c.console import progress_bar
 from build_c.manifests.dataset import Dataset
-from build_c.manifests.layouts import LAYOUTS
+from build_c.manifests.layouts import StoredSample
 from build_c.manifests.manifest import Manifest, Shard
-from build_c.manifests.shards import ShardReader, StoredSample, read_shard
-from build_c.readers.decoding import LABEL_MEMBERS, frames_of, members_hash
-from build_c.readers.feed import DatasetFacts, Parcel, Pick, Picked, ShardsEnd, Wanted, in_turn
+from build_c.manifests.shards import ShardReader, verify_shards
+from build_c.readers.reader import (
+    BlockEnd,
+    BlocksByVariant,
+    DatasetInfo,
+    DatasetReader,
+    Frames,
+    SampleBatch,
+    SampleName,
+    members_hash,
+    model_input,
+    samples_per_batch,
+)
+from build_c.readers.stored_feed import StoredFeed as StoredFeed  # SHIM
 from build_c.variants import Variant
 
-Stretch = tuple[Shard, range]  # some positions within a shard
-
-_PICKED_AHEAD = 200
-
-
-class ShardRun:
-    """A stretch of a verified shard. Listing its members takes longer than hashing it, so that waits for a reader."""
-
-    def __init__(self, root: Path, stretch: Stretch) -> None:
-        self._reader, self._positions = ShardReader(root, stretch[0], LAYOUTS["webdataset"]), stretch[1]
-        self.variant = stretch[0].variant
-        self._reader.verify()
-
-    def __len__(self) -> int:
-        return len(self._positions)
-
-    @property
-    def keys(self) -> list[str]:
-        return self._reader.keys[self._positions.start : self._positions.stop]
-
-    def read(self, position: int, only: Collection[str] | None = None) -> StoredSample:
-        key, members = self._reader.read(self._positions[position])
-        return StoredSample(key, {name: content for name, content in members.items() if only is None or name in only})
+_LABEL_MEMBERS = ("cls", "json")
+_FETCH_AHEAD = 200  # samples
+_LARGE_IMAGES_AHEAD = 4
 
 
-def stretches(dataset: Dataset, variant: Variant, positions: range) -> list[Stretch]:
-    """The parts of a variant's shards that hold these of its samples."""
-    found, start = [], 0
-    for shard in dataset.shards_by_variant[variant]:
-        if inside := range(max(positions.start - start, 0), min(positions.stop - start, shard.samples)):
-            found.append((shard, inside))
-        start += shard.samples
-    return found
+class _DecodedSample(NamedTuple):
+    variant: Variant
+    sample: StoredSample
+    frames: Frames
 
 
-def verified_runs(root: Path, wanted: Sequence[Stretch]) -> list[ShardRun]:
-    runs, pool = [], ThreadPoolExecutor(4)  # hashing leaves the interpreter free
-    try:
-        with progress_bar("Checking", sum(shard.size for shard, _ in wanted), "B", delay=2) as bar:
-            for (shard, _), run in zip(wanted, pool.map(partial(ShardRun, root), wanted), strict=True):
-                runs.append(run)
-                bar.update(shard.size)
-    finally:
-        pool.shutdown(cancel_futures=True)
-    return runs
+@contextmanager
+def open_stored(dataset: Dataset, threads: int | None = None) -> Iterator[DatasetReader]:
+    with ThreadPoolExecutor(threads or 8) as pool:
+        yield StoredReader(dataset, pool)
 
 
-@dataclass(frozen=True)
-class StoredFeed:
-    dataset: Dataset
-    threads: int | None = None
+class StoredReader(DatasetReader):
+    """Reads the shards in a dataset's folder."""
 
-    @property
-    def facts(self) -> DatasetFacts:
-        return DatasetFacts.of(self.dataset.root.resolve().name, self.dataset.manifest, self.dataset.variants)
+    def __init__(self, dataset: Dataset, pool: Executor) -> None:
+        self.info = DatasetInfo.of(dataset.root.resolve().name, dataset.manifest, dataset.variants)
+        self._dataset, self._pool, self._settings = dataset, pool, dataset.manifest.settings
+        self._readers: dict[Shard, ShardReader] = {}
 
-    def check_archives(self) -> None:
-        """The manifest says what `pack` found."""
+    def labels(self) -> list[StoredSample]:
+        return [
+            StoredSample(key, {name: members[name] for name in _LABEL_MEMBERS if name in members})
+            for key, members in self.annotations()
+        ]
 
-    def carried(self) -> Iterator[StoredSample]:
-        for shard in self.dataset.shards_by_variant[self.dataset.variants[0]]:
-            yield from read_shard(self.dataset.root, shard)
+    def annotations(self) -> Iterator[StoredSample]:
+        for reader in self._readers_of(self._dataset.variants[0]):
+            yield from reader
 
-    @contextmanager
-    def opened(self, wanted: Wanted) -> Iterator["_Reader"]:
-        with ThreadPoolExecutor(self.threads or 8) as threads:
-            yield _Reader(self.dataset, wanted, threads)
+    def scan(
+        self, blocks: BlocksByVariant, batch_size: int, keys: Collection[str] | None = None
+    ) -> Generator[SampleBatch | BlockEnd, None, None]:
+        for variant in blocks:
+            ahead = 2 * batch_size // len(self._settings.image_members(variant))
+            for shard in self._dataset.shards_by_variant[variant]:
+                if shard.block not in blocks[variant]:
+                    continue
+                samples = (sample for sample in self._dataset.reader(shard) if keys is None or sample.key in keys)
+                decoded = self._decode(((variant, sample) for sample in samples), ahead)
+                for _, same_size in groupby(decoded, lambda each: each.frames.shape):
+                    for first in same_size:
+                        others = islice(same_size, samples_per_batch(batch_size, first.frames) - 1)  # noqa: B031
+                        yield _batch([first, *others], shard.block)
+                yield BlockEnd(shard.block, (variant,))
 
-    def manifest(self) -> Manifest:
-        return self.dataset.manifest
-
-
-class _Reader:
-    """Threads decode ahead of the model. Each shard is verified before its first sample is read."""
-
-    def __init__(self, dataset: Dataset, wanted: Wanted, threads: Executor) -> None:
-        self._dataset, self._threads, self._settings = dataset, threads, dataset.manifest.settings
-        by_variant = dataset.shards_by_variant
-        self._wanted = [each for variant in wanted for each in by_variant[variant] if each.block in wanted[variant]]
-        self._runs: dict[Shard, ShardRun] = {}
-
-    def labelled(self) -> list[StoredSample]:
-        runs = map(self._run, self._dataset.shards_by_variant[self._dataset.variants[0]])
-        return [run.read(position, LABEL_MEMBERS) for run in runs for position in range(len(run))]
-
-    def parcels(self, batch_size: int, keys: Collection[str] | None) -> Generator[Parcel | ShardsEnd, None, None]:
-        for shard in self._wanted:
-            variant, samples = shard.variant, read_shard(self._dataset.root, shard)
-            chosen = ((variant, sample) for sample in samples if keys is None or sample.key in keys)
-            for sample, frames in self._decoded(chosen, 2 * batch_size // len(self._settings.image_members(variant))):
-                yield Parcel(shard.block, [variant], [sample], [members_hash(sample)], frames[None])
-            yield ShardsEnd(shard.block, (variant,))
-
-    def check(self) -> None:
-        runs = verified_runs(self._dataset.root, [(shard, range(shard.samples)) for shard in self._wanted])
-        self._runs |= dict(zip(self._wanted, runs, strict=True))
-
-    def picked(self, batches: Iterable[Sequence[Pick]]) -> Generator[list[Picked], None, None]:
-        shards, places = self._dataset.shards_by_variant, dict[str, tuple[int, int]]()
-        for number, shard in enumerate(shards[self._dataset.variants[0]]):
-            places |= {key: (number, position) for position, key in enumerate(self._run(shard).keys)}
+    def fetch(self, batches: Iterable[Sequence[SampleName]]) -> Generator[SampleBatch, None, None]:
+        places = {}  # every variant has the same keys in the same places
+        for number, reader in enumerate(self._readers_of(self._dataset.variants[0])):
+            places |= {key: (number, position) for position, key in enumerate(reader.keys)}
 
         def read(variant: Variant, key: str) -> tuple[Variant, StoredSample]:
             number, position = places[key]
-            return variant, self._run(shards[variant][number]).read(position)
+            return variant, self._reader(self._dataset.shards_by_variant[variant][number]).read(position)
 
-        ahead, feeding = tee(batches)
-        decoded = self._decoded((read(*pick) for batch in ahead for pick in batch), _PICKED_AHEAD)
-        for batch in feeding:
-            yield list(islice(decoded, len(batch)))
+        ahead, current = tee(batches)
+        decoded = self._decode((read(variant, key) for batch in ahead for variant, key in batch), _FETCH_AHEAD)
+        for batch in current:
+            yield _batch(list(islice(decoded, len(batch))))
 
-    def _run(self, shard: Shard) -> ShardRun:
-        if shard not in self._runs:
-            self._runs[shard] = ShardRun(self._dataset.root, (shard, range(shard.samples)))
-        return self._runs[shard]
+    def check(self, variants: Iterable[Variant]) -> None:
+        verify_shards([reader for variant in dict.fromkeys(variants) for reader in self._readers_of(variant)])
 
-    def _decoded(self, samples: Iterable[tuple[Variant, StoredSample]], ahead: int) -> Iterator[Picked]:
-        def decode(variant: Variant, sample: StoredSample) -> Picked:
-            return Picked(sample, frames_of(self._settings, variant, sample))
+    def manifest(self) -> Manifest:
+        return self._dataset.manifest
+
+    def _reader(self, shard: Shard) -> ShardReader:
+        """Return a reader that is kept, so that the shard is hashed and listed only once."""
+        if shard not in self._readers:
+            self._readers[shard] = self._dataset.reader(shard)
+        return self._readers[shard]
+
+    def _readers_of(self, variant: Variant) -> list[ShardReader]:
+        return [self._reader(shard) for shard in self._dataset.shards_by_variant[variant]]
+
+    def _decode(self, samples: Iterable[tuple[Variant, StoredSample]], ahead: int) -> Iterator[_DecodedSample]:
+        """Decode samples in the pool, in order, with about `ahead` of them under way."""
+
+        def decode(variant: Variant, sample: StoredSample) -> _DecodedSample:
+            return _DecodedSample(variant, sample, model_input(self._settings, variant, sample))
 
         may_be_large = self._settings.recipe and self._settings.resize is None
-        return in_turn((self._threads.submit(decode, *each) for each in samples), 4 if may_be_large else 2 + ahead)
+        limit = _LARGE_IMAGES_AHEAD if may_be_large else 2 + ahead
+        waiting: deque[Future[_DecodedSample]] = deque()
+        for variant, sample in samples:
+            waiting.append(self._pool.submit(decode, variant, sample))
+            if len(waiting) > limit:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+
+
+def _batch(decoded: Sequence[_DecodedSample], block: int | None = None) -> SampleBatch:
+    return SampleBatch(
+        [each.variant for each in decoded],
+        [each.sample for each in decoded],
+        [members_hash(each.sample.members) for each in decoded],
+        [each.frames for each in decoded],
+        block,
+    )

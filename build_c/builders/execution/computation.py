@@ -15,7 +15,7 @@ from build_c.builders.planning import plan
 from build_c.builders.planning.draft import ManifestDraft
 from build_c.builders.planning.spec import Execution
 from build_c.builders.storage.sinks import Sink
-from build_c.cards.provenance import storage_note
+from build_c.cards.text import storage_note
 from build_c.console import warn
 from build_c.errors import some_of
 from build_c.recipes.variant_choice import corruptions_in

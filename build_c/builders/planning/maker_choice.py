@@ -31,7 +31,7 @@ def maker_for(
     corruptions = corruptions_in(recipe, variants)
     hashes, outside = dict(earlier.outside_files) if earlier else {}, {}
     for file in dict.fromkeys(file for corruption in corruptions for file in corruption.needs):
-        outside[file.option], found = file.load(spec.outside_paths.get(file.option))
+        outside[file.option], found = file.load(spec.asset_paths.get(file.option))
         if other := [name for name, sha256 in found.items() if hashes.setdefault(name, sha256) != sha256]:
             raise BuildCError(
                 f"{checks.flag(file.option)} is not what the dataset was built with: the hash of {some_of(other)} "

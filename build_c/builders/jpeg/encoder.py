@@ -3,9 +3,9 @@
 import numpy as np
 from numpy import int32, uint32
 
-from build_c.builders.storage.jpeg.reading import read_chroma, read_pixels
-from build_c.builders.storage.jpeg.tables import UNIT, tables, unit_starts
-from build_c.builders.storage.jpeg.writing import write_scan
+from build_c.builders.jpeg.reading import read_chroma, read_pixels
+from build_c.builders.jpeg.tables import UNIT, tables, unit_starts
+from build_c.builders.jpeg.writing import write_scan
 from build_c.corruptions.buffers import aligned
 from build_c.corruptions.jit import Bytes
 

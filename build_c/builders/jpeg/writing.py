@@ -3,7 +3,7 @@
 from numpy import uint32, uint64
 from numpy.typing import NDArray
 
-from build_c.builders.storage.jpeg.tables import BLOCKS, CHROMA, ONE, RECIPROCAL_BITS, ROW, ZERO, ZIGZAG
+from build_c.builders.jpeg.tables import BLOCKS, CHROMA, ONE, RECIPROCAL_BITS, ROW, ZERO, ZIGZAG
 from build_c.corruptions.jit import Indices, Integers, at, helper, kernel, variable
 from build_c.corruptions.lanes import Lanes, joined, load8, load_across, lowest_bit, store, where
 

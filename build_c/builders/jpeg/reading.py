@@ -3,7 +3,7 @@
 Blue and red share a word here, red in its upper half, so that one addition serves both.
 """
 
-from build_c.builders.storage.jpeg.tables import BLOCKS, CHROMA, ONE, ROW, ZIGZAG
+from build_c.builders.jpeg.tables import BLOCKS, CHROMA, ONE, ROW, ZIGZAG
 from build_c.corruptions.jit import Indices, Integers, at, helper, kernel, variable
 from build_c.corruptions.lanes import Lanes, greater, joined, lesser, load8, load_across, store, store_across
 

@@ -1,0 +1,267 @@
+"""Running a plan with its checkpoints, workers and tasks. Builds and evaluations both use a `BuildJob`."""
+
+import hashlib
+import math
+import shutil
+import uuid
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+
+import msgspec
+
+from build_c.builders.destinations import Destination
+from build_c.builders.estimates import default_workers
+from build_c.builders.plan import Plan, VariantsByBlock, listing_digest
+from build_c.builders.self_check import warn_of_deviations
+from build_c.builders.spec import BuildSpec, Execution
+from build_c.builders.tasks import BlockTask, TaskResult, steps_done
+from build_c.builders.workers import WorkerRequirements, Workers, cluster_workers, local_workers
+from build_c.cards.text import storage_note
+from build_c.checkpoint import Checkpoints
+from build_c.console import progress_bar, warn
+from build_c.errors import BuildCError, UsageError, some_of
+from build_c.manifests.dataset import Dataset
+from build_c.manifests.manifest import Archive, Manifest, Record, Settings
+from build_c.recipes.selection import corruptions_in
+from build_c.sources.released.download import checked_archives
+from build_c.variants import Variant
+
+_VARIANTS_NOTE = ".variants"  # beside the checkpoints: the variants that a rerun must finish too
+_DECODING_FRACTION = 0.05  # of a block's time; each part of a split block spends it again
+_MIN_SPLIT_SAMPLES = 16
+
+
+class BuildInputs(Record, frozen=True):
+    """Everything that a build's checkpoints depend on."""
+
+    data_version: int
+    settings: Settings
+    variants: tuple[Variant, ...]
+    samples: int
+    listing: str
+    classes: tuple[str, ...]
+    reproduces: str | None  # the digest of the manifest that is being rebuilt
+
+    def fingerprint(self, *, with_source: bool = True) -> dict[str, str]:
+        """Each plugin and asset has a key of its own, so that a rerun may add one but not change it."""
+        fingerprint = {"the manifest": (self.reproduces or "none")[:12], "data_version": str(self.data_version)}
+        if with_source:
+            fingerprint["a source of"] = f"{self.samples:,} images (#{_short_hash([self.listing, self.classes])})"
+        settings = msgspec.structs.asdict(self.settings)
+        for plugin in settings.pop("plugins"):
+            fingerprint |= {f"the plugin for {name}": plugin.sha256[:12] for name in plugin.corruptions}
+        fingerprint |= {name: sha256[:12] for name, sha256 in settings.pop("assets").items()}
+        del settings["machine_dependent"]  # it follows from the variants
+        for name, value in settings.items():
+            is_long = isinstance(value, dict | tuple) and value
+            fingerprint[name] = f"#{_short_hash(value)}" if is_long else "none" if value is None else str(value)
+        return fingerprint
+
+
+def _short_hash(value: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:12]
+
+
+def begin_checkpoints(checkpoints: Checkpoints, inputs: BuildInputs, out: Path, *, with_source: bool = True) -> None:
+    """Refuse checkpoints of other inputs, and note which variants are being built."""
+    checkpoints.begin(inputs.fingerprint(with_source=with_source), out)
+    checkpoints.save(_VARIANTS_NOTE, msgspec.json.encode(inputs.variants))
+
+
+def save_result(checkpoints: Checkpoints, result: TaskResult) -> None:
+    name = f"{result.block}-{_short_hash([shard.path for shard in result.shards])}"
+    checkpoints.save(name, msgspec.json.encode(result))
+
+
+@contextmanager
+def open_job(
+    spec: BuildSpec,
+    execution: Execution,
+    *,
+    out: Path,
+    work: Path,
+    checkpoints: Checkpoints,
+    earlier: Dataset | None = None,
+) -> Iterator["BuildJob"]:
+    """Plan a build, and take in the checkpoints of earlier runs. Temporary files go under `work`."""
+    scratch = work.absolute() / "scratch"  # a cluster's workers have another current folder
+    shutil.rmtree(scratch, ignore_errors=True)
+    scratch.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        stack.callback(shutil.rmtree, scratch, ignore_errors=True)
+        # Before the source is listed, which may take long or fail under another suite.
+        checkpoints.begin({"suite": spec.settings.suite, "recipe": spec.settings.recipe or "none"}, out)
+        begun = msgspec.json.decode(checkpoints.load(_VARIANTS_NOTE) or b"[]", type=list[Variant])
+        job = BuildJob(Plan(spec, scratch, earlier, begun), execution, out, scratch, checkpoints, stack)
+        try:
+            yield job
+        except (BuildCError, OSError) as error:
+            if not isinstance(error, UsageError):
+                with suppress(OSError):
+                    job.give_up()
+            raise
+
+
+class BuildJob:
+    """A plan with its workers and checkpoints. Make one with `open_job`."""
+
+    def __init__(
+        self, plan: Plan, execution: Execution, out: Path, scratch: Path, checkpoints: Checkpoints, stack: ExitStack
+    ) -> None:
+        self.plan, self.execution, self.scratch = plan, execution, scratch
+        self._out, self._checkpoints, self._stack = out, checkpoints, stack
+        self._workers: Workers | None = None
+        self._deviations: list[str] = []
+        self._archives: Sequence[Archive] = ()
+        self.inputs = BuildInputs(
+            plan.spec.data_version,
+            plan.settings,
+            plan.variants,
+            len(plan.samples),
+            listing_digest(plan.samples),
+            plan.listing.classes,
+            plan.spec.reproduces.digest if plan.spec.reproduces else None,
+        )
+        # If there is a manifest, the plan has compared the source with that.
+        checkpoints.begin(self.inputs.fingerprint(with_source=not plan.base), out)
+        self.is_resumed = False
+        for name in checkpoints.names():
+            if content := checkpoints.load(name):
+                plan.add(msgspec.json.decode(content, type=TaskResult))
+                self.is_resumed = True
+
+    @property
+    def workers(self) -> Workers:
+        assert self._workers, "start() comes first"
+        return self._workers
+
+    def start(self, wanted: VariantsByBlock, variants: Sequence[Variant], *, decoding: bool = False) -> None:
+        """Start workers for these variants, and check that the source is as it was. Later calls do nothing.
+
+        `wanted` are the shards that will be made next. With `decoding`, the encoder is checked as a decoder too.
+        """
+        if self._workers:
+            return
+        plan = self.plan
+        if plan.listing.released:
+            self._archives = checked_archives(plan.listing.released.archives, plan.spec.suite.published_hashes)
+        _warn_about_variants(plan, variants)
+        # Before any worker starts, so that the kernels are compiled only once.
+        self._deviations = warn_of_deviations(plan.renderer, variants, decoding=decoding)
+        self._workers = self._stack.enter_context(self._new_workers(tuple(variants)))
+        plan.check_source(list(self.results("Comparing the source", self._comparisons(wanted))))
+        begin_checkpoints(self._checkpoints, self.inputs, self._out, with_source=not plan.base)
+
+    def tasks(self, wanted: VariantsByBlock, destination: Destination | None = None) -> list[BlockTask]:
+        """Cut the wanted shards into tasks."""
+        sizes = {block: len(samples) for block, samples in self.plan.blocks.items()}
+        parts = split_work(wanted, sizes, self.workers.count)
+        return [self._task(block, variants, destination, self.plan.spec.skip_bad) for block, variants in parts]
+
+    def run(self, description: str, tasks: Sequence[BlockTask]) -> None:
+        """Run tasks, and save a checkpoint for each."""
+        with closing(self.results(description, tasks, delay=0)) as results:
+            for result in results:
+                self.save(result)
+
+    def save(self, result: TaskResult) -> None:
+        self.plan.add(result)
+        save_result(self._checkpoints, result)
+
+    def results(
+        self, description: str, tasks: Sequence[BlockTask], delay: float = 2
+    ) -> Generator[TaskResult, None, None]:
+        """Run tasks with a progress bar that appears after `delay` seconds. Yield their results as they finish."""
+        if not tasks:
+            return
+        with self.workers.task_group(self.scratch) as group:
+            for task in tasks:
+                group.submit(task.run)
+            with progress_bar(description, sum(task.steps for task in tasks), "img", delay=delay) as bar:
+                finished_steps = 0
+                while group.running:
+                    for number, result in group.finished(timeout=0.25):
+                        finished_steps += tasks[number].steps
+                        yield result
+                    running = (steps for number, steps in steps_done(group.folder).items() if number in group.running)
+                    bar.update(max(0, finished_steps + sum(running) - bar.n))
+
+    def skipped_keys(self) -> set[str]:
+        """Read the whole source, and return the keys of the samples that cannot be used."""
+        tasks = [self._task(block, (), skip_bad=True) for block in self.plan.blocks]
+        return {skip.key for result in self.results("Reading the source", tasks) for skip in result.skipped}
+
+    def manifest(self) -> Manifest:
+        return self.plan.manifest(self._deviations, self._archives)
+
+    def give_up(self) -> None:
+        """After a failure, let a rerun leave out the variants that are not finished."""
+        if self._workers:
+            unfinished = {variant for variants in self.plan.unhashed().values() for variant in variants}
+            finished = [variant for variant in self.plan.variants if variant not in unfinished]
+            self._checkpoints.save(_VARIANTS_NOTE, msgspec.json.encode(finished))
+
+    def _task(
+        self, block: int, variants: Sequence[Variant], destination: Destination | None = None, skip_bad: bool = False
+    ) -> BlockTask:
+        plan = self.plan
+        expected = plan.known_shards(block, variants)
+        return BlockTask(
+            plan.renderer, plan.layout, block, plan.blocks[block], tuple(variants), destination, expected, skip_bad
+        )
+
+    def _comparisons(self, wanted: VariantsByBlock) -> list[BlockTask]:
+        """Make tasks that read the known blocks again. A release has a file per variant, so its shards are hashed."""
+        plan, tasks = self.plan, []
+        released = plan.listing.released.variants if plan.listing.released else ()
+        for block in plan.read_blocks:
+            kept = [each for each in plan.variants if each in released and each not in wanted.get(block, ())]
+            tasks.append(self._task(block, kept, skip_bad=True))
+        return tasks
+
+    def _new_workers(self, variants: tuple[Variant, ...]) -> AbstractContextManager[Workers]:
+        plan = self.plan
+        if self.execution.scheduler is None:
+            most_tasks = len(plan.blocks) * max(1, len({variant.corruption for variant in variants}))
+            count = min(self.execution.workers or default_workers(plan), most_tasks)
+            return local_workers(count, in_processes=bool(plan.settings.plugins))  # a plugin may end its process
+        first_samples = [samples[0] for samples in list(plan.blocks.values())[:16]]
+        files = {location.path for sample in first_samples for _, location in sample.images}
+        probe = self.scratch / f"probe-{uuid.uuid4().hex}"
+        probe.touch()
+        needs = WorkerRequirements(plan.renderer, variants, tuple(self._deviations), tuple(files), self._out, probe)
+        return cluster_workers(self.execution.scheduler, needs)
+
+
+def split_work(wanted: VariantsByBlock, sizes: Mapping[int, int], workers: int) -> Iterator[tuple[int, list[Variant]]]:
+    """Yield the block and the variants of each task.
+
+    A block is one task, so that each image is decoded once. But if the last round of blocks would leave workers
+    idle, those blocks are split by corruption.
+    """
+    last_round = len(wanted) % workers
+
+    def duration(parts: int) -> float:
+        return math.ceil(last_round * parts / workers) * (1 / parts + _DECODING_FRACTION)
+
+    for position, (block, variants) in enumerate(wanted.items()):
+        names = list(dict.fromkeys(variant.corruption for variant in variants))
+        parts = 1
+        if position >= len(wanted) - last_round and sizes[block] >= _MIN_SPLIT_SAMPLES:
+            parts = min(range(1, len(names) + 1), key=duration)
+        for part in range(parts):
+            yield block, [variant for variant in variants if variant.corruption in names[part::parts]]
+
+
+def _warn_about_variants(plan: Plan, variants: Sequence[Variant]) -> None:
+    recipe, annotations = plan.spec.suite.recipe, plan.listing.spatial
+    if recipe and annotations:
+        moving = [corruption.name for corruption in corruptions_in(recipe, variants) if corruption.moves_pixels]
+        if moving:
+            warn(
+                f"In the {recipe.name} recipe, {some_of(moving)} moves objects away from their {annotations}, "
+                "which are copied unchanged. Leave it out, or use --recipe=imagecorruptions."
+            )
+    if note := storage_note(recipe, plan.settings, variants):
+        warn(note)

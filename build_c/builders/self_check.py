@@ -1,0 +1,109 @@
+"""The self-check: whether this machine gives the expected bytes for one small image.
+
+It also compiles the kernels, once, before any worker needs them.
+"""
+
+import io
+import json
+from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+import xxhash
+from numba.core import event
+from PIL import Image
+
+from build_c.builders.encoding import ENCODERS
+from build_c.builders.renderer import Renderer
+from build_c.console import log, warn
+from build_c.corruptions.stream import Stream
+from build_c.errors import some_of
+from build_c.recipes.assets import pattern_image
+from build_c.recipes.corruptor import Corruptor
+from build_c.recipes.preprocessing import resize_bilinear
+from build_c.recipes.recipe import Recipe
+from build_c.recipes.registry import known_recipe
+from build_c.recipes.selection import steps_of
+from build_c.variants import Variant
+
+_REFERENCES = Path(__file__).with_name("self_check_references")
+ANSWERS = _REFERENCES / "answers.json"  # the known answers, written by `python -m tests.corruptions.answers`
+
+
+class _CompileListener(event.Listener):  # type: ignore[misc]
+    """Tells the user, once, why the first run is slow."""
+
+    logged = False
+
+    def on_start(self, _event: object) -> None:
+        if not self.logged:
+            log.info("Compiling the kernels for this machine. It takes some seconds, and later runs reuse them.")
+        self.logged = True
+
+    def on_end(self, _event: object) -> None:
+        pass
+
+
+def warn_of_deviations(renderer: Renderer, variants: Sequence[Variant], *, decoding: bool = False) -> list[str]:
+    if deviations := self_check(renderer, variants, decoding=decoding):
+        warn(f"This machine gives other bytes than the reference in: {some_of(deviations, 10)}.")
+    return deviations
+
+
+def self_check(renderer: Renderer, variants: Sequence[Variant], *, decoding: bool = False) -> list[str]:
+    """Return the codecs and corruptions that these variants need, and that give other bytes on this machine.
+
+    A user's parameters have no known answers, so the same kernels run with the published ones. With `decoding`, the
+    pixels that the encoder gives for its own files are checked too.
+    """
+    if renderer.recipe is None or not variants:
+        return []
+    recipe = known_recipe(renderer.recipe.name, renderer.recipe.data_version)
+    known = expected_answers()
+    expected = known["common"] | (known.get(answers_name(recipe), {}) if recipe else {})
+    steps = dict.fromkeys(step for variant in variants for step in steps_of(renderer.recipe, variant))
+    with event.install_listener("numba:compile", _CompileListener()):
+        answers = common_answers([renderer.settings.format], decoding=decoding)
+        if recipe and renderer.settings.kind.computed:
+            answers |= kernel_answers(recipe, [step for step in steps if str(step) in expected])
+    differing = (part for part, answer in answers.items() if answer != expected[part])
+    return list(dict.fromkeys(part.partition("/")[0] for part in differing))
+
+
+def answers_name(recipe: Recipe) -> str:
+    return recipe.name if recipe.data_version == 1 else f"{recipe.name}@{recipe.data_version}"
+
+
+def expected_answers() -> dict[str, dict[str, str]]:
+    return dict(json.loads(ANSWERS.read_bytes()))
+
+
+def common_answers(formats: Collection[str] = tuple(ENCODERS), *, decoding: bool = True) -> dict[str, str]:
+    """Hash the output of the parts that every recipe uses."""
+    image = pattern_image(41, 50)
+    results = {
+        "JPEG decoding": Image.open(io.BytesIO((_REFERENCES / "pattern.jpg").read_bytes())).tobytes(),
+        "resizing": b"".join(resize_bilinear(Image.fromarray(image), side, side).tobytes() for side in (17, 64)),
+        "the random stream": Stream(0, "", 0, "").normal((20_000,)).tobytes(),
+    }
+    for name in formats:
+        results[f"{name.upper()} encoding"] = ENCODERS[name](image)
+    if "jpeg" in formats:
+        results["JPEG encoding/whole blocks"] = ENCODERS["jpeg"](pattern_image(48, 48))
+        if decoding:
+            decoded = np.empty((48, 48, 3), np.uint8)
+            ENCODERS["jpeg"](pattern_image(48, 48), decoded)
+            results["JPEG decoding/by the encoder"] = decoded.tobytes()
+    return {part: xxhash.xxh32_hexdigest(result) for part, result in results.items()}
+
+
+def kernel_answers(recipe: Recipe, variants: Iterable[Variant]) -> dict[str, str]:
+    """Hash the output of each variant."""
+    variants = list(variants)
+    image = pattern_image(256, 261) if recipe.frames else pattern_image(41, 50)
+    assets = {asset.option: asset.stand_in() for asset in recipe.assets if asset.stand_in}
+    results = Corruptor(recipe, variants, 0, assets).apply_all(image[..., 0] if recipe.grey else image, "")
+    return {
+        str(variant): xxhash.xxh32_hexdigest(result.tobytes())
+        for variant, result in zip(variants, results, strict=True)
+    }
