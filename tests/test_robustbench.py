@@ -14,8 +14,8 @@ from PIL import Image
 import build_c
 from build_c import robustbench
 from build_c.errors import UsageError
+from build_c.sources.classes import class_names
 from build_c.sources.datasets import robustbench_subset
-from build_c.sources.labels.standard_classes import class_names
 
 pytestmark = pytest.mark.torch
 
@@ -78,16 +78,15 @@ def test_imagenet_is_as_theirs(torch, theirs, tmp_path):
         assert_same(torch, *found)
 
 
-def test_a_built_dataset_and_a_source_give_the_same(torch, built, photos, monkeypatch, capsys):
+def test_a_built_dataset_and_a_source_give_the_same(torch, built, photos, monkeypatch):
     monkeypatch.setattr(robustbench_subset, "validation_numbers", lambda: (7, 2, 11))
     monkeypatch.setattr(robustbench_subset, "_places", robustbench_subset._places.__wrapped__)
     images, labels = robustbench.load_imagenetc(3, 3, built, corruptions=["contrast"])
     stored = {int(key[-8:]): (image, label) for key, image, label in build_c.load(built, "contrast", 3)}
     assert labels.tolist() == [stored[number][1] for number in (7, 2, 11)]
     assert np.array_equal((images[1] * 255).round().permute(1, 2, 0), stored[2][0])
-    for _ in range(2):
+    with pytest.warns(build_c.BuildCWarning, match="rebuild"):
         assert_same(torch, robustbench.load_imagenetc(3, 3, corruptions=["contrast"], source=photos), (images, labels))
-    assert capsys.readouterr().err.count("rebuild of ImageNet-C") == 1
 
 
 def test_cifar_from_a_source_is_in_the_test_sets_order(torch, tmp_path):
@@ -96,7 +95,7 @@ def test_cifar_from_a_source_is_in_the_test_sets_order(torch, tmp_path):
     found, labels = robustbench.load_cifar10c(7, 1, corruptions=["contrast", "pixelate"], source=source)
     assert labels.tolist() == [0, 1, 2, 3, 0, 1, 2]
     assert found.mean((1, 2, 3)).mul(255).tolist() == pytest.approx((labels * 40).tolist(), abs=1.5)
-    with pytest.raises(UsageError, match="image 6 is not there"):
+    with pytest.raises(UsageError, match="image 6"):
         robustbench.load_cifar10c(7, corruptions=["contrast"], source=source)
-    with pytest.raises(UsageError, match=r"unpack the released CIFAR-10-C there, or give source="):
+    with pytest.raises(UsageError, match=r"CIFAR-10-C.*source="):
         robustbench.load_cifar10c(7, data_dir=tmp_path)

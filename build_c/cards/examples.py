@@ -6,9 +6,9 @@ from build_c import checks
 from build_c.cards.metadata import shard_folder, shard_glob, split_name, timm_split_name
 from build_c.manifests.dataset import Dataset
 from build_c.manifests.manifest import Manifest
-from build_c.recipes.catalogue import known_recipe
 from build_c.recipes.recipe import Recipe
-from build_c.recipes.variant_choice import choose
+from build_c.recipes.registry import known_recipe
+from build_c.recipes.selection import select_variants
 from build_c.suites import SUITES, Suite
 from build_c.variants import CLEAN, SEVERITIES, Variant, by_corruption
 
@@ -150,7 +150,7 @@ def _recipe_flags(suite: Suite, manifest: Manifest) -> list[str]:
     if benchmark and benchmark.resolution:
         return ["--resolution", str(benchmark.resolution)]
     recipe = known_recipe(name)
-    if "keep_size" in suite.options and recipe and recipe.preparation and not resize:
+    if "keep_size" in suite.options and recipe and recipe.preprocessing and not resize:
         return ["--recipe", name, "--keep-size"]
     return ["--recipe", name]
 
@@ -169,7 +169,7 @@ def _input_flags(manifest: Manifest) -> list[str]:
         flags += ["--clean", "CLEAN_SOURCE"]
     for name in settings.machine_dependent:
         if recipe and name in recipe.by_name:
-            for asset in recipe.by_name[name].needs:
+            for asset in recipe.by_name[name].assets:
                 flags += [checks.flag(asset.option), asset.option.upper()]
     for plugin in settings.plugins:
         flags += ["--plugin", plugin.name]
@@ -184,9 +184,9 @@ def _selection_flags(recipe: Recipe, variants: tuple[Variant, ...], *, has_plugi
             names_by_severities.setdefault(tuple(variant.severity for variant in group), []).append(name)
     if not has_plugins and not recipe.frames:  # try the recipe's default corruptions first
         for severities in (SEVERITIES, *names_by_severities):
-            if variants == choose(recipe, None, severities):
+            if variants == select_variants(recipe, None, severities):
                 return [["--severities", _severities_text(severities)]]
-    if not has_plugins and variants == choose(recipe, None, None):
+    if not has_plugins and variants == select_variants(recipe, None, None):
         return [[]]
     if not names_by_severities:
         return [["--corruptions", "clean"]]

@@ -12,8 +12,8 @@ from build_c.errors import some_of
 from build_c.manifests.dataset import Dataset
 from build_c.manifests.manifest import Manifest, ParameterValues, Settings
 from build_c.markup import latex_text, markdown_text
-from build_c.recipes.catalogue import known_recipe
 from build_c.recipes.recipe import Recipe
+from build_c.recipes.registry import known_recipe
 from build_c.suites import SUITES
 from build_c.variants import CLEAN, Variant
 
@@ -192,7 +192,7 @@ def _parameters_section(manifest: Manifest) -> list[str]:
     for name, parameters in corruptions.items():
         if name not in used:
             continue
-        published = recipe.by_name[name].strengths if recipe and name in recipe.by_name else {}
+        published = recipe.by_name[name].parameter_values if recipe and name in recipe.by_name else {}
         for parameter, values in parameters.items():
             differs = published.get(parameter, values) != values
             cells = [

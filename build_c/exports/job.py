@@ -8,8 +8,8 @@ from pathlib import Path
 from build_c.files import errors_naming
 from build_c.manifests.dataset import Dataset
 from build_c.manifests.layouts import StoredSample
-from build_c.recipes.catalogue import known_recipe
 from build_c.recipes.recipe import Corruption
+from build_c.recipes.registry import known_recipe
 from build_c.sources.keys import original_name
 from build_c.variants import Variant
 

@@ -16,8 +16,8 @@ from build_c.files import write_atomic
 from build_c.manifests.dataset import CHECKSUMS_NAME, UNFINISHED_MARKER, Dataset, lock_dataset, open_dataset
 from build_c.manifests.manifest import MANIFEST_NAME
 from build_c.manifests.shards import find_damage
-from build_c.recipes.catalogue import known_recipe
-from build_c.recipes.variant_choice import choose_among
+from build_c.recipes.registry import known_recipe
+from build_c.recipes.selection import filter_variants
 from build_c.remote.hub import DOWNLOAD_PREFIX, check_downloadable, download_shards, resolve
 from build_c.variants import Names, Severities, Variant, parse_severities
 
@@ -64,7 +64,7 @@ def pull(
             "For an earlier build, give its tag as --revision. The tag is 'digest-' and the whole digest."
         )
     recipe = known_recipe(manifest.settings.recipe, manifest.data_version)
-    selected = choose_among(recipe, manifest.variants, corruptions, severities)
+    selected = filter_variants(recipe, manifest.variants, corruptions, severities)
     whole = Dataset(root, manifest, manifest.variants)
     marker = json.dumps({"pull": manifest.digest}).encode()
     with lock_dataset(root) as work:

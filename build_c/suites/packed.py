@@ -9,12 +9,12 @@ from build_c.errors import UsageError, one_of
 from build_c.manifests.manifest import PACKED, RELEASED, About
 from build_c.recipes.c_bar import IMAGENET_C_BAR
 from build_c.recipes.recipe import BENCHMARK, EXTRA
-from build_c.sources.datasets.mapped_sets import objectnet_listing, vid_robust_listing, ytbb_robust_listing
-from build_c.sources.datasets.wordnet_sets import some_classes_listing, v2_listing, wordnet_listing
+from build_c.sources.imagenet import list_imagenet, list_imagenet_v2, list_some_classes
+from build_c.sources.reader import Release, SourceRules
 from build_c.sources.released.arrays import FolderRelease, StackedRelease
 from build_c.sources.released.download import first_names, squashed
 from build_c.sources.released.images import ImageRelease
-from build_c.sources.rules import Release, SourceRules
+from build_c.sources.testbed import list_objectnet, list_vid_robust, list_ytbb_robust
 from build_c.suites import credits
 from build_c.suites.computed import CIFAR10_SUITE, CIFAR100_SUITE, IMAGENET_SUITE, MNIST_SUITE, TINY_IMAGENET_SUITE
 from build_c.suites.suite import Suite
@@ -43,21 +43,21 @@ PACKED_SUITES = (
     _packed(
         "imagenet-a",
         About("ImageNet-A", credits.OWNERS_TERMS, (credits.IMAGENET_A,), from_imagenet=False),
-        SourceRules(partial(some_classes_listing, class_list="imagenet-a")),
+        SourceRules(partial(list_some_classes, class_list="imagenet-a")),
         standard_sizes={None: 7_500},
         under_imagenet_terms=True,
     ),
     _packed(
         "imagenet-r",
         About("ImageNet-R", credits.OWNERS_TERMS, (credits.IMAGENET_R,), from_imagenet=False),
-        SourceRules(partial(some_classes_listing, class_list="imagenet-r")),
+        SourceRules(partial(list_some_classes, class_list="imagenet-r")),
         standard_sizes={None: 30_000},
         under_imagenet_terms=True,
     ),
     _packed(
         "imagenet-sketch",
         About("ImageNet-Sketch", credits.OWNERS_TERMS, (credits.IMAGENET_SKETCH,), from_imagenet=False),
-        SourceRules(wordnet_listing),
+        SourceRules(list_imagenet),
         standard_sizes={None: 50_889},
         under_imagenet_terms=True,
         export_format="imagenet",
@@ -65,7 +65,7 @@ PACKED_SUITES = (
     _packed(
         "imagenet-v2",
         About("ImageNetV2", credits.OWNERS_TERMS, (credits.IMAGENET_V2,), from_imagenet=False),
-        SourceRules(v2_listing, choices=("edition",)),
+        SourceRules(list_imagenet_v2, choices=("edition",)),
         standard_sizes={None: 10_000},
         under_imagenet_terms=True,
         export_format="imagenet-v2",
@@ -74,14 +74,14 @@ PACKED_SUITES = (
     _packed(
         "stylized-imagenet",
         About("Stylized-ImageNet", credits.IMAGENET_DERIVED_TERMS, (credits.STYLIZED_IMAGENET,), from_imagenet=True),
-        SourceRules(wordnet_listing),
+        SourceRules(list_imagenet),
         standard_sizes={None: 50_000},
         format="png",
     ),
     _packed(
         "objectnet",
         About("ObjectNet", credits.OBJECTNET_TERMS, (credits.OBJECTNET,), from_imagenet=False),
-        SourceRules(objectnet_listing),
+        SourceRules(list_objectnet),
         standard_sizes={None: 18_574},
         format="png",
         border=2,
@@ -90,14 +90,14 @@ PACKED_SUITES = (
     _packed(
         "imagenet-vid-robust",
         About("ImageNet-Vid-Robust", credits.IMAGENET_DERIVED_TERMS, (credits.VIDEO_SETS,), from_imagenet=True),
-        SourceRules(vid_robust_listing),
+        SourceRules(list_vid_robust),
         export_format="imagenet",
         score_note=_MERGED_CLASSES_NOTE,
     ),
     _packed(
         "ytbb-robust",
         About("YTBB-Robust", credits.YOUTUBE_TERMS, (credits.VIDEO_SETS,), from_imagenet=False),
-        SourceRules(ytbb_robust_listing),
+        SourceRules(list_ytbb_robust),
         score_note=f"{_MERGED_CLASSES_NOTE} {_UNMAPPED_ANCHORS_NOTE}",
     ),
 )
@@ -149,7 +149,7 @@ def _released_cifar(suite: Suite) -> Suite:
 def _released_c_bar() -> Suite:
     suite = IMAGENET_SUITE.with_recipe(IMAGENET_C_BAR)
     levels = {
-        corruption.name: [corruption.at(severity)["level"] for severity in corruption.severities]
+        corruption.name: [corruption.arguments(severity)["level"] for severity in corruption.severities]
         for corruption in IMAGENET_C_BAR.corruptions
     }
     return _released(suite, ImageRelease(_published_variants(suite), 224, suite.source, levels=levels), reference=None)

@@ -1,7 +1,7 @@
 """All suites, by name."""
 
 from build_c.errors import unknown_name
-from build_c.recipes.catalogue import outside_files
+from build_c.recipes.registry import RECIPES
 from build_c.suites.computed import COMPUTED_SUITES
 from build_c.suites.packed import PACKED_SUITES, RELEASED_SUITES
 from build_c.suites.suite import Suite
@@ -19,5 +19,5 @@ def find_suite(name: str) -> Suite:
 def locating_options() -> tuple[str, ...]:
     """Return the options that say where a manifest's input files are. The manifest decides all other options."""
     source_options = [option for suite in SUITES.values() for option in suite.source.options]
-    asset_options = [asset.option for asset in outside_files()]
+    asset_options = [asset.option for recipe in RECIPES for asset in recipe.assets]
     return tuple(dict.fromkeys(["source", *source_options, "plugin", *asset_options]))

@@ -7,9 +7,10 @@ from typing import Self
 import msgspec
 
 from build_c.manifests.manifest import BUILT, DEFAULT_LAYOUT, About, DatasetKind, Format
-from build_c.recipes.preparation import Preparation
+from build_c.recipes.preprocessing import Preprocessing
 from build_c.recipes.recipe import Corruption, Recipe
-from build_c.sources.rules import SourceRules
+from build_c.recipes.registry import RECIPES
+from build_c.sources.reader import SourceRules
 
 _STORING = ("out", "limit", "subset", "shard_size", "skip_bad", "manifest_only", "workers", "scheduler")
 _DESCRIBING = ("title", "license", "author", "description")
@@ -44,9 +45,10 @@ class Suite:
 
     # The corruptions
     recipe: Recipe | None = None
-    preprocessing: Preparation | None = None  # None keeps each image's own size
+    preprocessing: Preprocessing | None = None  # None keeps each image's own size
     other_benchmarks: tuple[Benchmark, ...] = ()  # published on the same images
     other_recipes: tuple[Recipe, ...] = ()  # allowed for --recipe, but not published on these images
+    takes_any_recipe: bool = False  # whether --recipe may name any registered recipe of still images
     follows_recipe: bool = False  # whether --recipe also sets the preprocessing and the format
 
     # Storage
@@ -87,7 +89,8 @@ class Suite:
     def recipes(self) -> dict[str, Recipe]:
         """The recipes that --recipe may name, and that a recipe file may start from."""
         published = [benchmark.recipe for benchmark in self.benchmarks.values()]
-        return {recipe.name: recipe for recipe in (*published, *self.other_recipes)}
+        others = [recipe for recipe in RECIPES if not recipe.frames] if self.takes_any_recipe else self.other_recipes
+        return {recipe.name: recipe for recipe in (*published, *others)}
 
     @property
     def options(self) -> tuple[str, ...]:
@@ -106,7 +109,7 @@ class Suite:
             names += ["corruptions", "severities"]
         if self.recipe and self.kind.computed:
             names += ["seed", "format"]
-            names += [asset.option for recipe in self.recipes.values() for asset in recipe.outside_files]
+            names += [asset.option for recipe in self.recipes.values() for asset in recipe.assets]
             if not self.recipe.frames:
                 names.append("plugin")
         return tuple(dict.fromkeys((*names, *_STORING, *_DESCRIBING)))
@@ -136,7 +139,7 @@ class Suite:
         about = msgspec.structs.replace(self.about, title=title, citations=citations)
         suite = replace(self, recipe=recipe, about=about, out=benchmark.out if benchmark else self.out)
         if self.follows_recipe:
-            suite = replace(suite, preprocessing=recipe.preparation, format=recipe.storage)
+            suite = replace(suite, preprocessing=recipe.preprocessing, format=recipe.storage)
         return suite
 
     # SHIM: everything from here to the end of the file
