@@ -62,9 +62,8 @@ def load_cifar10c(
     Example:
         >>> images, labels = load_cifar10c(1000, 5, "data", corruptions=["fog"])
     """
-    return _load_cifar(
-        _DataSource("cifar10", "CIFAR-10-C", data_dir, source), n_examples, severity, shuffle, corruptions
-    )
+    data = _DataSource("cifar10", "CIFAR-10-C", data_dir, source)
+    return _load_cifar(data, n_examples, severity, shuffle, corruptions)
 
 
 def load_cifar100c(
@@ -116,7 +115,7 @@ def load_imagenetc(
     import torch
 
     subset_size, names, severity = len(validation_numbers()), parse_names(corruptions), _check_severity(severity)
-    count = subset_size if n_examples is None else checks.count("n_examples", n_examples)
+    count = subset_size if n_examples is None else checks.integer("n_examples", n_examples)
     if count > subset_size:
         raise UsageError(f"RobustBench's subset has {subset_size:,} images; got n_examples={count:,}.")
     if len(names) != 1:
@@ -188,7 +187,7 @@ def _load_cifar(
 ) -> _Tensors:
     import torch
 
-    count, severity = checks.count("n_examples", n_examples), _check_severity(severity)
+    count, severity = checks.integer("n_examples", n_examples), _check_severity(severity)
     names = parse_names(corruptions)
     parts = [_first_images(data, name, severity, math.ceil(count / len(names))) for name in names]
     images = np.concatenate([images for images, _ in parts])

@@ -25,7 +25,8 @@ def refresh_card(dataset: Dataset, earlier: Dataset | None) -> None:
     card_path, card = dataset.root / CARD_NAME, render_card(dataset).encode()
     files = {CARD_NAME: card}
     if not dataset.is_manifest_only:
-        files[PREVIEW_NAME] = dataset_sheet(dataset)
+        if preview := dataset_sheet(dataset):
+            files[PREVIEW_NAME] = preview
         if "timm" in dataset.layout.libraries:
             files[INFO_NAME] = json.dumps(timm_info(dataset)).encode()
     if earlier:

@@ -69,13 +69,19 @@ def _place_panels(spans: list[int], columns: int) -> list[tuple[int, int]]:
     return cells
 
 
-def dataset_sheet(dataset: Dataset) -> bytes:
-    """Return a JPEG of the first sample in each variant. A sequence shows its last frame."""
+def dataset_sheet(dataset: Dataset) -> bytes | None:
+    """Return a JPEG of the first sample in each variant, or None if that sample has no image.
+
+    Of several images, such as the frames of a sequence, it shows the last.
+    """
+    extension, extras = dataset.manifest.settings.extension, dataset.manifest.source.extras
     tiles = {}
     for variant in dataset.variants:
-        member = dataset.manifest.settings.image_members(variant)[-1]
-        sample = dataset.first_sample(variant)
-        image = decode_member(f"{sample.key}.{member} in {variant}", sample.members[member])
+        key, members = dataset.first_sample(variant)
+        images = [name for name in members if name.rpartition(".")[2] == extension and name not in extras]
+        if not images:
+            return None
+        image = decode_member(f"{key}.{images[-1]} in {variant}", members[images[-1]])
         tiles[variant] = thumbnail(image, _PREVIEW_TILE)
     file = io.BytesIO()
     contact_sheet(tiles).save(file, "JPEG", quality=90, subsampling=0)

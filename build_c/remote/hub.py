@@ -68,7 +68,7 @@ class Snapshot:
         if file is None:
             return False
         if file.lfs:
-            hasher, expected = hashlib.sha256(), file.lfs.sha256
+            hasher, expected = hashlib.new("sha256"), file.lfs.sha256
         else:
             algorithm = "sha256" if len(file.blob_id) == 64 else "sha1"
             hasher, expected = hashlib.new(algorithm, b"blob %d\0" % file.size), file.blob_id
