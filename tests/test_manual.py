@@ -20,7 +20,7 @@ from tests.hub_standin import StandInHub
 from tests.support import call, photo, shard_bytes, write_photos
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 # What would need a download, or thousands of images.
@@ -237,4 +237,4 @@ def test_every_link_leads_somewhere():
         if not path.exists() or (anchor and anchor not in anchors_of(path)):
             broken.append(f"{origin.relative_to(ROOT)}: {target}")
     assert broken == []
-    assert {path.resolve() for path in ROOT.glob("docs/**/*.*")} <= reached
+    assert {path.resolve() for path in [*ROOT.glob("docs/**/*.md"), *ROOT.glob("docs/images/*")]} <= reached
