@@ -31,7 +31,30 @@ default_role = "code"  # single backticks in docstrings
 
 autodoc_typehints = "description"
 autodoc_typehints_description_target = "documented_params"
-autodoc_member_order = "groupwise"
+autodoc_member_order = "bysource"
+napoleon_use_ivar = True  # attributes as one short list
+
+
+def add_api(app: Sphinx, name: str, source: list[str]) -> None:
+    """Add every public name to the API page: the functions first, then the classes and modules."""
+    if name != "docs/api":
+        return
+    sections = {"Functions": "", "Classes": ""}
+    for public in build_c.__all__:
+        member = getattr(build_c, public)
+        if inspect.ismodule(member):
+            sections[f"build_c.{public}"] = f".. automodule:: build_c.{public}\n   :members:\n\n"
+        elif inspect.isclass(member):
+            sections["Classes"] += f".. autoclass:: build_c.{public}\n   :members:\n\n"
+        else:
+            sections["Functions"] += f".. autofunction:: build_c.{public}\n\n"
+    for title, entries in sections.items():
+        source[0] += f"\n{title}\n{'-' * len(title)}\n\n{entries}"
+
+
+def skip_tuple_fields(app: Sphinx, kind: str, name: str, member: object, skip: bool, options: object) -> bool:
+    """Skip the fields of a named tuple, whose docstrings only say "Alias for field number 0"."""
+    return skip or (inspect.getdoc(member) or "").startswith("Alias for field")
 
 
 def add_menu(app: Sphinx, name: str, source: list[str]) -> None:
@@ -65,6 +88,8 @@ def write_index(app: Sphinx, error: Exception | None) -> None:
 
 def setup(app: Sphinx) -> None:
     app.add_lexer("csv", TextLexer)  # GitHub knows this language, and Pygments does not
+    app.connect("source-read", add_api)
     app.connect("source-read", add_menu)
+    app.connect("autodoc-skip-member", skip_tuple_fields)
     app.connect("autodoc-before-process-signature", show_plain_types)
     app.connect("build-finished", write_index)
