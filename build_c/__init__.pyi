@@ -21,6 +21,10 @@ from .api.transforms import Corrupt as Corrupt
 from .api.transforms import corrupt as corrupt
 from .errors import BuildCError as BuildCError
 from .errors import BuildCWarning as BuildCWarning
+from .manifests.layouts import Layout as Layout
+from .manifests.layouts import ShardOutput as ShardOutput
+from .manifests.layouts import StoredSample as StoredSample
+from .manifests.layouts import register_layout as register_layout
 from .manifests.verification import Verification as Verification
 from .readers.samples import Samples as Samples
 from .recipes.plugins import corruption as corruption

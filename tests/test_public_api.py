@@ -98,7 +98,7 @@ def test_every_command_has_its_flags_and_a_function_with_the_same_keywords():
 @pytest.mark.parametrize("name", ["generate", "evaluate", "batches"])
 def test_computing_takes_every_option_that_decides_a_builds_pixels(name):
     others = keywords("out manifest-only title license author description workers scheduler corruptions severities")
-    assert parameters("build").keys() - others <= parameters(name).keys()
+    assert parameters("build").keys() - others - {"layout"} <= parameters(name).keys()
 
 
 def test_every_public_name_can_be_imported():

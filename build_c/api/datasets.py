@@ -50,6 +50,7 @@ def build(
     style_weights: options.StyleWeights = None,
     format: options.Format = None,
     shard_size: options.ShardSize = None,
+    layout: Annotated[str | None, Option("The name of a layout. Default: the suite's.", TEXT)] = None,
     manifest_only: Annotated[bool, Option("Write only the card and manifest.", SWITCH, heading=STORAGE)] = False,
     title: Annotated[str | None, Option("The dataset's name.", TEXT, "T", CARD)] = None,
     license: Annotated[str | None, Option("Such as cc-by-4.0.", TEXT, "L", CARD)] = None,

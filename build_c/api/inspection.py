@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from build_c import options
 from build_c.api.datasets import Folder
 from build_c.checks import AnyPath
-from build_c.options import ADDRESS, PATH, Option, public
+from build_c.options import ADDRESS, PATH, Option, given, public
 
 if TYPE_CHECKING:
     from build_c.manifests.verification import Verification
@@ -50,9 +50,10 @@ def preview(
     Example:
         >>> picture = build_c.preview(corruptions="fog,snow", out="weather.png")
     """
+    chosen = given(locals(), "out")
     from build_c.builders.preview import draw_preview
 
-    draw_preview(image, Path(out), recipe, plugin or (), corruptions, severities, seed or 0)  # type: ignore[arg-type]
+    draw_preview(Path(out), chosen)
     return Path(out)
 
 

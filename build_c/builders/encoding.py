@@ -1,6 +1,6 @@
-"""From pixels to the stored bytes.
+"""The JPEG and PNG encoders.
 
-An encoder also fills `decoded`, a contiguous array of the pixels' shape, with what Pillow reads from those bytes.
+An encoder can also fill `decoded`, a contiguous array of the pixels' shape, with what Pillow would read from the file.
 """
 
 import io
@@ -13,12 +13,12 @@ import numba
 import numpy as np
 from PIL import Image
 
-from build_c.builders.jpeg.encoder import Encoder
+from build_c.builders.jpeg import JpegEncoder
 from build_c.corruptions.jit import Bytes, kernel
 
 JPEG_QUALITY = 85  # part of the published benchmark
 _STORED_BLOCK = 65_535
-_MOST_KEPT = 1 << 18  # pixels in a canvas; a larger one takes too long to encode for its making to matter
+_MAX_CACHED_PIXELS = 1 << 18  # for a larger image, making new buffers costs little beside the encoding
 
 
 @kernel
@@ -30,26 +30,26 @@ def _spread_to_four(pixels: Bytes, out: Bytes) -> None:
 
 @lru_cache(maxsize=8)
 def _canvas(height: int, width: int, _thread: int) -> tuple[Bytes, Image.Image]:
-    """An image and its memory. Pillow takes four bytes a pixel as they are, and is slow to make them from three."""
+    """Return an image and its memory. Pillow is fast with four bytes per pixel, and slow to make them from three."""
     memory = np.empty(height * width * 4, np.uint8)
     return memory, Image.frombuffer("RGBX", (width, height), memory, "raw", "RGBX", 0, 1)
 
 
 @lru_cache(maxsize=8)
-def _own_encoder(side: int, quality: int, _thread: int) -> Encoder:
-    return Encoder(side, side, quality)
+def _own_encoder(side: int, quality: int, _thread: int) -> JpegEncoder:
+    return JpegEncoder(side, side, quality)
 
 
 def encode_jpeg(pixels: Bytes, decoded: Bytes | None = None) -> bytes:
-    """With the standard Huffman tables: the same pixels as with optimised ones, much sooner.
+    """Encode a JPEG file. Our encoder and Pillow's give the same bytes.
 
-    Every way here gives the same bytes.
+    It has the standard Huffman tables, which give the same pixels as optimised ones and are much faster.
     """
     pixels, side = pixels if pixels.flags.carray else pixels.copy(), len(pixels)
     if decoded is not None and decoded.shape != pixels.shape:
         raise ValueError(f"Pixels of shape {pixels.shape} cannot be decoded into {decoded.shape}.")
-    is_prepared = pixels.shape == (side, side, 3) and side % 16 == 0 and side * side <= _MOST_KEPT
-    if is_prepared and not numba.config.DISABLE_JIT:
+    fits_own_encoder = pixels.shape == (side, side, 3) and side % 16 == 0 and side * side <= _MAX_CACHED_PIXELS
+    if fits_own_encoder and not numba.config.DISABLE_JIT:
         return _own_encoder(side, JPEG_QUALITY, get_ident())(pixels, decoded)
     content = _pillows_jpeg(pixels)
     if decoded is not None:
@@ -58,17 +58,19 @@ def encode_jpeg(pixels: Bytes, decoded: Bytes | None = None) -> bytes:
 
 
 def _pillows_jpeg(pixels: Bytes) -> bytes:
-    """`tobytes` runs the encoder that `save` would, without reading options that take as long as a small image."""
+    """Encode with Pillow. `tobytes` runs the same encoder as `save`, but is faster for small images."""
     if pixels.ndim == 2:
         return Image.fromarray(pixels).tobytes("jpeg", "L", JPEG_QUALITY)
     height, width, _ = pixels.shape
-    memory, image = (_canvas if height * width <= _MOST_KEPT else _canvas.__wrapped__)(height, width, get_ident())
+    memory, image = (_canvas if height * width <= _MAX_CACHED_PIXELS else _canvas.__wrapped__)(
+        height, width, get_ident()
+    )
     _spread_to_four(pixels.ravel(), memory)
     return image.tobytes("jpeg", "RGB", JPEG_QUALITY)
 
 
 def _chunk(*parts: bytes | memoryview) -> list[bytes | memoryview]:
-    """The first part starts with the chunk's name."""
+    """Return the pieces of a PNG chunk. The first part starts with the chunk's name."""
     checksum = 0
     for part in parts:
         checksum = zlib.crc32(part, checksum)
@@ -85,7 +87,7 @@ _PNG_END = b"".join(_chunk(b"IEND"))
 
 
 def encode_png(pixels: Bytes, decoded: Bytes | None = None) -> bytes:
-    """Uncompressed. Written here because zlib builds differ even in how they cut uncompressed blocks."""
+    """Encode an uncompressed PNG file. We do not use zlib, whose versions cut even uncompressed blocks differently."""
     if decoded is not None:
         decoded[...] = pixels
     height, width = pixels.shape[:2]

@@ -1,6 +1,6 @@
 """Layouts: which files a block's samples become in one variant, and how they are read back.
 
-To add one, subclass `Layout` and put it into `LAYOUTS`. No other module knows what is inside a shard.
+To add one, subclass `Layout` and register it. No other module knows what is inside a shard.
 """
 
 import itertools
@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
-from build_c.errors import BuildCError, unknown_name
+from build_c.errors import BuildCError, UsageError, unknown_name
 from build_c.manifests.manifest import DEFAULT_LAYOUT, default_shard_path
 from build_c.variants import Variant
 
@@ -26,7 +26,12 @@ Members = dict[str, bytes]  # a sample's files, by what follows `<key>.` in thei
 
 
 class StoredSample(NamedTuple):
-    """A sample as it is stored. Its members are any number of encoded images, and its labels."""
+    """A sample as it is stored.
+
+    Attributes:
+        key: Its name, such as `n01440764/ILSVRC2012_val_00000293`. It has no dot.
+        members: Its files as bytes, by name: any number of images (`jpg`, `left.png`) and labels (`cls`, `json`).
+    """
 
     key: str
     members: Members
@@ -37,7 +42,12 @@ class StoredSample(NamedTuple):
 
 
 class ShardOutput(Protocol):
-    """What a layout writes to. The bytes are hashed, and go to a folder or another destination."""
+    """What a layout writes one shard to. The bytes are hashed, and go to a folder or another destination.
+
+    Attributes:
+        variant: The shard's corruption and severity.
+        block: The shard's number within its variant.
+    """
 
     variant: Variant
     block: int
@@ -50,11 +60,17 @@ class ShardOutput(Protocol):
 
 
 class Layout(ABC):
-    """A way to store samples. The same samples must give the same bytes on every machine."""
+    """A way to store samples. The same samples must give the same bytes on every machine.
 
-    name: str  # as suites and manifests call it
-    extension: str  # of its shards
-    libraries: tuple[str, ...] = ()  # other libraries that can read it; the card has an example for each
+    Attributes:
+        name: What suites, manifests and `build(layout=…)` call it.
+        extension: The file extension of its shards.
+        libraries: Which of `datasets`, `webdataset` and `timm` can read it. The card has an example for each.
+    """
+
+    name: str
+    extension: str
+    libraries: tuple[str, ...] = ()
 
     def shard_path(self, variant: Variant, block: int) -> str:
         """Return a shard's path in the dataset's folder. It must start with `data/`."""
@@ -116,6 +132,21 @@ class WebDataset(Layout):
 
 
 LAYOUTS: dict[str, Layout] = {layout.name: layout for layout in [WebDataset()]}
+
+
+def register_layout(layout: Layout) -> None:
+    """Add a layout, so that this process can build, verify and read datasets with it.
+
+    Args:
+        layout: An instance of your subclass of `Layout`. Workers receive it by pickling.
+
+    Example:
+        >>> build_c.register_layout(Tsv())
+        >>> folder = build_c.build("demo", layout="tsv")
+    """
+    if layout.name == DEFAULT_LAYOUT or not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,63}", layout.name):
+        raise UsageError(f"A layout cannot be called {layout.name!r}. Use lower-case letters, digits, - and _.")
+    LAYOUTS[layout.name] = layout
 
 
 def find_layout(name: str) -> Layout:

@@ -1,4 +1,4 @@
-"""A build that lasts long enough to be disturbed, as a process of its own."""
+"""A build that lasts long enough to be disturbed, in a process of its own."""
 
 import hashlib
 import json
@@ -14,7 +14,7 @@ from tests.support import CLI
 
 OPTIONS = {"corruptions": "noise,zoom_blur,fog", "shard_size": 4}
 ARGUMENTS = ["imagenet", "--corruptions", "noise,zoom_blur,fog", "--shard-size", "4"]
-IMAGES = 64
+IMAGES = 48
 
 
 def wait_until(condition, seconds=120):
@@ -24,17 +24,17 @@ def wait_until(condition, seconds=120):
         time.sleep(0.005)
 
 
-def receipts(out):
-    return len(list(out.glob(".build-c/receipts/*.json")))
+def finished_tasks(out):
+    return len(list(out.glob(".build-c/checkpoints/[0-9]*")))
 
 
 @contextmanager
 def building(source, out, *options):
-    """Yields once the job has begun."""
+    """Start the build, and yield its process once it has begun."""
     command = [*CLI, *ARGUMENTS, "--source", source, "--out", out, *(options or ("--workers", "2"))]
-    heeding_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background job ignores it
+    heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background job ignores it
     with psutil.Popen(
-        command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, preexec_fn=heeding_ctrl_c
+        command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c
     ) as process:
         try:
             wait_until(lambda: (out / ".build-c/job.json").exists() or process.poll() is not None)
@@ -62,3 +62,7 @@ def assert_only_whole_shards(out, undisturbed):
 
 def files(root):
     return {path.relative_to(root): path.read_bytes() for path in root.rglob("*") if path.is_file()}
+
+
+def write_times(root):
+    return {path: path.stat().st_mtime_ns for path in root.rglob("*") if path.is_file()}

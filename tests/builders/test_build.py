@@ -2,24 +2,22 @@
 
 import hashlib
 import io
-import json
 import shutil
 import subprocess
 import tarfile
+from pathlib import Path
 
 import numpy as np
 import pytest
-import webdataset
 from PIL import Image
 
 import build_c
-from build_c.builders.execution import maker as making
-from build_c.builders.planning import plan
-from build_c.builders.storage.encoding import encode_png
-from build_c.builders.storage.shard_writer import ShardWriter, tar_entries
-from build_c.recipes.catalogue import find_recipe
-from build_c.recipes.variant_choice import choose
-from tests.support import WORDNET_IDS, photo, run_cli, samples_in
+from build_c.builders import renderer
+from build_c.builders.job import split_work
+from build_c.builders.plan import default_shard_size
+from build_c.recipes.registry import get_recipe
+from build_c.recipes.selection import select_variants
+from tests.support import WORDNET_IDS, run, samples_in
 
 
 def as_stored(pixels):
@@ -63,57 +61,10 @@ def test_sha256sum_checks_it(built):
 
 
 def test_each_image_is_decoded_once(photos, tmp_path, monkeypatch):
-    decoded, decode = [], making.decode
-    monkeypatch.setattr(making, "decode", lambda at, **options: decoded.append(at) or decode(at, **options))
+    decoded, decode = [], renderer.decode
+    monkeypatch.setattr(renderer, "decode", lambda at, **options: decoded.append(at) or decode(at, **options))
     build_c.build(source=photos, out=tmp_path, corruptions="contrast,brightness", workers=1)
     assert len(decoded) == len(set(decoded)) == 12
-
-
-def test_the_demo_and_the_commands_that_follow_it(tmp_path):
-    result = run_cli("demo", cwd=tmp_path, env={"HF_HUB_OFFLINE": "1", "BUILD_C_SOURCE": "not-for-the-demo"})
-    assert "4 images × 96 variants" in result.stdout, result.stderr
-    assert "img/s" in result.stderr
-    assert run_cli(*result.stdout.rpartition("build-c ")[2].split(), cwd=tmp_path).stdout.startswith("OK: 192 shards")
-    facts = json.loads(run_cli("info", "demo-c", "--json", cwd=tmp_path).stdout)
-    assert (facts["samples"], facts["classes"], facts["variants"]["fog"]) == (4, 1000, [1, 2, 3, 4, 5])
-    assert facts["digest"] in run_cli("info", "demo-c", cwd=tmp_path).stdout
-    assert len(json.loads(run_cli("list", "--json").stdout)) == 19 + 2  # and two on request
-
-
-def test_the_source_may_come_from_the_environment(photos, tmp_path):
-    result = run_cli("imagenet", "--corruptions", "clean", cwd=tmp_path, env={"BUILD_C_SOURCE": str(photos)})
-    assert "partial" in result.stdout
-    assert build_c.verify(tmp_path / "imagenet-c")
-
-
-@pytest.mark.parametrize(
-    ("options", "message"),
-    [
-        (["--corruptions", "fogg"], "did you mean 'fog'"),
-        (["--source", "nowhere"], "nowhere"),
-        (["--source", "empty"], "no image"),
-        (["--format", "jpeg2000"], "did you mean 'jpeg'"),
-        (["--resolution", "384"], "224, 299 or 64"),
-        (["--workers", "0"], "at least 1"),
-        (["--out", "mine"], "already holds something else"),
-        (["--out", "mine/notes.txt"], "is a file"),
-    ],
-)
-def test_a_wrong_call_gets_one_sentence_and_writes_nothing(options, message, photos, tmp_path):
-    (tmp_path / "empty").mkdir()
-    (tmp_path / "mine").mkdir()
-    (tmp_path / "mine/notes.txt").write_text("mine")
-    result = run_cli("imagenet", "--source", photos, "--out", "new/out", *options, cwd=tmp_path)
-    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1), result.stderr
-    assert message in result.stderr
-    assert sorted(path.name for path in tmp_path.rglob("*")) == ["empty", "mine", "notes.txt"]
-
-
-def test_someone_elses_manifest_is_not_overwritten(photos, tmp_path):
-    (tmp_path / "manifest.json").write_text('{"name": "a web app"}')
-    result = run_cli("imagenet", "--source", photos, "--out", tmp_path)
-    assert "not a build-c manifest" in result.stderr
-    assert [path.read_text() for path in tmp_path.iterdir()] == ['{"name": "a web app"}']
 
 
 @pytest.mark.parametrize(
@@ -126,7 +77,7 @@ def test_someone_elses_manifest_is_not_overwritten(photos, tmp_path):
         ("folder", {"recipe": "mnist"}, (28, 28), "mnist"),
     ],
 )
-def test_each_recipe_prepares_and_corrupts_in_its_own_way(suite, options, shape, recipe, photos, tmp_path):
+def test_each_recipe_preprocesses_and_corrupts_in_its_own_way(suite, options, shape, recipe, photos, tmp_path):
     name = "fog+motion_blur"
     build_c.build(suite, source=photos, out=tmp_path, corruptions=name, severities=2, format="png", **options)
     key, clean, _ = build_c.load(tmp_path, "clean")[3]
@@ -137,11 +88,6 @@ def test_each_recipe_prepares_and_corrupts_in_its_own_way(suite, options, shape,
     assert np.array_equal(build_c.load(tmp_path, name, 2)[3][1], expected)
 
 
-def test_very_small_images_get_a_hint(photos, tmp_path, capsys):
-    build_c.build("folder", source=photos, out=tmp_path, corruptions="clean", workers=1)
-    assert "--recipe cifar" in capsys.readouterr().err
-
-
 def test_a_sequence_is_one_sample(photos, tmp_path):
     build_c.build("imagenet-p", source=photos, out=tmp_path, corruptions="shot_noise,translate", limit=1, severities=1)
     (clean,), (noisy,), (moving,) = (samples_in(tmp_path, name) for name in ("clean/0", "shot_noise/1", "translate/1"))
@@ -150,37 +96,73 @@ def test_a_sequence_is_one_sample(photos, tmp_path):
     assert len({noisy[f"{frame:02}.jpg"] for frame in range(31)}) == 31
 
 
-@pytest.mark.parametrize("key", ["plain", "é/" + "long " * 60])
-def test_a_shard_is_what_tarfile_would_write(key, tmp_path):
-    members = {"jpg": bytes(300_001), "cls": b"7", "json": b""}
-    with (tmp_path / "shard").open("wb") as file:
-        writer = ShardWriter("data/clean/0/00000.tar", file.write)
-        writer.add(photo(2, 2), tar_entries(key, members))
-        size = writer.finish().size
-    with tarfile.open(fileobj=(theirs := io.BytesIO()), mode="w", encoding="utf-8") as archive:
-        for kind, content in members.items():
-            member = tarfile.TarInfo(f"{key}.{kind}")
-            member.size = len(content)
-            archive.addfile(member, io.BytesIO(content))
-    assert (tmp_path / "shard").read_bytes() == theirs.getvalue()[:size]
-    assert next(iter(webdataset.WebDataset([str(tmp_path / "shard")], shardshuffle=False)))["__key__"] == key
+def test_the_demo_and_the_commands_that_follow_it():
+    result = run("demo", env={"HF_HUB_OFFLINE": "1", "BUILD_C_SOURCE": "not-for-the-demo"})
+    assert "img/s" in result.err
+    assert "192" in run(*result.out.rpartition("build-c ")[2].split()).out
+    facts = run("info", "demo-c", "--json").json
+    assert (facts["samples"], facts["classes"], facts["variants"]["fog"]) == (4, 1000, [1, 2, 3, 4, 5])
+    assert facts["digest"] in result.out
+    assert facts["digest"] in run("info", "demo-c").out
 
 
-@pytest.mark.parametrize("pixels", [photo(1, 1), photo(300, 211), photo(257, 254)[..., 0]], ids=lambda p: str(p.shape))
-def test_a_png_holds_its_pixels(pixels):
-    Image.open(io.BytesIO(encode_png(pixels))).verify()
-    assert np.array_equal(Image.open(io.BytesIO(encode_png(pixels))), pixels)
+def test_the_source_may_come_from_the_environment(photos, monkeypatch):
+    monkeypatch.setenv("BUILD_C_SOURCE", str(photos))
+    assert run("imagenet", "--corruptions", "clean", "--workers", 1, "--json").json["partial_source"]
+    assert build_c.verify("imagenet-c")
+
+
+@pytest.mark.parametrize(
+    ("options", "named"),
+    [
+        (["--corruptions", "fogg"], "'fog'"),
+        (["--source", "nowhere"], "nowhere"),
+        (["--source", "empty"], "empty"),
+        (["--format", "jpeg2000"], "'jpeg'"),
+        (["--resolution", "384"], "299"),
+        (["--workers", "0"], "--workers"),
+        (["--workers", "1", "--scheduler", "somewhere"], "--scheduler"),
+        (["--out", "mine"], "mine"),
+        (["--out", "mine/notes.txt"], "notes.txt"),
+    ],
+)
+def test_a_wrong_call_gets_one_line_and_writes_nothing(options, named, photos):
+    Path("empty").mkdir()
+    Path("mine").mkdir()
+    Path("mine/notes.txt").write_text("mine")
+    result = run("imagenet", "--source", photos, "--out", "new/out", *options, status=2)
+    assert (result.out, result.err.count("\n")) == ("", 1), result.err
+    assert named in result.err
+    assert sorted(path.name for path in Path().rglob("*")) == ["empty", "mine", "notes.txt"]
+
+
+@pytest.mark.parametrize("option", [{"annotations": "a.json"}, {"noise_matrix": "matrix"}, {"split": "test"}])
+def test_an_option_that_the_suite_cannot_use_is_refused(option, photos):
+    with pytest.raises(ValueError, match=next(iter(option))):
+        build_c.build("imagenet", source=photos, **option)
+
+
+def test_someone_elses_manifest_is_not_overwritten(photos):
+    Path("manifest.json").write_text('{"name": "a web app"}')
+    assert "manifest.json" in run("imagenet", "--source", photos, "--out", ".", status=1).err
+    assert [path.read_text() for path in Path().iterdir()] == ['{"name": "a web app"}']
+
+
+def test_very_small_images_get_a_warning(photos):
+    with pytest.warns(build_c.BuildCWarning, match="cifar"):
+        build_c.build("folder", source=photos, corruptions="clean", workers=1)
 
 
 @pytest.mark.parametrize(("images", "workers"), [(50_000, 64), (200, 2), (50_000, 48), (200, 16)])
 def test_the_work_is_cut_to_keep_the_workers_busy(images, workers):
-    blocks = plan.cut_evenly(range(images), plan.default_shard_size(images, 1000))
-    variants = list(choose(find_recipe("imagenet"), None, None))
-    tasks = list(plan.share_out(blocks, dict.fromkeys(blocks, variants), workers))
+    size = default_shard_size(images, 1000)
+    sizes = {start // size: min(size, images - start) for start in range(0, images, size)}
+    variants = select_variants(get_recipe("imagenet"), None, None)
+    tasks = list(split_work(dict.fromkeys(sizes, variants), sizes, workers))
     assert sorted((block, each) for block, some in tasks for each in some) == sorted(
-        (block, each) for block in blocks for each in variants
+        (block, each) for block in sizes for each in variants
     )
     loads = [0] * workers
     for block, some in tasks:
-        loads[loads.index(min(loads))] += len(blocks[block]) * len(some)
+        loads[loads.index(min(loads))] += sizes[block] * len(some)
     assert sum(loads) / (workers * max(loads)) > 0.75

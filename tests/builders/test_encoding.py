@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from build_c.builders.storage.encoding import encode_jpeg, encode_png
+from build_c.builders.encoding import encode_jpeg, encode_png
 from tests.support import photo
 
 SHAPES = [(1, 1), (1, 1, 3), (17, 33), (17, 33, 3), (520, 530, 3)]  # the last needs several of Pillow's buffers
@@ -40,12 +40,15 @@ def extremes(side):
         yield from colours.repeat(patch, 1).repeat(patch, 2)
 
 
-def test_a_png_decodes_to_its_pixels():
-    pixels, decoded = photo(17, 33), np.zeros((17, 33, 3), np.uint8)
-    assert np.array_equal(Image.open(io.BytesIO(encode_png(pixels, decoded))), decoded)
-
-
 @pytest.mark.parametrize("side", [16, 32, 48, 64, 224])
 def test_the_own_encoder_gives_pillows_file_and_pixels(side):
     for pixels in extremes(side):
         assert_as_pillow(pixels)
+
+
+@pytest.mark.parametrize("pixels", [photo(1, 1), photo(300, 211), photo(257, 254)[..., 0]], ids=lambda p: str(p.shape))
+def test_a_png_holds_its_pixels(pixels):
+    decoded = np.zeros_like(pixels)
+    Image.open(io.BytesIO(encode_png(pixels))).verify()
+    assert np.array_equal(Image.open(io.BytesIO(encode_png(pixels, decoded))), pixels)
+    assert np.array_equal(decoded, pixels)

@@ -1,23 +1,27 @@
 """A suite under another recipe than its own."""
 
+import json
 import shlex
+import warnings
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import build_c
-from build_c.cards.commands import build_commands
+from build_c.cards.examples import build_commands
 from build_c.errors import UsageError
-from build_c.exports.export import export
 from build_c.manifests.dataset import open_dataset
-from tests.sources.forms import encoded, npy, write
-from tests.support import call, photo, write_photos
+from tests.support import photo, run, write_photos
 
 CIFAR = np.stack([photo(32, 32, number) for number in range(3)])
 
 
 def write_arrays(folder):
-    return write(folder, {"x.npy": npy(CIFAR), "y.npy": npy([3, 8, 0])})
+    folder.mkdir()
+    np.save(folder / "x.npy", CIFAR)
+    np.save(folder / "y.npy", [3, 8, 0])
+    return folder
 
 
 @pytest.mark.parametrize(
@@ -30,10 +34,7 @@ def write_arrays(folder):
         ("folder", "imagenet-c-bar", {"keep_size": True}, "folder-c", "Corrupted images", (48, 64, 3)),
     ],
 )
-def test_c_bar_has_its_own_folder_title_citation_and_command(
-    suite, recipe, options, out, title, shape, tmp_path, monkeypatch
-):
-    monkeypatch.chdir(tmp_path)
+def test_c_bar_has_its_own_folder_title_citation_and_command(suite, recipe, options, out, title, shape, tmp_path):
     source = write_arrays(tmp_path / "SOURCE") if suite.startswith("cifar") else write_photos("SOURCE", 3)
     built = build_c.build(
         suite, source=source, recipe=recipe, corruptions="checkerboard_cutout:2", workers=1, **options
@@ -44,16 +45,13 @@ def test_c_bar_has_its_own_folder_title_citation_and_command(
     assert "hendrycks2019" not in card
     assert {image.shape for _, image, _ in build_c.load(built, "checkerboard_cutout")} == {shape}
     (command,) = build_commands(dataset)
-    call(*shlex.split(command)[1:], "--workers", 1)
+    run(*shlex.split(command)[1:], "--workers", 1)
     assert build_c.verify("rebuilt") == build_c.verify(built)
 
 
 def test_cifar_c_bar_is_exported_as_its_generator_writes_it(tmp_path):
     options = {"recipe": "cifar-c-bar", "corruptions": "circular_motion_blur", "workers": 1}
-    export(
-        build_c.build("cifar10", source=write_arrays(tmp_path / "in"), out=tmp_path / "built", **options),
-        tmp_path / "out",
-    )
+    build_c.export(build_c.build("cifar10", source=write_arrays(tmp_path / "in"), **options), out="out")
     expected = [build_c.corrupt(x, "circular_motion_blur", s, recipe="cifar-c-bar") for s in range(1, 6) for x in CIFAR]
     assert np.array_equal(np.load(tmp_path / "out/circular_motion_blur.npy"), expected)
 
@@ -61,10 +59,10 @@ def test_cifar_c_bar_is_exported_as_its_generator_writes_it(tmp_path):
 @pytest.mark.parametrize(
     ("suite", "options", "message"),
     [
-        ("cifar10", {"recipe": "imagenet-c-bar"}, "takes the recipe cifar or cifar-c-bar"),
-        ("imagenet", {"recipe": "imagenet-c-bar", "resolution": 64}, "leave out --resolution"),
-        ("imagenet", {"corruptions": "sparkles"}, "belongs to imagenet-c-bar, cifar-c-bar"),
-        ("mnist", {"recipe": "cifar-c-bar"}, "takes no --recipe"),
+        ("cifar10", {"recipe": "imagenet-c-bar"}, "cifar-c-bar"),
+        ("imagenet", {"recipe": "imagenet-c-bar", "resolution": 64}, "`resolution`"),
+        ("imagenet", {"corruptions": "sparkles"}, "imagenet-c-bar"),
+        ("mnist", {"recipe": "cifar-c-bar"}, "`recipe`"),
     ],
 )
 def test_a_recipe_of_other_images_is_refused(suite, options, message, tmp_path):
@@ -80,14 +78,12 @@ def test_the_bgr_recipe_is_the_default_one_on_reversed_channels(name):
     assert not np.array_equal(on_bgr, build_c.corrupt(image, name, 3, recipe="imagecorruptions"))
 
 
-def test_generate_says_how_to_get_the_pixels_that_eval_shows(tmp_path, capsys):
-    image = photo(30, 40)
-    listed = (
-        b'{"categories": [], "images": [{"id": 5, "file_name": "5.png", "width": 40, "height": 30}], "annotations": []}'
-    )
-    source = write(tmp_path, {"5.png": encoded(image), "coco.json": listed})
-    options = {"source": source, "annotations": source / "coco.json"}
-    assert not np.array_equal(next(iter(build_c.generate("coco", "clean", **options)))[1], image)
-    assert 'format="png"' in capsys.readouterr().err
-    assert np.array_equal(next(iter(build_c.generate("coco", "clean", format="png", **options)))[1], image)
-    assert "JPEG" not in capsys.readouterr().err
+def test_generate_says_how_to_get_the_pixels_that_eval_shows(tmp_path):
+    image, listed = photo(30, 40), {"id": 5, "file_name": "5.png", "width": 40, "height": 30}
+    Image.fromarray(image).save("5.png")
+    (tmp_path / "coco.json").write_text(json.dumps({"categories": [], "images": [listed], "annotations": []}))
+    options = {"source": tmp_path, "annotations": "coco.json"}
+    with pytest.warns(build_c.BuildCWarning, match="format='png'"):
+        assert not np.array_equal(build_c.generate("coco", "clean", **options)[0][1], image)
+    with warnings.catch_warnings(action="error", category=build_c.BuildCWarning):
+        assert np.array_equal(build_c.generate("coco", "clean", format="png", **options)[0][1], image)

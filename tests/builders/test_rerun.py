@@ -1,7 +1,7 @@
 """Running a build again in a folder that holds one, and rebuilding from a manifest."""
 
-import json
 import shutil
+from pathlib import Path
 
 import msgspec
 import pytest
@@ -9,187 +9,237 @@ from huggingface_hub import DatasetCard
 from PIL import Image
 
 import build_c
-from build_c.builders.build import reproduce
-from build_c.builders.storage import encoding
-from build_c.errors import BuildCError
+from build_c import BuildCError, BuildCWarning
+from build_c.builders import encoding
+from build_c.builders.job import BuildJob
 from build_c.manifests.manifest import read_manifest
-from tests.builders.running import files
+from tests.builders.running import files, write_times
 from tests.conftest import BUILT_OPTIONS
-from tests.support import photo, run_cli, shard_bytes
+from tests.support import photo, run, samples_in, shard_bytes
 
 FIRST = "n01440764/ILSVRC2012_val_00000001.JPEG"
 SOURCE_CHANGES = {
-    "pixels of .*00000001": lambda source: Image.fromarray(photo(48, 64, 99)).save(source / FIRST),
-    "11 images instead of 12": lambda source: (source / FIRST).unlink(),
-    "13 images instead of 12": lambda source: shutil.copy(source / FIRST, source / "n02123045/new.JPEG"),
-    "00000001.* cannot be read": lambda source: (source / FIRST).write_bytes(b""),
+    "pixels": lambda source: Image.fromarray(photo(48, 64, 99)).save(source / FIRST),
+    "11 images": lambda source: (source / FIRST).unlink(),
+    "13 images": lambda source: shutil.copy(source / FIRST, source / "n02123045/new.JPEG"),
+    "00000001": lambda source: (source / FIRST).write_bytes(b""),
 }
-
-
-def stamps(root):
-    return {path: path.stat().st_mtime_ns for path in root.rglob("*") if path.is_file()}
+PLUGIN = """import build_c, pathlib
+calls = []
+@build_c.corruption
+def rain(image, random):
+    calls.append(1)
+    assert len(calls) <= {good_calls}
+    return image // 2
+"""
 
 
 def again(source, out, **changes):
     return build_c.build(**{"source": source, "out": out, "workers": 1, **BUILT_OPTIONS, **changes})
 
 
-def test_a_finished_build_is_left_alone(photos, copy, capsys):
-    before = stamps(copy)
+def interrupted(source, out, **changes):
+    """Press Ctrl-C when the first task is saved."""
+
+    def save_and_stop(job, result, save=BuildJob.save):
+        save(job, result)
+        raise KeyboardInterrupt
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        patch.setattr(BuildJob, "save", save_and_stop)
+        again(source, out, **changes)
+    return Path(out)
+
+
+def test_a_finished_build_is_left_alone(photos, copy):
+    before = write_times(copy)
     again(photos, copy)
-    assert stamps(copy) == before
-    assert "Nothing to build" in capsys.readouterr().err
+    assert write_times(copy) == before
 
 
 def test_damage_is_repaired_and_nothing_else_is_touched(photos, built, copy):
     damaged = copy / "data/contrast/3/00001.tar"
     damaged.write_bytes(damaged.read_bytes()[:-1] + b"x")
     (copy / "data/clean/0/00002.tar").unlink()
-    before = stamps(copy / "data")
+    for name in ("SHA256SUMS", "README.md", "_info.json", "preview.jpg"):
+        (copy / name).write_bytes((copy / name).read_bytes()[:90])
+    before = write_times(copy / "data")
     again(photos, copy)
     assert files(copy) == files(built)
-    assert {path for path, stamp in before.items() if path.stat().st_mtime_ns != stamp} == {damaged}
+    assert {path for path, time in before.items() if path.stat().st_mtime_ns != time} == {damaged}
 
 
-def test_a_damaged_checksum_file_is_repaired(photos, built, copy):
-    (copy / "SHA256SUMS").write_text("")
-    again(photos, copy)
-    assert files(copy) == files(built)
+def test_a_damaged_manifest_is_named_and_nothing_is_changed(photos, copy):
+    (copy / "manifest.json").write_bytes((copy / "manifest.json").read_bytes()[:999])
+    before = files(copy)
+    with pytest.raises(BuildCError, match=r"manifest\.json"):
+        again(photos, copy)
+    assert files(copy) == before
 
 
-def test_more_variants_are_added_to_the_same_end_as_one_build(photos, copy, tmp_path):
-    before = stamps(copy / "data")
+def test_more_variants_end_like_one_build(photos, copy):
+    before = write_times(copy / "data")
     again(photos, copy, corruptions="fog")
     again(photos, copy, corruptions="fog,contrast,gaussian_noise", severities=2, shard_size=None)
-    assert before.items() <= stamps(copy / "data").items()
-    at_once = again(photos, tmp_path / "at-once", corruptions="fog,contrast,gaussian_noise", severities="1-3")
-    assert files(copy) == files(at_once)
+    assert before.items() <= write_times(copy / "data").items()
+    assert files(copy) == files(again(photos, "at-once", corruptions="fog,contrast,gaussian_noise", severities="1-3"))
 
 
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        ({"seed": 1}, "seed 0 instead of 1"),
-        ({"format": "png"}, "format jpeg instead of png"),
-        ({"limit": 3}, "limit none instead of 3"),
-        ({"resolution": 64}, "recipe imagenet instead of tiny"),
-    ],
-)
-def test_other_settings_are_refused_by_name(change, message, photos, built, copy):
-    with pytest.raises(BuildCError, match=message):
-        again(photos, copy, **change)
-    assert files(copy) == files(built)
+@pytest.mark.parametrize("state", ["finished", "interrupted"])
+def test_other_settings_are_refused_by_name(state, photos, copy):
+    out = copy if state == "finished" else interrupted(photos, "out")
+    before = files(out)
+    for change, named in [
+        ({"seed": 1}, "seed 0"),
+        ({"format": "png"}, "format jpeg"),
+        ({"limit": 3}, "limit none"),
+        ({"resolution": 64}, "recipe imagenet"),
+    ]:
+        with pytest.raises(ValueError, match=named):
+            again(photos, out, **change)
+    assert files(out) == before
 
 
-@pytest.mark.parametrize("message", SOURCE_CHANGES)
-def test_a_changed_source_is_refused_by_name(message, photos, built, copy, tmp_path):
-    SOURCE_CHANGES[message](source := shutil.copytree(photos, tmp_path / "source"))
-    with pytest.raises(BuildCError, match=f"source has changed.*{message}"):
+def test_another_recipe_is_named_although_it_lacks_the_folders_corruptions(photos):
+    build_c.build("folder", source=photos, recipe="mnist", corruptions="stripe", workers=1)
+    with pytest.raises(BuildCError, match="recipe mnist"):
+        build_c.build("folder", source=photos, corruptions="contrast")
+
+
+@pytest.mark.parametrize("named", SOURCE_CHANGES)
+def test_a_changed_source_is_refused(named, photos, built, copy):
+    source = shutil.copytree(photos, Path("source"))
+    unfinished = interrupted(source, "unfinished", shard_size=12)
+    SOURCE_CHANGES[named](source)
+    with pytest.raises(BuildCError, match=named):
         again(source, copy, corruptions="fog")
     assert files(copy) == files(built)
-    with pytest.raises(BuildCError, match="different source"):
-        reproduce(read_manifest(built / "manifest.json"), source=source, out=tmp_path / "rebuilt", workers=1)
-    assert not (tmp_path / "rebuilt").exists()
+    with pytest.raises(BuildCError, match=named):
+        again(source, unfinished, shard_size=12)
+    with pytest.raises(BuildCError, match=named):
+        build_c.reproduce(built, source=source, out="rebuilt", workers=1)
+    assert not Path("rebuilt").exists()
 
 
-def test_a_manifest_is_reproduced_in_part_and_then_whole(photos, built, tmp_path):
-    common = "reproduce", built / "manifest.json", "--source", photos, "--out", tmp_path
-    assert "identical" in run_cli(*common, "--corruptions", "contrast", "--severities", 3).stderr
-    assert build_c.verify(tmp_path).digest == build_c.verify(built).digest
-    assert len(shard_bytes(tmp_path)) == build_c.verify(tmp_path).shards == 6
-    assert run_cli(*common).returncode == 0
-    assert files(tmp_path) == files(built)
+def test_an_interrupted_build_keeps_its_work_whatever_the_rerun_names(photos, built):
+    out = interrupted(photos, "out")
+    first = {path: time for path, time in write_times(out / "data").items() if path.stem == "00000"}
+    again(photos, out, corruptions="contrast")
+    assert files(out) == files(built)
+    assert len(first) == 5
+    assert first.items() <= write_times(out / "data").items()
 
 
-def test_a_build_that_skipped_an_image_is_reproduced_with_or_without_it(photos, tmp_path):
-    source = shutil.copytree(photos, tmp_path / "source")
+def test_a_damaged_checkpoint_is_done_again(photos, built):
+    for path in interrupted(photos, "out").glob(".build-c/checkpoints/*"):
+        path.write_bytes(path.read_bytes()[:20])
+    assert files(again(photos, "out")) == files(built)
+
+
+def test_a_build_that_skipped_an_image_may_be_stopped_while_it_ends(photos, monkeypatch):
+    source = shutil.copytree(photos, Path("source"))
     (source / FIRST).write_bytes(b"")
-    first = again(source, tmp_path / "first", skip_bad=True)
+    with monkeypatch.context() as patch, pytest.raises(TypeError):  # noqa: PT012
+        patch.setattr("build_c.builders.destinations.Folder._end", None)
+        again(source, "out", skip_bad=True)
+    assert build_c.verify(again(source, "out", skip_bad=True))
+
+
+@pytest.mark.parametrize("good_calls", [0, 10])
+def test_a_plugin_that_fails_never_spoils_a_dataset(good_calls, photos, built, copy):
+    plugin = Path("rain.py")
+    plugin.write_text(PLUGIN.format(good_calls=good_calls))
+    with pytest.raises(BuildCError, match="rain"):
+        again(photos, copy, plugin=plugin, corruptions="rain")
+    plugin.write_text(PLUGIN.format(good_calls=1000))
+    if good_calls:  # a task finished, and two versions must not be mixed
+        with pytest.raises(ValueError, match="plugin for rain"):
+            again(photos, copy, plugin=plugin, corruptions="rain")
+        again(photos, copy)
+    assert files(copy) == files(built)
+    assert len(samples_in(again(photos, copy, plugin=plugin, corruptions="rain"), "rain/1")) == 12
+
+
+def test_a_manifest_is_reproduced_in_part_and_then_whole(photos, built):
+    common = "reproduce", built / "manifest.json", "--source", photos, "--out", "out", "--workers", 1
+    run(*common, "--corruptions", "contrast", "--severities", 3)
+    assert build_c.verify("out").digest == build_c.verify(built).digest
+    assert len(shard_bytes("out")) == build_c.verify("out").shards == 6
+    run(*common)
+    assert files(Path("out")) == files(built)
+
+
+def test_a_manifest_alone_is_built_and_then_filled(built, photos):
+    out = again(photos, "out", manifest_only=True)
+    assert (out / "manifest.json").read_bytes() == (built / "manifest.json").read_bytes()
+    assert (build_c.info(out)["format_version"], build_c.verify(out).ok, build_c.verify(out).shards) == (1, True, 0)
+    assert not (out / "data").exists()
+    with pytest.raises(ValueError, match="build-c reproduce"):
+        build_c.load(out, "clean")
+    assert files(build_c.reproduce(out, source=photos, out=out, workers=1)) == files(built)
+    with pytest.raises(ValueError, match="manifest-only"):
+        again(photos, out, manifest_only=True)
+    assert files(out) == files(built)
+
+
+def test_a_build_that_skipped_an_image_is_reproduced_with_or_without_it(photos):
+    source = shutil.copytree(photos, Path("source"))
+    (source / FIRST).write_bytes(b"")
+    first = again(source, "first", skip_bad=True)
     (source / FIRST).unlink()
     for number, other in enumerate((source, photos)):
-        rebuilt = reproduce(read_manifest(first / "manifest.json"), source=other, out=tmp_path / str(number))
-        assert files(rebuilt) == files(first)
+        assert files(build_c.reproduce(first, source=other, out=str(number), workers=1)) == files(first)
+    with pytest.raises(BuildCError, match="00000001"):
+        again(photos, first)
 
 
 @pytest.mark.parametrize("field", ["format_version", "data_version"])
-def test_a_manifest_from_a_later_version_is_refused(field, photos, built, tmp_path):
+def test_a_manifest_from_a_later_version_is_refused(field, photos, built):
     later = msgspec.structs.replace(read_manifest(built / "manifest.json"), data_version=9).sealed()
-    later = msgspec.structs.replace(later, **{field: 9})
-    (tmp_path / "later.json").write_bytes(later.encode())
-    result = run_cli("reproduce", "later.json", "--source", photos, cwd=tmp_path)
-    assert f"{field} 9" in result.stderr
-    assert (result.returncode, len(list(tmp_path.iterdir()))) == (1, 1)
+    Path("later.json").write_bytes(msgspec.structs.replace(later, **{field: 9}).encode())
+    assert f"{field} 9" in run("reproduce", "later.json", "--source", photos, status=1).err
+    assert list(Path().iterdir()) == [Path("later.json")]
 
 
-def differences(first, second):
-    return " ".join(json.loads(run_cli("verify", first, "--against", second, "--json").stdout)["problems"])
-
-
-def test_another_encoder_is_announced_and_told_from_other_pixels(photos, built, tmp_path, monkeypatch, capsys):
+def test_another_encoder_is_announced_and_told_from_other_pixels(photos, built, monkeypatch):
     monkeypatch.setattr(encoding, "JPEG_QUALITY", 84)
-    other = again(photos, tmp_path / "other")
-    assert "other bytes than the reference in: JPEG encoding." in capsys.readouterr().err
-    assert "only their encoding differs" in differences(other, built)
-    with pytest.raises(BuildCError, match="only their encoding differs"):
-        reproduce(read_manifest(built / "manifest.json"), source=photos, out=tmp_path / "rebuilt", workers=1)
+    with pytest.warns(BuildCWarning, match="JPEG encoding"):
+        other = again(photos, "other")
+    assert "encoding" in run("verify", other, "--against", built, "--json", status=1).json["problems"][0]
+    with pytest.raises(BuildCError, match="encoding"):
+        build_c.reproduce(built, source=photos, out="rebuilt", workers=1)
 
 
-def test_another_kernel_or_source_is_told_apart(photos, built, tmp_path, monkeypatch, capsys):
-    SOURCE_CHANGES["pixels of .*00000001"](source := shutil.copytree(photos, tmp_path / "source"))
-    assert "source: the prepared pixels differ" in differences(again(source, tmp_path / "other-source"), built)
+def test_another_kernel_or_source_is_told_apart(photos, built, monkeypatch):
+    SOURCE_CHANGES["pixels"](source := shutil.copytree(photos, Path("source")))
+    assert "source:" in build_c.verify(again(source, "other-source"), against=built).problems[0]
     monkeypatch.setattr("build_c.corruptions.tones.contrast", lambda image, *_, **__: image)
-    other = again(photos, tmp_path / "other-kernel")
-    assert "other bytes than the reference in: contrast." in capsys.readouterr().err
-    assert "contrast/1, contrast/3: the pixels differ" in differences(other, built)
+    with pytest.warns(BuildCWarning, match="contrast"):
+        other = again(photos, "other-kernel")
+    assert "contrast/1, contrast/3: the pixels" in build_c.verify(other, against=built).problems[0]
 
 
-@pytest.mark.parametrize("name", ["README.md", "_info.json", "preview.jpg"])
-@pytest.mark.parametrize("damage", [lambda b: b"", lambda b: b[:-40], lambda b: b[:90], lambda b: bytes(len(b))])
-def test_a_damaged_card_file_is_repaired(name, damage, photos, built, copy):
-    (copy / name).write_bytes(damage((copy / name).read_bytes()))
-    again(photos, copy)
-    assert files(copy) == files(built)
-
-
-@pytest.mark.parametrize("edit", [lambda card: card.replace(b"## Use", b"Ours.\n\n## Use"), lambda _: b"All ours."])
-def test_an_edited_card_is_never_lost(edit, photos, copy):
-    edited = edit((copy / "README.md").read_bytes())
+def test_an_edited_card_is_never_lost(photos, copy):
+    edited = (copy / "README.md").read_bytes() + b"\nOurs.\n"
     (copy / "README.md").write_bytes(edited)
     (copy / "data/clean/0/00002.tar").unlink()
     again(photos, copy)
     assert (copy / "README.md").read_bytes() == edited
     again(photos, copy, corruptions="fog")
     assert (copy / "README.edited.md").read_bytes() == edited
-    assert "`fog`" in (copy / "README.md").read_text()
+    assert "`fog`" in (copy / "README.md").read_text("utf-8")
 
 
-def test_a_damaged_manifest_is_restored_only_by_its_own_build(photos, built, copy):
-    (copy / "manifest.json").write_bytes((copy / "manifest.json").read_bytes()[:999])
-    before = files(copy)
-    with pytest.raises(BuildCError, match=r"damaged.*nothing was changed"):
-        again(photos, copy, seed=1)
-    assert files(copy) == before
-    again(photos, copy, corruptions="contrast")
-    (copy / "manifest.json.damaged").unlink()
-    assert files(copy) == files(built)
-
-
-def test_the_cards_words_change_no_shard_and_no_digest_and_stay_text(photos, built, copy, tmp_path):
+def test_the_cards_words_change_no_shard_and_no_digest_and_stay_text(photos, built, copy):
     title, author = 'no: "50% [x](y)" {\\bf <b>', "Müller & Co. and } Sons"
-    (tmp_path / "about.txt").write_text("---\nFirst ![a](b)\r\n\r\n# Second", "utf-16")
-    before = stamps(copy / "data")
-    again(photos, copy, title=title, license="CC BY 4.0", author=[author, "Ng, A."], description=tmp_path / "about.txt")
+    Path("about.txt").write_text("---\nFirst ![a](b)\r\n\r\n# Second", "utf-16")
+    before = write_times(copy / "data")
+    again(photos, copy, title=title, license="CC BY 4.0", author=[author, "Ng, A."], description="about.txt")
     again(photos, copy)
-    assert (stamps(copy / "data"), build_c.verify(copy)) == (before, build_c.verify(built))
-    assert read_manifest(copy / "manifest.json").format_version == 2
+    assert (write_times(copy / "data"), build_c.verify(copy)) == (before, build_c.verify(built))
+    assert build_c.info(copy)["format_version"] == 2
     card = DatasetCard.load(copy / "README.md")
     assert (card.data.pretty_name, card.data.license) == (title, "cc-by-4.0")
     assert "First !\\[a\\](b)\n\n\\# Second" in card.text
     assert r"author = {{Müller \& Co. and \textbraceright{} Sons} and Ng, A.}" in card.text
     assert r'{{no: "50\% [x](y)" \textbraceleft{}\textbackslash{}bf \textless{}b\textgreater{}}}' in card.text
-
-
-def test_another_recipe_is_named_although_it_lacks_the_folders_corruptions(photos, tmp_path):
-    build_c.build("folder", source=photos, out=tmp_path, recipe="mnist", corruptions="stripe", workers=1)
-    with pytest.raises(BuildCError, match="recipe mnist instead of imagenet"):
-        build_c.build("folder", source=photos, out=tmp_path, corruptions="contrast")

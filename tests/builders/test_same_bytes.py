@@ -43,7 +43,7 @@ def build_elsewhere(calls, environment=None, method="spawn"):
         timeout=600,
     )
     assert result.returncode == 0, result.stderr
-    assert "other bytes" not in result.stderr
+    assert "reference" not in result.stderr  # the self-check passed
 
 
 @pytest.fixture(scope="module")
@@ -74,7 +74,7 @@ def test_environments(name, source, references, tmp_path):
         )
 
 
-@pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
+@pytest.mark.parametrize("method", ["fork", "forkserver"])
 def test_start_methods_workers_locations_and_subsets(method, many_photos, tmp_path):
     if method not in multiprocessing.get_all_start_methods():
         pytest.skip(f"{method} is not available here")

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import build_c
 from build_c.errors import BuildCError
 from build_c.manifests.manifest import MAX_MANIFEST_BYTES, read_manifest
-from tests.support import run_cli
+from tests.support import run
 
 
 def test_every_fault_is_named(copy):
@@ -17,10 +17,9 @@ def test_every_fault_is_named(copy):
     (folder / "00000.tar").rename(folder / "00007.tar")
     (folder / "00001.tar").write_bytes((folder / "00001.tar").read_bytes()[:-512])
     (folder / "00002.tar").write_bytes((folder / "00002.tar").read_bytes()[:-1] + b"x")
-    result = run_cli("verify", copy, "--json")
-    problems = [problem.removeprefix("data/contrast/1/") for problem in json.loads(result.stdout)["problems"]]
+    result = run("verify", copy, "--json", status=1)
+    problems = [problem.removeprefix("data/contrast/1/") for problem in result.json["problems"]]
     expected = ["00000.tar: missing", "00001.tar: cut", "00002.tar: changed", "00007.tar: stray"]
-    assert result.returncode == 1
     assert [problem[: len(start)] for problem, start in zip(problems, expected, strict=True)] == expected
 
 
@@ -75,3 +74,10 @@ def test_a_cut_manifest_is_refused(built, manifest_file, length, tail):
     manifest_file.write_bytes((built / "manifest.json").read_bytes()[:length] + tail)
     with pytest.raises(BuildCError):
         read_manifest(manifest_file)
+
+
+@pytest.mark.parametrize("path", ["../x.tar", "data/../../x.tar", "/data/x.tar", "data/x.tar", "README.md"])
+def test_a_shard_path_that_is_unsafe_or_has_no_variant_is_refused(path, built, manifest_file):
+    manifest_file.write_text((built / "manifest.json").read_text().replace("data/clean/0/00000.tar", path))
+    with pytest.raises(BuildCError, match="shards"):
+        read_manifest(manifest_file, check_digest=False)

@@ -1,4 +1,4 @@
-"""How a unit lies in memory; and the header and the tables, which are read from a file of Pillow's."""
+"""The memory layout of a unit, and the header and tables, which are read from a file that Pillow writes."""
 
 from functools import cache
 from typing import NamedTuple
@@ -22,7 +22,7 @@ ZERO = 1036  # the place of the value 0 in a row of codes; with 1024, all rows w
 _QUANTISATION, _HUFFMAN, _FRAME, _SCAN = 0xDB, 0xC4, 0xC0, 0xDA
 
 
-class Tables(NamedTuple):
+class JpegTables(NamedTuple):
     """The arrays have a row for luma and one for chroma. A code is its bits, then 32 that hold its length."""
 
     before_size: bytes
@@ -34,7 +34,7 @@ class Tables(NamedTuple):
 
 
 def _codes(counts: bytes, symbols: bytes, runs: int, zero: int) -> NDArray[uint64]:
-    """Each run's and value's Huffman code, followed by the value's own bits."""
+    """Return the Huffman code of each run and value, followed by the value's own bits."""
     codes, lengths = np.zeros((2, 256), np.int64)
     code, remaining = 0, iter(symbols)
     for length, count in enumerate(counts, 1):
@@ -49,7 +49,7 @@ def _codes(counts: bytes, symbols: bytes, runs: int, zero: int) -> NDArray[uint6
 
 
 @cache
-def tables(quality: int) -> Tables:
+def tables(quality: int) -> JpegTables:
     file, start = Image.new("RGB", (16, 16)).tobytes("jpeg", "RGB", quality), 2
     steps, dc_codes, ac_codes, marker = np.empty((2, 64), int32), [], [], 0
     while marker != _SCAN:
@@ -67,10 +67,10 @@ def tables(quality: int) -> Tables:
     assert len(dc_codes) == len(ac_codes) == 2  # libjpeg gives each table a segment of its own
     assert 3 <= steps.min() <= steps.max() < 64  # or the reciprocals would overflow, or not be exact
     reciprocals = (1 << RECIPROCAL_BITS) // (8 * steps) + 1
-    return Tables(file[:size], file[size + 4 : start], steps, reciprocals, np.stack(dc_codes), np.stack(ac_codes))
+    return JpegTables(file[:size], file[size + 4 : start], steps, reciprocals, np.stack(dc_codes), np.stack(ac_codes))
 
 
 def unit_starts(down: int, across: int, per_row: int, per_column: int) -> Indices:
-    """Where each unit starts in a flat image, eight to a row. The last one is repeated to fill its row."""
+    """Return where each unit starts in a flat image, eight to a row. The last one is repeated to fill its row."""
     starts = (np.arange(down)[:, None] * per_row + np.arange(across) * per_column).ravel()
     return np.pad(starts, (0, -len(starts) % 8), "edge").reshape(-1, 8)

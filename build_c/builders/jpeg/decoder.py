@@ -85,7 +85,7 @@ def _colour_row(unit: Integers, row: int, around: Integers, words: Integers) -> 
 
 @kernel
 def read_chroma(kept: Integers, steps: Integers, starts: Indices, unit: Integers, plane: Integers) -> None:
-    """The whole image's, with its edges repeated once all round. `starts` are the units' with that margin."""
+    """Decode the image's chroma, with its edges repeated once all round. `starts` include that margin."""
     height, stride = plane.shape
     for batch in range(len(starts)):
         _restore(kept[batch], variable(4), variable(6), steps, unit)
