@@ -17,7 +17,7 @@ import webdataset
 import build_c
 from build_c.manifests.dataset import open_dataset
 from build_c.manifests.layouts import LAYOUTS
-from build_c.sources.locations import File
+from build_c.sources.containers.locations import File
 from build_c.sources.samples import Listing, Sample
 from build_c.suites import SUITES
 from tests.builders.running import files
