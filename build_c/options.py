@@ -9,6 +9,7 @@ import inspect
 import textwrap
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Any, NamedTuple, ParamSpec, TypeVar, get_args
 
 from build_c import checks
@@ -37,7 +38,9 @@ COUNT = ValueType(checks.count, int)
 NUMBER = ValueType(functools.partial(checks.integer, least=0), int)
 SWITCH = ValueType(lambda flag, value: bool(value), bool)
 TEXTS = ValueType(lambda flag, value: [checks.text(flag, each) for each in checks.several(value)] or None, list[str])
-PATHS = ValueType(lambda flag, value: [checks.path(flag, each) for each in checks.several(value)] or None, list[str])
+PATHS = ValueType(
+    lambda flag, value: [Path(checks.path_text(flag, each)) for each in checks.several(value)] or None, list[str]
+)
 ANYTHING = ValueType(lambda flag, value: value)  # the code that uses it checks it
 
 # The headings in a command's help.

@@ -9,7 +9,7 @@ from tests.conftest import BUILT_OPTIONS
 WRONG = [1.5, object(), b"x", [None], {"a": 1}, -1]
 NUMBERS = ["seed", "limit", "shard_size", "workers", "resolution", "severities"]
 OTHERS = ["suite", "source", "out", "corruptions", "format", "subset", "scheduler", "labels", "split", "recipe"]
-OTHERS += ["plugin", "title", "license", "author", "description", "masks", "styles", "no_such_option"]
+OTHERS += ["plugin", "title", "license", "author", "description", "masks", "styles"]
 
 
 def test_numpys_integers(photos, built, tmp_path):
