@@ -1,8 +1,10 @@
 """What the data of earlier releases needs, so that it still opens."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
+
+from build_c.tables import Column
 
 # The columns that each `results_version` added, with the cells that older files would have had.
 _ADDED_RESULTS_COLUMNS = {
@@ -62,3 +64,32 @@ def read_old_checkpoints(work: Path) -> tuple[bytes, list[bytes]] | None:
     if results and (work / "job.json").is_file():
         return (work / "job.json").read_bytes(), results
     return None
+
+
+# Where boxes fit an image both with and without its EXIF rotation, release 0.1 did not ask for `--exif`.
+COCO_APPLIES_EXIF = False
+
+
+def coco_paths_found(image_of_path: dict[str, str], made_by: str) -> list[str]:
+    """Return the annotations' paths whose image the release `made_by` found.
+
+    Releases 0.1 and 0.2 left an image out unless its path ended with the annotations' path, or the other way round.
+    """
+    alike = [
+        path for path, name in image_of_path.items() if f"/{name}".endswith(f"/{path}") or path.endswith(f"/{name}")
+    ]
+    return alike if alike and made_by.startswith(("0.1.", "0.2.")) else list(image_of_path)
+
+
+def name_column_guesses(images_named: dict[int, int]) -> list[Callable[[Column], object]]:
+    """Return the filters by which 0.2 and 0.3 guessed the image column of a table of labels, without recording it.
+
+    `images_named` has the number of images that each column names.
+    """
+    most = max(images_named.values())
+    return [lambda column: images_named[column.number] == most, lambda column: not column.counts_rows()]
+
+
+def class_column_guesses(is_split: Callable[[str], object]) -> list[Callable[[Column], object]]:
+    """Return the filters by which 0.2 and 0.3 guessed the class column of a table of labels, without recording it."""
+    return [lambda column: not column.counts_rows() and not all(map(is_split, column.cells))]

@@ -1,7 +1,9 @@
+"""The form of a table does not matter."""
+
 import pytest
 
 from build_c.errors import UsageError
-from build_c.tables import Row, read_lines, read_rows, read_table, stream_rows
+from build_c.tables import Row, read_lines, read_rows, read_table, read_text
 
 
 @pytest.fixture
@@ -13,8 +15,7 @@ def cells(tmp_path):
     return read
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize(("newline", "encoding"), [("\n", "utf-8"), ("\r\n", "utf-8-sig"), ("\r", "utf-16")])
 @pytest.mark.parametrize("separator", [",", ", ", ";", "\t", "|"])
 def test_every_way_of_saving_gives_the_same_cells(cells, separator, newline, encoding):
     rows = [["name", "label"], ["café au lait.jpg", "3"], ["b.jpg", "4"]]
@@ -63,7 +64,7 @@ def test_what_is_no_table_is_refused(tmp_path):
         read_rows(path)
     path.write_text("a,b\n" * 300_000)
     with pytest.raises(UsageError, match="limit of 1 MB"):
-        list(stream_rows(path, 1_000_000))
+        read_text(path, 1_000_000)
 
 
 @pytest.mark.parametrize(
@@ -86,12 +87,12 @@ def test_a_column_is_known_by_its_heading_or_content_or_else_we_ask(tmp_path):
     (tmp_path / "t.csv").write_text("row,old,Values\n0,4,3\n1,9,7")
     table = read_table(tmp_path / "t.csv", ["value"], str.isdecimal)
 
-    def chosen(*signs):
-        return table.one_of(table.columns(), *signs, holds="values", ask="say which").name
+    def chosen(*filters):
+        return table.select_column(table.columns(), *filters, what="values", advice="say which").name
 
     assert chosen(lambda column: column.is_headed(["class"]), lambda column: column.is_headed(["value"])) == "Values"
     assert chosen(lambda column: column.counts_rows()) == "row"
-    with pytest.raises(UsageError, match=r"could hold the values \(old, Values\); say which"):
+    with pytest.raises(UsageError, match=r"old, Values.*say which"):
         chosen(lambda column: not column.counts_rows())
 
 

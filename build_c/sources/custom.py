@@ -1,3 +1,183 @@
-# ruff: noqa
-# fmt: off
-from build_c.sources.datasets.own_images import own_listing as list_custom  # SHIM
+"""List a user's own images. If a table, the source or its folders give classes, keys are `<class>/<name>`."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from build_c.console import log
+from build_c.errors import UsageError, some_of
+from build_c.sources.filenames import (
+    CLASS_LIST,
+    base_name,
+    folder_of,
+    is_class_list,
+    is_images_folder,
+    log_skipped,
+    normalised,
+    without_extension,
+)
+from build_c.sources.images import AnnotatedImage, exif_choice
+from build_c.sources.keys import make_keys, without_wordnet_suffix
+from build_c.sources.label_tables import TableLabels, read_labels, read_metadata
+from build_c.sources.locations import SourceImage, holds_pixels
+from build_c.sources.masks import CITYSCAPES_IMAGE, add_masks, check_masks, check_no_masks_among, is_mask_member
+from build_c.sources.numbering import (
+    absent_class_folders,
+    as_folder,
+    classes_of_names,
+    classes_of_numbers,
+    declared_classes,
+)
+from build_c.sources.reader import OpenedSource
+from build_c.sources.samples import Listing, Location, Sample
+from build_c.sources.splits import split_folders, split_named
+
+
+class _Labelling(NamedTuple):
+    """For each image, the name that becomes its key, and its label."""
+
+    names: list[str]
+    labels: Sequence[int | None]
+    classes: tuple[str, ...] = ()
+
+
+def list_custom(source: OpenedSource) -> Listing:
+    options, images = source.options, source.images
+    if options.masks:
+        images = add_masks(images, options.masks, source.scratch)
+    if table := _read_table(source, images):
+        images = table.images
+    elif labelled := [image for image in images if image.label is not None]:
+        log_skipped([image.name for image in images if image.label is None], "image(s) that have no label")
+        images = labelled
+    has_masks = any(is_mask_member(kind) for image in images for kind, _ in image.extras)
+    if images[0].label is None:
+        names, labels, classes = _label_by_folder(source, images, has_masks)
+    else:
+        names, labels, classes = _label_as_given(source, images, table)
+
+    short_names = [without_wordnet_suffix(name, validation_only=True) for name in names]
+    keys = make_keys(short_names if len(set(short_names)) == len(names) else names)
+    apply_exif = exif_choice(options)
+    samples = []
+    for key, label, image in zip(keys, labels, images, strict=True):
+        location: Location = image.location
+        if apply_exif is False and not holds_pixels(location):
+            location = AnnotatedImage(image.location, None, apply_exif=False)
+        samples.append(Sample.single(key, location, label, extras=image.extras))
+    return Listing(
+        check_masks(samples, images, apply_exif) if has_masks else samples,
+        # A folder's name that is not UTF-8 cannot be stored as it is.
+        tuple(name.encode(errors="surrogateescape").decode(errors="backslashreplace") for name in classes),
+        partial=bool(table and table.lacks_images),
+        spatial="masks" if has_masks else "",
+    )
+
+
+def _read_table(source: OpenedSource, images: list[SourceImage]) -> TableLabels | None:
+    """Read `--labels`, or else the source's metadata."""
+    options, tree = source.options, source.tree
+    if not options.labels:
+        table = read_metadata(source, images)
+        if not table and "label_column" in options.reading and not source.in_rows:
+            raise UsageError("--label-column needs a table. Pass it with --labels.")
+        return table
+    table = read_labels(options.labels, images, options)
+    has_class_list = any(map(is_class_list, tree.side_files)) or tree.outer_class_list
+    if not has_class_list and (beside := options.labels.with_name(CLASS_LIST)).is_file():
+        source.warn_about_labels(f"{beside} is not used, because a class list counts only inside the source.")
+    return table
+
+
+def _label_as_given(source: OpenedSource, images: list[SourceImage], table: TableLabels | None) -> _Labelling:
+    """Use the labels that the images have from a table, a shard, a parquet file or an array."""
+    names = [image.name for image in images]
+    if table:
+        _, names = _strip_common_folders([normalised(name) for name in names], keep_class_folder=False)
+    all_labels = table.classes if table else source.other_labels
+    class_names = table.class_names if table else {}
+    numbers = [image.label for image in images if isinstance(image.label, int)]
+    are_numbers = len(numbers) == len(images)
+    # A table replaces the labels of a parquet file, and so its class names too.
+    is_overruled = table and (source.classes or (class_names and are_numbers))
+    declared = () if is_overruled else declared_classes(source, labels_are_numbers=are_numbers)
+
+    if are_numbers:
+        class_folders = {} if class_names else _class_folders(numbers, names)
+        all_numbers = {*numbers, *(label for label in all_labels if isinstance(label, int))}
+        classes = classes_of_numbers(all_numbers, declared, class_names or class_folders)
+        folders = [(class_folders or classes)[number] for number in numbers]
+    else:
+        folders = [as_folder(str(image.label)) for image in images]
+        absent = {as_folder(str(label)) for label in all_labels}
+        classes, number_of = classes_of_names(source, set(folders), absent, declared)
+        numbers = [number_of[folder] for folder in folders]
+    names = [f"{folder}/{name.removeprefix(f'{folder}/')}" for folder, name in zip(folders, names, strict=True)]
+    return _Labelling(names, numbers, classes)
+
+
+def _class_folders(numbers: list[int], names: list[str]) -> dict[int, str]:
+    """Return each label's folder, if each has one of its own. The keys then keep those folders."""
+    pairs = {(number, name.partition("/")[0]) for number, name in zip(numbers, names, strict=True)}
+    is_one_to_one = len(pairs) == len(set(numbers)) == len({folder for _, folder in pairs})
+    return dict(pairs) if is_one_to_one and all("/" in name for name in names) else {}
+
+
+def _label_by_folder(source: OpenedSource, images: list[SourceImage], has_masks: bool) -> _Labelling:
+    """Take the top folders as classes. If any image is outside them, none gets a label."""
+    declared = declared_classes(source, labels_are_numbers=False)
+    if not source.in_rows:
+        check_no_masks_among(images, declared)
+    root, names = _strip_common_folders([normalised(image.name) for image in images], keep_class_folder=not has_masks)
+    other_splits = [base_name(name) for name in source.tree.other_splits if not name.startswith("../")]
+
+    first = names[0].partition("/")[0]
+    is_not_a_class = is_images_folder(first) or first in split_folders([first, *other_splits])
+    if is_not_a_class and first not in declared and all(name.startswith(f"{first}/") for name in names):
+        names = [name.partition("/")[2] for name in names]
+
+    if has_masks and all(without_extension(name).lower().endswith(CITYSCAPES_IMAGE) for name in names):
+        return _Labelling(names, [None] * len(names))  # Cityscapes' folders are cities
+    if outside := [name for name in names if "/" not in name]:
+        if len(outside) < len(names):
+            log.info(f"No image gets a label, since {len(outside):,} are not in a class folder: {some_of(outside, 3)}.")
+        return _Labelling(names, [None] * len(names))
+
+    folders = [name.partition("/")[0] for name in names]
+    present = set(folders)
+    if any(folder_of(name) == root[:-1] for name in source.tree.other_splits):
+        _check_no_split_among(present, other_splits, root)
+    absent = absent_class_folders(source, root, present, has_class_list=bool(declared))
+    classes, number_of = classes_of_names(source, present, absent, declared)
+    return _Labelling(names, [number_of[folder] for folder in folders], classes)
+
+
+def _check_no_split_among(folders: set[str], other_splits: list[str], root: str) -> None:
+    """Stop if the chosen split would become a class, as `test` in `train/`, `test/` and `extra/`."""
+    splits = sorted(folders.intersection(split_folders([*folders, *other_splits])))
+    if len(splits) == len(folders):  # classes such as `driving_test` and `driving_training`
+        splits = [name for name in splits if split_named(name)]
+    if splits and len(folders) > 1:
+        raise UsageError(
+            f"{splits[0]}/ looks like a split, but there are also images beside it, in "
+            f"{some_of(sorted(folders - {splits[0]}), 3)}. Give --source the unpacked folder that holds the classes, "
+            f"such as its {root}{splits[0]}."
+        )
+
+
+def _strip_common_folders(names: list[str], *, keep_class_folder: bool) -> tuple[str, list[str]]:
+    """Return the folders that all names start with, and the names without them.
+
+    With `keep_class_folder`, a folder that holds images directly stays, since it may be the only class.
+    """
+    root = ""
+    while "/" in names[0]:
+        top = names[0].partition("/")[0]
+        if not all(name.startswith(f"{top}/") for name in names):
+            break
+        inner = [name.partition("/")[2] for name in names]
+        if split_named(top):
+            log.info(f"Taking the images in {top}/.")
+        elif keep_class_folder and top != "images" and not all("/" in name for name in inner):
+            break
+        root, names = f"{root}{top}/", inner
+    return root, names

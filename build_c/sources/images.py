@@ -1,3 +1,208 @@
-# ruff: noqa
-# fmt: off
-from build_c.sources.formats.images import decode as decode, decode_file as decode_file, pixel_count as pixel_count  # SHIM
+"""Decode source images to 8-bit pixels, and apply their EXIF rotation where that is right."""
+
+import io
+import math
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
+
+from build_c.errors import UsageError, some_of, unknown_name
+from build_c.manifests.images import MAX_PIXELS, load_image, raster_formats, with_less_metadata
+from build_c.sources.locations import DAMAGED, ByteRange, DiskFile, SourceFile, UnreadableImage
+from build_c.sources.samples import Location, SourceOptions
+
+_SIGNATURES = (b"\xff\xd8", b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*", b"RIFF")
+_EXIF_CHOICES = {"apply": True, "ignore": False}
+_EXIF_ROTATIONS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+
+class ImageHeader(NamedTuple):
+    """The stored width and height of an image, and its EXIF orientation, which is 1 for no rotation."""
+
+    size: tuple[int, int]
+    orientation: int
+
+    @property
+    def rotated_size(self) -> tuple[int, int]:
+        return self.size if self.orientation < 5 else self.size[::-1]
+
+    def fits_both_ways(self, size: tuple[int, int] | None) -> bool:
+        """Return whether the image has an EXIF rotation, and has this size both with and without it."""
+        return self.orientation != 1 and self.size == self.rotated_size == size
+
+
+class AnnotatedImage(NamedTuple):
+    """The location of an image whose boxes or masks give its `size`.
+
+    EXIF rotation is applied if only the rotated size matches. If both sizes match, `apply_exif` decides.
+    """
+
+    file: SourceFile
+    size: tuple[int, int] | None
+    apply_exif: bool | None = None
+
+    @property
+    def path(self) -> str:
+        return self.file.path
+
+    def describe(self) -> str:
+        return self.file.describe()
+
+    def read(self) -> bytes:
+        return self.file.read()
+
+    def needs_rotation(self, header: ImageHeader) -> bool:
+        if self.size and not header.fits_both_ways(self.size):
+            return header.size != self.size
+        if self.apply_exif is None:
+            raise UnreadableImage(self.describe(), "its annotations fit it turned or not, which --exif decides")
+        return self.apply_exif
+
+
+def exif_choice(options: SourceOptions) -> bool | None:
+    """Return whether `--exif` says to apply the rotation, or None if it is not given."""
+    given = options.reading.get("exif")
+    if given is None:
+        return None
+    if given.lower() not in _EXIF_CHOICES:
+        raise unknown_name("--exif", given, _EXIF_CHOICES)
+    return _EXIF_CHOICES[given.lower()]
+
+
+def check_rotation_is_known(images: Sequence[tuple[AnnotatedImage, ImageHeader | None]], annotations: str) -> None:
+    """Stop if neither the sizes nor `--exif` tell how the `annotations` ("boxes" or "masks") were drawn."""
+    unknown = [
+        image.describe()
+        for image, header in images
+        if image.apply_exif is None and header and header.fits_both_ways(image.size)
+    ]
+    if unknown:
+        raise UsageError(
+            f"{len(unknown):,} image(s) match the size of their {annotations} both with and without their EXIF "
+            f"rotation: {some_of(unknown)}. Pass --exif=apply if the {annotations} were drawn on the images as a "
+            "viewer shows them, or --exif=ignore if on the stored pixels."
+        )
+
+
+def decode(location: Location, *, grey: bool, upright: bool) -> Image.Image:
+    """Decode the first frame, in mode RGB or L. As in the published generators, alpha and profiles are dropped."""
+    content = location.read()
+    mode = "L" if grey else "RGB"
+    if isinstance(location, ByteRange) and location.shape:
+        image = Image.fromarray(np.frombuffer(content, np.uint8).reshape(location.shape))
+        return image if image.mode == mode else image.convert(mode)
+
+    name = location.describe()
+    # Training scripts often turn this on for their whole process, but a padded image must not get in.
+    was_lenient, ImageFile.LOAD_TRUNCATED_IMAGES = ImageFile.LOAD_TRUNCATED_IMAGES, False
+    try:
+        with warnings.catch_warnings(action="ignore"):  # they are about metadata, which is not used
+            image = _rotated(load_image(content), location, upright)
+            if image.mode != mode:
+                image = _to_eight_bits(image, name).convert(mode)
+    except (UnreadableImage, MemoryError):
+        raise
+    except Image.DecompressionBombError as error:
+        raise UnreadableImage(name, f"over the limit of {MAX_PIXELS // 10**6} million pixels") from error
+    except UnidentifiedImageError as error:
+        raise UnreadableImage(name, _why_unidentified(content)) from error
+    except Exception as error:  # decoders raise many kinds
+        raise UnreadableImage(name, DAMAGED) from error
+    finally:
+        ImageFile.LOAD_TRUNCATED_IMAGES = was_lenient
+    if isinstance(location, AnnotatedImage) and location.size not in (None, image.size):
+        raise UnreadableImage(name, "not the size that its annotations give")
+    image.info = {}  # or an encoder would copy comments and profiles into the shards
+    return image
+
+
+def decode_file(path: Path, *, upright: bool) -> Image.Image:
+    return decode(DiskFile(str(path)), grey=False, upright=upright)
+
+
+def check_decodes(content: bytes, name: str) -> None:
+    """Raise `UnreadableImage` unless the bytes are a complete image file."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            load_image(content)
+    except MemoryError:
+        raise
+    except Exception as error:  # decoders raise many kinds
+        raise UnreadableImage(name, DAMAGED) from error
+
+
+def read_header(location: Location) -> ImageHeader | None:
+    """Read an image's header without decoding it. Return None if that fails."""
+    if isinstance(location, ByteRange) and location.shape:
+        return ImageHeader((location.shape[1], location.shape[0]), 1)
+    with warnings.catch_warnings(action="ignore"), suppress(Exception):  # decoders raise many kinds
+        for file in _files_to_try(location):
+            with suppress(Exception), Image.open(file, formats=raster_formats()) as image:
+                # Pillow always rotates a TIFF, and reports the rotated size.
+                return ImageHeader(image.size, 1 if image.format == "TIFF" else _orientation(image))
+    return None
+
+
+def pixel_count(location: Location) -> int:
+    """Return width × height from the header, or 0 for an image that `decode` would refuse."""
+    header = read_header(location)
+    count = math.prod(header.size) if header else 0
+    return count if count <= MAX_PIXELS else 0
+
+
+def _files_to_try(location: Location) -> Iterator[str | io.BytesIO]:
+    """Yield the file, and then copies with less metadata, in case that is what Pillow refuses."""
+    yield location.path if isinstance(location, DiskFile) else io.BytesIO(location.read())
+    yield from map(io.BytesIO, with_less_metadata(location.read()))
+
+
+def _orientation(image: Image.Image) -> int:
+    """Damaged EXIF counts as no rotation."""
+    with suppress(Exception):
+        # PNG's own `getexif` would decode the image, in case EXIF follows the pixels.
+        orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
+        if orientation in _EXIF_ROTATIONS:
+            return int(orientation)
+    return 1
+
+
+def _rotated(image: Image.Image, location: Location, upright: bool) -> Image.Image:
+    header = ImageHeader(image.size, _orientation(image))
+    if header.orientation == 1:
+        return image
+    if isinstance(location, AnnotatedImage):
+        upright = location.needs_rotation(header)
+    return image.transpose(_EXIF_ROTATIONS[header.orientation]) if upright else image
+
+
+def _to_eight_bits(image: Image.Image, name: str) -> Image.Image:
+    """Scale down 16-bit and floating-point grey, which `convert` would clip to white."""
+    is_float = image.mode == "F"
+    if not is_float and not image.mode.startswith("I"):
+        return image
+    values = np.asarray(image)
+    if not 0 <= values.min() <= values.max() <= (1 if is_float else 65535):
+        raise UnreadableImage(name, "values that are neither 16-bit nor between 0 and 1")
+    scaled = np.rint(values * 255) if is_float else values >> 8  # of 16-bit colour, Pillow keeps the high byte too
+    return Image.fromarray(scaled.astype(np.uint8))
+
+
+def _why_unidentified(content: bytes) -> str:
+    if not content:
+        return "empty file"
+    if content[4:8] == b"ftyp":
+        return "HEIC or another format to convert first"
+    return DAMAGED if content.startswith(_SIGNATURES) else "not an image"

@@ -11,7 +11,7 @@ from build_c.builders.build import reproduce
 from build_c.errors import BuildCError, UsageError
 from build_c.manifests.dataset import open_dataset
 from build_c.manifests.summary import details
-from build_c.sources.labels.standard_classes import class_names
+from build_c.sources.classes import class_names
 from build_c.suites.catalogue import SUITES
 from tests.released.test_pack import CIFAR, KEYS, NOISE, WEATHER, pack, under
 from tests.sources.forms import encoded, npy, write

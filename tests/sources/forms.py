@@ -1,20 +1,22 @@
-"""Writing the same images in each form that a source can have."""
+"""Write images in each form that a source can have, and see how build-c reads them."""
 
 import gzip
 import io
 import json
 import struct
 import tarfile
+import tempfile
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image
 
-from build_c.sources.listing import SourceRequest
-from build_c.sources.reader import read_source
-from build_c.suites.catalogue import SUITES
+import build_c
+from build_c.suites import SUITES
+from tests.support import run
 
 
 def encoded(pixels, kind="PNG", **options):
@@ -38,6 +40,7 @@ def turned(pixels, orientation):
 
 def write(path, files):
     """A folder, a zip or a tar, as the name says. Values that are not bytes are written as JSON."""
+    path = Path(path)
     files = {name: v if isinstance(v, bytes) else json.dumps(v).encode() for name, v in files.items()}
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.suffix == ".zip":
@@ -78,11 +81,33 @@ def npy(array):
     return buffer.getvalue()
 
 
-def listed(suite, source, **options):
-    scratch = source.parent / ".scratch"
-    scratch.mkdir(exist_ok=True)
-    return read_source(SUITES[suite].source, SourceRequest(suite, str(source), **options), scratch)
+def under(folder, files):
+    return {f"{folder}/{name}": content for name, content in files.items()}
 
 
-def labels_of(listing):
-    return {sample.key: sample.label for sample in listing.samples}
+def labels_of(suite, source, **options):
+    """The label of each key, or -1."""
+    return {key: label for key, _, label in build_c.generate(suite, "clean", source=source, **options)}
+
+
+def build_clean(suite, source, **options):
+    if SUITES[suite].recipe:
+        options["corruptions"] = "clean"
+    return build_c.build(suite, source=source, out=tempfile.mkdtemp(dir="."), workers=1, **options)
+
+
+def manifest_of(suite, source, **options):
+    return json.loads((build_clean(suite, source, **options) / "manifest.json").read_bytes())
+
+
+def messages(suite, source, *flags, status=0):
+    """What the command prints to stderr. `suite` may be `pack --as NAME`."""
+    out = tempfile.mkdtemp(dir=".")
+    only_clean = [] if suite.startswith("pack") else ["--corruptions", "clean"]
+    return run(*suite.split(), "--source", source, "--out", out, "--workers", 1, *only_clean, *flags, status=status).err
+
+
+def assert_stops(suite, source, *flags, naming, status=2):
+    """Check that the command fails, and that its last message has each of the words in `naming`."""
+    error = messages(suite, source, *flags, status=status).splitlines()[-1]
+    assert all(word in error for word in naming.split()), error

@@ -1,3 +1,5 @@
+"""Decoding source images."""
+
 import gzip
 import io
 import pickle
@@ -11,8 +13,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageFile, ImageOps
 
-from build_c.sources.containers.locations import UnreadableImage
-from build_c.sources.formats.images import decode_file
+from build_c.sources.images import decode_file
+from build_c.sources.locations import UnreadableImage
 from tests.sources.forms import DOT, encoded, turned, write
 from tests.support import photo
 
@@ -117,18 +119,16 @@ def tar_claiming(size, kind):
 
 CAPPED = """
 import resource, sys, pathlib, psutil
-from build_c.sources.formats import images
-from build_c.sources import listing
-from build_c.sources import reader
+from build_c.sources import images, reader, samples
 from build_c.errors import BuildCError
-from build_c.suites.catalogue import SUITES
+from build_c.suites import SUITES
 cap = psutil.Process().memory_info().vms + 100_000_000
 resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
 for source in sys.argv[2:]:
     try:
-        request = listing.SourceRequest("folder", source)
-        found = reader.read_source(SUITES["folder"].source, request, pathlib.Path(sys.argv[1]))
-        images.decode(found.samples[0].location, grey=False, upright=True)
+        options = samples.SourceOptions("folder", source)
+        found = reader.read_source(SUITES["folder"].source, options, pathlib.Path(sys.argv[1]))
+        images.decode(found.samples[0].image, grey=False, upright=True)
     except BuildCError as error:
         print(error)
 """

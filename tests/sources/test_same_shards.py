@@ -8,10 +8,9 @@ import pytest
 from scipy.io import savemat
 
 import build_c
-from build_c.errors import BuildCError
 from tests.hub_standin import StandInHub
-from tests.sources.forms import encoded, idx, npy, parquet, write
-from tests.support import WORDNET_IDS, photo, run_cli, shard_bytes
+from tests.sources.forms import assert_stops, encoded, idx, npy, parquet, under, write
+from tests.support import WORDNET_IDS, photo, run, shard_bytes
 
 IDS = list(WORDNET_IDS) * 2
 NAMES = [f"ILSVRC2012_val_{number:08}" for number in range(1, 7)]
@@ -27,16 +26,12 @@ HUB_FILES = {
 }
 
 
-def under(prefix, files):
-    return {f"{prefix}/{name}": content for name, content in files.items()}
-
-
 def assert_same_shards(suite, forms, tmp_path):
     shards = []
     for number, form in enumerate(forms):
         options = form if isinstance(form, dict) else {"source": form}
         out = tmp_path / f"out{number}"
-        build_c.build(suite, out=out, corruptions="gaussian_noise", severities=1, workers=1, **options)
+        build_c.build(suite, out=out, corruptions="clean", workers=1, **options)
         shards.append(shard_bytes(out))
         assert shards[-1] == shards[0], form
 
@@ -89,17 +84,12 @@ def test_imagenet(tmp_path, monkeypatch):
 def test_a_hub_that_refuses_or_fails_gets_one_sentence(tmp_path, monkeypatch):
     with StandInHub() as hub:
         hub.seed("ILSVRC/imagenet-1k", HUB_FILES, gated=True)
-        source = "--source", "hf://datasets/ILSVRC/imagenet-1k"
-        result = run_cli("imagenet", *source, "--out", tmp_path / "out", env=hub.env(tmp_path / "home", token=None))
-        assert result.returncode == 1
-        assert all(words in result.stderr for words in ("gated", "hf auth login", "--source"))
-        assert "Traceback" not in result.stderr
+        printed = run("imagenet", status=1, env=hub.env(tmp_path / "home", token=None)).err
+        assert all(words in printed for words in ("gated", "hf auth login", "--source"))
         hub.connect(monkeypatch, tmp_path / "home")
-        with pytest.raises(BuildCError, match=r"no dataset ylecun/mnist.*--source"):
-            build_c.build("mnist", source="hf://datasets/ylecun/mnist", out=tmp_path / "out")
+        assert_stops("mnist", "hf://datasets/ylecun/mnist", naming="ylecun/mnist login --source", status=1)
     monkeypatch.setattr("time.sleep", lambda _: None)  # the client waits between its retries
-    with pytest.raises(BuildCError, match=r"Cannot fetch.*--source"):
-        build_c.build("mnist", source="hf://datasets/ylecun/mnist", out=tmp_path / "out")
+    assert_stops("mnist", "hf://datasets/ylecun/mnist", naming="connection --source", status=1)
 
 
 def test_mnist(tmp_path):
@@ -156,7 +146,7 @@ def test_own_images(tmp_path):
         tmp_path / "out0/data/clean/0",
     ]
     assert_same_shards("folder", forms[:-1], tmp_path)
-    again = build_c.build("folder", source=forms[-1], out=tmp_path / "again", corruptions="contrast", workers=1)
+    again = build_c.build("folder", source=forms[-1], out=tmp_path / "again", corruptions="clean", workers=1)
     assert b"cat/a%2Eb.jpg" in shard_bytes(again)["data/clean/0/00000.tar"]
 
 

@@ -1,1 +1,0 @@
-"""Where a source's files lie: folders, archives and the Hub."""

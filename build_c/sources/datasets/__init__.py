@@ -1,1 +1,0 @@
-"""The rules of each kind of dataset: its keys, classes and splits."""

@@ -1,1 +1,0 @@
-"""What an image is labelled with: its class or its mask."""

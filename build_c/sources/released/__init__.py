@@ -1,1 +1,1 @@
-"""Published corruption benchmarks, as downloaded or unpacked: every variant is a file already."""
+"""List the downloads of the published -C benchmarks, in which every variant exists already."""

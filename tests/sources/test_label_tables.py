@@ -1,0 +1,94 @@
+"""`folder --labels`."""
+
+from pathlib import Path
+
+import pytest
+
+import build_c
+from tests.sources.forms import DOT, assert_stops, build_clean, dots, labels_of, manifest_of, messages, parquet, write
+
+PETS = {"cat/0": 0, "dog/1": 1, "cat/2": 0}
+
+
+@pytest.fixture(autouse=True)
+def _images(_isolated):
+    write("in", dots("images/0.jpg", "images/1.jpg", "images/2.jpg"))
+
+
+def table(text):
+    Path("t.csv").write_text(text, "utf-8")
+    return "t.csv"
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("0.jpg,cat\n1.jpg,dog\n2.jpg,cat", PETS),
+        ("My pets;;\n;;\nArt;Datei\ncat;C:\\pets\\images\\0.JPG\ndog;1.jpg\ncat;2.jpg\n2;Total", PETS),
+        (",id,species\n0,2,cat\n1,1,dog\n2,0,cat", PETS),
+        ("file,age,Class\n0.jpg,3,cat\n1.jpg,4,dog\n2.jpg,1,cat", PETS),
+        ("file,split,breed\n0.jpg,test,cat\n1.jpg,val,dog\n2.jpg,val,cat", PETS),
+        ("0.jpg cat\n1.jpg dog\n2.jpg cat", PETS),
+        ("file source label\n0.jpg web cat\n1.jpg zoo dog\n2.jpg zoo cat", PETS),
+        ("file class name\n0.jpg a b\n1.jpg c d", {"a b/0": 0, "c d/1": 1}),
+        ("0.jpg grade 1\n1.jpg grade 2", {"grade 1/0": 0, "grade 2/1": 1}),
+        ("0.jpg,é\n1.jpg,e\u0301\n2.jpg,a", {"é/0": 1, "é/1": 1, "a/2": 0}),
+        ("image,dog,cat\n0,0.0,1.0\n1,1.0,0.0", {"cat/0": 1, "dog/1": 0}),
+        ("id,label\n0,1.0\n1,3.0", {"1/0": 1, "3/1": 3}),
+        ("file,label,class name\n0.jpg,4,cat\n1.jpg,0,dog", {"cat/0": 4, "dog/1": 0}),
+        ("file,label\n0.jpg,1\n1.jpg,NA\n2.jpg,3", {"1/0": 1, "3/2": 3}),
+        ("file,label\n0.jpg,EU\n1.jpg,NA", {"EU/0": 0, "NA/1": 1}),
+        ("9.jpg,y\n0.jpg,n\n1.jpg,z", {"n/0": 0, "z/1": 2}),
+        ("Bild,Klasse\n9.jpg,y\n0.jpg,n\n1.jpg,z", {"n/0": 0, "z/1": 2}),
+    ],
+)
+def test_a_table_of_labels(text, expected):
+    assert labels_of("folder", "in", labels=table(text)) == expected
+
+
+def test_images_without_a_row_and_rows_without_an_image_are_named():
+    labels = table("file,class\n9.jpg,ant\n0.jpg,cat\n1.jpg,")
+    manifest = manifest_of("folder", "in", labels=labels)
+    assert (manifest["classes"], manifest["source"]["partial"]) == (["ant", "cat"], True)
+    printed = messages("folder", "in", "--labels", labels)
+    assert all(name in printed for name in ("9.jpg", "images/1.jpg", "images/2.jpg"))
+
+
+def test_a_row_of_another_split_does_not_label_an_image_of_the_same_name():
+    source = write("test", dots("1.jpg"))
+    assert labels_of("folder", source, labels=table("train/1.jpg,ant\ntest/1.jpg,bee")) == {"bee/1": 1}
+
+
+@pytest.mark.parametrize(
+    ("text", "naming"),
+    [
+        ("file,breed,age\n0.jpg,cat,3\n1.jpg,dog,5", "breed age --label-column"),
+        ("file,x,y,species\n0.jpg,4,7,owl\n1.jpg,9,3,jay", "--label-column"),
+        ("0.jpg,0,cat\n1.jpg,1,dog", "--label-column"),
+        ("0.jpg cat val\n1.jpg dog test", "--label-column"),
+        ("0,1\n1,1\n2,0", "file_name --label-column"),
+        ("0.jpg tabby cat 0.9\n1.jpg dog 0.8", "t.csv commas"),
+        ("0.jpg,cat\n0.jpg,dog", "line 2 0.jpg"),
+        ("0.jpg,cat\n1.jpg,Cat", "'cat' 'Cat'"),
+        ("0.jpg,1\n1.jpg,two", "line 2 'two'"),
+        ("0.jpg\n1.jpg", "t.csv classes"),
+        ("a.jpg,cat", "t.csv image"),
+    ],
+)
+def test_an_unclear_table_stops_the_build(text, naming):
+    assert_stops("folder", "in", "--labels", table(text), naming=naming)
+
+
+def test_the_user_chooses_a_column():
+    labels = table("file,breed,age\n0.jpg,cat,3\n1.jpg,dog,5\n2.jpg,cat,9")
+    assert labels_of("folder", "in", labels=labels, label_column="Breed") == PETS
+    assert labels_of("folder", "in", labels=table("0,1\n1,1\n2,0"), label_column="2") == {"1/0": 1, "1/1": 1, "0/2": 0}
+    rows = write("rows", {"a.parquet": parquet([DOT], ["a.jpg"], label=[1], coarse=[4])})
+    assert labels_of("folder", rows, label_column="coarse") == {"4/a": 4}
+
+
+@pytest.mark.parametrize("unclear", ["0.jpg 1 val\n1.jpg 1 val\n2.jpg 0 test", "0,1\n1,1\n2,0"])
+def test_a_dataset_whose_columns_an_earlier_release_guessed_is_rebuilt(unclear):
+    dataset = build_clean("folder", "in", labels=table("file,label\n0.jpg,1\n1.jpg,1\n2.jpg,0"))
+    again = build_c.reproduce(dataset, source="in", labels=table(unclear), out="again", workers=1)
+    assert build_c.verify(again).digest == build_c.verify(dataset).digest
