@@ -49,7 +49,7 @@ def check_predictions_are_whole(file_metadata: dict[str, Any]) -> None:
 def misread_source_hint(built_by: str) -> str:
     """Return a sentence to add when a source does not match a manifest that the release `built_by` wrote."""
     if built_by.startswith("0.1."):
-        return " If the source is unchanged, it is now read differently: build-c 0.1 misread some sources."
+        return " If the source is unchanged, it now reads differently, because build-c 0.1 misread some sources."
     return ""
 
 

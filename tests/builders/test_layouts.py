@@ -17,7 +17,7 @@ import webdataset
 import build_c
 from build_c.manifests.dataset import open_dataset
 from build_c.manifests.layouts import LAYOUTS
-from build_c.sources.containers.locations import File
+from build_c.sources.locations import DiskFile
 from build_c.sources.samples import Listing, Sample
 from build_c.suites import SUITES
 from tests.builders.running import files
@@ -128,7 +128,7 @@ def test_naming_the_default_layout_changes_no_digest(photos, built):
 
 
 def test_a_sample_may_have_several_images_or_none(photos, monkeypatch):
-    left = File(str(min(photos.rglob("*.JPEG"))))
+    left = DiskFile(str(min(photos.rglob("*.JPEG"))))
     samples = [
         Sample("pair", (("left", left), ("right", left)), annotation=b"[1]"),
         Sample("text", (), annotation=b"2"),
