@@ -1,7 +1,5 @@
 from . import imagecorruptions as imagecorruptions
 from . import robustbench as robustbench
-from .api.batching import Batch as Batch
-from .api.batching import Batches as Batches
 from .api.datasets import build as build
 from .api.datasets import export as export
 from .api.datasets import pull as pull
@@ -21,6 +19,12 @@ from .api.transforms import Corrupt as Corrupt
 from .api.transforms import corrupt as corrupt
 from .errors import BuildCError as BuildCError
 from .errors import BuildCWarning as BuildCWarning
+from .evaluation.batches import Batch as Batch
+from .evaluation.batches import Batches as Batches
+from .evaluation.models.model import Model as Model
+from .evaluation.models.model import ModelSpec as ModelSpec
+from .evaluation.models.registry import register_model_kind as register_model_kind
+from .evaluation.protocols import register_protocol as register_protocol
 from .manifests.layouts import Layout as Layout
 from .manifests.layouts import ShardOutput as ShardOutput
 from .manifests.layouts import StoredSample as StoredSample

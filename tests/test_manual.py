@@ -12,8 +12,6 @@ import pytest
 from PIL import Image
 
 import build_c
-from build_c.evaluation.models.loading import MODEL_KINDS
-from build_c.evaluation.protocols.catalogue import PROTOCOLS
 from build_c.recipes.catalogue import RECIPES
 from build_c.scores.metrics import METRICS
 from tests.hub_standin import StandInHub
@@ -99,7 +97,9 @@ def hub(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def follow(cli, tmp_path):
+def follow(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("build_c.evaluation.models.registry._REGISTERED", {})
+    monkeypatch.setattr("build_c.evaluation.protocols._REGISTERED", {})
     sys.path.insert(0, str(tmp_path))
     write_small_data()
     _forget_modules()
@@ -160,7 +160,7 @@ def test_comparing_models(follow):
 
 
 def test_the_architecture(follow):
-    before = [(declared, list(declared)) for declared in (RECIPES, MODEL_KINDS, METRICS, PROTOCOLS)]
+    before = [(declared, list(declared)) for declared in (RECIPES, METRICS)]
     try:
         assert follow("docs/architecture.md")["score"]["protocol"] == "backwards"
     finally:

@@ -1,24 +1,16 @@
-"""A toy suite, recipe, model kind, metric and protocol, declared here and nowhere else, work throughout."""
+"""A toy suite and recipe, declared here and nowhere else, work throughout."""
 
 import json
 from dataclasses import replace
 
 import numpy as np
-import pyarrow as pa
 import pytest
 
 import build_c
-from build_c.evaluation.evaluators.evaluator import Evaluator
-from build_c.evaluation.models.loading import MODEL_KINDS, ModelKind
-from build_c.evaluation.models.model import Model
-from build_c.evaluation.protocols.adapting import Adapting
-from build_c.evaluation.protocols.catalogue import PROTOCOLS
 from build_c.manifests.manifest import About
 from build_c.recipes.catalogue import RECIPES
 from build_c.recipes.preparation import Preparation, squeezed
 from build_c.recipes.recipe import Corruption, Recipe
-from build_c.scores.metrics import METRICS, Figure, Measure, Metric
-from build_c.scores.metrics.metric import ROW_NAMES
 from build_c.sources.listing import Listing, Sample
 from build_c.sources.rules import SourceRules
 from build_c.suites import SUITES, Suite
@@ -55,68 +47,6 @@ TOY_SUITE = Suite(
 )
 
 
-class Meter(Evaluator):
-    """A model reads an image's grey level."""
-
-    @staticmethod
-    def lack(facts):
-        return None
-
-    def truth(self, sample):
-        return (50, 200)[sample.label]
-
-    def ask(self, images, keys, attack=None):
-        with self.model.working_on(images):
-            levels = self.model.run(images)
-        return lambda: levels
-
-    def records(self, truths, asked):
-        return pa.table({"off": np.abs(np.concatenate([each() for each in asked]) - truths)})
-
-    def repeats(self, earlier, truths, asked):
-        return earlier["off"] == self.records(truths, asked)["off"]
-
-
-def load_meter(wanted):
-    def run(batch):
-        SEEN.append(int(batch.max()))
-        assert len(SEEN) != STOPS_AT
-        return batch.mean(axis=(1, 2, 3))
-
-    return Model(wanted.name, "no weights", run, reset=lambda: None)
-
-
-def backwards(variants, samples, seed):
-    return np.arange(len(variants) * len(samples)).reshape(len(variants), -1)[:, ::-1]
-
-
-SEEN, STOPS_AT = [], 4
-TOY_KIND = ModelKind("meter", lambda wanted: wanted.source == "a light meter", load_meter)
-TOY_PROTOCOL = Adapting("backwards", backwards, resets_each_stretch=True)
-TOY_METRIC = Metric(
-    "closeness",
-    Meter,
-    pa.schema(ROW_NAMES | {"off": pa.float64()}),
-    lambda variant, table, origin: {"closeness": 1 - table["off"].to_numpy() / 100},
-    (Measure("closeness"),),
-    (Figure("closeness", "closeness", mean="mean_closeness", clean="clean_closeness"),),
-    {"closeness": "closeness", "mean_closeness": "mean closeness", "clean_closeness": "clean closeness"},
-    "closeness (%)",
-    higher_is_better=True,
-)
-
-
-@pytest.fixture
-def toy_evaluation():
-    declared = (MODEL_KINDS, TOY_KIND), (METRICS, TOY_METRIC), (PROTOCOLS, TOY_PROTOCOL)
-    SEEN.clear()
-    for catalogue, toy in declared:
-        catalogue.insert(1, toy)
-    yield
-    for catalogue, toy in declared:
-        catalogue.remove(toy)
-
-
 @pytest.fixture
 def toys(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -138,20 +68,6 @@ def test_it_is_built_verified_carded_exported_and_scored(toys):
     call("eval", toys, "--model", f"{__name__}:is_light", "--out", "r.csv")
     scored = json.loads(call("score", "r.csv", "--json"))
     assert (scored["clean_error"], scored["mean_error"], scored["standard"]) == (0, 20, True)
-
-
-@pytest.mark.parametrize("protocol", [(), ("--protocol", "backwards")], ids=["frozen", "backwards"])
-def test_a_toy_evaluation_stops_resumes_and_is_scored(toys, toy_evaluation, protocol):
-    run = "eval", toys, "--model", "a light meter", "--metric", "closeness", "--severities", "1-3", "--batch-size", 1
-    with pytest.raises(build_c.BuildCError, match="AssertionError"):
-        call(*run, *protocol)
-    call(*run, *protocol)
-    scored = json.loads(call("score", "results.csv", "--json", "--table", "t.md", "--report", "r.html"))
-    assert scored["mean_closeness"] == pytest.approx(80)
-    assert "80.0" in (toys.parent / "t.md").read_text()
-    if protocol:
-        first = [int(image.max()) for _, image, _ in build_c.load(toys, "darken", 1)][::-1]
-        assert [level - darker for darker in (0, 10, 10, 20) for level in first] == SEEN
 
 
 def test_an_old_data_version_stays_beside_a_new_one(toys, monkeypatch):

@@ -9,7 +9,7 @@ from build_c.options import ADDRESS, COUNT, NUMBER, SWITCH, TEXT, Option, given,
 from build_c.variants import Names
 
 if TYPE_CHECKING:
-    from build_c.api.batching import Batches
+    from build_c.evaluation.batches import Batches
     from build_c.readers.samples import Samples
 
 Corruption = Annotated[Names, Option("A corruption, or a list of them to give one after another.")]
@@ -148,7 +148,7 @@ def batches(
         >>> for batch in build_c.batches("imagenet-c", protocol="continual", severities=3):
         ...     images, labels = batch.images, batch.labels
     """
-    chosen = given(locals(), "protocol")
-    from build_c.api import batching
+    chosen = given(locals(), "transform")
+    from build_c.evaluation.batches import Batches
 
-    return batching.batches(protocol=protocol, **chosen)  # type: ignore[arg-type]
+    return Batches(chosen, transform)

@@ -1,1 +1,1 @@
-"""Running a model over the samples of a feed, and keeping its predictions so that a rerun is a resume."""
+"""Running a model on a dataset, and storing its predictions. Start reading at `loop.py`."""

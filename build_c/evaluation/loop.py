@@ -1,64 +1,78 @@
-"""`eval`: a protocol gives batches, a model answers them, and the metric's evaluator keeps the predictions."""
+"""The evaluation loop.
 
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+A run gives batches, the model predicts, the task turns each target and output into a row, and the run stores the rows.
+A `FrozenRun` takes the batches in any order. A `ProtocolRun` fixes their order and the resets, for a model that adapts.
+"""
+
+import os
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
 
 from build_c import checks
 from build_c.errors import UsageError
-from build_c.evaluation.evaluators.catalogue import evaluator_of, metric_for
-from build_c.evaluation.evaluators.evaluator import Evaluator, Rules
-from build_c.evaluation.job import Images, Job
-from build_c.evaluation.models.loading import loaded
-from build_c.evaluation.protocols.protocol import Protocol
-from build_c.evaluation.selection import competing_classes
-from build_c.evaluation.spec import EvalSpec
-from build_c.readers.feed import DatasetFacts
-from build_c.scores.records.predictions import PredictionStore
-from build_c.scores.records.results import Results
-from build_c.variants import CLEAN
-
-_FOR_SOME_METRICS = ("classes", "attacks", "per_class", "ignore_label", "mask_values", "prompts")
+from build_c.evaluation.adaptation import ProtocolRun
+from build_c.evaluation.data import EvalBatch, open_data
+from build_c.evaluation.frozen import FrozenRun
+from build_c.evaluation.models.model import ModelSpec
+from build_c.evaluation.models.registry import load_model
+from build_c.evaluation.results import ResultsWriter, lock_results
+from build_c.evaluation.schedule import default_batch_size
+from build_c.evaluation.settings import EvalSettings, split_options
+from build_c.evaluation.tasks.registry import choose_task
+from build_c.evaluation.tasks.task import Pending, Task
+from build_c.options import Options
 
 
-def evaluate(spec: EvalSpec, protocol: Protocol, images: Images, listed: Results | None) -> None:
-    """Write the results, and the predictions beside them. `listed` is what an earlier run left in the results file."""
-    with _job(spec, protocol, images, listed) as job, protocol.run(job) as run, closing(run.batches()) as batches:
-        for batch in batches:
-            if batch.reset and job.evaluator.model.reset:
-                job.evaluator.model.reset()
-            run.take(batch, job.ask(batch))
-        run.finish()
+def evaluate(model: object, out: Path, options: Options) -> None:
+    """Write a model's results to `out`, and its predictions beside them. If they exist, resume."""
+    settings, image_options = split_options(options)
+    with lock_results(out) as output, open_data(settings, image_options, output.work) as data:
+        task_type = choose_task(data.info, settings)
+        if settings.protocol and not settings.batch_size:
+            settings = replace(settings, batch_size=default_batch_size(data.info))
+
+        with closing(load_model(_model_spec(model, task_type.name, settings))) as loaded:
+            task = task_type(loaded, data.info, settings)
+            task.inspect_targets(data.reader.annotations())
+            results = ResultsWriter(output, data, task)
+            run = ProtocolRun(data, task, results) if settings.protocol else FrozenRun(data, task, results)
+
+            _check_same_model(run, task, out)
+            with closing(run.batches()) as batches:
+                for batch in batches:
+                    run.record(batch, _predict(task, batch))
+            run.finish()
 
 
-@contextmanager
-def _job(spec: EvalSpec, protocol: Protocol, images: Images, listed: Results | None) -> Iterator[Job]:
-    """Whatever can be refused without the model is refused before it is loaded."""
-    facts, store = images.feed.facts, PredictionStore.beside(spec.out)
-    protocol.check(facts, spec.attacks)
-    metric = metric_for(facts, spec.metric)
-    kind = evaluator_of(metric)
-    _refuse_misplaced_options(spec, kind, facts)
-    competing, classes = competing_classes(facts, spec.classes)
-    with loaded(spec.model, spec.placement, kind, adapts=protocol.adapts) as model:
-        rules = Rules(competing, spec.ignore_label, mask_values=spec.mask_values, prompts=spec.prompts)
-        evaluator = kind(facts, model, rules)
-        if spec.attacks:
-            evaluator.require_attackable()
-        evaluator.survey(images.feed.carried())
-        images.feed.check_archives()
-        batch_size = spec.batch_size or protocol.batch_size(facts) or kind.batch_size
-        job = Job(spec, images, metric, evaluator, store, listed, classes, batch_size)
-        job.doubts.extend(facts.doubts)  # the source's reader has printed them
-        job.doubt(evaluator.early_doubts)
-        job.doubts.extend([each for each in listed.doubts if each not in job.doubts] if listed else [])
-        yield job
+def _predict(task: Task, batch: EvalBatch) -> Pending:
+    if batch.reset:
+        task.model.reset()
+    if batch.attack:
+        return task.predict_attacked(batch.samples.images, batch.samples.keys, batch.attack)
+    return task.predict(batch.samples.images)
 
 
-def _refuse_misplaced_options(spec: EvalSpec, evaluator: type[Evaluator], facts: DatasetFacts) -> None:
-    for option in _FOR_SOME_METRICS:
-        if getattr(spec, option) not in (None, ()) and option not in evaluator.options:
-            raise UsageError(f"{checks.flag(option)} has no use where a {evaluator.head} is evaluated.")
-    if spec.attacks and not (CLEAN in facts.variants and facts.classes):
-        raise UsageError(f"--attacks needs clean images with class labels, and {facts.name} has none.")
-    if spec.attacks and spec.precision:
-        raise UsageError("--attacks needs full precision: its steps are smaller than half precision's rounding.")
+def _check_same_model(run: FrozenRun | ProtocolRun, task: Task, out: Path) -> None:
+    """Keep earlier predictions only if the model repeats some of them. Its code has no fingerprint."""
+    with closing(run.earlier_batches()) as batches:
+        for batch, earlier_rows in batches:
+            outputs = _predict(task, batch)()
+            if not task.matches(earlier_rows, batch.samples.samples, outputs):
+                adapts = "" if task.settings.protocol else ", or adapts and needs --protocol"
+                raise UsageError(
+                    f"{out} was begun with another model: {task.model.name} now predicts differently in "
+                    f"{batch.row_keys[0]}. It has changed, or is random{adapts}. Choose another --out."
+                )
+
+
+def _model_spec(model: object, task: str, settings: EvalSettings) -> ModelSpec:
+    is_name = isinstance(model, str | os.PathLike)
+    if is_name:
+        model = name = checks.path_text("--model", model)
+    else:
+        name = str(getattr(model, "name_or_path", "") or getattr(model, "__name__", type(model).__name__))
+    if not name:
+        raise UsageError("--model is empty.")
+    adapts = settings.protocol is not None
+    return ModelSpec(model, name, task, settings.device, settings.precision, adapts, from_caller=not is_name)

@@ -6,14 +6,13 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from build_c.api.evaluating import evaluate
-from build_c.errors import UsageError
-from build_c.scores.metrics import ATTACKS
+from build_c import evaluate
+from build_c.scores.tasks import ATTACKS
 from tests.evaluation.painted import paint
 
 torch = pytest.importorskip("torch")
 attacks = pytest.importorskip("build_c.evaluation.attacks")
-pytestmark = [pytest.mark.torch, pytest.mark.usefixtures("cli")]
+pytestmark = pytest.mark.torch
 
 HEIGHT = 56  # a quarter of the height for which the l2 radii are stated
 TESTBED = {
@@ -77,5 +76,5 @@ def test_each_attack_is_a_row_and_a_later_run_adds_more():
 
 @pytest.mark.parametrize("before", [torch.detach, lambda images: (images * 255).round() / 255])
 def test_a_model_without_a_gradient_is_refused(before):
-    with pytest.raises(UsageError, match="no gradient with respect to the image"):
+    with pytest.raises(ValueError, match="gradient"):
         evaluate(Threshold(before), paint("inc", [0], {"clean/0": [100]}), attacks="all")

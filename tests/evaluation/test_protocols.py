@@ -3,55 +3,48 @@
 import hashlib
 import itertools
 import shutil
-import signal
+import sys
 from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+from PIL import Image
 
 import build_c
-from build_c.errors import BuildCError, UsageError
-from build_c.sources.datasets import robustbench_subset
+from build_c import BuildCError
+from build_c.evaluation import protocols
+from build_c.sources import robustbench
 from tests.conftest import BUILT_OPTIONS
 from tests.evaluation.painted import nearest, paint
-from tests.support import run_cli, samples_in
+from tests.support import photo, run, samples_in
 
 LABELS = [0, 1, 2, 0, 1]
 SHOWN = {"corruptions": "gaussian_noise,contrast", "severities": 3, "batch_size": 5}
-KILLED = """\
-import os, signal
-from tests.evaluation.test_protocols import Logging
-class Killed(Logging):
-    def __call__(self, batch):
-        if len(self.log) == 6:
-            os.kill(os.getpid(), signal.SIGKILL)
-        return super().__call__(batch)
-model = Killed()
-"""
 
 
 class Logging:
-    """Its answers depend on all that it has seen since its last reset."""
+    """Its outputs depend on all that it has seen since its last reset. It fails when its log has `most` entries."""
 
-    def __init__(self, salt=b""):
-        self.log, self.salt, self.state = [], salt, b""
+    def __init__(self, salt=b"", most=None):
+        self.log, self.salt, self.state, self.most = [], salt, b"", most
 
     def reset(self):
         self.log.append("reset")
         self.state = self.salt
 
     def __call__(self, batch):
+        assert len(self.log) != self.most
         self.log.append([hashlib.sha256(image.tobytes()).hexdigest() for image in batch])
         self.state = hashlib.sha256(self.state + batch.tobytes()).digest()
         return np.frombuffer(hashlib.shake_128(self.state).digest(2000 * len(batch)), np.uint16).reshape(-1, 1000)
 
 
 @pytest.fixture
-def painted(cli):
+def painted():
     levels = range(1, 6)
-    answers = {f"{name}/{level}": [0] * level + LABELS[level:] for name in ("fog", "shot_noise") for level in levels}
-    return paint("inc", LABELS, {"clean/0": LABELS, **answers, "saturate/5": LABELS})
+    images = {f"{name}/{level}": [0] * level + LABELS[level:] for name in ("fog", "shot_noise") for level in levels}
+    return paint("inc", LABELS, {"clean/0": LABELS, **images, "saturate/5": LABELS})
 
 
 def outline(dataset, protocol, **options):
@@ -94,7 +87,7 @@ def test_the_score_has_each_step_and_never_an_mce(painted):
     errors = [("shot_noise", 2, 20), ("fog", 2, 20), ("shot_noise", 5, 60), ("fog", 5, 60)]
     assert steps == [(name, level, turn, error) for turn in (1, 2) for name, level, error in errors]
     assert (score["protocol"], score["mean_error"], score.get("mce")) == ("continual", pytest.approx(40), None)
-    assert "without reset()" in " ".join(score["notes"])
+    assert "reset()" in score["doubts"][0]
 
 
 def test_the_digest_changes_with_any_batch(painted):
@@ -131,7 +124,7 @@ def test_the_digest_is_as_the_manual_defines_it(built):
 
 
 @pytest.mark.parametrize("protocol", ["per-shift", "mixed"])
-def test_every_route_shows_the_same_batches(built, photos, protocol, cli):
+def test_every_route_shows_the_same_batches(built, photos, protocol):
     routes = {
         "stored": {"dataset": built},
         "manifest": {"dataset": built, "source": photos, "workers": 1},
@@ -155,96 +148,129 @@ def test_every_route_shows_the_same_batches(built, photos, protocol, cli):
     assert not [path for path in Path().rglob("*") if path.stat().st_size > 50_000]
 
 
-def test_a_killed_run_begins_again_at_its_last_reset(built, photos, cli):
-    straight = build_c.evaluate(whole := Logging(), built, protocol="per-shift", **SHOWN)
-    Path("killed.py").write_text(KILLED)
-    run = {"suite": "imagenet", "source": photos, "workers": 1, "protocol": "per-shift", "name": "Logging"} | SHOWN
-    flags = [f"--{name.replace('_', '-')}={value}" for name, value in run.items()]
-    done = run_cli("eval", *flags, "--model", "killed.py:model", env={"PYTHONPATH": str(Path(__file__).parents[2])})
-    assert done.returncode == -signal.SIGKILL, done.stderr
-    assert cli.json("score", "results.csv")["sequence_digest"] is None
-    with pytest.raises(UsageError, match="now answers otherwise"):
-        build_c.evaluate(Logging(b"edited"), out="results.csv", **run)
-    resumed = build_c.evaluate(model := Logging(), out="results.csv", **run)
-    assert model.log == whole.log[4:]
-    assert (resumed["steps"], resumed["sequence_digest"]) == (straight["steps"], straight["sequence_digest"])
-
-
-def test_finished_results_are_kept_only_for_the_same_model_and_sequence(built, cli):
-    run = {"dataset": built, "protocol": "continual", "out": "r.csv"} | SHOWN
-    score, before = build_c.evaluate(Logging(), **run), Path("r.csv").read_bytes()
-    model = Logging()
-    assert build_c.evaluate(model, **run) == score
-    assert len(model.log) == 7  # a reset and every batch
-
-    def differs_at_the_end(batch):
-        return model(batch + (len(model.log) == 7 + 6))
-
-    differs_at_the_end.reset = model.reset
-    with pytest.raises(UsageError, match="now answers otherwise in contrast/3"):
-        build_c.evaluate(differs_at_the_end, name="Logging", **run)
-    for other in ({"batch_size": 4}, {"protocol": None}, {"protocol": "mixed"}, {"corruptions": "contrast"}):
-        with pytest.raises(UsageError, match=r"another sequence|other steps"):
-            build_c.evaluate(Logging(), **run | other)
-    assert Path("r.csv").read_bytes() == before
-    shutil.rmtree("r.predictions")
-    assert build_c.evaluate(Logging(), **run) == score
-
-
-def test_a_manifests_images_are_checked_before_the_model_sees_one(built, photos, monkeypatch):
-    monkeypatch.setattr("build_c.builders.execution.maker.ENCODERS", {"jpeg": lambda pixels, _: pixels.tobytes()})
-    with pytest.raises(BuildCError, match="their encoding"):
-        build_c.batches(built, source=photos, workers=1, protocol="continual", severities=3)
-
-
 def test_robustbenchs_subset_is_shown_in_its_order(photos, cli, monkeypatch):
-    monkeypatch.setattr(robustbench_subset, "validation_numbers", lambda: (7, 2, 11, 5))
-    monkeypatch.setattr(robustbench_subset, "_places", robustbench_subset._places.__wrapped__)
+    module = sys.modules[robustbench.place_of.__module__]
+    monkeypatch.setattr(module, "validation_numbers", lambda: (7, 2, 11, 5))
+    monkeypatch.setattr(module, "_places", module._places.__wrapped__)
     options = {"suite": "imagenet", "source": photos, "subset": "robustbench", "corruptions": "contrast", "workers": 1}
     (batch,) = build_c.batches(protocol="continual", transform=np.transpose, **options)
     assert [int(key[-8:]) for key in batch.keys] == [7, 2, 11, 5]
     assert batch.images.shape == (4, 3, 224, 224)
 
 
-@pytest.mark.parametrize(
-    ("options", "message"),
-    [
-        ("inc --protocol continual --attacks all", "each image many times"),
-        ("inc --protocol gradual --severities 1-3", "all five severities"),
-        ("inc --protocol gradual --corruptions saturate", "needs five severities, but saturate is there only at 5"),
-        ("bare --protocol correlated --severities 1", "no class labels"),
-        ("bare --protocol continual", "is to show fog/5, but fog is there only at 1"),
-        ("--suite imagenet-p --source val --protocol mixed", "still images"),
-        ("inc --protocol episodic", "Unknown protocol"),
-        ("inc --rounds 2", "--protocol"),
-    ],
-)
-def test_a_protocol_that_cannot_apply_is_refused_before_the_model_is_loaded(cli, painted, options, message):
-    paint("bare", None, {"clean/0": LABELS, "fog/1": LABELS})
-    with pytest.raises(UsageError, match=message):
-        cli("eval", *options.split(), "--model", "missing.py:model")
-
-
-def test_another_numbering_is_noticed_without_clean_images(cli):
+def test_another_numbering_is_noticed_without_clean_images():
     labels = list(range(10)) * 4
     dataset = paint(
         "shifted", labels, {"clean/0": labels, "fog/5": [(label + 1) % 10 for label in labels]}, shard_size=40
     )
-    assert "number its classes otherwise" in build_c.evaluate(nearest, dataset, protocol="continual")["doubts"][-1]
+    assert "classnames.txt" in build_c.evaluate(nearest, dataset, protocol="continual")["doubts"][-1]
 
 
-def test_without_a_protocol_a_model_that_adapts_is_noticed(painted, capsys):
-    def centring(batch):
-        return nearest(batch - batch.min())
+def test_a_manifests_images_are_checked_before_the_model_sees_one(built, photos):
+    source = shutil.copytree(photos, "val")
+    Image.fromarray(photo(48, 64, 99)).save(next(Path(source).glob("*/*")))
+    with pytest.raises(BuildCError, match="source"):
+        build_c.evaluate(model := Logging(), built, source=source, workers=1, protocol="continual", severities=3)
+    assert not model.log
 
-    def drifting(batch, seen=[]):  # noqa: B006
-        seen.append(batch)
-        return nearest(batch + min(len(seen), 5))
 
-    dataset = paint("spread", LABELS[:4], {"clean/0": [4, 5, 1, 2]}, shard_size=4)
-    assert not build_c.evaluate(lambda batch: nearest(np.add(batch, 1, out=batch)), dataset)["doubts"]
-    for model, cause in ((centring, "other images of its batch"), (drifting, "what it saw before")):
-        (doubt,) = build_c.evaluate(model, dataset)["doubts"]
-        assert cause in doubt
-        assert "--protocol" in doubt
-        assert doubt in capsys.readouterr().err
+@pytest.mark.parametrize(
+    ("options", "named"),
+    [
+        ("inc --protocol continual --attacks all", "--attacks"),
+        ("inc --protocol gradual --severities 1-3", "--severities"),
+        ("inc --protocol gradual --corruptions saturate", "saturate only at 5"),
+        ("bare --protocol correlated --severities 1", "labels"),
+        ("bare --protocol continual", "fog/5"),
+        ("--suite imagenet-p --source val --protocol mixed", "sequences"),
+        ("inc --protocol episodic", "episodic"),
+    ],
+)
+def test_a_protocol_that_cannot_apply_is_refused_before_the_model_is_loaded(painted, options, named):
+    paint("bare", None, {"clean/0": LABELS, "fog/1": LABELS})
+    assert named in run("eval", *options.split(), "--model", "missing.py:model", status=2).err
+
+
+def stop(most, **options):
+    with pytest.raises(BuildCError, match="AssertionError"):
+        build_c.evaluate(Logging(most=most), **options)
+
+
+def test_a_stopped_run_begins_again_at_its_last_reset(built, photos):
+    straight = build_c.evaluate(whole := Logging(), built, protocol="per-shift", **SHOWN | {"batch_size": 2})
+    options = {"suite": "imagenet", "source": photos, "workers": 1, "protocol": "per-shift", "out": "r.csv"}
+    options |= SHOWN | {"batch_size": 2}
+    stop(9, **options)
+    assert run("score", "r.csv", "--json").json["sequence_digest"] is None
+    with pytest.raises(ValueError, match="gaussian_noise/3"):
+        build_c.evaluate(Logging(b"edited"), **options)
+    resumed = build_c.evaluate(model := Logging(), **options)
+    assert model.log == whole.log[:5] + whole.log[7:]  # four batches check the model
+    assert (resumed["steps"], resumed["sequence_digest"]) == (straight["steps"], straight["sequence_digest"])
+
+
+def test_a_run_that_keeps_nothing_begins_again_with_any_model(built):
+    options = {"dataset": built, "protocol": "continual"} | SHOWN
+    stop(5, out="r.csv", **options)
+    assert build_c.evaluate(Logging(b"random"), out="r.csv", **options) == build_c.evaluate(
+        Logging(b"random"), **options
+    )
+
+
+def test_steps_of_two_models_are_not_mixed_after_a_predictions_file_is_lost(built):
+    options = {"dataset": built, "protocol": "per-shift", "out": "r.csv"} | SHOWN
+    build_c.evaluate(Logging(b"first"), **options)
+    next(Path("r.predictions").glob("0001.*")).unlink()
+    stop(5, **options)
+    with pytest.raises(ValueError, match="gaussian_noise/3"):
+        build_c.evaluate(Logging(b"first"), **options)
+
+
+def test_finished_results_are_kept_only_for_the_same_model_and_sequence(built):
+    options = {"dataset": built, "protocol": "continual", "out": "r.csv"} | SHOWN
+    score, before = build_c.evaluate(Logging(), **options), Path("r.csv").read_bytes()
+    model = Logging()
+    assert build_c.evaluate(model, **options) == score
+
+    def differs_in_the_last_batch(batch):
+        return model(batch + (len(model.log) == 7 + 6))
+
+    differs_in_the_last_batch.reset = model.reset
+    with pytest.raises(ValueError, match="contrast/3"):
+        build_c.evaluate(differs_in_the_last_batch, name="Logging", **options)
+    for other in ({"batch_size": 4}, {"protocol": None}, {"protocol": "mixed"}, {"corruptions": "contrast"}):
+        with pytest.raises(ValueError, match="begun with"):
+            build_c.evaluate(Logging(), **options | other)
+    assert Path("r.csv").read_bytes() == before
+    shutil.rmtree("r.predictions")
+    assert build_c.evaluate(Logging(), **options) == score
+
+
+@pytest.fixture
+def register(monkeypatch):
+    monkeypatch.setattr(protocols, "_REGISTERED", {})
+    return build_c.register_protocol
+
+
+def test_a_registered_protocol_is_run_and_scored(painted, register):
+    def halves(variants, labels, seed):
+        for samples in ([4, 3], [2, 1, 0]):
+            for step in range(len(variants)):
+                yield step, samples
+
+    register("In_halves", halves, reset_each_part=True)
+    assert outline(painted, "in-halves") == "!shot_noise5:2 !fog5:2 !shot_noise5:3 !fog5:3"
+    score = build_c.evaluate(nearest, painted, protocol="in-halves", severities=2, out="r.csv")
+    assert (score["protocol"], score["mean_error"]) == ("in-halves", pytest.approx(20))
+    assert pq.read_table("r.predictions")["batch"].to_pylist() == [2, 2, 2, 0, 0, 3, 3, 3, 1, 1]
+    with pytest.raises(ValueError, match="continual"):
+        register("continual", halves)
+
+
+@pytest.mark.parametrize(
+    "part", [(0, [0, 1]), (0, [0, 1, 2, 3, 3]), (0, [-1, 0, 1, 2, 3]), (1, range(5)), np.arange(5)]
+)
+def test_an_order_must_show_each_sample_once(painted, register, part):
+    register("faulty", lambda variants, labels, seed: [part])
+    with pytest.raises(ValueError, match="faulty"):
+        build_c.batches(painted, protocol="faulty", corruptions="fog")

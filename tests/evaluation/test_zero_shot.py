@@ -7,13 +7,11 @@ import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
-from build_c.api.evaluating import evaluate
-from build_c.errors import UsageError
-from build_c.evaluation.models.prompts import class_prompts, doubts_about
-from tests.evaluation.painted import nearest, paint
+from build_c import evaluate
+from build_c.evaluation.tasks.prompts import class_prompts, shared_prompts_warning
+from tests.evaluation.painted import paint
 from tests.support import photo
 
-pytestmark = pytest.mark.usefixtures("cli")
 CLASSES = ("n01440764", "sea_lion", "dog")
 NAMES = ["tench", "sea lion", "dog"]
 IMAGES = [photo(20, 20, seed) for seed in range(4)]
@@ -26,9 +24,9 @@ def prompts(text, classes=CLASSES):
 
 def test_classes_get_their_english_names_and_no_two_of_imagenets_the_same():
     assert class_prompts(CLASSES, [0, 1], None) == [["This is a photo of tench."], ["This is a photo of sea lion."]]
-    namesakes = ["n02012849", "n03126707", "n03710637", "n03710721"]
-    assert not doubts_about(class_prompts(namesakes, range(4), None))
-    assert doubts_about(class_prompts(["sea_lion", "sea lion"], range(2), None))
+    same_names = ["n02012849", "n03126707", "n03710637", "n03710721"]
+    assert not shared_prompts_warning(class_prompts(same_names, range(4), None))
+    assert shared_prompts_warning(class_prompts(["sea_lion", "sea lion"], range(2), None))
 
 
 @pytest.mark.parametrize(
@@ -44,7 +42,7 @@ def test_prompts_are_templates_or_a_classs_own(text):
 
 
 def test_classes_that_are_only_numbers_need_their_own_prompts():
-    with pytest.raises(UsageError, match=r"1 have only numbers\. Give --prompts"):
+    with pytest.raises(ValueError, match="prompts"):
         prompts("a {}\n0,a zero", ["0", "1"])
     assert prompts("0,a zero\n1,a one", ["0", "1"]) == [["a zero"], ["a one"]]
 
@@ -53,18 +51,13 @@ def test_classes_that_are_only_numbers_need_their_own_prompts():
     ("text", "message"),
     [
         ("a {}\ndgo,a puppy", "'dgo,a puppy'"),
-        ("a photo", "has no prompt"),
-        ("class,prompt,note\ndog,a pup,ok", "keep only"),
+        ("a photo", "prompts.txt"),
+        ("class,prompt,note\ndog,a pup,ok", "class,prompt,note"),
     ],
 )
 def test_a_line_that_is_no_prompt_is_named(text, message):
-    with pytest.raises(UsageError, match=message):
+    with pytest.raises(ValueError, match=message):
         prompts(text)
-
-
-def test_prompts_are_refused_for_other_models():
-    with pytest.raises(UsageError, match="--prompts is for zero-shot models"):
-        evaluate(nearest, paint("inc", [0], {"clean/0": [0]}), prompts="prompts.txt")
 
 
 def save(family):
@@ -107,9 +100,9 @@ def test_a_zero_shot_model_ranks_as_transformers_own_pipeline(family):
     expected = oracle(list(map(Image.fromarray, IMAGES)), candidate_labels=NAMES)
     found = stored("net", "results")
     assert found["top5"] == [[[NAMES.index(each["label"]) for each in ranking]] for ranking in expected]
-    shares = np.array([[each["score"] for each in ranking] for ranking in expected])
-    shares = shares / (1 - shares) if family == "Siglip" else shares  # each is a sigmoid
-    np.testing.assert_allclose(found["confidence"], shares[:, 0] / shares.sum(axis=1), atol=2e-3)
+    fractions = np.array([[each["score"] for each in ranking] for ranking in expected])
+    fractions = fractions / (1 - fractions) if family == "Siglip" else fractions  # each is a sigmoid
+    np.testing.assert_allclose(found["confidence"], fractions[:, 0] / fractions.sum(axis=1), atol=2e-3)
 
 
 @pytest.mark.torch
@@ -124,7 +117,7 @@ def test_a_classs_prompts_are_averaged_and_other_prompts_do_not_resume():
     Path("prompts.txt").write_text("a {}\nart of {}")
     found = stored(type(network).from_pretrained("net"), "results", prompts="prompts.txt")
     np.testing.assert_allclose(found["confidence"], logits.softmax(dim=1).amax(dim=1).detach(), atol=2e-3)
-    with pytest.raises(UsageError, match="another --out"):
+    with pytest.raises(ValueError, match="prompts"):
         stored("net", "results")
 
 

@@ -1,1 +1,1 @@
-"""The models that `eval` runs. Torch is imported only for those that need it."""
+"""Models of every kind, behind one small interface: `Model.predict` takes a batch of images."""

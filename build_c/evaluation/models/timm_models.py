@@ -1,6 +1,5 @@
 """timm's classifiers."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,53 +8,59 @@ import torch
 
 from build_c.console import log
 from build_c.errors import UsageError
-from build_c.evaluation.models.model import Model, failing_as
-from build_c.evaluation.models.networks import Placed, resized_whole
-from build_c.evaluation.models.wanted import Wanted
+from build_c.evaluation.models.model import ModelSpec, report_errors
+from build_c.evaluation.models.torch_models import FloatInputModel, resize
 
 
-def load(wanted: Wanted) -> Model:
-    network = _created(wanted.source)
-    placed = Placed(network, wanted)
-    network.to(memory_format=torch.channels_last)
-    config = timm.data.resolve_model_data_config(network)
-    mean, deviation = (torch.tensor(config[part], device=placed.device).view(1, -1, 1, 1) for part in ("mean", "std"))
-    own_size, is_fixed = tuple(config["input_size"][1:]), network.pretrained_cfg.get("fixed_input_size")
-    refused_sizes: set[tuple[int, ...]] = set()
+class TimmModel(FloatInputModel):
+    """A classifier from a timm name, a Hub id or a folder. Images are resized only if it cannot take their size."""
 
-    def normalising(images: Any) -> Any:
-        return network((images - mean) / deviation)  # this also spreads grey over three channels
+    channels_last = True
 
-    def answer(images: Any) -> Any:
-        size = tuple(images.shape[2:])
-        if size == own_size:
-            return normalising(images)
-        if not is_fixed and size not in refused_sizes:
+    def __init__(self, spec: ModelSpec) -> None:
+        super().__init__(spec, _create(spec.source))
+        self.module.to(memory_format=torch.channels_last)
+        self.class_names = dict(enumerate(self.module.pretrained_cfg.get("label_names") or ()))
+        self.strict_class_names = False
+        config = timm.data.resolve_model_data_config(self.module)
+        self._mean = torch.tensor(config["mean"], device=self.device).view(1, -1, 1, 1)
+        self._std = torch.tensor(config["std"], device=self.device).view(1, -1, 1, 1)
+        self._input_size = tuple(config["input_size"][1:])
+        self._has_fixed_size = self.module.pretrained_cfg.get("fixed_input_size")
+        self._refused_sizes: set[tuple[int, ...]] = set()
+
+    def call_module(self, floats: Any) -> Any:
+        size = tuple(floats.shape[2:])
+        if size == self._input_size:
+            return self._normalise_and_call(floats)
+        if not self._has_fixed_size and size not in self._refused_sizes:
             try:
-                return normalising(images)
+                return self._normalise_and_call(floats)
             except torch.cuda.OutOfMemoryError:
                 raise
-            except (AssertionError, RuntimeError):  # some take only certain sizes, and do not declare it
+            except (AssertionError, RuntimeError):  # some models take only certain sizes, and do not declare it
                 pass
-        if not refused_sizes:
-            log.info(
-                f"Images of a size that {wanted.name} cannot take are resized whole to {own_size[0]}×{own_size[1]}."
-            )
-        refused_sizes.add(size)
-        return normalising(resized_whole(images, own_size))
+        if not self._refused_sizes:
+            height, width = self._input_size
+            log.info(f"Images of a size that {self.name} cannot take are resized to {height}×{width}, with no crop.")
+        self._refused_sizes.add(size)
+        return self._normalise_and_call(resize(floats, self._input_size))
 
-    names = dict(enumerate(network.pretrained_cfg.get("label_names") or ()))
-    return replace(placed.model_of_floats(answer, channels_last=True), class_names=names, loosely_named=True)
+    def _normalise_and_call(self, floats: Any) -> Any:
+        return self.module((floats - self._mean) / self._std)  # this also turns grey into three channels
 
 
-def _created(name: str) -> Any:
-    if (Path(name) / "config.json").is_file():
+def _create(name: str) -> Any:
+    if Path(name, "config.json").is_file():
         address = f"local-dir:{name}"
+    elif "/" in name and ":" not in name:
+        address = f"hf-hub:{name}"
+    elif ":" in name or timm.is_model(name):
+        address = name
     else:
-        address = f"hf-hub:{name}" if "/" in name and ":" not in name else name
-    if ":" not in address and not timm.is_model(address):
         raise UsageError(f"timm has no model {name!r}; give a timm name, a Hub id, a folder or file.py:name.")
-    with failing_as(f"timm cannot load {name}"):
-        if (weights := Path(name, "model.safetensors")).is_file():  # before 1.0.26, timm takes it for a pickle
+    with report_errors(f"timm cannot load {name}"):
+        weights = Path(name, "model.safetensors")
+        if weights.is_file():  # before 1.0.26, timm would read it as a pickle
             return timm.create_model(address, checkpoint_path=str(weights))
         return timm.create_model(address, pretrained=True)

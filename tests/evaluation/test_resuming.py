@@ -1,0 +1,208 @@
+"""Running `eval` again without a protocol: it resumes, it may add variants, and it never mixes two runs."""
+
+import shutil
+import signal
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+from PIL import Image
+
+import build_c
+from tests.conftest import BUILT_OPTIONS
+from tests.evaluation import painted
+from tests.evaluation.painted import MODEL, Hashing, paint
+from tests.support import photo, run
+
+LABELS = [0, 1, 2, 3, 4]
+IMAGES = {"clean/0": [0, 1, 2, 3, 9], "fog/1": [0, 1, 2, 9, 9], "fog/2": [0, 9, 9, 9, 9]}
+EVAL = ("eval", "inc", "--model", MODEL)
+REPEATED = 4  # after a run, its first batch is repeated twice, to notice a model that adapts
+KILLED = """\
+import os, signal
+from build_c.evaluation import frozen
+from tests.evaluation.painted import Hashing
+frozen.CHECKPOINT_SECONDS = 0
+def model(batch, hashing=Hashing()):
+    if hashing.images >= 16:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return hashing(batch)
+"""
+
+
+@pytest.fixture(autouse=True)
+def dataset():
+    painted.batches.clear()
+    return paint("inc", LABELS, IMAGES)
+
+
+@pytest.fixture(scope="module")
+def straight(built, tmp_path_factory):
+    """The score and the predictions of a run that was never stopped."""
+    out = tmp_path_factory.mktemp("straight") / "straight.csv"
+    return build_c.evaluate(Hashing(), built, out=out), pq.read_table(out.with_suffix(".predictions"))
+
+
+@pytest.fixture
+def computed(photos):
+    return {"suite": "imagenet", "source": photos, "out": "results.csv", "workers": 1} | BUILT_OPTIONS
+
+
+def images_seen():
+    count = sum(map(len, painted.batches))
+    painted.batches.clear()
+    return count
+
+
+def crash_after(batches):
+    def model(batch):
+        if len(painted.batches) == batches:
+            raise RuntimeError("out of memory")
+        return painted.nearest(batch)
+
+    with pytest.raises(build_c.BuildCError, match="out of memory"):
+        build_c.evaluate(model, "inc", name=MODEL, out="results.csv")
+    return images_seen()
+
+
+def assert_same_as_a_straight_run():
+    run(*EVAL, "--out", "straight.csv")
+    assert Path("results.csv").read_text() == Path("straight.csv").read_text()
+    assert pq.read_table("results.predictions") == pq.read_table("straight.predictions")
+    assert not Path("results.predictions/.checkpoints").exists()
+
+
+def test_a_stopped_run_resumes_at_its_shard():
+    assert crash_after(4) == 7
+    run(*EVAL)
+    assert images_seen() == 7 + 8 + REPEATED  # the earlier ones check the model
+    run(*EVAL)
+    assert images_seen() == 15
+    assert_same_as_a_straight_run()
+
+
+def test_a_damaged_checkpoint_is_made_again():
+    crash_after(5)
+    for file in Path("results.predictions/.checkpoints").glob("*.0"):
+        file.write_bytes(file.read_bytes()[:-20])
+    run(*EVAL)
+    assert images_seen() == 7 + 8 + REPEATED
+    assert_same_as_a_straight_run()
+
+
+def test_damaged_predictions_are_made_again():
+    run(*EVAL)
+    Path("results.predictions/fog.1.parquet").write_bytes(b"PAR1")
+    images_seen()
+    run(*EVAL)
+    assert images_seen() == 10 + 5 + REPEATED
+    assert_same_as_a_straight_run()
+
+
+def test_a_spreadsheets_copy_is_left_alone_until_variants_are_added():
+    run(*EVAL, "--severities", 1)
+    path = Path("results.csv")
+    resaved = path.read_text().replace(",", ";").replace(";0.8;", ";80,00%;").replace(";0.6;", ";60,00%;")
+    path.write_text("My run\n\n" + resaved, encoding="utf-16", newline="\r\n")
+    before = path.read_bytes()
+    run(*EVAL, "--severities", 1)
+    assert path.read_bytes() == before
+    run(*EVAL)
+    assert_same_as_a_straight_run()
+
+
+@pytest.mark.parametrize("is_finished", [True, False])
+def test_another_run_never_overwrites_results(is_finished):
+    run(*EVAL) if is_finished else crash_after(1)
+    before = Path("results.csv").read_bytes()
+    Path("two.txt").write_text("class0\nclass1\n")
+    refusals = {
+        "always_zero": ("eval", "inc", "--model", MODEL.replace("nearest", "always_zero")),
+        "predicts differently": ("eval", "inc", "--model", MODEL.replace("nearest", "always_zero"), "--name", MODEL),
+        "dataset": ("eval", paint("other", LABELS, {"clean/0": LABELS}), "--model", MODEL),
+        "--classes": (*EVAL, "--classes", "two.txt"),
+        "--per-class": (*EVAL, "--per-class", 1),
+        "--protocol": (*EVAL, "--protocol", "continual", "--severities", 1),
+        "two.txt": (*EVAL, "--out", "two.txt"),
+    }
+    for named, command in refusals.items():
+        assert named in run(*command, status=2).err
+    assert Path("results.csv").read_bytes() == before
+
+
+def test_results_do_not_lose_a_row_whose_predictions_are_gone():
+    run(*EVAL)
+    shutil.rmtree("results.predictions")
+    assert "fog/2" in run(*EVAL, "--severities", 1, status=2).err
+
+
+@pytest.mark.parametrize(
+    ("edit", "status"),
+    [
+        ("nearest(batch * (batch != 7))", 2),  # shows in one variant only
+        ("nearest(batch) / 2", 2),  # the same ranking, but another calibration
+        ("nearest(batch) + np.arange(10) / 1e4", 0),  # as on another device, rounding decides the ties
+    ],
+)
+def test_an_edited_function_resumes_only_if_it_predicts_the_same(edit, status):
+    dataset = paint("many", LABELS, {"clean/0": LABELS, "fog/1": [9] * 5, "snow/1": [7] * 5, "frost/1": [9] * 5})
+    for body, expected in (("nearest(batch)", 0), (edit, status)):
+        Path("mine.py").write_text(f"from tests.evaluation.painted import *\nrun = lambda batch: {body}")
+        run("eval", dataset, "--model", "mine.py:run", status=expected)
+
+
+def test_results_with_and_without_the_extension_do_not_share_their_predictions():
+    def model(batch):
+        if not painted.batches:
+            assert "in use" in run(*EVAL, "--out", "a", status=1).err
+        return painted.nearest(batch)
+
+    build_c.evaluate(model, "inc", out="a.csv")
+    assert "a.csv" in run(*EVAL, "--out", "a", status=2).err
+
+
+def test_deleting_the_results_starts_afresh_and_keeps_the_old_predictions():
+    run(*EVAL)
+    Path("results.csv").unlink()
+    run(*EVAL)
+    assert images_seen() == 2 * (15 + REPEATED)
+    assert pq.read_table("results.predictions.old1") == pq.read_table("results.predictions")
+
+
+def test_a_killed_run_resumes_inside_its_shards(computed, straight):
+    Path("killed.py").write_text(KILLED)
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in computed.items()]
+    command = "eval", *flags, "--model", "killed.py:model", "--name", "Hashing", "--batch-size", 4
+    run(*command, status=-signal.SIGKILL, env={"PYTHONPATH": str(Path(__file__).parents[2])})
+    model = Hashing()
+    assert build_c.evaluate(model, batch_size=4, **computed) == straight[0]
+    assert pq.read_table("results.predictions") == straight[1]
+    assert model.images == 12 + 48 + 8  # those of the killed run, the rest, and a batch twice more
+
+
+def test_a_computed_run_grows_like_a_build_and_refuses_other_options(computed, straight):
+    assert build_c.evaluate(Hashing(), **computed | {"corruptions": "contrast"})["digest"] != straight[0]["digest"]
+    assert build_c.evaluate(Hashing(), **computed) == straight[0]
+    with pytest.raises(ValueError, match="seed"):
+        build_c.evaluate(Hashing(), **computed, seed=1)
+    with pytest.raises(ValueError, match="imagenet-p"):
+        build_c.evaluate(Hashing(), **computed | {"suite": "imagenet-p", "corruptions": "tilt", "severities": 1})
+    shutil.rmtree("results.predictions/.computed")
+    with pytest.raises(ValueError, match=r"\.computed"):
+        build_c.evaluate(Hashing(), **computed)
+
+
+def test_predictions_on_other_pixels_are_never_counted(built, photos, computed, straight):
+    source, name = shutil.copytree(photos, "val"), f"{straight[1]['key'][0].as_py()}.JPEG"
+    Image.fromarray(photo(48, 64, 99)).save(Path(source, name))
+    with pytest.raises(build_c.BuildCError, match="source"):
+        build_c.evaluate(Hashing(), built, source=source, workers=1, out="manifest.csv")
+    assert not list(Path().glob("manifest.predictions/*.parquet"))
+
+    computed |= {"source": source, "batch_size": 4}
+    with pytest.raises(build_c.BuildCError, match="AssertionError"):
+        build_c.evaluate(Hashing(most=12), **computed)
+    shutil.copy(photos / name, Path(source, name))
+    shutil.rmtree("results.predictions/.computed", ignore_errors=True)  # as if no block had ended
+    assert build_c.evaluate(Hashing(), **computed) == straight[0]
+    assert pq.read_table("results.predictions") == straight[1]
