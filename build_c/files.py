@@ -57,4 +57,4 @@ def locked(lock_file: Path, what: Path) -> Iterator[None]:
                 lock_file.unlink()
 
 
-naming, write_whole = errors_naming, write_atomic  # SHIM
+write_whole = write_atomic  # SHIM

@@ -1,5 +1,4 @@
 """`build` and `reproduce`. A new build, a resumed one, a repair and a rebuild all take the same path."""
-# ruff: noqa: B006  # SHIM
 
 from pathlib import Path
 
@@ -14,26 +13,13 @@ from build_c.manifests.manifest import Manifest
 from build_c.options import Options
 
 
-def build(suite: str, options: Options = {}, **old) -> Path:  # SHIM
+def build(suite: str, options: Options) -> Path:
     """Build, resume, repair or extend a dataset, and return its folder."""
-    options = {**options, **old}  # SHIM
     return _build_as_asked(make_spec(suite, options), options).root
 
 
-def reproduce(manifest: Manifest, options: Options = {}, **old) -> Path:  # SHIM
+def reproduce(manifest: Manifest, options: Options) -> Path:
     """Rebuild all or part of a manifest's dataset. A shard that comes out differently is an error."""
-    options = {
-        **options,
-        **{
-            k: str(v)
-            if k in ("source", "out", "clean")
-            else [Path(v)]
-            if k == "plugin" and not isinstance(v, list)
-            else v
-            for k, v in old.items()
-            if v is not None
-        },
-    }  # SHIM
     dataset = _build_as_asked(spec_from_manifest(manifest, options), options)
     if dataset.manifest.digest == manifest.digest:
         log.info("Every shard is identical to the manifest's.")

@@ -127,11 +127,10 @@ def spec_from_manifest(manifest: Manifest, options: Options) -> BuildSpec:
 
 def _refuse_unused_options(suite: Suite, options: Options) -> None:
     for name in options:
-        if name not in (*suite.options, "layout"):  # only Python can register a layout, so no command has that flag
-            others = [other.name for other in SUITES.values() if name in other.options]
+        others = [other.name for other in SUITES.values() if name in other.options]
+        if others and name not in suite.options:
             packed = "" if suite.kind.computed else "is packed as it is, and "
-            use = f", which is for {some_of(others)}" if others else ""
-            raise UsageError(f"{suite.name} {packed}takes no {checks.flag(name)}{use}.")
+            raise UsageError(f"{suite.name} {packed}takes no {checks.flag(name)}, which is for {some_of(others)}.")
 
 
 def _with_chosen_recipe(suite: Suite, options: Options) -> Suite:

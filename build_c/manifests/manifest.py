@@ -163,7 +163,6 @@ class Settings(ExtendedRecord, frozen=True):
         return not any(part in self.machine_dependent for part in variant.parts)
 
     strengths = property(lambda self: self.parameters)  # SHIM
-    outside_files = property(lambda self: self.assets)  # SHIM
 
 
 class Skipped(Record, frozen=True):
@@ -320,11 +319,3 @@ def _is_complete(manifest: Manifest) -> bool:
         and len({shard.path for shard in shards}) == len(shards)
         and sum(block.samples for block in blocks) == manifest.source.samples
     )
-
-
-Strength = ParameterValue  # SHIM
-Values = ParameterValues  # SHIM
-Strengths = Parameters  # SHIM
-Frozen = Record  # SHIM
-DamagedManifest = BuildCError  # SHIM
-shard_path = default_shard_path  # SHIM

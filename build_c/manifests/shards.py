@@ -10,13 +10,7 @@ from typing import Any
 
 from build_c.console import progress_bar
 from build_c.errors import BuildCError
-from build_c.manifests.layouts import (
-    LAYOUTS,  # SHIM
-    Layout,
-    is_safe_name,
-)
-from build_c.manifests.layouts import MAX_MEMBER_BYTES as MAX_MEMBER_BYTES  # SHIM
-from build_c.manifests.layouts import StoredSample as StoredSample
+from build_c.manifests.layouts import Layout, StoredSample, is_safe_name
 from build_c.manifests.manifest import Shard
 
 
@@ -117,12 +111,6 @@ def _file_sha256(path: Path) -> str:
 
 
 def read_shard(root: Path, shard: Shard) -> Iterator[StoredSample]:  # SHIM
+    from build_c.manifests.layouts import LAYOUTS
+
     return iter(ShardReader(root, shard, LAYOUTS["webdataset"]))
-
-
-def index_shard(root: Path, shard: Shard) -> list[str]:  # SHIM
-    return ShardReader(root, shard, LAYOUTS["webdataset"]).keys
-
-
-def first_member(path: Path, kind: str) -> bytes:  # SHIM
-    return LAYOUTS["webdataset"].read(path, next(LAYOUTS["webdataset"].index(path))[1])[kind]

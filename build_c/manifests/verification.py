@@ -1,19 +1,16 @@
 """Comparing a folder with its manifest, and one manifest with another."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
-from pathlib import Path
 
 import msgspec
 
 from build_c.errors import BuildCError, UsageError, some_of
 from build_c.files import SYSTEM_FILES
 from build_c.manifests.dataset import CHECKSUMS_NAME, UNFINISHED_MARKER, Dataset, open_dataset
-from build_c.manifests.layouts import LAYOUTS
 from build_c.manifests.manifest import MANIFEST_NAME, Manifest, Plugin, Settings, Shard
-from build_c.manifests.shards import ShardReader, find_damage
+from build_c.manifests.shards import find_damage
 
 
 @dataclass(frozen=True)
@@ -147,10 +144,3 @@ def _setting_text(value: object) -> str:
     if isinstance(value, tuple):
         return f"({len(value):,} names)"
     return "none" if value is None else str(value)
-
-
-record_problems = manifest_problems  # SHIM
-
-
-def damaged_shards(root: Path, shards: Sequence[Shard]) -> dict[Shard, str]:  # SHIM
-    return find_damage([ShardReader(root, shard, LAYOUTS["webdataset"]) for shard in shards])

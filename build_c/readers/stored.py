@@ -23,7 +23,6 @@ from build_c.readers.reader import (
     model_input,
     samples_per_batch,
 )
-from build_c.readers.stored_feed import StoredFeed as StoredFeed  # SHIM
 from build_c.variants import Variant
 
 _LABEL_MEMBERS = ("cls", "json")
@@ -78,7 +77,7 @@ class StoredReader(DatasetReader):
                 yield BlockEnd(shard.block, (variant,))
 
     def fetch(self, batches: Iterable[Sequence[SampleName]]) -> Generator[SampleBatch, None, None]:
-        places = {}  # every variant has the same keys in the same places
+        places: dict[str, tuple[int, int]] = {}  # every variant has the same keys in the same places
         for number, reader in enumerate(self._readers_of(self._dataset.variants[0])):
             places |= {key: (number, position) for position, key in enumerate(reader.keys)}
 

@@ -1,1 +1,0 @@
-"""From pixels to a shard's bytes, and where those go."""

@@ -1,4 +1,0 @@
-# ruff: noqa
-# fmt: off
-from build_c.manifests.dataset import lock_dataset  # SHIM
-claimed = lock_dataset  # SHIM
