@@ -1,4 +1,4 @@
-"""Blurs."""
+"""Gaussian, defocus, motion, zoom and glass blur."""
 
 import math
 from functools import lru_cache
@@ -6,62 +6,71 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from build_c.corruptions.buffers import rounded_up
-from build_c.corruptions.filters import disk, gauss, streak
+from build_c.corruptions.buffers import round_up
+from build_c.corruptions.filters import disk_filter, gaussian_filter, motion_filter
 from build_c.corruptions.jit import Bytes, Integers, at, kernel
-from build_c.corruptions.lanes import load8, store
 from build_c.corruptions.resampling import zoom_mean
-from build_c.corruptions.stream import Draws
+from build_c.corruptions.simd import load8, store
+from build_c.corruptions.stream import Rng
 
 
-def gaussian_blur(image: Bytes, draws: Draws, nearest: bool, *, sigma: float) -> Bytes:
-    return gauss(image, sigma, nearest=nearest)
+def gaussian_blur(image: Bytes, rng: Rng, *, sigma: float, rounded: bool = False) -> Bytes:
+    """Blur with a Gaussian of `sigma` pixels."""
+    return gaussian_filter(image, sigma, dtype=np.uint8, rounded=rounded)
 
 
-def defocus_blur(image: Bytes, draws: Draws, nearest: bool, *, radius: float, alias_sigma: float) -> Bytes:
-    return disk(image, radius, alias_sigma, nearest)
+def defocus_blur(image: Bytes, rng: Rng, *, radius: float, alias_sigma: float, rounded: bool = False) -> Bytes:
+    """Blur with a disk of `radius` pixels, whose rim is smoothed by a Gaussian of `alias_sigma`."""
+    return disk_filter(image, radius, alias_sigma, dtype=np.uint8, rounded=rounded)
 
 
-def motion_blur(image: Bytes, draws: Draws, nearest: bool, *, radius: int, sigma: float) -> Bytes:
-    return streak(image, radius, sigma, draws.number(-45, 45))
+def motion_blur(image: Bytes, rng: Rng, *, radius: int, sigma: float) -> Bytes:
+    """Blur along a line at a random angle, within 45° of the horizontal."""
+    return motion_filter(image, radius, sigma, rng.number(-45, 45))
 
 
 @lru_cache(maxsize=32)
 def zoom_factors(step: float, layers: int) -> tuple[float, ...]:
+    """Return the zoom factors above 1. `(1 + step) - 1` has the rounding error of `numpy.arange`, as published."""
     return tuple(1 + layer * ((1 + step) - 1) for layer in range(1, layers))
 
 
-def zoom_blur(image: Bytes, draws: Draws, nearest: bool, *, step: float, layers: int) -> Bytes:
-    # The image itself and its zoom by 1 both count.
-    return zoom_mean(image, zoom_factors(step, layers), 2, "centre", nearest)
+def zoom_blur(image: Bytes, rng: Rng, *, step: float, layers: int, rounded: bool = False) -> Bytes:
+    """Average the image with `layers` central zooms of it, by the factors 1, 1 + step, 1 + 2·step and so on."""
+    # Two unzoomed copies count: the image itself, and its zoom by 1.
+    return zoom_mean(image, zoom_factors(step, layers), 2, "centre", dtype=np.uint8, rounded=rounded)
 
 
 @kernel
-def _to_moves(pairs: Integers, stride: int, channels: int) -> None:
-    """In place: from a column and a row, the two halves of a word, to a distance among an image's flat values."""
+def _to_offsets(pairs: Integers, stride: int, channels: int) -> None:
+    """Convert pairs of int16 (column, row), each packed into an int32, to offsets in a flat image, in place."""
     for i in range(0, len(pairs), 8):
         pair = load8(pairs, i)
         store(pairs, i, (pair << 16 >> 16) * channels + (pair >> 16) * stride)
 
 
 @kernel
-def _scatter(pixels: Bytes, corner: int, stride: int, channels: int, moves: Integers) -> None:
-    """One pass. From the `corner` at the bottom right, copy a nearby pixel onto each one."""
+def _copy_neighbours(pixels: Bytes, corner: int, stride: int, channels: int, moves: Integers) -> None:
+    """Do one pass of glass blur: starting at the bottom right `corner`, overwrite each pixel with a nearby one."""
     for row in range(len(moves)):
-        first, own = corner - row * stride, moves[row]
+        first, row_moves = corner - row * stride, moves[row]
         if channels == 1:
-            for c in range(len(own)):
-                pixels[at(first - c)] = pixels[at(first - c + own[at(c)])]
+            for c in range(len(row_moves)):
+                pixels[at(first - c)] = pixels[at(first - c + row_moves[at(c)])]
         else:
-            for c in range(len(own)):
-                here, there = first - 3 * c, first - 3 * c + own[at(c)]
-                red, green, blue = pixels[at(there)], pixels[at(there + 1)], pixels[at(there + 2)]
-                pixels[at(here)], pixels[at(here + 1)], pixels[at(here + 2)] = red, green, blue
+            for c in range(len(row_moves)):
+                here, there = first - 3 * c, first - 3 * c + row_moves[at(c)]
+                red = pixels[at(there)]
+                green = pixels[at(there + 1)]
+                blue = pixels[at(there + 2)]
+                pixels[at(here)] = red
+                pixels[at(here + 1)] = green
+                pixels[at(here + 2)] = blue
 
 
 @kernel
-def _swap(pixels: Bytes, reach: int, offsets: NDArray[np.int16]) -> None:
-    """As `_scatter`, but the two pixels change places."""
+def _swap_neighbours(pixels: Bytes, reach: int, offsets: NDArray[np.int16]) -> None:
+    """Do all passes of MNIST-C's glass blur: starting at the bottom right, swap each pixel with a nearby one."""
     height, width, channels = pixels.shape
     for pairs in offsets:
         for row in range(pairs.shape[0]):
@@ -73,27 +82,25 @@ def _swap(pixels: Bytes, reach: int, offsets: NDArray[np.int16]) -> None:
 
 
 def glass_blur(
-    image: Bytes,
-    draws: Draws,
-    nearest: bool,
-    *,
-    sigma: float,
-    reach: int,
-    passes: int,
-    as_mnist: bool = False,
-) -> Bytes:
-    """ImageNet-C copies pixels, though its paper says swap. MNIST-C swaps half of them, and blurs only columns."""
+    image: Bytes, rng: Rng, *, sigma: float, reach: int, passes: int, as_mnist: bool = False,
+    rounded: bool = False,
+) -> Bytes:  # fmt: skip
+    """Imitate frosted glass: blur, replace each pixel by a random one up to `reach` away, and blur again.
+
+    ImageNet-C copies the pixels, although its paper says that it swaps them. MNIST-C swaps half of them, and blurs only
+    vertically.
+    """
     height, width, channels = image.shape
-    along = 0 if as_mnist else sigma
-    frosted = gauss(image, sigma, along, nearest=False)
+    sigma_x = 0 if as_mnist else sigma
+    blurred = gaussian_filter(image, sigma, sigma_x, dtype=np.uint8)
     shape = passes, max(0, height - 2 * reach), max(0, width - 2 * reach)
     if as_mnist:
-        _swap(frosted, reach, draws.swaps(reach, shape))
+        _swap_neighbours(blurred, reach, rng.swaps(reach, shape))
     else:
         count, stride = math.prod(shape), width * channels
-        moves = draws.integers(-reach, reach, (2 * rounded_up(count, 8),)).view(np.int32)
-        _to_moves(moves, stride, channels)
+        moves = rng.integers(-reach, reach, (2 * round_up(count, 8),)).view(np.int32)
+        _to_offsets(moves, stride, channels)
         corner = (height - reach) * stride + (width - reach) * channels
         for one_pass in moves[:count].reshape(shape):
-            _scatter(frosted.ravel(), corner, stride, channels, one_pass)
-    return gauss(frosted, sigma, along, nearest=nearest)
+            _copy_neighbours(blurred.ravel(), corner, stride, channels, one_pass)
+    return gaussian_filter(blurred, sigma, sigma_x, dtype=np.uint8, rounded=rounded)

@@ -1,88 +1,190 @@
-"""Memory for the kernels, which load and store whole vectors, and so run on past the end of a row or an image."""
+"""Memory for the kernels: padded inputs and outputs, scratch buffers, and images with a border.
 
+A kernel loads and stores whole SIMD vectors, so it reads and writes past the end of a row or an image. The arrays made
+here have room for that.
+"""
+
+import ctypes
 import math
+import platform
 import threading
-from typing import Any
+from functools import cache, lru_cache
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy import float32, uint8
 
-from build_c.corruptions.jit import Array, Bytes, Floats, kernel
-from build_c.corruptions.lanes import load64, rounded_if, store
+from build_c.corruptions.jit import Array, Bytes, Floats, Indices, at, inline, kernel
+from build_c.corruptions.simd import load16, load64, round_if, store
 
-_MOST_KEPT = 1 << 21  # floats in one scratch buffer: enough for 640×640 in colour
+_MAX_CACHED = 1 << 21  # floats in one scratch buffer: enough for 640×640 in colour
+
+# The modes of numpy.pad: "edge" is `a a | a b c`, "reflect" is `c b | a b c`, and "symmetric" is `b a | a b c`.
+Edges = Literal["edge", "reflect", "symmetric"]
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
-def rounded_up(count: int, step: int) -> int:
+def round_up(count: int, step: int) -> int:
+    """Round up to a multiple of `step`."""
     return count + -count % step
 
 
-def _room(shape: tuple[int, ...]) -> int:
+def _padded_size(shape: tuple[int, ...]) -> int:
     return (shape[0] + 3) * math.prod(shape[1:]) + 64
 
 
-def readable(image: Array) -> Array:
-    """An image's values, flat, and running on with zeros to whole tiles and whole runs of 16 pixels."""
+def input_buffer(image: Array) -> Array:
+    """Return an image as a flat array that a kernel can read in whole tiles and in groups of 16 pixels."""
     shape = image.shape
     if not (shape[0] % 4 or shape[1] % 16):
         return image.ravel()
-    flat = np.zeros(_room(shape), image.dtype)
+    flat = np.zeros(_padded_size(shape), image.dtype)
     flat[: image.size] = image.ravel()
     return flat
 
 
-def run_on(array: Array, zeros: int) -> Array:
-    """A flat copy, followed by `zeros`."""
+def append_zeros(array: Array, zeros: int) -> Array:
+    """Return a flat copy of an array, followed by some zeros."""
     return np.concatenate([array.ravel(), np.zeros(zeros, array.dtype)])
 
 
-def writable(shape: tuple[int, ...], dtype: Any = uint8) -> tuple[Array, Array]:
-    """A new image, and its values, flat and with the same room as `readable` gives.
+def output_buffer(shape: tuple[int, ...], dtype: Any = uint8) -> tuple[Array, Array]:
+    """Allocate an image. Return it, and a flat view of it with the same padding as `input_buffer`.
 
-    What a kernel stores past the end of a row lands in the next, so tiles are stored from right to left.
+    A store past the end of a row lands in the next row. So a kernel that stores tiles must go from right to left.
     """
     if not (shape[0] % 4 or shape[1] % 16):
         image = np.empty(shape, dtype)
         return image, image.ravel()
-    flat = np.empty(_room(shape), dtype)
+    flat = np.empty(_padded_size(shape), dtype)
     return np.ndarray(shape, dtype, flat), flat
 
 
-def aligned(count: int, dtype: Any) -> Array:
-    """Zeros that start on a line of the processor's cache."""
+def aligned_zeros(count: int, dtype: Any) -> Array:
+    """Allocate zeros that start at the beginning of a CPU cache line."""
     memory = np.zeros(count * np.dtype(dtype).itemsize + 63, uint8)
     return np.ndarray(count, dtype, memory, -memory.ctypes.data % 64)
 
 
-class _Kept(threading.local):
+class _ScratchBuffers(threading.local):
     def __init__(self) -> None:
         self.buffers: dict[str, Floats] = {}
 
 
-_kept = _Kept()
+_scratch = _ScratchBuffers()
 
 
 def scratch(name: str, count: int) -> Floats:
-    """At least `count` floats of any value, which are the caller's until its thread asks for that name again.
+    """Return a temporary buffer of at least `count` floats, with arbitrary values.
 
-    Unlike new memory, they are still in the processor's cache.
+    It is valid until the same thread asks for the same `name` again. It is faster than new memory, because it is still
+    in the CPU cache.
     """
-    buffer = _kept.buffers.get(name)
+    buffer = _scratch.buffers.get(name)
     if buffer is None or len(buffer) < count:
-        buffer = aligned(count, float32)
-        if count <= _MOST_KEPT:
-            _kept.buffers[name] = buffer
+        buffer = aligned_zeros(count, float32)
+        if count <= _MAX_CACHED:
+            _scratch.buffers[name] = buffer
     return buffer
 
 
 @kernel
-def _convert(values: Array, count: int, nearest: bool, out: Array) -> None:
+def _convert(values: Array, count: int, rounded: bool, out: Array) -> None:
     for i in range(0, count, 64):
-        store(out, i, rounded_if(load64(values, i), nearest))
+        store(out, i, round_if(load64(values, i), rounded))
 
 
-def to_bytes(levels: Floats, nearest: bool = False) -> Bytes:
-    """Clip, then drop the fraction as ImageNet-C does, or round to `nearest` as MNIST-C does."""
-    out, flat = writable(levels.shape)
-    _convert(readable(levels), levels.size, nearest, flat)
+def to_bytes(levels: Floats, rounded: bool = False) -> Bytes:
+    """Clip levels to 0..255 and convert them. The fraction is dropped, unless `rounded` is true."""
+    out, flat = output_buffer(levels.shape)
+    _convert(input_buffer(levels), levels.size, rounded, flat)
     return out
+
+
+class RowLayout(NamedTuple):
+    """The position of an image in a flat, padded array.
+
+    The first value is at `origin`. Each of the `height` rows has `width` values (columns × channels), and the rows
+    start `stride` apart.
+    """
+
+    origin: int
+    stride: int
+    height: int
+    width: int
+
+    def crop(self, values: Array) -> Array:
+        """Return the image without its border, as a view of shape (height, width)."""
+        rows = values[self.origin : self.origin + self.height * self.stride]
+        return rows.reshape(self.height, self.stride)[:, : self.width]
+
+
+def padded_indices(size: int, before: int, after: int, edges: Edges) -> Indices:
+    """For each position on a padded axis, return the index that it copies."""
+    return np.pad(np.arange(size), (before, after), edges)
+
+
+@lru_cache(maxsize=512)
+def plan_padding(
+    shape: tuple[int, ...], above: int, below: int, left: int, right: int, edges: Edges
+) -> tuple[RowLayout, Indices, Indices, Indices]:
+    """Plan a border with the given number of pixels on each side.
+
+    Returns:
+        The layout of the padded image; for each padded row, the start of the image row that it copies; and two arrays
+        for `fill_border`, with the positions of the left and right border in a row, and the positions that they copy.
+    """
+    height, columns, channels = shape
+    width, margin = columns * channels, round_up(left * channels, 16)
+    # With an odd number of cache lines in a row, neighbouring rows do not compete for the same part of the cache.
+    stride = (margin + round_up(width, 16) + round_up(right * channels, 16)) | 16
+    border = np.arange(-left * channels, width + right * channels)
+    sources = (padded_indices(columns, left, right, edges)[:, None] * channels + np.arange(channels)).ravel()
+    outside = border != sources
+    row_starts = padded_indices(height, above, below + -height % 4, edges) * width
+    return RowLayout(above * stride + margin, stride, height, width), row_starts, border[outside], sources[outside]
+
+
+@inline
+def fill_border(values: Floats, start: int, border: Indices, sources: Indices) -> None:
+    """Fill the left and right border of the row that begins at `start`."""
+    for k in range(len(border)):
+        values[at(start + border[at(k)])] = values[at(start + sources[at(k)])]
+
+
+@kernel
+def _pad(
+    image: Array, start: int, stride: int, width: int, row_starts: Indices, border: Indices, sources: Indices,
+    out: Floats,
+) -> None:  # fmt: skip
+    for r in range(len(row_starts)):
+        source, target = row_starts[at(r)], start + r * stride
+        for i in range(0, width, 16):
+            store(out, target + i, load16(image, source + i))
+        fill_border(out, target, border, sources)
+
+
+def pad(image: Array, above: int, below: int, left: int, right: int, edges: Edges) -> tuple[Floats, RowLayout]:
+    """Copy an image into a scratch buffer as floats, with a border of the given number of pixels on each side."""
+    layout, row_starts, border, sources = plan_padding(image.shape, above, below, left, right, edges)
+    origin, stride, _, width = layout
+    out = scratch("image", (len(row_starts) + 1) * stride + 64)
+    _pad(input_buffer(image), origin - above * stride, stride, width, row_starts, border, sources, out)
+    return out, layout
+
+
+@cache
+def keep_freed_memory() -> None:
+    """Tell glibc to keep freed memory for reuse.
+
+    By default it first returns each freed image to the system, which nearly doubles the time of a build. It raises its
+    thresholds to these values by itself over time, but not under Dask, which fixes them low.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
+        mallopt(_M_TRIM_THRESHOLD, 64 * 2**20)
+
+
+aligned = aligned_zeros  # SHIM

@@ -1,6 +1,7 @@
-"""exp, log, sine and cosine from basic arithmetic alone: the system's own differ in their last bits.
+"""exp, log, sine and cosine that give the same bits on every machine.
 
-They are accurate to about 1e-15.
+The system's own functions differ in their last bits. These use Taylor series and basic arithmetic only, and are
+accurate to about 1e-15.
 """
 
 import math
@@ -26,25 +27,26 @@ def _polynomial(coefficients: list[float], x: Any) -> Any:
 
 
 def exp(x: Any) -> Any:
-    doublings = np.rint(x / _LN2)
-    return np.ldexp(_polynomial(_EXP, x - doublings * _LN2), doublings.astype(np.int32))
+    exponent = np.rint(x / _LN2)
+    return np.ldexp(_polynomial(_EXP, x - exponent * _LN2), exponent.astype(np.int32))
 
 
 def log(x: Any) -> Any:
-    mantissa, doublings = np.frexp(x)
+    mantissa, exponent = np.frexp(x)
     ratio = (mantissa - 1) / (mantissa + 1)
-    return 2 * ratio * _polynomial(_ATANH, ratio * ratio) + doublings * _LN2
+    return 2 * ratio * _polynomial(_ATANH, ratio * ratio) + exponent * _LN2
 
 
 def sin_cos(radians: float) -> tuple[float, float]:
     quarters = round(radians / (math.pi / 2))
     rest = radians - quarters * (math.pi / 2)
-    sine, cosine = rest * _polynomial(_SINE, rest * rest), _polynomial(_COSINE, rest * rest)
+    sine = rest * _polynomial(_SINE, rest * rest)
+    cosine = _polynomial(_COSINE, rest * rest)
     return ((sine, cosine), (cosine, -sine), (-sine, -cosine), (-cosine, sine))[quarters % 4]
 
 
 def sin_cos_degrees(degrees: float) -> tuple[float, float]:
-    # At multiples of 30° a streak's taps fall on ties, which the last bit decides.
+    # At multiples of 30°, a motion blur's positions lie half-way between pixels, so the last bit must be exact.
     return (sin_cos if degrees % 30 else _exactly_rounded_sin_cos)(degrees * math.pi / 180)
 
 
@@ -55,13 +57,13 @@ def _exactly_rounded_sin_cos(radians: float) -> tuple[float, float]:
 
 
 def cosines_around(count: int) -> Any:
-    """The cosines of `count` equal steps around the circle; `count` is a multiple of 4."""
+    """Return cos(2πk / count) for each k below `count`, which must be a multiple of 4."""
     angles = np.arange(count // 4) * (2 * math.pi / count)
     quarter = np.append(_polynomial(_COSINE, angles * angles), 0)
     half = np.concatenate([quarter[:-1], -quarter[:0:-1]])
     return np.concatenate([half, -half])
 
 
-def total(values: Iterable[float]) -> float:
-    """The exactly rounded sum, whatever the order."""
+def exact_sum(values: Iterable[float]) -> float:
+    """Return the correctly rounded sum, which does not depend on the order of the values."""
     return math.fsum(values)

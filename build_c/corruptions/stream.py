@@ -1,7 +1,8 @@
-"""The project's random stream: counter-based, and keyed by seed, corruption, severity and sample key.
+"""The random number generator. It gives the same numbers on every machine and with every version of NumPy.
 
-Word `i` is SplitMix64's mix of `first + i·γ`, with a second key folded in half-way so that no two streams are
-shifts of each other. Both keys come from BLAKE2b.
+It is counter-based: BLAKE2b hashes the seed, corruption, severity and sample key into two 64-bit keys. Word `i` is
+SplitMix64's mix of `first key + i·γ`. The second key is XORed in half-way, so that no stream is a shifted copy of
+another.
 """
 
 import hashlib
@@ -17,54 +18,68 @@ from numpy.typing import NDArray
 
 from build_c.corruptions import portable
 from build_c.corruptions.jit import Floats, at, kernel
-from build_c.corruptions.lanes import as_bits, load64, lowest_bit
+from build_c.corruptions.simd import load64, lowest_set_bit, to_bitmask
 
 Shape = tuple[int, ...]
-Bits = NDArray[uint32]  # floats that are only moved, which is quicker as integers
+Bits = NDArray[uint32]  # the bits of float32 values, which are faster to copy as integers
 
-_GAMMA, _FIRST_MIX, _SECOND_MIX = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB
+_GAMMA = 0x9E3779B97F4A7C15
+_FIRST_MIX = 0xBF58476D1CE4E5B9
+_SECOND_MIX = 0x94D049BB133111EB
 _KEYS = struct.Struct("<qq")
 _CELLS = 65_536
-_TAIL_CELLS = 16  # at each end; a second draw places the value within them, so normal draws reach 5.9 sigma
+_TAIL_CELLS = 16  # at each end. These cells are subdivided, so that normal values reach 5.9 sigma
 
 
-class Draws(Protocol):
-    """All the randomness a corruption gets. Upper bounds are excluded."""
+class Rng(Protocol):
+    """The random number generator that a corruption receives. All ranges exclude their upper bound.
 
-    def number(self, low: float, high: float) -> float: ...
+    Example:
+        >>> def add_noise(image, rng, *, sigma):
+        ...     return (image + sigma * rng.normal(image.shape)).clip(0, 255).astype("uint8")
+    """
 
-    def numbers(self, low: float, high: float, count: int) -> list[float]: ...
+    def number(self, low: float, high: float) -> float:
+        """Return a uniform float from `low` to `high`."""
 
-    def integer(self, low: int, high: int) -> int: ...
+    def numbers(self, low: float, high: float, count: int) -> list[float]:
+        """Return `count` uniform floats from `low` to `high`."""
 
-    def integers(self, low: int, high: int, shape: Shape) -> NDArray[int16]: ...
+    def integer(self, low: int, high: int) -> int:
+        """Return a uniform integer from `low` to `high`."""
+
+    def integers(self, low: int, high: int, shape: Shape) -> NDArray[int16]:
+        """Return an int16 array of integers from `low` to `high`. Each uses 16 random bits, so keep the range small."""
 
     def uniform(self, shape: Shape) -> Floats:
-        """Between −1 and 1."""
+        """Return a float32 array of uniform values from −1 to 1."""
 
     def uniform_in_parts(self, count: int) -> Callable[[int, int], Floats]:
-        """Draws as `uniform` does, and gives a function for the values from a start up to a stop."""
+        """Reserve `count` values of `uniform`, and return a function that computes those from a start to a stop."""
 
     def normal(self, shape: Shape, rows: slice | None = None) -> Floats:
-        """With mean 0 and standard deviation 1. All are drawn, but only `rows` need be filled in."""
+        """Return a float32 array of standard normal values. With `rows`, the other rows may be left unfilled."""
 
-    def bits(self, count: int) -> NDArray[np.uint32]: ...
+    def bits(self, count: int) -> NDArray[np.uint32]:
+        """Return `count` random 32-bit words."""
 
     def swaps(self, reach: int, shape: Shape) -> NDArray[int16]:
-        """Pairs of offsets along a last axis; half of the pairs, at random, are (0, 0)."""
+        """Return offsets from −reach to reach, in pairs along a last axis. A random half of the pairs are (0, 0)."""
 
-    def reseeded(self) -> "Draws":
-        """Where a published generator starts a second stream from a draw of its first."""
+    def reseeded(self) -> "Rng":
+        """Return the generator to use where the published code seeds a second generator from its first."""
 
 
 class Stream:
+    """The project's `Rng`, for one corruption of one image. The golden tests use another, which replays NumPy's."""
+
     __slots__ = ("_keys", "_name", "_used")
 
     def __init__(self, seed: int, corruption: str, severity: int, key: str) -> None:
         self._name, self._used = (seed, corruption, severity, key), 0
-        self._keys: tuple[int, int] | None = None  # many corruptions draw nothing
+        self._keys: tuple[int, int] | None = None  # hashed on demand, because many corruptions are not random
 
-    def _keyed(self) -> tuple[int, int]:
+    def _get_keys(self) -> tuple[int, int]:
         if self._keys is None:
             seed, corruption, severity, key = self._name
             name = f"{seed}/{corruption}/{severity}/{key}".encode("utf-8", "surrogatepass")
@@ -72,7 +87,9 @@ class Stream:
         return self._keys
 
     def words(self, count: int) -> NDArray[uint64]:
-        words, (first, key) = np.empty(count, uint64), self._keyed()
+        """Return the next `count` random 64-bit words."""
+        words = np.empty(count, uint64)
+        first, key = self._get_keys()
         _fill_words(first, key, self._used, words)
         self._used += count
         return words
@@ -101,8 +118,9 @@ class Stream:
         self._used += (count + 3) // 4
 
         def part(start: int, stop: int) -> Floats:
-            words, out = np.empty((stop + 3) // 4 - start // 4, uint64), np.empty(stop - start, float32)
-            _fill_words(*self._keyed(), used + start // 4, words)
+            words = np.empty((stop + 3) // 4 - start // 4, uint64)
+            out = np.empty(stop - start, float32)
+            _fill_words(*self._get_keys(), used + start // 4, words)
             _fill_uniform(words.view(uint16)[start % 4 :], out)
             return out
 
@@ -113,7 +131,7 @@ class Stream:
         begin, end = (rows.start * out[0].size, rows.stop * out[0].size) if rows else (0, out.size)
         bits = np.ndarray(out.size, uint32, out)
         self._used = _fill_normal(
-            *self._keyed(), self._used, begin, end, *_normal_quantiles(), words, words.view(uint16), bits
+            *self._get_keys(), self._used, begin, end, *_normal_quantiles(), words, words.view(uint16), bits
         )
         return out
 
@@ -129,7 +147,9 @@ class Stream:
 
 @kernel
 def _fill_words(first: int, key: int, used: int, out: NDArray[uint64]) -> None:
-    state, second_key = uint64(np.int64(first)) + uint64(used) * uint64(_GAMMA), uint64(np.int64(key))
+    """Compute the words of a stream, starting at word number `used`."""
+    state = uint64(np.int64(first)) + uint64(used) * uint64(_GAMMA)
+    second_key = uint64(np.int64(key))
     for i in range(len(out)):
         word = (state ^ (state >> uint64(30))) * uint64(_FIRST_MIX) ^ second_key
         word = (word ^ (word >> uint64(27))) * uint64(_SECOND_MIX)
@@ -139,6 +159,7 @@ def _fill_words(first: int, key: int, used: int, out: NDArray[uint64]) -> None:
 
 @kernel
 def _to_integers(cells: NDArray[uint16], low: uint16, span: uint16) -> None:
+    """Map 16-bit values to the range from `low` to `low + span`, in place."""
     for i in range(len(cells)):
         cells[at(i)] = uint16(uint16(uint32(uint32(cells[at(i)]) * uint32(span)) >> uint32(16)) + low)
 
@@ -154,26 +175,28 @@ def _fill_normal(
     first: int, key: int, used: int, begin: int, end: int, body: Bits, tail: Bits, words: NDArray[uint64],
     cells: NDArray[uint16], out: Bits,
 ) -> int:  # fmt: skip
-    """`cells` are the `words`, which are made a few at a time. The tails' second draws follow all of the first.
+    """Fill `out[begin:end]` with normal values, and return the number of words that the stream has used by then.
 
-    Returns how many words are used by then.
+    Each 16-bit cell selects one quantile from the table `body`. The most extreme cells take a second cell, which
+    selects from the finer table `tail`; those second cells come after all the first ones in the stream. `words` is a
+    work buffer, and `cells` is a view of it.
     """
-    after, tails, run = used + (len(out) + 3) // 4, 0, len(cells) - 4
-    for start in range(0, len(out), run):
-        count = min(run, len(out) - start)
+    after, tails, chunk = used + (len(out) + 3) // 4, 0, len(cells) - 4
+    for start in range(0, len(out), chunk):
+        count = min(chunk, len(out) - start)
         _fill_words(first, key, used + start // 4, words[: (count + 3) // 4])
         target = out[start:]
         if start < end and start + count > begin:
             for i in range(count):
                 target[at(i)] = body[cells[at(i)]]
         for group in range(0, count, 64):
-            in_tails = as_bits(load64(cells, group) < 2 * _TAIL_CELLS)
+            in_tails = to_bitmask(load64(cells, group) < 2 * _TAIL_CELLS)
             while in_tails:
-                i = group + lowest_bit(in_tails)
+                i = group + lowest_set_bit(in_tails)
                 if i >= count:
                     break
                 _fill_words(first, key, after + tails // 4, words[-1:])
-                value = tail[cells[at(run + tails % 4)]]
+                value = tail[cells[at(chunk + tails % 4)]]
                 target[at(i)] = value ^ uint32(cells[at(i)] % 2) << uint32(31)  # the sign
                 tails, in_tails = tails + 1, in_tails & (in_tails - uint64(1))
     return after + (tails + 3) // 4
@@ -181,7 +204,11 @@ def _fill_normal(
 
 @cache
 def _normal_quantiles() -> tuple[Bits, Bits]:
-    """The value for each 16-bit cell, outermost first and signs alternating; and a finer table for the tails."""
+    """Tabulate the inverse of the normal CDF, by integrating the density numerically.
+
+    The first table has a value for each 16-bit cell, with the most extreme first and with alternating signs. The second
+    is a finer table for the negative tail.
+    """
     step = 1 / 1024
     edges = np.arange(-8 * 1024, 1) * step
     middles = edges[:-1] + step / 2

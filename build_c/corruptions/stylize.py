@@ -1,4 +1,4 @@
-"""Style transfer by AdaIN (Huang and Belongie 2017), as in Stylized ImageNet. Torch is loaded only to run it."""
+"""Style transfer with AdaIN (Huang and Belongie 2017), as in Stylized ImageNet. Torch is imported only to run it."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -11,17 +11,17 @@ from PIL import Image
 from build_c.errors import BuildCError, UsageError
 
 if TYPE_CHECKING:
-    from build_c.corruptions.stream import Draws
+    from build_c.corruptions.stream import Rng
 
 Pixels = NDArray[np.uint8]
 Tensors = Mapping[str, Any]  # a state dict
 
 MAX_PIXELS = 2048 * 2048
-_LEAST_SIDE = 9  # three poolings leave 2, the least that has a mirror edge
+_MIN_SIDE = 9  # three poolings leave 2 pixels, the minimum for reflection padding
 
 
 class Layer(NamedTuple):
-    """A convolution with mirror edges, under `number` in its state dict. `then` pools or upsamples."""
+    """A convolution with reflection padding. `number` is its key in the state dict, and `then` is "pool" or "up"."""
 
     number: int
     channels: int
@@ -41,16 +41,17 @@ DECODER = (
 
 
 class Paintings(Protocol):
-    def draw(self, draws: "Draws") -> Pixels: ...
+    def choose(self, rng: "Rng") -> Pixels:
+        """Return a random painting."""
 
 
 class Weights(Protocol):
     def tensors(self) -> tuple[Tensors, Tensors]:
-        """The encoder's and the decoder's."""
+        """Return the state dicts of the encoder and the decoder."""
 
 
-def shapes(layers: tuple[Layer, ...], channels: int) -> dict[str, tuple[int, ...]]:
-    """What a state dict must hold, for an input of so many channels."""
+def state_dict_shapes(layers: tuple[Layer, ...], channels: int) -> dict[str, tuple[int, ...]]:
+    """Return the shape of each tensor that a network needs, for an input with this number of channels."""
     found: dict[str, tuple[int, ...]] = {}
     for layer in layers:
         found[f"{layer.number}.weight"] = layer.channels, channels, layer.side, layer.side
@@ -60,7 +61,11 @@ def shapes(layers: tuple[Layer, ...], channels: int) -> dict[str, tuple[int, ...
 
 @contextmanager
 def torch_on_one_thread() -> Iterator[Any]:
-    """The number of workers then changes no sum, and a forked one never waits for its parent's threads."""
+    """Import torch, and run it on one thread without gradients.
+
+    With one thread, the result does not depend on the number of workers, and a forked worker cannot hang while it waits
+    for its parent's threads.
+    """
     try:
         import torch
     except ImportError:
@@ -74,29 +79,34 @@ def torch_on_one_thread() -> Iterator[Any]:
         torch.set_num_threads(threads)
 
 
-def stylize(image: Pixels, draws: "Draws", nearest: bool, *, paintings: Paintings, weights: Weights) -> Pixels:
+def stylize(image: Pixels, rng: "Rng", *, paintings: Paintings, weights: Weights) -> Pixels:
+    """Repaint the image in the style of a random painting."""
     height, width, _ = image.shape
     if height * width > MAX_PIXELS:
         raise BuildCError(f"stylize takes up to {MAX_PIXELS:,} pixels, and an image has {width}×{height}.")
-    content = np.pad(image, ((0, max(0, _LEAST_SIDE - height)), (0, max(0, _LEAST_SIDE - width)), (0, 0)), "edge")
-    result = transfer(np.broadcast_to(content, (*content.shape[:2], 3)), paintings.draw(draws), *weights.tensors())
+    content = np.pad(image, ((0, max(0, _MIN_SIDE - height)), (0, max(0, _MIN_SIDE - width)), (0, 0)), "edge")
+    result = transfer(np.broadcast_to(content, (*content.shape[:2], 3)), paintings.choose(rng), *weights.tensors())
     result = np.ascontiguousarray(result[:height, :width])
     return result if image.shape[2] == 3 else np.array(Image.fromarray(result).convert("L"))[..., None]
 
 
 def transfer(content: Pixels, style: Pixels, encoder: Tensors, decoder: Tensors) -> Pixels:
-    """The result's sides are the content's, rounded up to a multiple of 8."""
+    """Give the content's features the mean and deviation of the style's, and decode them.
+
+    The sides of the result are those of `content`, rounded up to a multiple of 8.
+    """
     with torch_on_one_thread() as torch:
-        features, wanted = (
+        features, style_features = (
             _run(torch, ENCODER, encoder, torch.from_numpy(np.array(image, np.float32) / 255).permute(2, 0, 1)[None])
             for image in (content, style)
         )
-        (mean, deviation), (wanted_mean, wanted_deviation) = _moments(features), _moments(wanted)
-        result = _run(torch, DECODER, decoder, (features - mean) / deviation * wanted_deviation + wanted_mean)
+        mean, deviation = _mean_and_deviation(features)
+        style_mean, style_deviation = _mean_and_deviation(style_features)
+        result = _run(torch, DECODER, decoder, (features - mean) / deviation * style_deviation + style_mean)
         return np.asarray((result[0].permute(1, 2, 0).clamp(0, 1) * 255).numpy(), np.uint8)
 
 
-def _moments(features: Any) -> tuple[Any, Any]:
+def _mean_and_deviation(features: Any) -> tuple[Any, Any]:
     return features.mean((2, 3), keepdim=True), (features.var((2, 3), keepdim=True) + 1e-5).sqrt()
 
 

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from build_c.corruptions.allocator import keep_freed_memory
-from build_c.corruptions.stream import Draws, Stream
+from build_c.corruptions.buffers import keep_freed_memory
+from build_c.corruptions.stream import Rng, Stream
 from build_c.recipes.recipe import Pixels, Recipe, kernel_function
 from build_c.recipes.selection import steps_of
 from build_c.variants import Variant
 
 Assets = Mapping[str, Any]  # the loaded value of each asset, by the name of its option
-BoundKernel = Callable[[Pixels, Draws], Pixels]
+BoundKernel = Callable[[Pixels, Rng], Pixels]
 
 
 def bind_kernel(recipe: Recipe, step: Variant, assets: Assets | None = None) -> BoundKernel:
@@ -25,7 +25,7 @@ def bind_kernel(recipe: Recipe, step: Variant, assets: Assets | None = None) -> 
             arguments[asset.argument] = assets[asset.option]
         else:
             arguments[asset.argument] = asset.load(None).value
-    return partial(kernel_function(corruption.kernel), nearest=recipe.nearest, **arguments)
+    return partial(kernel_function(corruption.kernel), **arguments)
 
 
 class Corruptor:

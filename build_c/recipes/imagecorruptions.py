@@ -24,17 +24,17 @@ def _without(name: str, dropped: str) -> dict[str, Any]:
 
 # How seven corruptions differ from ImageNet-C's.
 _CHANGES: dict[str, dict[str, Any]] = {
-    "motion_blur": {"kernel": "detection:motion_blur"},
-    "zoom_blur": {"kernel": "detection:zoom_blur"},
-    "snow": {"kernel": "detection:snow"},
-    "frost": {"kernel": "detection:frost", "parameters": _without("frost", "texture_scale")},
+    "motion_blur": {"kernel": "imagecorruptions:motion_blur"},
+    "zoom_blur": {"kernel": "imagecorruptions:zoom_blur"},
+    "snow": {"kernel": "imagecorruptions:snow"},
+    "frost": {"kernel": "imagecorruptions:frost", "parameters": _without("frost", "texture_scale")},
     "fog": {"parameters": _without("fog", "map_size"), "fixed": {"map_size": 1}},
     "elastic_transform": {
-        "kernel": "detection:elastic_transform",
+        "kernel": "imagecorruptions:elastic_transform",
         "parameters": {"alpha": Parameter((12.5, 16.25, 21.25, 25, 30), FloatRange(0, 250))},
         "moves_pixels": False,
     },
-    "pixelate": {"kernel": "detection:pixelate"},
+    "pixelate": {"kernel": "imagecorruptions:pixelate"},
 }
 
 IMAGECORRUPTIONS = Recipe(

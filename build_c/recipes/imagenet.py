@@ -103,7 +103,7 @@ _CORRUPTIONS = (
     ),
     Corruption(
         "fog",
-        "weather:fog",
+        "fog:fog",
         {
             "strength": Parameter((1.5, 2, 2.5, 2.5, 3), FloatRange(0.001, 100)),
             "decay": Parameter((2, 2, 1.7, 1.5, 1.4), FloatRange(1, 10)),
@@ -113,19 +113,19 @@ _CORRUPTIONS = (
     ),
     Corruption(
         "brightness",
-        "tones:brightness",
+        "colour:brightness",
         {"shift": Parameter((0.1, 0.2, 0.3, 0.4, 0.5), FloatRange(-1, 1))},
         family="weather",
     ),
     Corruption(
         "contrast",
-        "tones:contrast",
+        "colour:contrast",
         {"factor": Parameter((0.4, 0.3, 0.2, 0.1, 0.05), FloatRange(0, 10))},
         family="digital",
     ),
     Corruption(
         "elastic_transform",
-        "elastic:elastic_transform",
+        "digital:elastic_transform",
         {
             "alpha": Parameter((2, 2, 0.05, 0.07, 0.12), FloatRange(0, 10)),
             "sigma": Parameter((0.7, 0.08, 0.01, 0.01, 0.01), FRACTION),
@@ -137,7 +137,7 @@ _CORRUPTIONS = (
     ),
     Corruption(
         "pixelate",
-        "pixelate:pixelate",
+        "digital:pixelate",
         {"fraction": Parameter((0.6, 0.5, 0.4, 0.3, 0.25), FloatRange(0.01, 1))},
         family="digital",
     ),
@@ -170,14 +170,14 @@ _CORRUPTIONS = (
     ),
     Corruption(
         "saturate",
-        "tones:saturate",
+        "colour:saturate",
         {
             "factor": Parameter((0.3, 0.1, 2, 5, 20), FloatRange(0, 100)),
             "shift": Parameter((0, 0, 0, 0.1, 0.2), FRACTION),
         },
         group=EXTRA,
     ),
-    Corruption("greyscale", "tones:greyscale", group=ON_REQUEST, severities=(1,)),
+    Corruption("greyscale", "colour:greyscale", group=ON_REQUEST, severities=(1,)),
 )
 
 # The base of ImageNet-C and of the recipes that are derived from it.
@@ -304,7 +304,7 @@ CIFAR = COMMON.with_parameters(
 def _sequence(name: str, group: str = BENCHMARK, frames: int = 31) -> Corruption:
     """Declare a sequence of ImageNet-P in which each frame is a small step from the frame before."""
     family = IMAGENET.by_name[name].family if name in IMAGENET.by_name else None
-    return Corruption(name, f"sequences:{name}", {}, group, family, severities=(1,), frames=frames)
+    return Corruption(name, f"imagenet_p:{name}", {}, group, family, severities=(1,), frames=frames)
 
 
 def _noise_sequence(name: str, group: str = BENCHMARK) -> Corruption:
@@ -325,7 +325,7 @@ IMAGENET_P = Recipe(
     Preprocessing("imagenet-p", 224, resize_256),
     "jpeg",
     _CITATION,
-    clean="sequences:crop",
+    clean="imagenet_p:crop",
     in_families=False,
     score_note="ImageNet-P was released as H.264 video, so published scores differ a little from those of a build.",
 )

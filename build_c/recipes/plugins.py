@@ -37,7 +37,7 @@ from build_c.recipes.recipe import (
 )
 
 if TYPE_CHECKING:
-    from build_c.corruptions.stream import Draws
+    from build_c.corruptions.stream import Rng
 
 MAX_FILE_BYTES = 10_000_000
 _PARAMETERS = "build_c_parameters"  # the attribute that the decorator sets on a function
@@ -175,7 +175,7 @@ class PluginKernel:
     file: PluginFile
     name: str
 
-    def __call__(self, image: Pixels, rng: "Draws", /, nearest: bool, **parameters: object) -> Pixels:
+    def __call__(self, image: Pixels, rng: "Rng", /, **parameters: object) -> Pixels:
         seed = rng.bits(8).tolist()
         result = self._call(image, seed, parameters)
         if self not in _TESTED_KERNELS:
@@ -272,8 +272,6 @@ def _record(file: PluginFile) -> Plugin:
 def _check_parameters(name: str, function: Callable[..., Any]) -> Parameters:
     """Return the parameters of a decorated function, as a manifest stores them."""
     declared = {parameter: _to_python(given) for parameter, given in getattr(function, _PARAMETERS).items()}
-    if "nearest" in declared:  # every kernel has that argument
-        raise UsageError(f"{name} cannot call a parameter 'nearest'. Rename it.")
     try:
         inspect.signature(function).bind("image", "random", **declared)
     except TypeError as error:

@@ -154,7 +154,6 @@ class Recipe:
     default: str = "all"
     grey: bool = False
     colour: bool = False
-    nearest: bool = False
     clean: Kernel | None = None
     in_families: bool = True
     has_mce: bool = True

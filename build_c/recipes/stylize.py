@@ -20,7 +20,7 @@ import numpy as np
 from PIL import Image
 
 from build_c.console import log, progress_bar, warn
-from build_c.corruptions.stylize import DECODER, ENCODER, Tensors, shapes, torch_on_one_thread
+from build_c.corruptions.stylize import DECODER, ENCODER, Tensors, state_dict_shapes, torch_on_one_thread
 from build_c.errors import BuildCError, UsageError, some_of
 from build_c.files import SYSTEM_FILES
 from build_c.recipes.assets import Asset, LoadedAsset
@@ -28,7 +28,7 @@ from build_c.recipes.preprocessing import centre_crop
 from build_c.recipes.recipe import ON_REQUEST, Corruption, Pixels
 
 if TYPE_CHECKING:
-    from build_c.corruptions.stream import Draws
+    from build_c.corruptions.stream import Rng
 
 _CITATION = """@inproceedings{geirhos2019texture,
   title     = {{ImageNet}-trained {CNNs} are biased towards texture; increasing shape bias improves accuracy and
@@ -48,7 +48,10 @@ _PAINTINGS_HELP = (
     "https://www.kaggle.com/c/painter-by-numbers/data."
 )
 
-_WEIGHT_SHAPES = {"vgg_normalised.pth": shapes(ENCODER, 3), "decoder.pth": shapes(DECODER, ENCODER[-1].channels)}
+_WEIGHT_SHAPES = {
+    "vgg_normalised.pth": state_dict_shapes(ENCODER, 3),
+    "decoder.pth": state_dict_shapes(DECODER, ENCODER[-1].channels),
+}
 _MAX_WEIGHT_BYTES = 1_000_000_000
 _WEIGHTS_URL = "https://github.com/naoto0804/pytorch-AdaIN/releases/download/v0.0.0"
 _WEIGHTS_HELP = (
@@ -64,7 +67,7 @@ class PaintingFolder:
     folder: Path
     listing: str
 
-    def choose(self, rng: "Draws") -> Pixels:
+    def choose(self, rng: "Rng") -> Pixels:
         """Return a random painting. A damaged one is skipped here, because decoding them all first takes too long."""
         names = _painting_names(self)
         for _ in range(_MAX_ATTEMPTS):
@@ -77,9 +80,6 @@ class PaintingFolder:
             except Exception:  # decoders raise many types
                 _warn_once(path)
         raise BuildCError(f"The paintings in {self.folder} cannot be decoded. {_PAINTINGS_HELP}")
-
-
-PaintingFolder.draw = PaintingFolder.choose  # type: ignore[attr-defined]  # SHIM
 
 
 def decode_painting(content: bytes) -> Pixels:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from build_c.builders.execution import self_check
+from build_c.builders import self_check
 from build_c.recipes.corruptor import Corruptor
 from build_c.recipes.registry import RECIPES
 from build_c.variants import Variant
@@ -41,7 +41,7 @@ def digests(recipe):
     variants = every_variant(recipe)
     hashes = {str(variant): hashlib.sha256() for variant in variants}
     for number, image in enumerate(inputs(recipe)):
-        results = Corruptor(recipe, variants, number, {"noise_matrix": MATRIX}).render(image, f"clé/{number}")
+        results = Corruptor(recipe, variants, number, {"noise_matrix": MATRIX}).apply_all(image, f"clé/{number}")
         for digest, result in zip(hashes.values(), results, strict=True):
             digest.update(result.tobytes())
     return {name: digest.hexdigest()[:16] for name, digest in hashes.items()}

@@ -20,7 +20,7 @@ def digests():
         for recipe in ("imagenet", "imagecorruptions", "mnist", "imagenet-c-bar", "cifar-c-bar"):
             for name, entry in entries(recipe).items():
                 # Fog's map has 256 points a side at any of these sizes, but for imagecorruptions.
-                if not entry.needs and (name != "fog" or recipe == "imagecorruptions" or number == 1):
+                if not entry.assets and (name != "fog" or recipe == "imagecorruptions" or number == 1):
                     out = build_c.corrupt(image, name, entry.severities[number % len(entry.severities)], recipe=recipe)
                     found[f"{shape} {recipe} {name}"] = xxhash.xxh32_hexdigest(out.tobytes())
     return found

@@ -1,4 +1,4 @@
-"""The published generators' measured outputs, and the draws they were made with."""
+"""The published generators' measured outputs, and the random numbers they were made with."""
 
 import os
 from functools import cache
@@ -21,14 +21,14 @@ def skip_without_matrix(name):
         pytest.skip("set BUILD_C_NOISE_MATRIX to a copy of MNIST-C's pessimal_noise_matrix")
 
 
-class PublishedDraws:
+class PublishedRng:
     """NumPy's frozen legacy stream, in the shape of the project's own."""
 
     def __init__(self, seed):
         self.state = np.random.RandomState(seed)
 
     def reseeded(self):
-        return PublishedDraws(self.state.randint(0, 2**32))
+        return PublishedRng(self.state.randint(0, 2**32))
 
     def number(self, low, high):
         return self.state.uniform(low, high)

@@ -14,9 +14,9 @@ from scipy import ndimage
 from skimage.draw import line_aa
 
 import build_c
-from build_c.corruptions.c_bar import cutouts, fourier, layers
-from build_c.corruptions.c_bar.arithmetic import bearing, cosine, power, sine
-from build_c.corruptions.lanes import load16, store
+from build_c.corruptions.c_bar import layers, noise, overlays
+from build_c.corruptions.c_bar.simd_math import atan2, cosine, power, sine
+from build_c.corruptions.simd import load16, store
 from build_c.corruptions.stream import Stream
 from tests.catalogue import entries
 from tests.corruptions.answers import KNOWN_ANSWERS
@@ -33,11 +33,11 @@ def corrupted(image, name, severity=5):
 @numba.njit
 def evaluate(x, down, exponent, out):
     for i in range(0, len(x), 16):
-        lanes = load16(x, i)
-        store(out[0], i, sine(lanes))
-        store(out[1], i, cosine(lanes))
-        store(out[2], i, bearing(lanes, down))
-        store(out[3], i, power(lanes * lanes, exponent))
+        vector = load16(x, i)
+        store(out[0], i, sine(vector))
+        store(out[1], i, cosine(vector))
+        store(out[2], i, atan2(vector, down))
+        store(out[3], i, power(vector * vector, exponent))
 
 
 @pytest.mark.parametrize(("down", "exponent"), [(-30.0, -0.9), (-0.1, 0.13), (0.0, 1.4), (7.0, 2.6)])
@@ -56,7 +56,7 @@ def test_the_arithmetic_is_accurate(down, exponent):
 @pytest.mark.parametrize("blue", [False, True])
 def test_a_field_is_the_corner_of_numpys_transform(shape, whole, blue):
     (ours,) = layers.new_layers(1, *shape)
-    deviation = fourier.fill_field(np.empty((*shape, 1), np.uint8), Stream(0, "", 1, ""), ours, blue=blue)
+    deviation = noise.fill_with_noise(np.empty((*shape, 1), np.uint8), Stream(0, "", 1, ""), ours, blue=blue)
     left = np.pi * (1 + Stream(0, "", 1, "").uniform((whole[0], whole[1] // 2)).astype(float))
     down, along = (np.linspace(-0.5, 0.5, size, endpoint=False) * np.sqrt(np.prod(shape)) for size in whole)
     distance = np.hypot(down[:, None], along)
@@ -68,7 +68,7 @@ def test_a_field_is_the_corner_of_numpys_transform(shape, whole, blue):
 def test_lines_are_scikit_images():
     for ends in [(5, 5, 5, 5), *np.random.default_rng(0).integers(-30, 60, (500, 4)).tolist()]:
         ours, expected = np.zeros((24, 40, 1), np.uint8), np.zeros((24, 40))
-        cutouts._draw_line(ours, *ends, 1, np.zeros((24, 40), np.int32))
+        overlays._draw_line(ours, *ends, 1, np.zeros((24, 40), np.int32))
         rows, columns, shares = line_aa(*ends)
         inside = (rows >= 0) & (rows < 24) & (columns >= 0) & (columns < 40)
         expected[rows[inside], columns[inside]] = 128 * shares[inside]

@@ -58,7 +58,7 @@ def test_the_clean_variant_is_a_copy():
     assert not np.shares_memory(out, image)
 
 
-def test_a_composite_is_its_parts_in_order_with_their_own_draws():
+def test_a_composite_is_its_parts_in_order_with_their_own_random_numbers():
     image = photo(40, 50)
 
     def apply(pixels, name, severity):
@@ -84,10 +84,10 @@ def test_a_composite_is_its_parts_in_order_with_their_own_draws():
         ({"name": "fog+snw"}, "did you mean 'snow'"),
         ({"name": "fog:6+snow"}, "no severity '6'"),
         ({"severity": 0}, "no severity 0"),
-        ({"severity": 2.5}, "whole number"),
+        ({"severity": 2.5}, "integer"),
         ({"recipe": "cifar10"}, "did you mean 'cifar'"),
         ({"seed": -1}, "seed"),
-        ({"severity": 1.0}, "whole number"),
+        ({"severity": 1.0}, "integer"),
         ({"name": ["fog"]}, "must be text"),
     ],
 )
@@ -110,7 +110,7 @@ def test_the_noise_matrix_is_downloaded_checked_and_kept(tmp_path, monkeypatch, 
     monkeypatch.setattr(assets, "MATRIX_URL", f"{served.address}/matrix")
     monkeypatch.setattr(assets, "MATRIX_SHA256", assets.hashlib.sha256(content).hexdigest())
     (served.folder / "matrix").write_bytes(content[:-1])
-    with pytest.raises(BuildCError, match="--noise-matrix"):
+    with pytest.raises(BuildCError, match="noise_matrix"):
         assets.load_noise_matrix()
     (served.folder / "matrix").write_bytes(content)
     assert np.frombuffer(assets.load_noise_matrix().value, "<f4").tolist() == list(range(196 * 196))

@@ -10,7 +10,7 @@ from build_c.recipes.corruptor import bind_kernel
 from build_c.recipes.registry import get_recipe
 from build_c.variants import Variant
 from tests.catalogue import IMAGE_RECIPES, entries
-from tests.corruptions.published import GOLDENS, PublishedDraws, golden, skip_without_matrix
+from tests.corruptions.published import GOLDENS, PublishedRng, golden, skip_without_matrix
 
 # The share of values off by more than 1, the mean absolute difference, and the mean signed difference.
 LIMITS = {"brightness": (0.01, 0.6, 0.4), "jpeg_compression": (0.08, 0.35, 0.15)}
@@ -44,7 +44,7 @@ def test_pixels(recipe, name, severity):
     arrays, apply = golden(recipe), bind_kernel(get_recipe(recipe), Variant(name, severity))
     probe = np.ix_(arrays["probe"], arrays["probe"])
     ours = [
-        apply(np.atleast_3d(image).copy(), PublishedDraws(100 * number + severity)).reshape(image.shape)[probe]
+        apply(np.atleast_3d(image).copy(), PublishedRng(100 * number + severity)).reshape(image.shape)[probe]
         for number, image in enumerate(arrays["inputs"])
     ]
     assert_close(name, ours, arrays[name][severity - 1])
@@ -53,7 +53,7 @@ def test_pixels(recipe, name, severity):
 @pytest.mark.parametrize("name", [name for name in entries("imagenet-p") if not name.endswith("_noise")])
 def test_sequences(name):
     arrays = golden("imagenet-p")
-    frames = bind_kernel(get_recipe("imagenet-p"), Variant(name, 1))(arrays["input"].copy(), PublishedDraws(1))
+    frames = bind_kernel(get_recipe("imagenet-p"), Variant(name, 1))(arrays["input"].copy(), PublishedRng(1))
     for ours, theirs in zip(frames[::5], arrays[name], strict=True):
         assert_close(name, ours[np.ix_(arrays["probe"], arrays["probe"])], theirs)
 
@@ -80,7 +80,7 @@ def test_statistics(row):
 def test_pixels_of_imagecorruptions(name, severity):
     arrays, apply = golden(ANY_SIZE), bind_kernel(get_recipe(ANY_SIZE), Variant(name, severity))
     ours = [
-        apply(arrays[f"input_{j}"], PublishedDraws(100 * j + severity))[
+        apply(arrays[f"input_{j}"], PublishedRng(100 * j + severity))[
             np.ix_(arrays[f"rows_{j}"], arrays[f"columns_{j}"])
         ]
         for j in range(3)

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from build_c.builders.execution import self_check
+from build_c.builders import self_check
 from tests.corruptions.answers import KNOWN_ANSWERS, NAMED_RECIPES, add_answers, digests, self_check_answers
 
 ADVICE = "python -m tests.corruptions.answers adds the answers of a new corruption"

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import build_c
-from build_c.corruptions import plasma
+from build_c.corruptions import fog
 from tests.catalogue import entries
 from tests.corruptions.interpreted import digests
 from tests.support import photo
@@ -36,8 +36,8 @@ def test_a_strip_takes_no_memory_for_the_square_around_it(recipe, name, shape):
 def test_fog_in_strips_is_fog_in_one_piece(shape, monkeypatch):
     image = photo(*shape)
     whole = build_c.corrupt(image, "fog", 3)
-    monkeypatch.setattr(plasma, "_WHOLE_SIDE", 32)
-    monkeypatch.setattr(plasma, "_STRIP_POINTS", 1)
+    monkeypatch.setattr(fog, "_MAX_WHOLE_SIDE", 32)
+    monkeypatch.setattr(fog, "_STRIP_POINTS", 1)
     assert np.array_equal(build_c.corrupt(image, "fog", 3), whole)
 
 

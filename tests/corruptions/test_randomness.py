@@ -31,7 +31,7 @@ def test_normal_draws_keep_their_tails():
 @pytest.mark.parametrize(("recipe", "severity"), [("imagenet", 1), ("imagenet", 5), ("cifar", 1), ("mnist", 3)])
 @pytest.mark.parametrize("level", [0, 3, 128, 255])
 def test_shot_noise_is_poisson(recipe, severity, level):
-    photons = entries(recipe)["shot_noise"].at(severity)["photons"]
+    photons = entries(recipe)["shot_noise"].arguments(severity)["photons"]
     out = build_c.corrupt(np.full((1000, 1000), level, np.uint8), "shot_noise", severity, recipe=recipe)
     counts = np.arange(2 * photons + 50)
     levels = np.minimum(counts / photons, 1) * 255

@@ -23,10 +23,10 @@ MOST_BYTES = 300_000_000
 
 # Recipes that differ only in their strengths share a kernel and its limits.
 KERNELS = {
-    (each.kernel, repr(each.fixed), repr([*map(each.bounds, each.strengths)]), recipe.nearest): (recipe, each)
+    (each.kernel, repr(each.fixed), repr([*map(each.bounds, each.parameter_values)])): (recipe, each)
     for recipe in reversed(STILLS)
     for each in recipe.corruptions
-    if each.strengths and isinstance(each.kernel, str)  # the others wrap one of these
+    if each.parameter_values and isinstance(each.kernel, str)  # the others wrap one of these
 }.values()
 
 
@@ -47,7 +47,7 @@ def try_case(recipe, corruption, strengths, shape, chance):
     recipe, shape = apply_parameters(recipe, {corruption.name: strengths}), (*shape, chance.choice((1, 3)))
     low, high = chance.choice([(0, 256), (0, 256), (0, 1), (255, 256)])
     image = np.random.default_rng(chance.getrandbits(32)).integers(low, high, shape, np.uint8)
-    outside = {file.option: file.stand_in() for file in corruption.needs}
+    outside = {file.option: file.stand_in() for file in corruption.assets}
     apply, key, before = (
         bind_kernel(recipe, Variant(corruption.name, 1), outside),
         str(chance.random()),
@@ -65,12 +65,12 @@ def try_case(recipe, corruption, strengths, shape, chance):
 
 @pytest.mark.parametrize("recipe", STILLS, ids=lambda recipe: recipe.name)
 def test_every_strength_has_a_limit_that_admits_the_published_values(recipe):
-    assert apply_parameters(recipe, {each.name: dict(each.strengths) for each in recipe.corruptions}) is recipe
+    assert apply_parameters(recipe, {each.name: dict(each.parameter_values) for each in recipe.corruptions}) is recipe
 
 
 @pytest.mark.parametrize(("recipe", "corruption"), KERNELS, ids=lambda each: each.name)
 def test_at_the_limits_and_on_odd_sizes(recipe, corruption):
-    chance, limits = random.Random(0), {name: corruption.bounds(name) for name in corruption.strengths}
+    chance, limits = random.Random(0), {name: corruption.bounds(name) for name in corruption.parameter_values}
     cases = [{name: ends(limit)[end] for name, limit in limits.items()} for end in (0, -1)]
     cases += [{name: some_value(limit, chance) for name, limit in limits.items()} for _ in range(4)]
     for strengths in cases:
@@ -80,7 +80,7 @@ def test_at_the_limits_and_on_odd_sizes(recipe, corruption):
 def fuzz(count):
     """Every corner of the limits at every shape, then `count` random cases, for each kernel."""
     for recipe, corruption in KERNELS:
-        chance, limits = random.Random(count), {name: corruption.bounds(name) for name in corruption.strengths}
+        chance, limits = random.Random(count), {name: corruption.bounds(name) for name in corruption.parameter_values}
         corners = [dict(zip(limits, each, strict=True)) for each in itertools.product(*map(ends, limits.values()))]
         cases = list(itertools.product(corners, SHAPES))
         for _ in range(count):

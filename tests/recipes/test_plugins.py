@@ -34,7 +34,7 @@ def plugin(body, name="mine", strengths="", arguments=""):
 
 
 def render(recipe, *variants, image=IMAGE, seed=0, key="a"):
-    return list(Corruptor(recipe, [Variant(*each) for each in variants], seed).render(image, key))
+    return list(Corruptor(recipe, [Variant(*each) for each in variants], seed).apply_all(image, key))
 
 
 @pytest.fixture(scope="module")
@@ -77,7 +77,7 @@ def test_a_marked_function_can_still_be_called():
 
 def test_a_plugin_is_inside_all_and_outside_the_benchmark(write):
     recipe = load_recipe("imagenet", [write("rain.py", RAIN)])
-    assert recipe.by_name["rain"].strengths == {"drops": (20, 40, 60, 80, 100), "level": 255}
+    assert recipe.by_name["rain"].parameter_values == {"drops": (20, 40, 60, 80, 100), "level": 255}
     assert not recipe.altered
     assert Variant("rain", 5) in set(select_variants(recipe, "all", None)) - set(
         select_variants(recipe, "benchmark,extra", None)
@@ -122,7 +122,7 @@ def test_another_process_needs_no_file(write):
     program = (
         "import pickle, sys, types, numpy as np; recipe, image = pickle.load(sys.stdin.buffer); "
         "rain = recipe.by_name['rain']; draws = types.SimpleNamespace(bits=np.arange); "
-        "print(int((rain.kernel(image, draws, False, **rain.at(1)) == 255).any()))"
+        "print(int((rain.kernel(image, draws, False, **rain.arguments(1)) == 255).any()))"
     )
     sent = pickle.dumps((recipe, np.zeros_like(IMAGE)))
     assert subprocess.run([sys.executable, "-c", program], input=sent, capture_output=True).stdout.strip() == b"1"
@@ -219,7 +219,7 @@ def test_a_recipe_file_may_set_a_plugins_strengths(own_images, write, tmp_path):
     options = {"corruptions": "rain", "severities": 1, "shard_size": 4, "workers": 1}
     out = build_c.build("folder", source=own_images, out=tmp_path / "out", plugin=path, recipe=file, **options)
     assert len(set(shard_bytes(out).values())) == 1  # as clean
-    assert recipe_from_manifest(read_manifest(out / "manifest.json"), [path]).by_name["rain"].at(1) == {
+    assert recipe_from_manifest(read_manifest(out / "manifest.json"), [path]).by_name["rain"].arguments(1) == {
         "drops": 0,
         "level": 255,
     }

@@ -20,7 +20,7 @@ GENTLE = BASE + "[contrast]\nfactor = [1, 0, 0.5, 0.25, 0.1]\n[spatter]\nkind = 
 
 
 def strengths(recipe):
-    return {each.name: each.strengths for each in recipe.corruptions}
+    return {each.name: each.parameter_values for each in recipe.corruptions}
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +61,7 @@ def test_a_corruption_has_as_many_severities_as_its_lists_have_values(own_images
 
 def test_a_strength_with_no_limit_keeps_to_its_published_range():
     recipe = Recipe("toy", (Corruption("darken", "", {"levels": (10, 20, 30, 100, 200)}),), None, "png", "")
-    assert apply_parameters(recipe, {"darken": {"levels": 15}}).by_name["darken"].at(2) == {"levels": 15}
+    assert apply_parameters(recipe, {"darken": {"levels": 15}}).by_name["darken"].arguments(2) == {"levels": 15}
     with pytest.raises(UsageError, match="an integer from 10 to 200"):
         apply_parameters(recipe, {"darken": {"levels": 300}})
 

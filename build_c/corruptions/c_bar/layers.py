@@ -1,32 +1,34 @@
-"""Layers, which hold a float for each pixel, and the two ways to lay one over an image.
+"""Layers, and two ways to combine them with an image.
 
-A layer's rows run on to whole runs of 16.
+A *layer* holds one float for each pixel. Its rows are padded to a multiple of 16.
 """
 
 import math
 from collections.abc import Sequence
 
-from build_c.corruptions.buffers import readable, rounded_up, scratch, writable
+from build_c.corruptions.buffers import input_buffer, output_buffer, round_up, scratch
 from build_c.corruptions.jit import Bytes, Floats, kernel
-from build_c.corruptions.lanes import in_every_channel, load16, load48, load_pixels, store, store_pixels
-from build_c.corruptions.stream import Draws
+from build_c.corruptions.simd import broadcast_channels, load16, load48, load_pixels, store, store_pixels
+from build_c.corruptions.stream import Rng
 
 
 def side_of(image: Bytes) -> float:
+    """Return the side of the square that has the same area as the image."""
     return math.sqrt(image.shape[0] * image.shape[1])
 
 
-def shuffled(values: Sequence[float], draws: Draws) -> list[float]:
+def shuffled(values: Sequence[float], rng: Rng) -> list[float]:
+    """Return the values in a random order, using the Fisher-Yates shuffle."""
     order = list(values)
     for last in range(len(order) - 1, 0, -1):
-        other = draws.integer(0, last + 1)
+        other = rng.integer(0, last + 1)
         order[last], order[other] = order[other], order[last]
     return order
 
 
 def new_layers(count: int, height: int, width: int, name: str = "image") -> Floats:
-    """With any values, in the scratch memory of that name."""
-    stride = rounded_up(width, 16)
+    """Return `count` layers with arbitrary values, in the scratch buffer of that name."""
+    stride = round_up(width, 16)
     size = count * height * stride
     return scratch(name, size)[:size].reshape(count, height, stride)
 
@@ -39,17 +41,19 @@ def _add(image: Bytes, height: int, width: int, channels: int, kept: float, laye
             if channels == 1:
                 store(out, start, kept * load16(image, start) + first)
             elif len(layers) == 1:
-                store(out, start, kept * load48(image, start) + in_every_channel(first))
+                store(out, start, kept * load48(image, start) + broadcast_channels(first))
             else:
                 red, green, blue = load_pixels(image, start)
-                green, blue = kept * green + load16(layers[1, r], c), kept * blue + load16(layers[2, r], c)
+                green = kept * green + load16(layers[1, r], c)
+                blue = kept * blue + load16(layers[2, r], c)
                 store_pixels(out, start, kept * red + first, green, blue)
 
 
-def added(image: Bytes, layers: Floats, kept: float = 1) -> Bytes:
-    """A share of the image, plus one layer for all channels or one for each."""
-    (height, width, channels), (out, flat) = image.shape, writable(image.shape)
-    _add(readable(image), height, width, channels, float(kept), layers, flat)
+def add_layers(image: Bytes, layers: Floats, kept: float = 1) -> Bytes:
+    """Return `kept * image + layers`, with one layer for all channels or one layer for each."""
+    height, width, channels = image.shape
+    out, flat = output_buffer(image.shape)
+    _add(input_buffer(image), height, width, channels, float(kept), layers, flat)
     return out
 
 
@@ -57,15 +61,16 @@ def added(image: Bytes, layers: Floats, kept: float = 1) -> Bytes:
 def _fade(image: Bytes, height: int, width: int, channels: int, target: int, kept: Floats, out: Bytes) -> None:
     for r in range(height):
         for c in range(0, width, 16):
-            start, shares = (r * width + c) * channels, load16(kept[r], c)
+            start, weights = (r * width + c) * channels, load16(kept[r], c)
             if channels == 1:
-                store(out, start, target + shares * (load16(image, start) - target))
+                store(out, start, target + weights * (load16(image, start) - target))
             else:
-                store(out, start, target + in_every_channel(shares) * (load48(image, start) - target))
+                store(out, start, target + broadcast_channels(weights) * (load48(image, start) - target))
 
 
-def faded(image: Bytes, target: int, kept: Floats) -> Bytes:
-    """Each pixel keeps its share of its distance from the level `target`."""
-    (height, width, channels), (out, flat) = image.shape, writable(image.shape)
-    _fade(readable(image), height, width, channels, target, kept, flat)
+def fade_to(image: Bytes, target: int, kept: Floats) -> Bytes:
+    """Return `target + kept * (image - target)`. Where the layer `kept` is 0, a pixel becomes the level `target`."""
+    height, width, channels = image.shape
+    out, flat = output_buffer(image.shape)
+    _fade(input_buffer(image), height, width, channels, target, kept, flat)
     return out
