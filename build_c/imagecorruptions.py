@@ -1,6 +1,6 @@
-"""The two functions of the `imagecorruptions` library, computed by the recipe of that name.
+"""A drop-in replacement for the two functions of the `imagecorruptions` library.
 
-Callers may catch that library's kinds of error, so a wrong call raises those, odd as some are.
+A wrong call raises the same type of exception as in that library, because callers may catch it.
 """
 
 import operator
@@ -8,7 +8,7 @@ import operator
 import numpy as np
 from numpy.typing import NDArray
 
-from build_c.api import corrupting
+from build_c.api import transforms
 from build_c.recipes.imagecorruptions import IMAGECORRUPTIONS
 from build_c.recipes.recipe import BENCHMARK, EXTRA
 from build_c.variants import SEVERITIES
@@ -27,7 +27,15 @@ _SUBSETS = {"common": _names(BENCHMARK), "validation": _names(EXTRA), "all": _NU
 
 
 def get_corruption_names(subset: str = "common") -> list[str]:
-    """`subset` is common, validation, all, noise, blur, weather or digital."""
+    """Return the names of the corruptions in a subset.
+
+    Args:
+        subset: "common", "validation", "all", "noise", "blur", "weather" or "digital".
+
+    Example:
+        >>> get_corruption_names("noise")
+        ['gaussian_noise', 'shot_noise', 'impulse_noise']
+    """
     if not isinstance(subset, str) or subset not in _SUBSETS:
         raise ValueError(f"subset must be one of {list(_SUBSETS)}; got {subset!r}.")
     return list(_SUBSETS[subset])
@@ -36,10 +44,19 @@ def get_corruption_names(subset: str = "common") -> list[str]:
 def corrupt(
     image: NDArray[np.uint8], severity: int = 1, corruption_name: str | None = None, corruption_number: int = -1
 ) -> NDArray[np.uint8]:
-    """A corrupted H×W×3 copy of a uint8 array of shape (H, W), (H, W, 1) or (H, W, 3).
+    """Return a corrupted copy of an image, with shape (H, W, 3).
 
-    `corruption_number` is a place in `get_corruption_names("all")`, and counts only when there is no name.
-    Each call takes its seed from NumPy's global generator, so calls differ, and repeat after `np.random.seed`.
+    Each call takes its seed from NumPy's global generator. So calls differ, and `np.random.seed` makes them repeat.
+
+    Args:
+        image: A uint8 array of shape (H, W), (H, W, 1) or (H, W, 3).
+        severity: From 1 to 5.
+        corruption_name: One of `get_corruption_names("all")`.
+        corruption_number: An index into that list. It is used only if there is no name.
+
+    Example:
+        >>> corrupt(np.zeros((32, 32), np.uint8), severity=3, corruption_name="snow").shape
+        (32, 32, 3)
     """
     if not isinstance(image, np.ndarray):
         raise AttributeError(f"The image must be a numpy.ndarray, not a {type(image).__name__}.")
@@ -48,14 +65,12 @@ def corrupt(
     if image.ndim < 2 or image.shape[2:] not in ((), (1,), (3,)) or not image.size:
         raise AttributeError(f"The image must have shape (H, W), (H, W, 1) or (H, W, 3); got {image.shape}.")
     if severity not in SEVERITIES:
-        raise AttributeError(f"The severity must be a whole number from 1 to 5; got {severity!r}.")
-    name, key = _chosen(corruption_name, corruption_number), np.random.bytes(16).hex()
-    if image.shape[2:] != (3,):
-        image = np.atleast_3d(image).repeat(3, axis=2)
-    return corrupting.corrupt(image, name, int(severity), recipe=IMAGECORRUPTIONS.name, key=key)
+        raise AttributeError(f"The severity must be an integer from 1 to 5; got {severity!r}.")
+    name, key = _find_name(corruption_name, corruption_number), np.random.bytes(16).hex()
+    return transforms.corrupt(image, name, int(severity), recipe=IMAGECORRUPTIONS.name, key=key)
 
 
-def _chosen(name: str | None, number: int) -> str:
+def _find_name(name: str | None, number: int) -> str:
     if name is not None:
         if name not in _NUMBERED:
             raise KeyError(f"Unknown corruption {name!r}; choose from {', '.join(_NUMBERED)}.")

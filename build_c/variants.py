@@ -1,4 +1,4 @@
-"""Variants (a corruption at a severity), and how their names are typed and stored. This knows no recipe."""
+"""Variants, and parsing their names and severities. Nothing here depends on a recipe."""
 
 import re
 from collections.abc import Iterable
@@ -11,11 +11,13 @@ Names = str | Iterable[str] | None
 Severities = str | int | Iterable[int] | None
 
 SEVERITIES = (1, 2, 3, 4, 5)
-MAX_SEVERITY = 99  # of a user's own strengths
+MAX_SEVERITY = 99  # in a recipe file or a plugin
 _SEPARATOR = r"[,;\s]+"
 
 
 class Variant(NamedTuple):
+    """A corruption, or a composite of several, at one severity."""
+
     corruption: str
     severity: int
 
@@ -32,36 +34,34 @@ CLEAN = Variant("clean", 0)
 
 
 def stored_name(name: str) -> str:
-    """A name as folders and configs spell it: `Fog:2+motion-blur` is `fog-2+motion_blur`.
+    """Normalise a name to its stored spelling: `Fog:2+motion-blur` becomes `fog-2+motion_blur`.
 
-    Neither Windows nor `datasets` allows a colon.
+    The colon is replaced because neither Windows nor `datasets` allows it.
     """
-    if not isinstance(name, str):
-        raise UsageError(f"A corruption is given by its name, such as 'fog'; got {name!r}.")
     name = re.sub(r"-(?=[a-z])", "_", name.strip().lower()).replace(":", "-")
     return "clean" if name == "identity" else name
 
 
 def parse_names(corruptions: Names) -> list[str]:
-    """The stored spelling of each name or group, in the order given; None gives an empty list."""
+    """Parse `--corruptions` into stored names, in the order given. None gives an empty list."""
     if corruptions is None:
         return []
     given = [corruptions] if isinstance(corruptions, str) or not isinstance(corruptions, Iterable) else corruptions
-    joined = re.sub(r"\s*([+:])\s*", r"\1", ",".join(map(_typed_name, given)))
+    joined = re.sub(r"\s*([+:])\s*", r"\1", ",".join(map(_check_name, given)))
     words = [stored_name(word) for word in re.split(_SEPARATOR, joined) if word]
     if not words:
         raise UsageError("No corruption is named; give names, a family, benchmark, extra or all.")
     return words
 
 
-def _typed_name(name: object) -> str:
+def _check_name(name: object) -> str:
     if not isinstance(name, str):
         raise UsageError(f"Corruptions are given by name, such as 'fog' or ['fog', 'snow']; got {name!r}.")
     return name
 
 
 def parse_severities(severities: Severities, highest: int = max(SEVERITIES)) -> tuple[int, ...]:
-    """Read `1-5`, `1,3,5` or numbers; None gives an empty tuple."""
+    """Parse `--severities`, such as `1-5`, `1,3,5` or a list of integers. None gives an empty tuple."""
     if severities is None:
         return ()
     single = isinstance(severities, str | bytes | Integral) or getattr(severities, "ndim", 1) == 0
@@ -77,6 +77,7 @@ def parse_severities(severities: Severities, highest: int = max(SEVERITIES)) -> 
 
 
 def by_corruption(variants: Iterable[Variant]) -> dict[str, list[Variant]]:
+    """Group variants by their corruption, keeping their order."""
     grouped: dict[str, list[Variant]] = {}
     for variant in variants:
         grouped.setdefault(variant.corruption, []).append(variant)

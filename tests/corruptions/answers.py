@@ -13,12 +13,12 @@ import numpy as np
 
 from build_c.builders import self_check
 from build_c.recipes.corruptor import Corruptor
-from build_c.recipes.registry import RECIPES
+from build_c.recipes.registry import BUILT_IN
 from build_c.variants import Variant
 from tests.corruptions.published import golden
 
 KNOWN_ANSWERS = Path(__file__).with_name("known_answers.json")
-NAMED_RECIPES = {self_check.answers_name(recipe): recipe for recipe in RECIPES}
+NAMED_RECIPES = {self_check.answers_name(recipe): recipe for recipe in BUILT_IN}
 MATRIX = (np.arange(196 * 196) % 23 - 11).astype("<f4").tobytes()
 AT_ONE_SIZE = ("inception", "tiny", "cifar", "mnist")
 

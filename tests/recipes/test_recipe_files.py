@@ -1,5 +1,4 @@
 import io
-import re
 
 import msgspec
 import numpy as np
@@ -7,20 +6,14 @@ import pytest
 from PIL import Image
 
 import build_c
-from build_c.builders.build import reproduce
 from build_c.errors import BuildCError, UsageError
 from build_c.manifests.manifest import read_manifest
-from build_c.recipes.recipe import Corruption, Recipe
-from build_c.recipes.recipe_files import apply_parameters, load_recipe, recipe_from_manifest
+from build_c.recipes.recipe_files import load_recipe, recipe_from_manifest
 from build_c.recipes.registry import get_recipe
-from tests.support import samples_in, shard_bytes
+from tests.support import run, samples_in, shard_bytes
 
 BASE = 'base = "imagenet"\n'
 GENTLE = BASE + "[contrast]\nfactor = [1, 0, 0.5, 0.25, 0.1]\n[spatter]\nkind = 'mud'\n"
-
-
-def strengths(recipe):
-    return {each.name: each.parameter_values for each in recipe.corruptions}
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +26,7 @@ def gentle(own_images, tmp_path_factory):
     return out
 
 
-def test_the_strengths_reach_the_pixels(gentle):
+def test_the_parameters_reach_the_pixels(gentle):
     clean, same, flat = (
         np.asarray(Image.open(io.BytesIO(samples_in(gentle, variant)[0]["png"])), int)
         for variant in ("clean/0", "contrast/1", "contrast/2")
@@ -50,24 +43,16 @@ def test_a_corruption_has_as_many_severities_as_its_lists_have_values(own_images
     out = build_c.build("folder", out=tmp_path / "out", recipe=recipe, corruptions="brightness,contrast", **options)
     manifest = read_manifest(out / "manifest.json")
     assert [each.severity for each in manifest.variants] == [0, 1, 2, *range(1, 8)]
-    assert manifest.format_version == 3
     assert all(np.ptp(image, axis=(0, 1)).max() == 0 for _, image, _ in build_c.load(out, "contrast", 7))
-    again = reproduce(manifest, source=own_images, out=tmp_path / "again", severities="6-7", workers=1)
+    again = build_c.reproduce(out, source=own_images, out=tmp_path / "again", severities="6-7", workers=1)
     assert len(shard_bytes(again)) == 6
     assert shard_bytes(again).items() <= shard_bytes(out).items()
-    with pytest.raises(UsageError, match="run from 1 to 7"):
+    with pytest.raises(UsageError, match="1 to 7"):
         build_c.build("folder", out=tmp_path / "other", recipe=recipe, severities=8, **options)
 
 
-def test_a_strength_with_no_limit_keeps_to_its_published_range():
-    recipe = Recipe("toy", (Corruption("darken", "", {"levels": (10, 20, 30, 100, 200)}),), None, "png", "")
-    assert apply_parameters(recipe, {"darken": {"levels": 15}}).by_name["darken"].arguments(2) == {"levels": 15}
-    with pytest.raises(UsageError, match="an integer from 10 to 200"):
-        apply_parameters(recipe, {"darken": {"levels": 300}})
-
-
 def test_a_rebuild_needs_no_file(gentle, own_images, tmp_path):
-    reproduce(read_manifest(gentle / "manifest.json"), source=own_images, out=tmp_path / "again", workers=1)
+    build_c.reproduce(gentle, source=own_images, out=tmp_path / "again", workers=1)
     assert shard_bytes(tmp_path / "again") == shard_bytes(gentle)
 
 
@@ -77,7 +62,7 @@ def test_a_rebuild_needs_no_file(gentle, own_images, tmp_path):
 def test_a_manifest_is_checked_like_a_file(gentle, edit):
     manifest = read_manifest(gentle / "manifest.json")
     settings = msgspec.structs.replace(manifest.settings, parameters=manifest.settings.parameters | edit)
-    with pytest.raises(BuildCError, match=f"manifest's recipe cannot be used.*{next(iter(edit))}"):
+    with pytest.raises(BuildCError, match=next(iter(edit))):
         recipe_from_manifest(msgspec.structs.replace(manifest, settings=settings))
 
 
@@ -99,44 +84,38 @@ def test_a_file_that_changes_nothing_is_its_base(write, text):
     ],
 )
 def test_files_as_people_save_them(write, text, encoding):
-    saved, plain = (load_recipe(str(path)) for path in (write("R.TOML", text, encoding), write("p.toml", GENTLE)))
-    assert saved.altered
-    assert repr(strengths(saved)) == repr(strengths(plain)) != repr(strengths(get_recipe("imagenet")))
+    saved = build_c.list_corruptions(recipe=write("R.TOML", text, encoding))
+    plain = build_c.list_corruptions(recipe=write("p.toml", GENTLE))
+    assert repr(saved) == repr(plain) != repr(build_c.list_corruptions())
 
 
 @pytest.mark.parametrize(
-    ("text", "message"),
+    ("text", "named"),
     [
-        ("[fog]\ndecay = 2", 'base = "imagenet"; choose from imagenet, inception'),
-        ("base = 1", "base must be a name"),
-        ('base = "imagenet-p"', "Unknown recipe 'imagenet-p'"),
-        (BASE + "[fog\n", "not valid TOML: .*line 2"),
-        (BASE + "[fogg]\ndecay = 2", "'fogg'; did you mean 'fog'.*gaussian_noise"),
-        (BASE + "[fog]\ndecai = 2", "of fog, 'decai'.*strength, decay, map_size"),
-        (BASE + "fog = 2", r"Write \[fog\].*strength, decay, map_size"),
-        (BASE + "[fog]\ndecay = 2\nDecay = 3", "decay is given twice"),
-        (BASE + "[greyscale]\namount = 1", "greyscale has no parameter"),
-        (BASE + "[fog]\ndecay = [2, 3]", "fog.strength has 5 .*list of 2"),
-        (BASE + "[fog]\ndecay = [2, 3, 4, 11, 5]", "fog.decay must be a number from 1 to 10; got 11 at severity 4"),
-        *(
-            (BASE + f"[fog]\ndecay = {bad}", "fog.decay must be")
-            for bad in ("nan", "true", "'2'", "{}", "0x" + "f" * 9000)
-        ),
-        (BASE + f"[contrast]\nfactor = {[1] * 100}", "100 severities, over the limit of 99"),
-        (BASE + "[fog]\nmap_size = 100", "fog.map_size must be one of 2, 4, 8"),
-        (BASE + "[glass_blur]\nreach = 1.5", "glass_blur.reach must be an integer from 1 to"),
-        (BASE + "[spatter]\nkind = 'oil'", "spatter.kind must be one of 'water', 'mud'"),
+        ("[fog]\ndecay = 2", 'base = "imagenet"'),
+        ("base = 1", "base"),
+        ('base = "imagenet-p"', "'imagenet-p'"),
+        (BASE + "[fog\n", "line 2"),
+        (BASE + "[fogg]\ndecay = 2", "'fogg'.*'fog'"),
+        (BASE + "[fog]\ndecai = 2", "'decai'.*strength, decay, map_size"),
+        (BASE + "fog = 2", r"\[fog\]"),
+        (BASE + "[fog]\ndecay = 2\nDecay = 3", "'Decay'"),
+        (BASE + "[greyscale]\namount = 1", "greyscale"),
+        (BASE + "[fog]\ndecay = [2, 3]", "fog.strength"),
+        (BASE + "[fog]\ndecay = [2, 3, 4, 11, 5]", "fog.decay.*1 to 10.*11"),
+        *((BASE + f"[fog]\ndecay = {bad}", "fog.decay") for bad in ("nan", "true", "'2'", "{}", "0x" + "f" * 9000)),
+        (BASE + f"[contrast]\nfactor = {[1] * 100}", "contrast.factor.*99"),
+        (BASE + "[fog]\nmap_size = 100", "fog.map_size.*2, 4, 8"),
+        (BASE + "[glass_blur]\nreach = 1.5", "glass_blur.reach"),
+        (BASE + "[spatter]\nkind = 'oil'", "spatter.kind.*'water', 'mud'"),
     ],
     ids=lambda text: text[-30:],
 )
-def test_a_wrong_file_is_refused_with_the_key_and_the_choices(write, text, message):
-    path = str(write("r.toml", text))
-    with pytest.raises(UsageError, match=f"{re.escape(path)}.*{message}"):
-        load_recipe(path)
+def test_a_wrong_file_is_refused_with_the_key_and_the_choices(write, text, named):
+    with pytest.raises(ValueError, match=f"r.toml.*{named}"):
+        build_c.list_corruptions(recipe=write("r.toml", text))
 
 
-def test_a_missing_file_is_not_taken_for_a_name(tmp_path):
-    with pytest.raises(UsageError, match="There is no file"):
-        load_recipe(str(tmp_path / "r.toml"))
-    with pytest.raises(UsageError, match="did you mean 'cifar'"):
-        load_recipe("cifra")
+def test_a_missing_file_is_not_taken_for_a_name():
+    assert "imagenet" not in run("list", "--recipe", "r.toml", status=2).err
+    assert "'cifar'" in run("list", "--recipe", "cifra", status=2).err

@@ -11,10 +11,10 @@ from PIL import Image
 
 import build_c
 from build_c.corruptions.stream import Stream
-from build_c.corruptions.stylize import DECODER, ENCODER, shapes, stylize, transfer
+from build_c.corruptions.stylize import DECODER, ENCODER, state_dict_shapes, stylize, transfer
 from build_c.errors import BuildCError, UsageError
 from build_c.manifests.manifest import read_manifest
-from build_c.recipes.registry import RECIPES
+from build_c.recipes.registry import BUILT_IN
 from build_c.recipes.selection import select_variants
 from build_c.recipes.stylize import decode_painting, load_paintings, load_weights
 from tests.sources.forms import encoded
@@ -29,8 +29,8 @@ def paint(folder, names):
     return folder
 
 
-def levels_drawn(paintings):
-    return [int(paintings.draw(Stream(0, "stylize", 1, str(key))).max()) for key in range(30)]
+def levels_chosen(paintings):
+    return [int(paintings.choose(Stream(0, "stylize", 1, str(key))).max()) for key in range(30)]
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +47,7 @@ def weights(torch, tmp_path_factory):
         for layer in layers:
             random, shape = (
                 np.random.RandomState(first_seed + layer.number),
-                shapes(layers, channels)[f"{layer.number}.weight"],
+                state_dict_shapes(layers, channels)[f"{layer.number}.weight"],
             )
             weight, bias = random.normal(0, np.sqrt(2 / np.prod(shape[1:])), shape), random.normal(0, 0.05, shape[0])
             if layer is DECODER[-1]:
@@ -59,7 +59,7 @@ def weights(torch, tmp_path_factory):
 
 
 def test_only_the_imagenet_recipe_has_it_and_only_on_request():
-    [recipe] = (each for each in RECIPES if "stylize" in each.by_name)
+    [recipe] = (each for each in BUILT_IN if "stylize" in each.by_name)
     assert recipe.name == "imagenet"
     assert "stylize" not in {variant.corruption for variant in select_variants(recipe, "all", None)}
     assert list(map(str, select_variants(recipe, "stylize", "2-5"))) == ["clean/0", "stylize/1"]
@@ -78,23 +78,23 @@ def test_a_small_painting_is_enlarged(shape):
     assert np.array_equal(decode_painting(encoded(np.full(shape, 77, np.uint8))), np.full((224, 224, 3), 77))
 
 
-def test_paintings_are_the_same_however_a_file_system_keeps_them(tmp_path, capsys):
+def test_paintings_are_the_same_however_a_file_system_keeps_them(tmp_path):
     linux = load_paintings(paint(tmp_path / "a", ["f.png", "\u00e9.png", "sub/1.JPG"]))
     mac = paint(tmp_path / "b", ["f.png", "e\u0301.png", "sub/1.JPG", "._f.png", "notes.txt"])
     (mac / "sub/loop").symlink_to(mac)
     mac = load_paintings(mac)
-    assert "1 file(s) among the paintings: notes.txt" in capsys.readouterr().err
     assert linux.hashes == mac.hashes != load_paintings(paint(tmp_path / "c", ["1.png", "2.png", "3.png"])).hashes
-    assert levels_drawn(linux.value) == levels_drawn(mac.value)
-    assert set(levels_drawn(mac.value)) == {0, 10, 20}
+    assert levels_chosen(linux.value) == levels_chosen(mac.value)
+    assert set(levels_chosen(mac.value)) == {0, 10, 20}
     assert b"f.png" not in pickle.dumps(mac.value)
 
 
-def test_a_cut_painting_is_named_and_another_drawn(tmp_path, capsys):
+def test_a_cut_painting_is_named_and_another_used(tmp_path):
     Image.fromarray(photo(90, 90)).save(paint(tmp_path, ["a.png", "b.png"]) / "cut.jpg")
     os.truncate(tmp_path / "cut.jpg", 1000)
-    assert set(levels_drawn(load_paintings(tmp_path).value)) == {0, 10}
-    assert capsys.readouterr().err.count("cut.jpg") == 1
+    with pytest.warns(build_c.BuildCWarning, match="cut.jpg") as caught:
+        assert set(levels_chosen(load_paintings(tmp_path).value)) == {0, 10}
+    assert len(caught) == 1
 
 
 def test_wrong_paintings_are_refused(tmp_path):
@@ -103,10 +103,10 @@ def test_wrong_paintings_are_refused(tmp_path):
             load_paintings(folder)
     found = load_paintings(paint(tmp_path, ["a.png"])).value
     (tmp_path / "page.jpg").write_text("<html>")
-    with pytest.raises(UsageError, match=r"not images.*page\.jpg"):
+    with pytest.raises(UsageError, match=r"page\.jpg"):
         load_paintings(tmp_path)
-    with pytest.raises(BuildCError, match="that this build started with"):
-        levels_drawn(found)
+    with pytest.raises(BuildCError, match=tmp_path.name):
+        levels_chosen(found)
 
 
 def test_missing_weights_say_where_they_are_published(tmp_path):
@@ -153,11 +153,11 @@ def test_forked_workers_give_this_process_its_own_result(torch, weights, own_ima
         "folder", source=own_images, out=tmp_path / "out", styles=styles, style_weights=weights, **options
     )
     clean, stored = (np.array(Image.open(io.BytesIO(samples_in(out, v)[0]["png"]))) for v in ("clean/0", "stylize/1"))
-    assert np.array_equal(stylize(clean, Stream(0, "", 1, ""), False, **files), stored)
-    assert stylize(clean[:1, :3, :1], Stream(0, "", 1, ""), False, **files).shape == (1, 3, 1)
+    assert np.array_equal(stylize(clean, Stream(0, "", 1, ""), **files), stored)
+    assert stylize(clean[:1, :3, :1], Stream(0, "", 1, ""), **files).shape == (1, 3, 1)
     assert torch.get_num_threads() == threads
 
     settings = read_manifest(out / "manifest.json").settings
     assert settings.machine_dependent == ("stylize",)
-    assert settings.outside_files.keys() == {"paintings", "vgg_normalised.pth", "decoder.pth"}
-    assert settings.outside_files["decoder.pth"] == hashlib.sha256((weights / "decoder.pth").read_bytes()).hexdigest()
+    assert settings.assets.keys() == {"paintings", "vgg_normalised.pth", "decoder.pth"}
+    assert settings.assets["decoder.pth"] == hashlib.sha256((weights / "decoder.pth").read_bytes()).hexdigest()

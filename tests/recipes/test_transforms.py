@@ -49,7 +49,7 @@ def test_the_workers_of_a_pool_do_not_repeat_each_other():
 
 @pytest.mark.parametrize(("names", "severities"), [("fogg", 1), ("fog", 6), ([], 1), ("fog", []), ("stylize", 1)])
 def test_a_wrong_transform_is_refused_when_it_is_made(names, severities):
-    with pytest.raises(ValueError, match=r"fogg|Severities|No corruption|--styles"):
+    with pytest.raises(ValueError, match=r"fogg|Severities|No corruption|styles"):
         build_c.Corrupt(names, severities)
 
 

@@ -1,1 +1,0 @@
-from build_c.api.transforms import corrupt as corrupt  # SHIM
