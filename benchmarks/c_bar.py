@@ -14,19 +14,19 @@ from PIL import Image
 from turns import in_turns, ratio
 
 from build_c.recipes.c_bar import IMAGENET_C_BAR
+from build_c.recipes.corruptor import Corruptor
 from build_c.recipes.imagenet import IMAGENET
-from build_c.recipes.preparation import prepared
-from build_c.recipes.render import Renderer
-from build_c.recipes.variant_choice import choose
+from build_c.recipes.preprocessing import preprocess
+from build_c.recipes.selection import select_variants
 
 
 def seconds_by_corruption(recipe, images):
     """A function of the turn, which makes every variant of that turn's image as a build does."""
-    _clean, *variants = choose(recipe, None, None)
-    renderer = Renderer(recipe, variants, 0)
+    _clean, *variants = select_variants(recipe, None, None)
+    renderer = Corruptor(recipe, variants, 0)
 
     def timed(turn: int) -> Counter:
-        seconds, results = Counter(), renderer.render(images[turn % len(images)], str(turn))
+        seconds, results = Counter(), renderer.apply_all(images[turn % len(images)], str(turn))
         for variant in variants:
             started = time.process_time()
             next(results)
@@ -47,7 +47,7 @@ def main() -> None:
     parser.add_argument("--turns", type=int, default=200)
     options = parser.parse_args()
     images = [
-        np.array(prepared(Image.open(path).convert("RGB"), IMAGENET.preparation))
+        np.array(preprocess(Image.open(path).convert("RGB"), IMAGENET.preprocessing))
         for path in options.photos[: options.turns]
     ]
     sides = {recipe.name: seconds_by_corruption(recipe, images) for recipe in (IMAGENET_C_BAR, IMAGENET)}

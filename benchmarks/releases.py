@@ -13,7 +13,7 @@ from measuring import print_table, timed_build
 from PIL import Image
 
 from build_c.recipes.imagenet import IMAGENET
-from build_c.recipes.preparation import centre_of_256
+from build_c.recipes.preprocessing import resize_256_and_crop
 from build_c.sources.labels.standard_classes import class_names
 
 
@@ -21,7 +21,7 @@ def jpegs(photos: list[Path]) -> list[bytes]:
     contents = []
     for path in photos:
         with Image.open(path) as image:
-            centre_of_256(image.convert("RGB"), 224).save(file := io.BytesIO(), "JPEG", quality=85)
+            resize_256_and_crop(image.convert("RGB"), 224).save(file := io.BytesIO(), "JPEG", quality=85)
         contents.append(file.getvalue())
     return contents
 

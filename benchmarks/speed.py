@@ -22,7 +22,7 @@ from PIL import Image
 from timer import NAMES
 from turns import ROOT, checked_out, in_turns, ratio, require_within, stay_on_one_core
 
-from build_c.recipes.preparation import centre_of_256
+from build_c.recipes.preprocessing import resize_256_and_crop
 
 HERE = Path(__file__).resolve().parent
 PEER = "imagecorruptions-imaug==1.1.5"
@@ -100,7 +100,7 @@ def inputs(case: Case, photos: list[Path], scratch: Path) -> Inputs:
         for file, photo in zip(files, photos, strict=False):
             Image.open(photo).convert("RGB").resize(case.size).save(file, quality=95)
     image = Image.open(files[0]).convert("RGB")
-    np.save(folder / "image.npy", centre_of_256(image, 224) if case.suite == "imagenet" else image)
+    np.save(folder / "image.npy", resize_256_and_crop(image, 224) if case.suite == "imagenet" else image)
     return Inputs(folder / "image.npy", linked_source(files, 1, folder), linked_source(files, case.built + 1, folder))
 
 

@@ -179,4 +179,4 @@ def _process_id() -> str:
     rank = distributed.get_rank() if distributed and distributed.is_available() and distributed.is_initialized() else 0
     if data and (worker := data.get_worker_info()):
         return f"{rank}/{worker.id}/{worker.seed}"
-    return f"{rank}/{multiprocessing.current_process_id().name}"
+    return f"{rank}/{multiprocessing.current_process().name}"
