@@ -17,6 +17,7 @@ from .api.scoring import evaluate as evaluate
 from .api.scoring import score as score
 from .api.transforms import Corrupt as Corrupt
 from .api.transforms import corrupt as corrupt
+from .corruptions.stream import Rng as Rng
 from .errors import BuildCError as BuildCError
 from .errors import BuildCWarning as BuildCWarning
 from .evaluation.batches import Batch as Batch
@@ -31,7 +32,16 @@ from .manifests.layouts import StoredSample as StoredSample
 from .manifests.layouts import register_layout as register_layout
 from .manifests.verification import Verification as Verification
 from .readers.samples import Samples as Samples
+from .recipes.parameters import Choice as Choice
+from .recipes.parameters import FloatRange as FloatRange
+from .recipes.parameters import IntRange as IntRange
+from .recipes.parameters import Parameter as Parameter
 from .recipes.plugins import corruption as corruption
+from .recipes.preprocessing import Preprocessing as Preprocessing
+from .recipes.recipe import Corruption as Corruption
+from .recipes.recipe import Recipe as Recipe
+from .recipes.registry import get_recipe as get_recipe
+from .recipes.registry import register_recipe as register_recipe
 from .remote.pull import PullResult as PullResult
 from .remote.push import PushResult as PushResult
 
