@@ -29,4 +29,7 @@ def digests():
 if __name__ == "__main__":
     assert "build_c.corruptions.filters" not in sys.modules  # or it has the real `scratch` already
     buffers.scratch = lambda name, count: np.full(count, np.nan, np.float32)  # with nothing to spare
+    from build_c.corruptions import imagecorruptions
+
+    imagecorruptions._MAX_CACHED = 0  # enlarging a whole photograph would take a minute, so enlarge only the window
     print(json.dumps(digests()))
