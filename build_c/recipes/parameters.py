@@ -109,7 +109,7 @@ FRACTION = FloatRange(0, 1)
 
 def default_bounds(values: ParameterValues) -> Bounds:
     """Return the bounds of a parameter that declares none: from its smallest value to its largest."""
-    declared = values if isinstance(values, tuple) else (values,)
+    declared = values if isinstance(values, list | tuple) else (values,)
     if any(isinstance(value, str | bool) for value in declared):
         return Choice(tuple(dict.fromkeys(declared)))
     numbers = [float(value) for value in declared]

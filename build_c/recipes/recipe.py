@@ -95,6 +95,8 @@ class Corruption:
 
     def bounds(self, name: str) -> Bounds:
         """Return the bounds of one parameter."""
+        if name not in self.parameters:
+            raise unknown_name(f"parameter of {self.name},", name, self.parameters)
         parameter = self.parameters[name]
         return parameter.bounds if isinstance(parameter, Parameter) else default_bounds(parameter)
 

@@ -65,8 +65,6 @@ def register_recipe(recipe: Recipe) -> Recipe:
 
 def _check_corruption(corruption: Corruption, recipe: Recipe) -> Corruption:
     check_corruption_name(corruption.name, recipe.families)
-    declared = {name: tuple(v) if isinstance(v, list) else v for name, v in corruption.parameters.items()}
-    corruption = replace(corruption, parameters=declared)
     count = len(severities_for(corruption.parameter_values.values(), corruption.severities))
     checked = {}
     for name, given in corruption.parameter_values.items():
