@@ -13,6 +13,7 @@ from huggingface_hub import DatasetCard
 from PIL import Image
 
 import build_c
+from build_c.manifests.layouts import LAYOUTS, WebDataset
 from tests.conftest import BUILT_OPTIONS
 from tests.support import photo, run, samples_in, shard_bytes
 
@@ -83,6 +84,18 @@ def test_the_command_rebuilds_it_and_every_config_loads(suite, options, photos, 
     last = datasets.get_dataset_config_names(str(root))[-1]
     for split in datasets.load_dataset(str(root), last).values():
         assert None not in split[0].values()
+
+
+def test_another_layout_gets_no_example_or_command_that_would_not_work(photos, monkeypatch):
+    class Boxes(WebDataset):
+        name, extension, libraries = "boxes", "box", ()
+
+    monkeypatch.setitem(LAYOUTS, Boxes.name, Boxes())
+    root = build_c.build(source=photos, corruptions="contrast:1", limit=2, layout="boxes", workers=1)
+    assert ["build_c.load(" in code for code in blocks(root, "python")] == [True]
+    assert [command.split()[1] for command in blocks(root, "sh")] == ["reproduce"]
+    assert "configs" not in DatasetCard.load(root / "README.md").data
+    assert not (root / "_info.json").exists()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems have no such names")

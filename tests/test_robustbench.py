@@ -14,8 +14,8 @@ from PIL import Image
 import build_c
 from build_c import robustbench
 from build_c.errors import UsageError
+from build_c.sources import robustbench as robustbench_subset
 from build_c.sources.classes import class_names
-from build_c.sources.datasets import robustbench_subset
 
 pytestmark = pytest.mark.torch
 

@@ -80,7 +80,7 @@ def test_an_old_data_version_stays_beside_a_new_one(toys, monkeypatch):
 
 
 def test_it_opens_where_nothing_declares_it(toys, monkeypatch):
-    from build_c.cards.card import render_card
+    from build_c.cards.text import render_card
     from build_c.manifests.dataset import open_dataset
 
     monkeypatch.delitem(SUITES, TOY_SUITE.name)

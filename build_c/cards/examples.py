@@ -105,12 +105,14 @@ def reproduce_command(manifest: Manifest, repo: str | None) -> str:
 def build_commands(dataset: Dataset) -> list[str]:
     """Return the commands that build the dataset again. Corruptions with different severities need one each.
 
-    There are none if flags cannot describe the build: for a recipe file, or a suite or recipe of another version.
+    There are none if flags cannot describe the build: for a recipe file, another layout, or an unknown suite or recipe.
     """
     manifest, settings = dataset.manifest, dataset.manifest.settings
     suite, recipe = SUITES.get(settings.suite), known_recipe(settings.recipe)
     recipe_is_current = recipe is not None and recipe.data_version == manifest.data_version
     if not suite or settings.parameters or (settings.recipe and not recipe_is_current):
+        return []
+    if dataset.layout.name != suite.layout:
         return []
     command = ["build-c", suite.name] if suite.kind.computed else ["build-c", "pack", "--as", suite.name]
     command += _recipe_flags(suite, manifest)

@@ -48,10 +48,10 @@ def command(
     function: Callable[..., Any],
     heading: str,
     *example: str,
-    only: Collection[str] | None = None,
+    without: Collection[str] = (),
     help: str | None = None,
 ) -> Callable[[Command], Command]:
-    """Add a command that has a flag for each keyword-only parameter of the public `function`, or `only` for some.
+    """Add a command that has a flag for each keyword-only parameter of the public `function`, except `without`.
 
     The decorated function declares the arguments and any other flags. It gets the options that the user gave, checked,
     in its `**options`. The default help is the first line of the public function's docstring.
@@ -63,7 +63,7 @@ def command(
         flags = {
             keyword: _flag(parameter, declared[keyword])
             for keyword, parameter in inspect.signature(function).parameters.items()
-            if parameter.kind is parameter.KEYWORD_ONLY and keyword not in own and (only is None or keyword in only)
+            if parameter.kind is parameter.KEYWORD_ONLY and keyword not in own and keyword not in without
         }
 
         def run(**values: Any) -> None:

@@ -16,14 +16,14 @@ from build_c.console import format_size
 from build_c.errors import unknown_name
 from build_c.manifests.dataset import open_dataset
 from build_c.manifests.summary import headline, summary
-from build_c.suites.catalogue import SUITES
-from build_c.suites.suite import Suite
+from build_c.suites import SUITES, Suite, options_of_other_suites
 
 app = typer.Typer()
 
 Repository = Annotated[str, typer.Argument(metavar="REPO", help="A dataset repository on the Hub, as ORG/NAME.")]
 
 _PACKED = {name: suite for name, suite in SUITES.items() if not suite.kind.computed}
+_PYTHON_ONLY = {"layout"}  # a layout can be registered only from Python
 _EXAMPLE_VALUES = {"source": "images", "annotations": "instances.json", "limit": "100"}
 
 
@@ -35,9 +35,10 @@ def build(suite: str, *, as_json: Json = False, **options: Any) -> None:
 
 
 def _add_build_command(suite: Suite) -> None:
-    flags = " ".join(f"--{name} {value}" for name, value in _EXAMPLE_VALUES.items() if name in suite.options)
+    hidden = _PYTHON_ONLY | options_of_other_suites(suite)
+    flags = " ".join(f"--{name} {value}" for name, value in _EXAMPLE_VALUES.items() if name not in hidden)
     example = f"build-c {suite.name} {flags} --corruptions gaussian_noise --out {suite.out}"
-    register = command(app, suite.name, api.build, "Build", example, only=suite.options, help=suite.help)
+    register = command(app, suite.name, api.build, "Build", example, without=hidden, help=suite.help)
     register(partial(build, suite.name))
 
 
@@ -52,7 +53,7 @@ for _suite in SUITES.values():
     api.build,
     "Build",
     "build-c pack --as imagenet-c --source ImageNet-C --clean val --out imagenet-c",
-    only={option for suite in _PACKED.values() for option in suite.options},
+    without=_PYTHON_ONLY | options_of_other_suites(*_PACKED.values()),
     help="Freeze your copy of a shifted test set or a released benchmark.",
 )
 def pack(

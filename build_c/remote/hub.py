@@ -67,13 +67,11 @@ class Snapshot:
         file = self.files.get(path)
         if file is None:
             return False
-        if file.lfs:
-            hasher, expected = hashlib.new("sha256"), file.lfs.sha256
-        else:
-            algorithm = "sha256" if len(file.blob_id) == 64 else "sha1"
-            hasher, expected = hashlib.new(algorithm, b"blob %d\0" % file.size), file.blob_id
         with content.open("rb") if isinstance(content, Path) else io.BytesIO(content) as stream:
-            return hashlib.file_digest(stream, lambda: hasher).hexdigest() == expected
+            if file.lfs:
+                return hashlib.file_digest(stream, "sha256").hexdigest() == file.lfs.sha256
+            git_hash = hashlib.new("sha256" if len(file.blob_id) == 64 else "sha1", b"blob %d\0" % file.size)
+            return hashlib.file_digest(stream, lambda: git_hash).hexdigest() == file.blob_id
 
     def download(self, path: str, folder: Path, read: Callable[[Path], T]) -> T:
         """Download a file into `folder` and `read` it. If it arrives damaged, download it again."""

@@ -16,6 +16,12 @@ def find_suite(name: str) -> Suite:
     return SUITES[name.lower()]
 
 
+def options_of_other_suites(*suites: Suite) -> set[str]:
+    """Return the options of `build` that some suite takes, but none of these."""
+    taken = {option for suite in suites for option in suite.options}
+    return {option for suite in SUITES.values() for option in suite.options} - taken
+
+
 def locating_options() -> tuple[str, ...]:
     """Return the options that say where a manifest's input files are. The manifest decides all other options."""
     source_options = [option for suite in SUITES.values() for option in suite.source.options]

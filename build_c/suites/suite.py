@@ -12,9 +12,6 @@ from build_c.recipes.recipe import Corruption, Recipe
 from build_c.recipes.registry import RECIPES
 from build_c.sources.reader import SourceRules
 
-_STORING = ("out", "limit", "subset", "shard_size", "skip_bad", "manifest_only", "workers", "scheduler")
-_DESCRIBING = ("title", "license", "author", "description")
-
 
 @dataclass(frozen=True)
 class Benchmark:
@@ -94,7 +91,7 @@ class Suite:
 
     @property
     def options(self) -> tuple[str, ...]:
-        """The options of `build` that this suite takes. They follow from the rest of the declaration."""
+        """The options of `build` that this suite takes, besides those that every suite takes."""
         names = [] if self.source.bundled else ["source"]
         names += [*self.source.options, *self.source.choices]
         if "test" in self.standard_sizes:
@@ -112,7 +109,7 @@ class Suite:
             names += [asset.option for recipe in self.recipes.values() for asset in recipe.assets]
             if not self.recipe.frames:
                 names.append("plugin")
-        return tuple(dict.fromkeys((*names, *_STORING, *_DESCRIBING)))
+        return tuple(dict.fromkeys(names))
 
     def with_citations(self, corruptions: Sequence[Corruption]) -> Self:
         """Return a copy that also cites the corruptions that have a paper of their own.
@@ -142,26 +139,7 @@ class Suite:
             suite = replace(suite, preprocessing=recipe.preprocessing, format=recipe.storage)
         return suite
 
-    # SHIM: everything from here to the end of the file
-    preparation = property(lambda self: self.preprocessing)
-    whole = property(lambda self: self.standard_sizes)
-    key_mark = property(lambda self: self.key_marker)
-    largest_shard = property(lambda self: self.max_shard_size)
-    relatives = property(lambda self: self.other_benchmarks)
-    computed_format = property(lambda self: self.eval_format)
-    protocol_batch = property(lambda self: self.adaptation_batch_size)
-    metric = property(
+    computed_format = property(lambda self: self.eval_format)  # SHIM
+    metric = property(  # SHIM
         lambda self: "stability" if self.name == "imagenet-p" else {"detection": "ap"}.get(self.task, "accuracy")
     )
-    citing = with_citations
-
-
-def _init(self, *args, _new=Suite.__init__, **fields):  # type: ignore[no-untyped-def]
-    fields |= zip(("name", "about", "source", "recipe", "preprocessing"), args, strict=False)
-    for old, new in {"preparation": "preprocessing", "whole": "standard_sizes", "metric": "task"}.items():
-        if old in fields:
-            fields[new] = fields.pop(old)
-    _new(self, **fields)
-
-
-Suite.__init__ = _init  # type: ignore[method-assign]

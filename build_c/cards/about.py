@@ -1,1 +1,0 @@
-from build_c.cards.metadata import about_fields as about_fields  # SHIM

@@ -1,1 +1,0 @@
-from build_c.cards.text import render_card as render_card  # SHIM

@@ -1,1 +1,0 @@
-from build_c.cards.examples import build_commands as build_commands  # SHIM

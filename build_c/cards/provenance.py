@@ -1,1 +1,0 @@
-from build_c.cards.text import storage_note as storage_note  # SHIM
