@@ -7,7 +7,7 @@ from build_c.cards.metadata import shard_folder, shard_glob, split_name, timm_sp
 from build_c.manifests.dataset import Dataset
 from build_c.manifests.manifest import Manifest
 from build_c.recipes.recipe import Recipe
-from build_c.recipes.registry import known_recipe
+from build_c.recipes.registry import BUILT_IN, known_recipe
 from build_c.recipes.selection import select_variants
 from build_c.suites import SUITES, Suite
 from build_c.variants import CLEAN, SEVERITIES, Variant, by_corruption
@@ -105,14 +105,14 @@ def reproduce_command(manifest: Manifest, repo: str | None) -> str:
 def build_commands(dataset: Dataset) -> list[str]:
     """Return the commands that build the dataset again. Corruptions with different severities need one each.
 
-    There are none if flags cannot describe the build: for a recipe file, another layout, or an unknown suite or recipe.
+    There are none if flags cannot describe the build, as with a recipe file or a layout that was chosen in Python.
     """
     manifest, settings = dataset.manifest, dataset.manifest.settings
     suite, recipe = SUITES.get(settings.suite), known_recipe(settings.recipe)
     recipe_is_current = recipe is not None and recipe.data_version == manifest.data_version
     if not suite or settings.parameters or (settings.recipe and not recipe_is_current):
         return []
-    if dataset.layout.name != suite.layout:
+    if dataset.layout.name != suite.layout or has_custom_recipe(manifest):
         return []
     command = ["build-c", suite.name] if suite.kind.computed else ["build-c", "pack", "--as", suite.name]
     command += _recipe_flags(suite, manifest)
@@ -137,6 +137,11 @@ def build_commands(dataset: Dataset) -> list[str]:
 def needs_source(manifest: Manifest) -> bool:
     suite = SUITES.get(manifest.settings.suite)
     return not (suite and suite.source.bundled)
+
+
+def has_custom_recipe(manifest: Manifest) -> bool:
+    name = manifest.settings.recipe
+    return name is not None and all(recipe.name != name for recipe in BUILT_IN)
 
 
 def has_masks(manifest: Manifest) -> bool:

@@ -5,7 +5,14 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from build_c.cards.contact_sheet import PREVIEW_NAME
-from build_c.cards.examples import build_commands, has_masks, needs_source, python_examples, reproduce_command
+from build_c.cards.examples import (
+    build_commands,
+    has_custom_recipe,
+    has_masks,
+    needs_source,
+    python_examples,
+    reproduce_command,
+)
 from build_c.cards.metadata import split_name, yaml_header
 from build_c.console import format_size
 from build_c.errors import some_of
@@ -98,7 +105,9 @@ def _describe_computed(dataset: Dataset) -> list[str]:
         f"{manifest.source.samples:,} images in {len(dataset.variants)} variants, "
         f"built with build-c ({method}, seed {settings.seed}) and stored as {storage}."
     ]
-    if settings.parameters:
+    if has_custom_recipe(manifest):
+        paragraphs.append("The recipe does not come with build-c, so this is a benchmark of its own.")
+    elif settings.parameters:
         paragraphs.append(
             f"**The parameters are not the published ones** of the `{settings.recipe}` recipe that this starts from, "
             "so it is a benchmark of its own, and its scores compare with no published one."
@@ -223,6 +232,11 @@ def _rebuild_section(dataset: Dataset, repo: str | None) -> list[str]:
         paragraphs.append(
             "Put your own copy of the images in place of `SOURCE`. Add `--labels F` if a table labels them"
             + (", and leave out `--masks` if the source holds its own." if has_masks(manifest) else ".")
+        )
+    if has_custom_recipe(manifest):
+        paragraphs.append(
+            f"The recipe `{manifest.settings.recipe}` does not come with build-c, so rebuild in Python: add the recipe "
+            "with `build_c.register_recipe`, and call `build_c.reproduce` with the options of the command below."
         )
     if commands := build_commands(dataset):
         subset = "" if manifest.settings.subset is None else " `SUBSET_FILE` lists the keys in the manifest's `subset`."
