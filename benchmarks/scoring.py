@@ -18,23 +18,21 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 from measuring import ONE_THREAD, print_table
 from turns import in_turns, ratio
 
 from build_c.recipes.imagenet import IMAGENET
-from build_c.recipes.variant_choice import choose
-from build_c.scores.metrics import ACCURACY
-from build_c.scores.metrics.rankings import CALIBRATION, TOP, Truth, predictions_table
-from build_c.scores.records.origin import Origin
-from build_c.scores.records.predictions import PredictionStore, Stamp
-from build_c.scores.records.results import Results
-from build_c.scores.records.results_file import write_results
+from build_c.recipes.selection import select_variants
+from build_c.scores.metadata import RunMetadata
+from build_c.scores.metrics import compute_metrics
+from build_c.scores.predictions import FileSummary, Fingerprint, PredictionStore
+from build_c.scores.results import Results, write_results
+from build_c.scores.tasks import CALIBRATION_COLUMNS, CLASSIFICATION, TOP, ClassTarget, classification_rows
 from build_c.variants import CLEAN, Variant
 
 MODELS, CLASSES = 5, 1000
-VARIANTS = choose(IMAGENET, "benchmark", None)
-ORIGIN = Origin("", "imagenet-c", "imagenet", "imagenet", "jpeg", "whole", "all", "sha256:0")
+VARIANTS = select_variants(IMAGENET, "benchmark", None)
+METADATA = RunMetadata("", "imagenet-c", "imagenet", "imagenet", "jpeg", "whole", "all", "sha256:0")
 READ = """
 import sys, pathlib, pyarrow.parquet as pq
 for path in pathlib.Path(sys.argv[1]).glob("*.predictions/*.parquet"):
@@ -47,47 +45,45 @@ class Run(NamedTuple):
     megabytes: float
 
 
-def predictions(samples: pa.Table, variant: Variant, random: np.random.Generator) -> pa.Table:
+def predictions(samples: pa.Table, variant: Variant, rng: np.random.Generator) -> pa.Table:
     """`samples` has the keys and labels. Its `prediction` is each one's label."""
     count = len(samples)
-    rankings = random.integers(CLASSES, size=(count, TOP), dtype=np.int32)
-    right = random.random(count) > 0.24 + 0.12 * variant.severity
-    rankings[right, 0] = np.asarray(samples["prediction"])[right]
-    confidence = random.random(count, np.float32)
-    stated = np.where(right, confidence, (1 - confidence) * random.random(count, np.float32)) + np.float32(1e-9)
+    rankings = rng.integers(CLASSES, size=(count, TOP), dtype=np.int32)
+    correct = rng.random(count) > 0.24 + 0.12 * variant.severity
+    rankings[correct, 0] = np.asarray(samples["prediction"])[correct]
+    confidence = rng.random(count, np.float32)
+    stated = np.where(correct, confidence, (1 - confidence) * rng.random(count, np.float32)) + np.float32(1e-9)
     frames = pa.FixedSizeListArray.from_arrays(pa.FixedSizeListArray.from_arrays(rankings.ravel(), TOP), 1)
     columns = dict(zip(samples.column_names, samples.columns, strict=True)) | {
         "corruption": pa.repeat(variant.corruption, count),
         "severity": pa.repeat(variant.severity, count),
         "prediction": rankings[:, 0],
         "top5": frames,
-        **dict(zip(CALIBRATION, (confidence, -np.log(stated), 1 - 2 * stated + confidence**2), strict=True)),
+        **dict(zip(CALIBRATION_COLUMNS, (confidence, -np.log(stated), 1 - 2 * stated + confidence**2), strict=True)),
     }
     return pa.table(columns).cast(samples.schema)
 
 
 def write_models(folder: Path, count: int) -> list[Path]:
-    random = np.random.default_rng(0)
-    labels = random.integers(CLASSES, size=count, dtype=np.int32)
-    keys = [f"n{label:08}/ILSVRC2012_val_{n:08}" for label, n in zip(labels, random.permutation(count), strict=True)]
-    samples = predictions_table(CLEAN, keys, [Truth([label]) for label in labels.tolist()], labels[:, None, None])
+    rng = np.random.default_rng(0)
+    labels = rng.integers(CLASSES, size=count, dtype=np.int32)
+    keys = [f"n{label:08}/ILSVRC2012_val_{n:08}" for label, n in zip(labels, rng.permutation(count), strict=True)]
+    targets = [ClassTarget([label]) for label in labels.tolist()]
+    samples = classification_rows(CLEAN, keys, targets, labels[:, None, None])
     paths = [folder / f"model{number}.csv" for number in range(MODELS)]
     for path in paths:
-        results, store = Results(replace(ORIGIN, model=path.stem), samples=count), PredictionStore.beside(path)
+        results, store = Results(replace(METADATA, model=path.stem), samples=count), PredictionStore.beside(path)
         for variant in VARIANTS:
-            table = predictions(samples, variant, random)
-            store.write(variant, table, Stamp(path.stem, "", ORIGIN.digest, ORIGIN.classes, outputs="logits"))
-            results.put(variant, ACCURACY.measure(variant, table, ORIGIN))
+            table = predictions(samples, variant, rng)
+            store.write(
+                variant,
+                table,
+                Fingerprint(path.stem, "", METADATA.digest, METADATA.classes),
+                FileSummary(outputs="logits"),
+            )
+            results.values[variant] = compute_metrics(CLASSIFICATION, variant, table, METADATA)
         write_results(path, results)
     return paths
-
-
-def bytes_a_sample(results: Path) -> tuple[float, float]:
-    """Of a variant's predictions: as 8efe63d wrote them, and now."""
-    path, earlier = PredictionStore.beside(results).path(VARIANTS[-3]), pa.BufferOutputStream()
-    table = pq.read_table(path).drop_columns(CALIBRATION)
-    pq.write_table(table, earlier, compression="zstd", write_page_checksum=True)
-    return earlier.tell() / len(table), path.stat().st_size / len(table)
 
 
 def timed(*arguments: str) -> Run:
@@ -108,7 +104,6 @@ def main() -> None:
         files = write_models(Path(scratch), options.samples)
         score = ["-m", "build_c", "score", *map(str, files), "--report", f"{scratch}/report.html"]
         runs = in_turns({"read": lambda _: timed("-c", READ, scratch), "score": lambda _: timed(*score)}, options.turns)
-        earlier, now = bytes_a_sample(files[0])
     read, scored = ([run.seconds for run in runs[side]] for side in ("read", "score"))
     print_table(
         [f"{MODELS} models × {len(VARIANTS)} variants × {options.samples:,} samples", "measured", "limit"],
@@ -117,7 +112,6 @@ def main() -> None:
             ["`score --report`", f"{statistics.median(scored):.1f} s", ""],
             ["the second over the first", ratio(scored, read), "3×"],
             ["its peak memory", f"{max(run.megabytes for run in runs['score']):.0f} MB", "1,000 MB"],
-            ["bytes a sample that calibration adds", f"{now - earlier:.1f} (to {earlier:.1f})", "16"],
         ],
     )
 

@@ -44,5 +44,7 @@ from .recipes.registry import get_recipe as get_recipe
 from .recipes.registry import register_recipe as register_recipe
 from .remote.pull import PullResult as PullResult
 from .remote.push import PushResult as PushResult
+from .scores.comparison import Comparison as Comparison
+from .scores.score import Score as Score
 
 __version__: str

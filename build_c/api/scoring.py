@@ -1,7 +1,9 @@
 """The functions that evaluate, score and compare models."""
 
 from collections.abc import Iterable
-from typing import Annotated, Any
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Annotated, cast
 
 from build_c import options
 from build_c.checks import AnyPath
@@ -22,6 +24,10 @@ from build_c.options import (
     public,
 )
 from build_c.variants import Names
+
+if TYPE_CHECKING:  # these import pandas
+    from build_c.scores.comparison import Comparison
+    from build_c.scores.score import Score
 
 _OUTPUT = "Tables and plots"
 _OWN_RESULTS = "Results of your own code"
@@ -96,7 +102,7 @@ def evaluate(
     shard_size: options.ShardSize = None,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
-) -> dict[str, Any]:
+) -> "Score":
     """Run a model on every variant of a dataset, stored or computed, and score it.
 
     Give either `dataset` or `suite`. A module stays on its device, and gets its mode back afterwards.
@@ -108,10 +114,13 @@ def evaluate(
         >>> score = build_c.evaluate(model, suite="imagenet", source="val", corruptions="fog", limit=1000)
         >>> error = score["mean_error"]
     """
-    chosen = given(locals(), "model")
-    from build_c.api import evaluating
+    chosen = given(locals(), "model", "out")
+    from build_c.evaluation import loop
 
-    return evaluating.evaluate(model, **chosen)
+    with TemporaryDirectory(prefix="build-c-") as folder:
+        results = Path(out or Path(folder, "results.csv"))
+        loop.evaluate(model, results, chosen)
+        return score(results)
 
 
 @public
@@ -137,7 +146,7 @@ def score(
     predictions: Annotated[
         str | None, Option("What predictions are, if class names are numbers.", TEXT, "names|indices", _OWN_RESULTS)
     ] = None,
-) -> Any:
+) -> "Score":
     """Compute a model's scores, such as mCE or mPC, or compare several models with the first.
 
     Returns:
@@ -146,22 +155,11 @@ def score(
     Example:
         >>> table = build_c.score("resnet.csv").to_pandas()
     """
-    return show_score(given(locals()))[1]
+    chosen = given(locals(), "files")
+    from build_c.scores.score import Score
+    from build_c.scores.scoring import score_files
 
-
-def show_score(chosen: dict[str, Any]) -> Any:  # SHIM until scores/ has its own entry
-    from build_c.manifests.dataset import open_dataset
-    from build_c.scores.loading import Reading
-    from build_c.scores.output.showing import Outputs, show_scores
-    from build_c.scores.output.tables.of_scores import Style
-
-    get = chosen.get
-    dataset = open_dataset(chosen["dataset"]) if "dataset" in chosen else None
-    reading = Reading(
-        dataset, get("recipe"), get("reference"), get("predictions"), get("difficulty", 1), get("pm_k", 10)
-    )
-    outputs, style = Outputs(get("table"), get("plot"), get("report")), Style("raw" in chosen, "intervals" in chosen)
-    return show_scores(chosen["files"], reading, outputs, style)
+    return Score.from_models(score_files(cast(list[Path], files), chosen))
 
 
 @public
@@ -183,7 +181,7 @@ def compare(
     errors: Annotated[Texts, Option("A column that holds errors.", TEXTS, "COL", _COLUMNS)] = None,
     accuracies: Annotated[Texts, Option("A column that holds accuracies.", TEXTS, "COL", _COLUMNS)] = None,
     keep: Annotated[Texts, Option("A row that is a model, though its name is mean.", TEXTS, "MODEL", _COLUMNS)] = None,
-) -> Any:
+) -> "Comparison":
     """Compute each model's effective robustness: its shifted accuracy above the trend of the baseline models.
 
     Returns:
@@ -192,14 +190,7 @@ def compare(
     Example:
         >>> result = build_c.compare("testbed-top1.csv", clean="val", shifted="imagenet-r", baseline="kind=standard")
     """
-    return show_compare(given(locals()), True)[1]
+    chosen = given(locals(), "files")
+    from build_c.scores.comparison import compare_files
 
-
-def show_compare(chosen: dict[str, Any], as_json: bool) -> Any:  # SHIM until scores/ has its own entry
-    from build_c.scores.inputs.model_table import Answers
-    from build_c.scores.output.showing import Outputs, Question, show_comparison
-
-    names = ("clean", "shifted", "baseline", "against", "seed", "xlabel", "ylabel", "out")
-    asked = Question(**{name: chosen[name] for name in names if name in chosen})
-    answers = Answers(*(chosen.get(name, []) for name in ("errors", "accuracies", "keep")))
-    return show_comparison(chosen["files"], asked, answers, Outputs(chosen.get("table"), chosen.get("plot")), as_json)
+    return compare_files(cast(list[Path], files), chosen)

@@ -9,7 +9,7 @@ import typer
 from build_c.api import scoring as api
 from build_c.commands.common import Json, command, print_json, running_users_code
 from build_c.console import log
-from build_c.options import declared_options
+from build_c.options import declared_options, given
 
 app = typer.Typer()
 
@@ -35,10 +35,10 @@ def evaluate(
     ),
     **options: Any,
 ) -> None:
-    from build_c.api.evaluating import run_evaluation
+    from build_c.evaluation import loop
 
     with running_users_code():
-        run_evaluation(model, dataset, out, **options)
+        loop.evaluate(model, out, given({"dataset": dataset, **options}))
     log.info(f"Wrote {out}. Next: build-c score {shlex.quote(str(out))}")
 
 
@@ -56,7 +56,15 @@ def score(
     as_json: Json = False,
     **options: Any,
 ) -> None:
-    _print(*api.show_score({"files": files, **options}), as_json=as_json)
+    from build_c.scores.score import Score
+    from build_c.scores.scoring import score_files
+    from build_c.scores.terminal import scores_text
+
+    scores = score_files(files, options)
+    if as_json:
+        print_json(Score.from_models(scores))
+    else:
+        typer.echo(scores_text(scores, raw="raw" in options, intervals="intervals" in options))
 
 
 @command(
@@ -74,11 +82,10 @@ def compare(
     as_json: Json = False,
     **options: Any,
 ) -> None:
-    _print(*api.show_compare({"files": files, **options}, as_json), as_json=as_json)
+    from build_c.scores.comparison import compare_files, comparison_text
 
-
-def _print(text: str, values: dict[str, Any], *, as_json: bool) -> None:
+    result = compare_files(files, options)
     if as_json:
-        print_json(values)
-    elif text:
-        typer.echo(text)
+        print_json(result)
+    elif result:
+        typer.echo(comparison_text(result))

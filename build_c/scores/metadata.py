@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
+from build_c.manifests.dataset import Dataset
 from build_c.manifests.manifest import DatasetKind, Manifest, Settings, kind_of
-from build_c.recipes.catalogue import known_recipe
 from build_c.recipes.recipe import PLUGIN, Corruption, Recipe
+from build_c.recipes.registry import known_recipe
 from build_c.suites import SUITES, Suite
 from build_c.variants import MAX_SEVERITY, Variant
 
@@ -44,6 +45,10 @@ class RunMetadata:
     sequence_digest: str = ""  # known when a protocol's run has ended
     matching_archives: tuple[str, ...] = ()  # the downloads that have their published hash
     differing_archives: tuple[str, ...] = ()  # and those that do not
+
+    @classmethod
+    def from_dataset(cls, dataset: Dataset) -> Self:
+        return cls.from_manifest(dataset.manifest, dataset.root.resolve().name)
 
     @classmethod
     def from_manifest(cls, manifest: Manifest, dataset: str) -> Self:

@@ -4,6 +4,7 @@ import json
 import re
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
+from statistics import fmean
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
@@ -13,9 +14,9 @@ from build_c import migrations
 from build_c.errors import UsageError, some_of
 from build_c.recipes.recipe import Recipe
 from build_c.scores.metadata import RunMetadata
-from build_c.scores.new_metrics import METRICS, Metric, metrics_of
+from build_c.scores.metrics import METRICS, Metric, main_metric
 from build_c.scores.sheets import Sheet, parse_number, write_sheet
-from build_c.scores.tasks import ATTACKS, CLASSIFICATION
+from build_c.scores.tasks import ATTACKS
 from build_c.tables import Row
 from build_c.variants import CLEAN, Variant
 
@@ -84,14 +85,13 @@ class Results:
             return next(metric for metric in METRICS if metric.for_sequences)
         return main_metric({name for row in self.values.values() for name in row})
 
-
-def main_metric(names: set[str]) -> Metric:
-    """Return the first of these metrics. A detector's or segmenter's table may list an accuracy too."""
-    present = [metric for metric in METRICS if metric.name in names]
-    other_tasks = [metric for metric in present if metric.task != CLASSIFICATION]
-    if clash := [metric for metric in other_tasks if metric.task != other_tasks[0].task]:
-        raise UsageError(f"A table cannot have both {other_tasks[0].name} and {clash[0].name}; keep one of them.")
-    return (other_tasks or present or [each for each in metrics_of(CLASSIFICATION) if not each.for_sequences])[0]
+    def by_variant(self, metric: str) -> dict[Variant, float]:
+        """Return a metric's values. A variant that a protocol shows several times has the mean of its steps."""
+        found: dict[Variant, list[float]] = {}
+        for key, values in self.values.items():
+            if metric in values:
+                found.setdefault(variant_of(key), []).append(values[metric])
+        return {variant: fmean(values) for variant, values in found.items()}
 
 
 def write_results(path: Path, results: Results) -> None:

@@ -5,12 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from build_c.errors import UsageError, unknown_name
-from build_c.recipes.catalogue import find_recipe
 from build_c.recipes.recipe import Recipe
-from build_c.recipes.variant_choice import steps
+from build_c.recipes.registry import get_recipe
+from build_c.recipes.selection import steps_of
 from build_c.scores.metadata import PACKED, RunMetadata
-from build_c.scores.new_metrics import METRICS, Metric
-from build_c.scores.results import Results, RowKey, main_metric, read_metadata, read_step
+from build_c.scores.metrics import METRICS, Metric, main_metric
+from build_c.scores.results import Results, RowKey, read_metadata, read_step
 from build_c.scores.sheets import Sheet, is_average, open_sheet, parse_number, simplify
 from build_c.scores.tasks import ATTACKS, CLASSIFICATION, DETECTION
 from build_c.suites import SUITES, Benchmark
@@ -162,7 +162,7 @@ def _check_variant(sheet: Sheet, row: Row, recipe: Recipe, metric: Metric, varia
         raise sheet.error(row, f"a packed set has no {variant}, only {CLEAN}.")
     else:
         try:
-            steps(recipe, variant)
+            steps_of(recipe, variant)
         except UsageError as error:
             raise sheet.error(row, error.message) from None
 
@@ -204,7 +204,7 @@ def _assume_benchmark(
     ]
     benchmarks.sort(key=lambda pair: pair[1].recipe is not pair[0].recipe)  # each suite's own comes first
     if recipe_name:
-        recipe = find_recipe(recipe_name)
+        recipe = get_recipe(recipe_name)
         suite = next((suite for suite, each in benchmarks if each.recipe.name == recipe.name), benchmarks[0][0])
     else:
         names = {variant.corruption for variant in variants}

@@ -55,10 +55,13 @@ class Sheet(Table):
 
     def numbers(self, rows: Sequence[Row], column: int) -> list[float | None]:
         """Read a column. A cell without a value gives None."""
-        numbers = [parse_number(row.cells[column]) for row in rows]
-        for row, number in zip(rows, numbers, strict=True):
-            if number is None and row.cells[column].casefold() not in _NO_VALUE:
-                raise self.error(row, f"{self.header[column]} is {row.cells[column]!r}, not a number from 0 up.")
+        numbers = []
+        for row in rows:
+            cell = row.cells[column]
+            number = parse_number(cell.removeprefix("-"))
+            if number is None and cell.casefold() not in _NO_VALUE:
+                raise self.error(row, f"{self.header[column]} is {cell!r}, which is not a number.")
+            numbers.append(-number if number and cell.startswith("-") else number)
         return numbers
 
     def in_percent(self, rows: Sequence[Row], column: int) -> bool:
@@ -74,8 +77,8 @@ class Sheet(Table):
         cells_have_units = heading == without_unit(heading) and any(row.cells[column].endswith("%") for row in rows)
         for row, number in zip(rows, numbers, strict=True):
             cell = row.cells[column]
-            if number and number > 100:
-                raise self.error(row, f"{heading} is {cell}, which is over 100%.")
+            if number and not 0 <= number <= 100:
+                raise self.error(row, f"{heading} is {cell!r}, which is not between 0 and 100%.")
             if number and number <= 1 and cells_have_units and not cell.endswith("%"):
                 raise self.error(row, f"{cell} could be a fraction or a percentage; give it a % sign like the rest.")
         scale = 100 if self.in_percent(rows, column) else 1

@@ -3,8 +3,12 @@
 `build_c.evaluation` makes the rows. The metrics read them.
 """
 
+from collections.abc import Sequence
+
 import msgspec
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from build_c.errors import BuildCError
 from build_c.manifests.layouts import StoredSample
@@ -76,3 +80,22 @@ def class_target(sample: StoredSample, packed: bool) -> ClassTarget:
         return ClassTarget([] if sample.label is None else [sample.label])
     except (ValueError, msgspec.DecodeError) as error:
         raise BuildCError(f"The label of {sample.key!r} is damaged: {error}.") from error
+
+
+def classification_rows(
+    variant: Variant, keys: Sequence[str], targets: Sequence[ClassTarget], rankings: NDArray[np.int32]
+) -> pa.Table:
+    """Make the rows of predictions that have no probabilities. `rankings` is samples × frames × the best classes."""
+    schema = SCHEMAS[CLASSIFICATION]
+    frames = pa.FixedSizeListArray.from_arrays(rankings.ravel(), rankings.shape[2])
+    columns = {
+        "corruption": [variant.corruption] * len(keys),
+        "severity": [variant.severity] * len(keys),
+        "key": keys,
+        "labels": [target.labels for target in targets],
+        "prediction": rankings[:, 0, 0],
+        "top5": pa.FixedSizeListArray.from_arrays(frames, rankings.shape[1]).cast(schema.field("top5").type),
+        "anchors": [msgspec.to_builtins(target.anchors) for target in targets],
+        **dict.fromkeys(CALIBRATION_COLUMNS, pa.nulls(len(keys), pa.float32())),
+    }
+    return pa.table(columns, schema=schema)

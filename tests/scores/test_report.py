@@ -6,29 +6,43 @@ from pathlib import Path
 import numpy as np
 import pytest
 from bs4 import BeautifulSoup
+from matplotlib.figure import Figure
+from PIL import Image
 
-from build_c.scores.loading import Reading, score_files
-from build_c.scores.output.charts.of_scores import sequence_panels
-from tests.scores.recorded import SEQUENCE, answering, benchmark, predicted, record, steps
+import build_c
+from build_c.scores.charts import sequence_charts
+from build_c.scores.scoring import score_files
+from tests.evaluation.painted import MODEL, paint
+from tests.scores.recorded import (
+    SEQUENCE,
+    benchmark,
+    logits_for,
+    predicted,
+    printed,
+    record,
+    score_json,
+    steps,
+)
+from tests.support import run
 
 LABELS = np.arange(200) % 10
-DOUBT = "The classes seem to be numbered otherwise."
+WARNING = "The classes seem to be numbered otherwise."
 HOSTILE = r"<script>alert(1)</script>/\"&$\frac$ {{ 7*7 }}"
 
 
 def wrong_on(samples):
-    answers = LABELS.copy()
-    answers[samples] = (answers[samples] + 1) % 10
-    return answering(answers)
+    predictions = LABELS.copy()
+    predictions[samples] = (predictions[samples] + 1) % 10
+    return logits_for(predictions)
 
 
-def model(name, wrong, file=None, **origin):
+def model(name, wrong, file=None, **metadata):
     logits = {"clean/0": wrong_on([]), "fog/1": wrong_on(wrong), "fog/2": wrong_on(wrong)}
-    return predicted(f"{file or name}.csv", logits, LABELS, model=name, **origin)
+    return predicted(f"{file or name}.csv", logits, LABELS, model=name, **metadata)
 
 
-def report(cli, *files):
-    cli("score", *files, "--report", "out/report.html")
+def report(*files):
+    run("score", *files, "--report", "out/report.html")
     return BeautifulSoup(Path("out/report.html").read_text("utf-8"), "html.parser")
 
 
@@ -37,7 +51,10 @@ def section(page, heading):
 
 
 def rows(part):
-    return [[" ".join(cell.text.split()) for cell in row.find_all(["th", "td"])] for row in part.find_all("tr")]
+    return [
+        [" ".join(cell.get_text(" ").strip("●■▲ ").split()) for cell in row.find_all(["th", "td"])]
+        for row in part.find_all("tr")
+    ]
 
 
 def parts(page):
@@ -45,77 +62,86 @@ def parts(page):
 
 
 @pytest.fixture
-def three(cli):
+def three():
     """The first is wrong on 40 images, `alike` on 39 others, and `better` on 20 of the first's."""
     return [model("first", slice(40)), model("alike", slice(40, 79)), model("better", slice(0, 200, 10))]
 
 
-def test_the_terminal_and_the_report_say_what_could_be_chance(cli, three):
-    page = report(cli, *three)
-    for said in (cli("score", *three), page.header.text):
+def test_the_terminal_and_the_report_say_what_could_be_chance(three):
+    page = report(*three)
+    for said in (printed(*three), page.header.text):
         assert "The difference between alike and first could be chance." in said
         assert "better is better than first, beyond chance." in said
         assert "Its mean error is 10.00 points lower (95% CI " in said
     assert re.fullmatch(r"better has the lowest indicative mean CE, [\d.]+", page.h1.text)
-    assert report(cli, *three[:2]).h1.text.endswith("but its lead could be chance")
+    assert report(*three[:2]).h1.text.endswith("but its lead could be chance")
     fog = rows(section(page, "Is the difference real?"))[-1]
     assert (fog[0], fog[1][:6], fog[2][:5]) == ("fog", "≈ −0.5", "−10.0")
 
 
-def test_results_on_other_pixels_are_neither_paired_nor_ranked(cli, three):
+def test_results_on_other_pixels_are_neither_paired_nor_ranked(three):
     other = model("other", [], digest="sha256:cd34")
-    page = report(cli, three[0], other)
+    page = report(three[0], other)
     assert "not ranked" in page.h1.text
     assert "Is the difference real?" not in parts(page)
-    assert all("measured on other pixels" in said for said in (page.header.text, cli("score", three[0], other)))
+    assert all("measured on other pixels" in said for said in (page.header.text, printed(three[0], other)))
     assert all(digest in section(page, "What was measured").text for digest in ("sha256:ab12", "sha256:cd34"))
 
 
-def test_calibration_and_the_classes_that_lose(cli, three):
-    page, found = report(cli, three[2]), cli.json("score", three[2])["calibration"]["corrupted"]
-    figures = [f"{found['ece']:.2f}", f"{found['nll']:.3f}", f"{found['brier']:.3f}"]
-    assert ["corrupted", *figures] in rows(section(page, "Calibration"))
-    assert ["corrupted", *figures] in [line.split() for line in cli("score", three[2]).splitlines()]
-    assert [tip.text for tip in section(page, "Calibration").find_all("title")] == ["clean: 100.0", "corrupted: 90.0"]
-    assert rows(section(page, "The classes that lose most"))[1:] == [["class 0", "20", "0", "100", "class 1 100%"]]
+def test_calibration_is_shown(three):
+    page, found = report(three[2]), score_json(three[2])["calibration"]["corrupted"]
+    values = [f"{found['ece']:.2f}", f"{found['nll']:.3f}", f"{found['brier']:.3f}"]
+    assert ["corrupted", *values] in rows(section(page, "Calibration"))
+    assert ["corrupted", *values] in [line.split() for line in printed(three[2]).splitlines()]
+    assert "confidence" in section(page, "Calibration").svg.text
 
 
-def test_the_page_needs_nothing_else_and_names_stay_text(cli, three):
+def test_the_classes_that_lose_most_and_what_they_are_taken_for():
+    predictions = {"clean/0": [0, 0, 1, 1, 0, 0], "fog/1": [0, 1, 5, 5, 0, 0], "snow/1": [0, 0, 5, 2, 0, 0]}
+    classes = ("<b>cat", *(f"class{index}" for index in range(1, 10)))
+    build_c.evaluate(MODEL, paint("set", [0, 0, 1, 1, 2, 2], predictions, classes=classes), out="r.csv")
+    assert rows(section(report("r.csv"), "The classes that lose most"))[1:] == [
+        ["class1", "2", "0", "100", "class5 75% class2 25%"],
+        ["<b>cat", "2", "0", "25", "class1 25%"],
+    ]
+
+
+def test_the_page_needs_nothing_else_and_names_stay_text(three):
     hostile = model(HOSTILE, [], file="hostile")
-    page = report(cli, three[0], hostile)
+    page = report(three[0], hostile)
     assert page.h1.text.startswith(HOSTILE)
-    assert rows(section(page, "Scores"))[0][2] == f"{HOSTILE} †"
+    assert section(page, "Scores").find_all(class_="name")[-1].text == HOSTILE
     assert not page.find_all(["script", "link", "img", "a"])
-    assert not re.search(r"https?:|url\(|@import", str(page))
-    cli("score", three[0], hostile, "--plot", "p.svg")
+    assert not re.search(r"src=|href=.(?!#)|url\((?!#)|@import", str(page))
+    run("score", three[0], hostile, "--plot", "p.svg")
     assert r"$\frac$" in Path("p.svg").read_text()
 
 
-def test_a_doubt_goes_wherever_the_figure_goes(cli):
-    files = [record("a.csv", benchmark(0.4), model="a"), record("b.csv", benchmark(0.5), model="b", doubts=[DOUBT])]
-    assert cli("score", "b.csv").rstrip().endswith(DOUBT)
-    assert "b !" in cli("score", *files, "--table", "t.md", "--plot", "p.svg")
+def test_a_warning_goes_wherever_the_value_goes():
+    files = [record("a.csv", benchmark(0.4), model="a"), record("b.csv", benchmark(0.5), model="b", warnings=[WARNING])]
+    assert printed("b.csv").rstrip().endswith(WARNING)
+    assert "b !" in printed(*files, "--table", "t.md", "--plot", "p.svg")
     for suffix in ("tex", "csv"):
-        cli("score", *files, "--table", f"t.{suffix}")
-    assert all(DOUBT in Path(name).read_text("utf-8") for name in ("t.md", "t.tex", "t.csv", "p.svg"))
+        run("score", *files, "--table", f"t.{suffix}")
+    assert all(WARNING in Path(name).read_text("utf-8") for name in ("t.md", "t.tex", "t.csv", "p.svg"))
     assert "{b}$^{!}$" in Path("t.tex").read_text("utf-8")
-    page = report(cli, *files)
-    assert page.h1.text.endswith("but that figure is in doubt")
-    assert f"b: {DOUBT}" in page.header.text
+    page = report(*files)
+    assert page.h1.text.endswith("may be wrong")
+    assert f"b: {WARNING}" in page.header.text
 
 
-def test_compare_marks_a_doubt_too(cli):
+def test_compare_marks_a_warning_too():
     record("a.csv", benchmark(0.4, 0.7), model="a")
-    record("b.csv", benchmark(0.5, 0.8), model="b", doubts=[DOUBT])
+    record("b.csv", benchmark(0.5, 0.8), model="b", warnings=[WARNING])
     args = ("compare", "a.csv", "b.csv", "--clean", "clean", "--shifted", "inc")
-    said = cli(*args, "--table", "t.md", "--plot", "p.svg")
-    assert all(DOUBT in text for text in (said, Path("t.md").read_text(), Path("p.svg").read_text()))
+    said = run(*args, "--table", "t.md", "--plot", "p.svg").out
+    assert all(WARNING in text for text in (said, Path("t.md").read_text(), Path("p.svg").read_text()))
     assert "b *!" in said
-    assert cli.json(*args)["doubts"] == {"b": [DOUBT]}
+    assert run(*args, "--json").json["doubts"] == {"b": [WARNING]}
 
 
 @pytest.mark.parametrize(
-    ("figures", "measure", "origin", "answer", "charts"),
+    ("values", "metric", "metadata", "answer", "charts"),
     [
         (
             benchmark(),
@@ -135,26 +161,42 @@ def test_compare_marks_a_doubt_too(cli):
         ),
     ],
 )
-def test_other_results_get_the_parts_that_apply(cli, figures, measure, origin, answer, charts):
-    page = report(cli, record("r.csv", figures, measure, **origin))
+def test_other_results_get_the_parts_that_apply(values, metric, metadata, answer, charts):
+    page = report(record("r.csv", values, metric, **metadata))
     assert (page.h1.text, parts(page)) == (f"The {answer}", ["Scores", *charts, "What was measured"])
 
 
-def test_a_collapse_shows_inside_its_step(cli):
+def drawn_sequence(file):
+    """Return the heights of the first curve's stairs, and the labels under them."""
+    (chart,), axes = sequence_charts(score_files([Path(file)], {})), Figure().add_subplot()
+    chart.draw(axes)
+    return list(axes.lines[0].get_ydata()[:-1]), [label.get_text() for label in axes.get_xticklabels()]
+
+
+def test_a_collapse_shows_inside_its_step():
     fog, snow = steps(["fog/5", "snow/5"])
     predicted("tent.csv", {fog: wrong_on([]), snow: wrong_on(slice(120, 200))}, LABELS, **SEQUENCE)
-    (panel,) = sequence_panels(score_files([Path("tent.csv")], Reading()))
-    assert [point.y.value for point in panel.curves[0].points[::2]] == pytest.approx([0] * 8 + [100] * 2)
-    assert panel.x_ticks == {0.5: "fog", 1.5: "snow"}
-    assert "Along the sequence" in parts(report(cli, "tent.csv"))
-    cli("score", "tent.csv", "--plot", "p.svg")
+    values, ticks = drawn_sequence("tent.csv")
+    assert (values, ticks) == (pytest.approx([0] * 8 + [100] * 2), ["fog", "snow"])
+    assert "Along the sequence" in parts(report("tent.csv"))
+    run("score", "tent.csv", "--plot", "p.svg")
     assert "continual, severity 5, batches of 4" in Path("p.svg").read_text()
 
 
-def test_shuffled_steps_are_drawn_by_the_samples_seen(cli):
+def test_shuffled_steps_are_drawn_by_the_samples_seen():
     fog, snow = steps(["fog/5", "snow/5"])
     batches = dict.fromkeys((fog, snow), np.arange(200) // 2)
     predicted("m.csv", {fog: wrong_on([]), snow: wrong_on(slice(200))}, LABELS, batches=batches, **SEQUENCE)
-    (panel,) = sequence_panels(score_files([Path("m.csv")], Reading()))
-    assert [point.y.value for point in panel.curves[0].points] == pytest.approx([50] * 20)
-    assert (panel.borders, panel.x_ticks[2]) == ([], "400")
+    values, ticks = drawn_sequence("m.csv")
+    assert (values, ticks[-1]) == (pytest.approx([50] * 10), "400")
+
+
+def test_the_plot_has_curves_or_for_one_severity_bars():
+    values = {f"{name}/{severity}": 0.5 for name in ("fog", "spatter") for severity in (1, 2)}
+    build_c.score(record("r.csv", values), plot="plots/errors.svg")
+    assert all(word in Path("plots/errors.svg").read_text("utf-8") for word in ("weather", "spatter", "severity", "†"))
+    files = [record(f"{name}.csv", {"fog/3": 0.4}, model=name) for name in ("_first", "second")]
+    build_c.score(files, plot="bars.svg")
+    assert Path("bars.svg").read_text("utf-8").count("_first") == 1
+    build_c.score(files, plot="bars.png")
+    assert Image.open("bars.png").width > 600

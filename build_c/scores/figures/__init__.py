@@ -1,1 +1,0 @@
-"""From results to scores, with their intervals and conditions."""

@@ -1,1 +1,0 @@
-"""Tables that other tools or people wrote."""

@@ -1,1 +1,0 @@
-"""Scores as text, tables and plots."""

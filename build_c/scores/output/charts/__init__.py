@@ -1,1 +1,0 @@
-"""What is drawn, and the picture files of `--plot`."""

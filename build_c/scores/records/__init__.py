@@ -1,1 +1,0 @@
-"""What `eval` stores: the results file, and the predictions beside it."""
