@@ -22,9 +22,9 @@ def list_corruptions(*, recipe: options.Recipe = None, plugin: options.Plugin = 
     Example:
         >>> names = [each["name"] for each in build_c.list_corruptions(recipe="mnist")]
     """
-    from build_c.recipes.lookup import recipe_for
+    from build_c.recipes.recipe_files import load_recipe
 
-    corruptions = recipe_for(str(recipe or "imagenet"), plugin or ()).corruptions  # type: ignore[arg-type]
+    corruptions = load_recipe(str(recipe or "imagenet"), plugin or ()).corruptions  # type: ignore[arg-type]
     fields = ("name", "group", "family", "severities", "default_severities", "strengths")
     return [{field: getattr(each, field) for field in fields} for each in corruptions]
 

@@ -18,7 +18,7 @@ from build_c.errors import UsageError
 from build_c.recipes.corruptor import Corruptor
 from build_c.recipes.preprocessing import MAX_SIDE
 from build_c.recipes.recipe import Recipe
-from build_c.recipes.registry import get_recipe
+from build_c.recipes.registry import RECIPES, get_recipe
 from build_c.recipes.selection import corruptions_in, select_variants
 from build_c.variants import CLEAN, Names, Severities, Variant, by_corruption, parse_names
 
@@ -57,7 +57,13 @@ def corrupt(
     Example:
         >>> foggy = build_c.corrupt(image, "fog", 3, key="cat")
     """
-    return _corrupt(image, get_recipe(recipe, stills_only=True), name, severity, seed, str(key))
+    return _corrupt(image, _cached_recipe(str(recipe), RECIPES[-1]), name, severity, seed, str(key))
+
+
+@lru_cache(maxsize=64)
+def _cached_recipe(name: str, last_registered: Recipe) -> Recipe:
+    """Look up a recipe. `last_registered` is only part of the cache's key, so that a new registration takes effect."""
+    return get_recipe(name, stills_only=True)
 
 
 def _corrupt(image: Any, recipe: Recipe, name: str, severity: int, seed: int, key: str) -> Any:

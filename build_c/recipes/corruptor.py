@@ -66,5 +66,3 @@ class Corruptor:
         if self._to_rgb and image.shape[2:] != (3,):
             image = np.atleast_3d(image).repeat(3, axis=2)
         return image if type(image) is np.ndarray and image.flags.carray else np.array(image, order="C")
-
-    render, first = apply_all, apply_first  # SHIM

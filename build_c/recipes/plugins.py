@@ -313,6 +313,3 @@ def _list_plugins(plugins: Iterable[Plugin]) -> str:
 
 def _missing_kernel(*_arguments: object, **_parameters: object) -> NoReturn:
     raise UsageError("That corruption comes from a plugin; give its file with --plugin.")
-
-
-PluginError = KernelError  # SHIM

@@ -113,10 +113,6 @@ class Corruption:
         severities = severities_for(parameters.values(), self.severities)
         return replace(self, parameters={**self.parameters, **changed}, severities=severities)
 
-    at = arguments  # SHIM
-    strengths = parameter_values  # SHIM
-    needs = property(lambda self: self.assets)  # SHIM
-
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
@@ -205,10 +201,6 @@ class Recipe:
                 raise unknown_name("corruption", name, self.by_name)
         corruptions = tuple(each.with_parameters(parameters.get(each.name, {})) for each in self.corruptions)
         return replace(self, corruptions=corruptions, **fields)
-
-    with_strengths = with_parameters  # SHIM
-    outside_files = assets  # SHIM
-    preparation = property(lambda self: self.preprocessing)  # SHIM
 
 
 def kernel_function(kernel: Kernel) -> Callable[..., Pixels]:
