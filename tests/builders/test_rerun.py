@@ -213,7 +213,7 @@ def test_another_encoder_is_announced_and_told_from_other_pixels(photos, built, 
 def test_another_kernel_or_source_is_told_apart(photos, built, monkeypatch):
     SOURCE_CHANGES["pixels"](source := shutil.copytree(photos, Path("source")))
     assert "source:" in build_c.verify(again(source, "other-source"), against=built).problems[0]
-    monkeypatch.setattr("build_c.corruptions.tones.contrast", lambda image, *_, **__: image)
+    monkeypatch.setattr("build_c.corruptions.colour.contrast", lambda image, *_, **__: image)
     with pytest.warns(BuildCWarning, match="contrast"):
         other = again(photos, "other-kernel")
     assert "contrast/1, contrast/3: the pixels" in build_c.verify(other, against=built).problems[0]

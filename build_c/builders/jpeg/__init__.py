@@ -11,7 +11,7 @@ from numpy import int32, uint32
 from build_c.builders.jpeg.decoder import read_chroma, read_pixels
 from build_c.builders.jpeg.encoder import write_scan
 from build_c.builders.jpeg.tables import UNIT, tables, unit_starts
-from build_c.corruptions.buffers import aligned
+from build_c.corruptions.buffers import aligned_zeros
 from build_c.corruptions.jit import Bytes
 
 _MOST_WORDS = 6 * 54  # that a unit's codes take
@@ -28,7 +28,7 @@ class JpegEncoder:
         self._starts = unit_starts(down, across, 16 * self._stride, 12)
         self._chroma = np.zeros((height // 2 + 2, width // 2 + 4), int32)
         self._chroma_starts = unit_starts(down, across, 8 * self._chroma.shape[1], 8)
-        memory = aligned((2 + len(self._starts)) * UNIT, int32).reshape(-1, UNIT)
+        memory = aligned_zeros((2 + len(self._starts)) * UNIT, int32).reshape(-1, UNIT)
         self._words, self._unit, self._levels = memory[0], memory[1], memory[2:]
         self._previous, self._scan = np.empty(3, int32), np.empty(self._units * _MOST_WORDS, uint32)
 

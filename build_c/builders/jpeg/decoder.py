@@ -4,11 +4,11 @@ Blue and red share a word here, red in its upper half, so that one addition serv
 """
 
 from build_c.builders.jpeg.tables import BLOCKS, CHROMA, ONE, ROW, ZIGZAG
-from build_c.corruptions.jit import Indices, Integers, at, helper, kernel, variable
-from build_c.corruptions.lanes import Lanes, greater, joined, lesser, load8, load_across, store, store_across
+from build_c.corruptions.jit import Indices, Integers, at, inline, kernel, runtime_int
+from build_c.corruptions.simd import Vector, concat4, load8, load_transposed, maximum, minimum, store, store_transposed
 
 
-@helper
+@inline
 def _from_cosines(unit: Integers, i: int, step: int, bits: int) -> None:
     """In place: the inverse DCT of eight values, times √8 and `ONE`, with `bits` rounded off."""
     level, fourth = load8(unit, i) * ONE + (1 << (bits - 1)), load8(unit, i + 4 * step) * ONE
@@ -30,7 +30,7 @@ def _from_cosines(unit: Integers, i: int, step: int, bits: int) -> None:
     store(unit, i + 7 * step, (a - s) >> bits)
 
 
-@helper
+@inline
 def _restore(levels: Integers, first: int, end: int, steps: Integers, unit: Integers) -> None:
     """Some of a unit's six blocks, not yet clipped."""
     for part in range(first, end):
@@ -39,23 +39,23 @@ def _restore(levels: Integers, first: int, end: int, steps: Integers, unit: Inte
             store(block, ZIGZAG[k], load8(levels, 512 * part + 8 * k) * steps[k])
         store(block, 0, load8(block, 0) + 8 * 128)
         for i in range(8):
-            _from_cosines(block, i * 8, variable(ROW), variable(11))
+            _from_cosines(block, i * 8, runtime_int(ROW), runtime_int(11))
         for i in range(8):
-            _from_cosines(block, i * ROW, variable(8), variable(18))
+            _from_cosines(block, i * ROW, runtime_int(8), runtime_int(18))
 
 
-@helper
-def _clipped(levels: Lanes) -> Lanes:
-    return lesser(greater(levels, 0), 255)
+@inline
+def _clipped(levels: Vector) -> Vector:
+    return minimum(maximum(levels, 0), 255)
 
 
-@helper
-def _both(unit: Integers, place: int) -> Lanes:
+@inline
+def _both(unit: Integers, place: int) -> Vector:
     return _clipped(load8(unit, place)) | _clipped(load8(unit, place + 64)) << 16
 
 
-@helper
-def _pixel(luma: Lanes, sixteenths: Lanes) -> Lanes:
+@inline
+def _pixel(luma: Vector, sixteenths: Vector) -> Vector:
     """Red, green and blue in the lowest three bytes of a word."""
     luma, blue, red = _clipped(luma), (sixteenths >> 4 & 255) - 128, (sixteenths >> 20) - 128
     green = _clipped(luma + ((-22554 * blue - 46802 * red + 32768) >> 16))
@@ -63,7 +63,7 @@ def _pixel(luma: Lanes, sixteenths: Lanes) -> Lanes:
     return red | green << 8 | blue << 16
 
 
-@helper
+@inline
 def _colour_row(unit: Integers, row: int, around: Integers, words: Integers) -> None:
     """`around` has the unit's chroma with a margin of one. A pixel takes 3/4 of the nearer value along each axis."""
     near = (row // 2 + 1) * ROW
@@ -88,12 +88,12 @@ def read_chroma(kept: Integers, steps: Integers, starts: Indices, unit: Integers
     """Decode the image's chroma, with its edges repeated once all round. `starts` include that margin."""
     height, stride = plane.shape
     for batch in range(len(starts)):
-        _restore(kept[batch], variable(4), variable(6), steps, unit)
+        _restore(kept[batch], runtime_int(4), runtime_int(6), steps, unit)
         for row in range(8):
             for column in range(0, 8, 4):
                 i = CHROMA + row * ROW + 8 * column
                 a, b, c, d = _both(unit, i), _both(unit, i + 8), _both(unit, i + 16), _both(unit, i + 24)
-                store_across(plane, starts[batch], (row + 1) * stride + column + 1, a, b, c, d)
+                store_transposed(plane, starts[batch], (row + 1) * stride + column + 1, a, b, c, d)
     for row in range(1, height - 1):
         plane[row, 0], plane[row, stride - 3] = plane[row, 1], plane[row, stride - 4]
     for column in range(stride):
@@ -107,13 +107,13 @@ def read_pixels(
 ) -> None:  # fmt: skip
     around = words[ROW:]
     for batch in range(len(starts)):
-        _restore(kept[batch], variable(0), variable(4), steps, unit)
+        _restore(kept[batch], runtime_int(0), runtime_int(4), steps, unit)
         for row in range(10):
             for column in range(0, 12, 4):
-                values = load_across(chroma, chroma_starts[batch], row * chroma.shape[1] + column)
-                store(around, row * ROW + 8 * column, joined(*values))
+                values = load_transposed(chroma, chroma_starts[batch], row * chroma.shape[1] + column)
+                store(around, row * ROW + 8 * column, concat4(*values))
         for row in range(16):
             _colour_row(unit, row, around, words)
             for i in range(0, 96, 32):
                 a, b, c, d = load8(words, i), load8(words, i + 8), load8(words, i + 16), load8(words, i + 24)
-                store_across(image, starts[batch], row * stride + i // 8, a, b, c, d)
+                store_transposed(image, starts[batch], row * stride + i // 8, a, b, c, d)

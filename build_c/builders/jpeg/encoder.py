@@ -4,15 +4,15 @@ from numpy import uint32, uint64
 from numpy.typing import NDArray
 
 from build_c.builders.jpeg.tables import BLOCKS, CHROMA, ONE, RECIPROCAL_BITS, ROW, ZERO, ZIGZAG
-from build_c.corruptions.jit import Indices, Integers, at, helper, kernel, variable
-from build_c.corruptions.lanes import Lanes, joined, load8, load_across, lowest_bit, store, where
+from build_c.corruptions.jit import Indices, Integers, at, inline, kernel, runtime_int
+from build_c.corruptions.simd import Vector, concat4, load8, load_transposed, lowest_set_bit, store, where
 
 Words = NDArray[uint32]
 Codes = NDArray[uint64]
 
 
-@helper
-def _pixel(red: Lanes, green: Lanes, blue: Lanes, unit: Integers, place: int) -> tuple[Lanes, Lanes]:
+@inline
+def _pixel(red: Vector, green: Vector, blue: Vector, unit: Integers, place: int) -> tuple[Vector, Vector]:
     """Store the luma and return the chroma, less 128. Only the lowest byte of each colour counts."""
     green = green & 255
     red, blue = (red & 255) - green, (blue & 255) - green
@@ -20,8 +20,8 @@ def _pixel(red: Lanes, green: Lanes, blue: Lanes, unit: Integers, place: int) ->
     return (blue - (11059 * red >> 15)) >> 1, (red - (5329 * blue >> 15)) >> 1
 
 
-@helper
-def _four_pixels(words: Integers, first: int, unit: Integers, place: int) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+@inline
+def _four_pixels(words: Integers, first: int, unit: Integers, place: int) -> tuple[Vector, Vector, Vector, Vector]:
     """Convert the pixels in three words. Return the sums of each pair's blue, then of its red."""
     a, b, c = load8(words, first), load8(words, first + 8), load8(words, first + 16)
     blue0, red0 = _pixel(a, a >> 8, a >> 16, unit, place)
@@ -31,12 +31,13 @@ def _four_pixels(words: Integers, first: int, unit: Integers, place: int) -> tup
     return blue0 + blue1, blue2 + blue3, red0 + red1, red2 + red3
 
 
-@helper
+@inline
 def _read_units(image: Integers, starts: Indices, stride: int, words: Integers, unit: Integers) -> None:
     for top in range(0, 16, 2):
         for row in range(2):
             for word in range(0, 12, 4):
-                store(words, row * ROW + 8 * word, joined(*load_across(image, starts, (top + row) * stride + word)))
+                values = load_transposed(image, starts, (top + row) * stride + word)
+                store(words, row * ROW + 8 * word, concat4(*values))
         for quarter in range(4):
             place, halved = top * ROW + 32 * quarter, CHROMA + top // 2 * ROW + 16 * quarter
             upper = _four_pixels(words, 24 * quarter, unit, place)
@@ -47,7 +48,7 @@ def _read_units(image: Integers, starts: Indices, stride: int, words: Integers, 
             store(unit, halved + 72, (upper[3] + lower[3] + 2) >> 2)
 
 
-@helper
+@inline
 def _cosines(unit: Integers, i: int, step: int, bits: int) -> None:
     """In place: the DCT of eight values, times √8 and `ONE`, with `bits` rounded off."""
     a, b, c, d = load8(unit, i), load8(unit, i + step), load8(unit, i + 2 * step), load8(unit, i + 3 * step)
@@ -70,7 +71,7 @@ def _cosines(unit: Integers, i: int, step: int, bits: int) -> None:
     store(unit, i + 7 * step, (p * 2446 + ps + pr) >> bits)
 
 
-@helper
+@inline
 def _quantise(block: Integers, reciprocals: Integers, levels: Integers, marks: Integers) -> None:
     """`levels` are in zigzag order. Two words of `marks` get a bit for each that is zero."""
     zeros = load8(block, 0)
@@ -82,7 +83,7 @@ def _quantise(block: Integers, reciprocals: Integers, levels: Integers, marks: I
         store(marks, 8 * word, zeros)
 
 
-@helper
+@inline
 def _coded(zeros: uint64) -> uint64:
     """A bit for each AC coefficient that gets a code: those that are not zero, and each 16th zero of a run between."""
     coded = ~zeros | uint64(1)
@@ -97,7 +98,7 @@ def _coded(zeros: uint64) -> uint64:
         coded |= first
 
 
-@helper
+@inline
 def _put(scan: Words, held: uint64, count: uint32, code: uint64) -> tuple[uint64, uint32]:
     """Append a code to the `count` bits so far. A word is stored too early until it is full, which spares a branch."""
     held, total = held << (code & uint64(63)) | code >> uint64(32), uint32(count + uint32(code))
@@ -119,9 +120,9 @@ def write_scan(
         for part in range(6):
             block = unit[BLOCKS[part] :]
             for i in range(8):
-                _cosines(block, i * ROW, variable(8), variable(11))
+                _cosines(block, i * ROW, runtime_int(8), runtime_int(11))
             for i in range(8):
-                _cosines(block, i * 8, variable(ROW), variable(15))
+                _cosines(block, i * 8, runtime_int(ROW), runtime_int(15))
             if part < 4:  # as if 128 had been taken from every luma too
                 store(block, 0, load8(block, 0) - 64 * 128)
             _quantise(block, reciprocals[part // 4], levels[512 * part :], marks[16 * part :])
@@ -132,7 +133,7 @@ def write_scan(
                 low, high = uint32(marks[at(16 * part + lane)]), uint32(marks[at(16 * part + lane + 8)])
                 previous[plane], last, left = own[0], 0, _coded(uint64(high) << uint64(32) | uint64(low))
                 while left:
-                    k = lowest_bit(left)
+                    k = lowest_set_bit(left)
                     held, count = _put(scan, held, count, codes[at((k - last - 1) * 2 * ZERO + ZERO + own[at(8 * k)])])
                     last, left = k, left & (left - uint64(1))
                 held, count = _put(scan, held, count, codes[ZERO] if last < 63 else uint64(0))

@@ -1,1 +1,0 @@
-"""Running the tasks of a plan, on this machine or on a cluster."""
