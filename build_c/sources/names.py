@@ -61,12 +61,10 @@ class NameIndex:
         for position, path in enumerate(full_paths or ()):
             inner = self._folders[position]
             self._folders[position] = parse_name(path).folders[-len(inner) - _OUTER_FOLDERS :] + inner
-        # Each image is also filed under its folders, since thousands of classes may all have a `1.jpg`.
-        self._positions: dict[tuple[str, str], list[int]] = defaultdict(list)
+        self._by_stem: dict[str, list[int]] = defaultdict(list)
         for position, parts in enumerate(self._parts):
-            stem = _without_zeros(parts.stem)
-            for folder in ("", *self._known_folders.intersection(self._folders[position])):
-                self._positions[stem, folder].append(position)
+            self._by_stem[_without_zeros(parts.stem)].append(position)
+        self._by_stem_and_folder: dict[str, dict[str, set[int]]] = {}  # filled when needed
 
     @classmethod
     def of_images(cls, images: Sequence[SourceImage]) -> "NameIndex":
@@ -78,7 +76,7 @@ class NameIndex:
 
     def has_file(self, typed: str) -> bool:
         """Return whether an image has this file name, in any folder."""
-        return (_without_zeros(parse_name(typed).stem), "") in self._positions
+        return _without_zeros(parse_name(typed).stem) in self._by_stem
 
     def find(self, typed: str) -> list[int]:
         """Return the positions of the images that fit best: none, one, or several if the name is ambiguous.
@@ -90,8 +88,7 @@ class NameIndex:
     def match(self, typed: str) -> NameMatch:
         """Return the images that fit a file name best, and how closely."""
         parts = parse_name(typed)
-        folder = next((folder for folder in reversed(parts.folders) if folder in self._known_folders), "")
-        candidates = self._positions.get((_without_zeros(parts.stem), folder), [])
+        candidates = self._candidates(parts)
         if parts.folders:
             candidates = [position for position in candidates if self._may_be_in(position, parts.folders)]
         if not candidates:
@@ -101,6 +98,20 @@ class NameIndex:
             best = max(ranks)
             candidates = [position for position, rank in zip(candidates, ranks, strict=True) if rank == best]
         return NameMatch(list(candidates), self._closeness(candidates[0], parts))
+
+    def _candidates(self, typed: NameParts) -> list[int]:
+        """Thousands of classes may all have a `1.jpg`, so look only in the folder that the name gives."""
+        stem = _without_zeros(typed.stem)
+        positions = self._by_stem.get(stem, [])
+        if len(positions) < 2 or self._known_folders.isdisjoint(typed.folders):
+            return positions
+        if stem not in self._by_stem_and_folder:
+            self._by_stem_and_folder[stem] = defaultdict(set)
+            for position in positions:
+                for folder in self._folders[position]:
+                    self._by_stem_and_folder[stem][folder].add(position)
+        last_known = next(folder for folder in reversed(typed.folders) if folder in self._known_folders)
+        return sorted(self._by_stem_and_folder[stem][last_known])
 
     def _may_be_in(self, position: int, typed: Folders) -> bool:
         own = self._folders[position]

@@ -12,6 +12,7 @@ from build_c.sources.locations import DiskFile, SourceFile, as_path
 from build_c.tables import read_rows
 
 _ID_IN_ROW = re.compile(r"(?<![^\s,;|])n[0-9]{8}(?![^\s,;|])", re.IGNORECASE)
+_NUMBERS = re.compile(r"[0-9n\s]*")  # a row number or Kaggle's boxes, which name the image only if nothing else does
 _GROUND_TRUTH = "ILSVRC2012_validation_ground_truth.txt"
 
 
@@ -45,7 +46,7 @@ def _read_table(path: Path) -> list[tuple[int, str, str]]:
         text = "\t".join(row.cells)
         if match := _ID_IN_ROW.search(text):
             cells = (cell.strip(" ,;|") for cell in (text[: match.start()] + text[match.end() :]).split("\t"))
-            names = sorted(filter(None, cells), key=str.isdecimal)  # a number may only count the rows
+            names = sorted(filter(None, cells), key=lambda cell: bool(_NUMBERS.fullmatch(cell)))
             rows.append((row.line, names[0] if names else "", match[0].lower()))
         elif re.fullmatch(r"[nN][0-9]+", text) or (rows and not text.startswith("#")):
             raise UsageError(f"{path}, line {row.line}, has no WordNet id such as n01440764: {text[:60]!r}.")

@@ -25,6 +25,7 @@ def test_the_hubs_suffix_is_not_part_of_a_key(folder):
     ("title", "row"),
     [
         ("", "{1}"),
+        ("", "{1} 1 2 3 4 {1} 5 6 7 8,{0}"),
         ("ImageId,Label", "{0};{1} 1 2 3 4"),
         ("Validation labels", "{0}.JPEG {1}"),
         ("", '"{1}","val/{0}.JPEG"'),
