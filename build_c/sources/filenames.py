@@ -83,7 +83,7 @@ def is_metadata(name: str) -> bool:
 
 
 def is_hidden(name: str) -> bool:
-    return any(part.startswith(".") or part.lower() in _SYSTEM_NAMES for part in name.split("/"))
+    return "/." in f"/{name}" or not _SYSTEM_NAMES.isdisjoint(name.lower().split("/"))
 
 
 def is_hidden_image(name: str) -> bool:

@@ -23,7 +23,7 @@ _NOT_A_CLASS = re.compile(r"_.*|annotations?|labels?|meta(data)?|docs?|logs?|scr
 
 
 def is_number(name: str) -> bool:
-    return bool(re.fullmatch(r"[0-9]{1,18}", name))
+    return name.isascii() and name.isdecimal() and len(name) <= 18
 
 
 def declared_classes(source: OpenedSource, *, labels_are_numbers: bool) -> tuple[str, ...]:
