@@ -14,7 +14,7 @@ from PIL import Image
 
 from build_c.recipes.imagenet import IMAGENET
 from build_c.recipes.preprocessing import resize_256_and_crop
-from build_c.sources.labels.standard_classes import class_names
+from build_c.sources.classes import class_names
 
 
 def jpegs(photos: list[Path]) -> list[bytes]:

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from itertools import islice, zip_longest
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from build_c.errors import UsageError, some_of
 
@@ -94,9 +94,6 @@ class Table:
             raise UsageError(f"{self.path} has several columns that could hold the {what} ({names}); {advice}.")
         return columns[0]
 
-    def one_of(self, columns: Sequence[Column], *signs: Any, holds: str, ask: str) -> Column:  # SHIM
-        return self.select_column(columns, *signs, what=holds, advice=ask)
-
     def error(self, row: Row, problem: object) -> UsageError:
         return UsageError(f"{self.path}, line {row.line}: {problem}")
 
@@ -114,9 +111,6 @@ def parse_integer(cell: str) -> int | None:
         return None
     number = Decimal(cell.replace(",", "."))
     return int(number) if number == int(number) else None
-
-
-whole_number = parse_integer  # SHIM
 
 
 def read_text(path: Path, max_bytes: int = MAX_TABLE_BYTES) -> str:

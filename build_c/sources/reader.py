@@ -91,10 +91,6 @@ class SourceRules:
     files_only: bool = False
     upright: bool = False
     release: Release | None = None
-    own_form: Callable[[Files, SourceOptions, Spool], list[SourceImage]] | None = None  # SHIM
-
-    def __post_init__(self) -> None:  # SHIM
-        object.__setattr__(self, "own_format", self.own_format or self.own_form)
 
 
 def read_source(rules: SourceRules, options: SourceOptions, scratch: Path) -> Listing:

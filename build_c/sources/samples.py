@@ -60,13 +60,6 @@ class Sample(NamedTuple):
         [(_, location)] = self.images
         return location
 
-    @property
-    def location(self) -> Location:  # SHIM
-        return self.image
-
-    def carried(self) -> dict[str, bytes]:  # SHIM
-        return self.unchanged_members()
-
     def with_image(self, image: Location) -> "Sample":
         """Return a copy that has this as its only image."""
         return self._replace(images=(("image", image),))
@@ -155,7 +148,3 @@ class Listing:
     spatial: str = ""
     warnings: tuple[str, ...] = ()
     released: ReleasedFiles | None = None
-
-    @property
-    def doubts(self) -> tuple[str, ...]:  # SHIM
-        return self.warnings

@@ -12,7 +12,7 @@ from build_c.sources.locations import DiskFile, SourceFile, as_path
 from build_c.tables import read_rows
 
 _ID_IN_ROW = re.compile(r"(?<![^\s,;|])n[0-9]{8}(?![^\s,;|])", re.IGNORECASE)
-_NUMBERS = re.compile(r"[0-9n\s]*")  # a row number or Kaggle's boxes, which name the image only if nothing else does
+_NUMBERS = re.compile(r"[0-9nN\s]*")  # a row number or boxes, which name the image only if nothing else does
 _GROUND_TRUTH = "ILSVRC2012_validation_ground_truth.txt"
 
 

@@ -1,3 +1,0 @@
-# ruff: noqa
-# fmt: off
-from build_c.sources.coco import list_coco as coco_listing  # SHIM

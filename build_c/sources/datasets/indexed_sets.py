@@ -1,3 +1,0 @@
-# ruff: noqa
-# fmt: off
-from build_c.sources.indexed import list_indexed as indexed_listing  # SHIM

@@ -1,3 +1,0 @@
-# ruff: noqa
-# fmt: off
-from build_c.sources.robustbench import *  # SHIM

@@ -1,3 +1,0 @@
-# ruff: noqa
-# fmt: off
-from build_c.sources.indexed import CifarBatches as Batches, read_cifar as cifar_images  # SHIM
