@@ -55,6 +55,3 @@ def locked(lock_file: Path, what: Path) -> Iterator[None]:
         if os.name == "nt":  # it cannot delete an open file
             with suppress(OSError):
                 lock_file.unlink()
-
-
-write_whole = write_atomic  # SHIM

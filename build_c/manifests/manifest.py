@@ -162,8 +162,6 @@ class Settings(ExtendedRecord, frozen=True):
         """Return whether every machine gives this variant the same bytes."""
         return not any(part in self.machine_dependent for part in variant.parts)
 
-    strengths = property(lambda self: self.parameters)  # SHIM
-
 
 class Skipped(Record, frozen=True):
     """A sample that --skip-bad left out."""

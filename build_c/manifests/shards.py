@@ -108,9 +108,3 @@ def verify_shards(readers: Sequence[ShardReader]) -> None:
 def _file_sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def read_shard(root: Path, shard: Shard) -> Iterator[StoredSample]:  # SHIM
-    from build_c.manifests.layouts import LAYOUTS
-
-    return iter(ShardReader(root, shard, LAYOUTS["webdataset"]))
