@@ -25,8 +25,10 @@ def list_corruptions(*, recipe: options.Recipe = None, plugin: options.Plugin = 
     from build_c.recipes.recipe_files import load_recipe
 
     corruptions = load_recipe(str(recipe or "imagenet"), plugin or ()).corruptions  # type: ignore[arg-type]
-    fields = ("name", "group", "family", "severities", "default_severities", "strengths")
-    return [{field: getattr(each, field) for field in fields} for each in corruptions]
+    fields = ("name", "group", "family", "severities", "default_severities")
+    return [
+        {field: getattr(each, field) for field in fields} | {"strengths": each.parameter_values} for each in corruptions
+    ]
 
 
 @public

@@ -66,7 +66,7 @@ def _cached_recipe(name: str, last_registered: Recipe) -> Recipe:
     return get_recipe(name, stills_only=True)
 
 
-def _corrupt(image: Any, recipe: Recipe, name: str, severity: int, seed: int, key: str) -> Any:
+def _corrupt(image: Any, recipe: Recipe, name: str, severity: int, seed: int, key: str) -> Bytes | Image.Image:
     try:
         corruptor = _corruptor(recipe, name, severity, seed)
     except TypeError:  # an argument cannot be hashed for the cache. The checks will say which
@@ -78,7 +78,9 @@ def _corrupt(image: Any, recipe: Recipe, name: str, severity: int, seed: int, ke
         raise UsageError(f"The image must be a uint8 NumPy array or a PIL image, not a {type(image).__name__}.")
     if image.mode not in ("L", "RGB"):
         raise UsageError(f'The image has mode {image.mode}; convert it first, with image.convert("RGB").')
-    return Image.fromarray(_corrupt(np.asarray(image), recipe, name, severity, seed, key))
+    pixels = np.asarray(image)
+    _check_array(pixels.dtype, pixels.shape)
+    return Image.fromarray(corruptor.apply_first(pixels, key))
 
 
 @lru_cache(maxsize=512, typed=True)
