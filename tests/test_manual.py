@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 
 import build_c
-from build_c.recipes.catalogue import RECIPES
+from build_c.recipes.registry import RECIPES
 from build_c.scores.metrics import METRICS
 from tests.hub_standin import StandInHub
 from tests.support import call, photo, shard_bytes, write_photos

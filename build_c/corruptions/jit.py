@@ -103,5 +103,3 @@ runtime_int = cast(type[int], np.intp)
 
 # `a[at(i)]` means `a[i]` for an `i` that is never negative. It is faster, because Numba skips the test for that.
 at = np.uintp
-
-helper, variable = inline, runtime_int  # SHIM
