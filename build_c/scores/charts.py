@@ -157,7 +157,7 @@ def draw_bars(axes: Axes, bars: pd.DataFrame, label: str, top: float) -> None:
             beside = axes.get_yaxis_transform()
             axes.text(-0.02, position, str(section), weight="bold", ha="right", va="center", transform=beside)
         for name, models in rows.groupby("name", sort=False):
-            names[position + 0.9 + len(models) / 2] = name
+            names[position + 0.9 + len(models) / 2] = str(name)
             position += 0.4
             for model, style, value, low, high in models[["model", "style", "value", "low", "high"]].to_numpy():
                 position += 1
@@ -212,7 +212,7 @@ def _draw_sequence(axes: Axes, sequence: SharedSequence, styles: dict[str, int])
             clip_on=False,
         )
         highest = max(highest, values.max())
-    top = axis_top(pd.DataFrame({"value": [highest], "high": [0]}))
+    top = axis_top(pd.DataFrame({"value": [highest], "high": [highest]}))
     axes.set(xlim=(0, length), ylabel=sequence.first.axis_label, ylim=(0, top))
 
     if interleaved:
@@ -301,7 +301,7 @@ def grid_figure(count: int, per_row: int, size: tuple[float, float]) -> Figure:
 
 def add_legend(figure: Figure) -> None:
     """Add one legend for all axes, above them."""
-    entries = {}
+    entries: dict[str, Any] = {}
     for axes in figure.axes:
         handles, names = axes.get_legend_handles_labels()
         entries |= dict(zip(names, handles, strict=True))

@@ -191,7 +191,8 @@ def _shift_text(result: Comparison, name: str, rows: pd.DataFrame) -> str:
     columns = {key: rows[key].map("{:.2f}".format).to_list() for key in ("clean", "shifted")}
     columns["effective"] = list(map(_signed, rows["effective_robustness"]))
     if shift["slope_interval"]:
-        slope += f" (95% CI {interval_text(*shift['slope_interval'], digits=4)})"
+        low, high = shift["slope_interval"]
+        slope += f" (95% CI {interval_text(low, high, 4)})"
         columns["95% CI"] = interval_texts(rows, 2)
     if result["against"]:
         columns["relative"] = list(map(_signed, rows["relative_robustness"]))

@@ -40,6 +40,10 @@ def _no_protocol(score: ModelScore) -> list[str]:
     return []
 
 
+def _dataset(score: ModelScore) -> list[str]:
+    return [f"Measured on {score.metadata.dataset_title}."] if score.metadata.dataset else []
+
+
 _SENTENCES_BY_MARK = {NOT_STANDARD: not_standard, ASSUMED: assumptions, NO_PROTOCOL: _no_protocol, WARNING: warnings}
 
 
@@ -53,9 +57,7 @@ def with_marks(name: str, score: ModelScore) -> str:
 
 def footnotes(scores: Scores) -> list[str]:
     """List the notes that must appear wherever the values appear."""
-    notes = collect(
-        scores, lambda score: [f"Measured on {score.metadata.dataset_title}."] * bool(score.metadata.dataset)
-    )
+    notes = collect(scores, _dataset)
     notes += collect(scores, lambda score: table_notes(score.metadata))
     for mark, sentences_of in _SENTENCES_BY_MARK.items():
         notes += [f"{mark} {sentence}" for sentence in collect(scores, sentences_of)]

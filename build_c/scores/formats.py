@@ -81,7 +81,7 @@ def pivot(cells: pd.DataFrame, values: str, models: list[str]) -> pd.DataFrame:
     """Spread cells to a row per model, and a column per (section, heading). A missing cell is empty."""
     wide = cells.pivot(index="model", columns=["column", "section", "heading"], values=values).sort_index(axis=1)
     wide = wide.loc[[model for model in models if model in wide.index]].fillna("")
-    return wide.droplevel("column", axis=1).rename_axis(index=None, columns=[None, None])
+    return wide.set_axis(wide.columns.droplevel("column").set_names([None, None]), axis=1).rename_axis(None)
 
 
 def with_section_rows(wide: pd.DataFrame, title: str, indent: str = "") -> pd.DataFrame:
@@ -179,16 +179,15 @@ def _latex_float(table: PaperTable, tabulars: list[str]) -> str:
 
 
 def _latex_tabular(title: str, wide: pd.DataFrame) -> str:
-    sections, rules, start = [pdflatex_text(section) for section, _ in wide.columns.to_list()], "", 2
+    sections, rules, start = list(map(pdflatex_text, wide.columns.get_level_values(0))), "", 2
     for section, columns in groupby(sections):
         end = start + len(list(columns))
         rules += rf"\cmidrule(lr){{{start}-{end - 1}}}" if section else ""
         start = end
     headings = [_latex_heading(*names) for names in wide.columns.to_list()]
-    if rules:
+    header: pd.Index[Any] = pd.Index(headings, name="model")
+    if rules:  # pandas draws no rules under sections, so they go before the first cell of the next line
         header = pd.MultiIndex.from_arrays([sections, headings], names=[None, f"{rules}\nmodel"])
-    else:
-        header = pd.Index(headings, name="model")
     tabular = wide.set_axis(header, axis=1).to_latex(
         escape=False, multicolumn_format="c", column_format="l" + "r" * len(headings)
     )

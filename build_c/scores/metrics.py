@@ -196,7 +196,7 @@ def _accuracy(rows: Predictions) -> ArrayLike | None:
     if (rows.labels < 0).all():
         return None
     if rows.has_frames:
-        return np.mean([rows.is_label(frame) for frame in rows.rankings[:, :, 0].T], axis=0)
+        return np.asarray(np.mean([rows.is_label(frame) for frame in rows.rankings[:, :, 0].T], axis=0))
     on_anchors = _correct_near_anchors(rows, 0)
     return rows.correct if on_anchors is None else on_anchors
 
@@ -264,7 +264,7 @@ def _average_precision(rows: Predictions) -> float:
     if not categories:
         raise UsageError(f"The images of {rows.metadata.dataset} have no annotated object, so there is no AP.")
 
-    def as_coco(images: list[list[dict[str, Any]]]) -> Any:
+    def as_coco(images: list[list[Any]]) -> Any:
         boxes = [box | {"image_id": number} for number, image in enumerate(images) for box in image]
         coco = COCO()
         coco.dataset = {

@@ -30,7 +30,7 @@ from build_c.variants import CLEAN
 _MAX_CLASSES, _MODELS_PER_TABLE = 8, 6
 _FAINT = "#5d6775"
 _SYMBOLS = {"o": "●", "s": "■", "^": "▲", "D": "◆", "v": "▼"}
-_PAGE_STYLE = charts.PAPER_STYLE | {
+_PAGE_STYLE: dict[Any, Any] = charts.PAPER_STYLE | {
     "font.size": 8.5,
     "svg.fonttype": "none",  # the browser sets the text, in the page's font
     "lines.linewidth": 1.4,
@@ -78,7 +78,7 @@ def report_page(scores: Scores, *, raw: bool, intervals: bool) -> str:
         paired=paired,
         difference_tables=_model_tables(scores, _differences(scores, paired)) if paired else [],
         calibrations=_calibrations(scores),
-        classes={name: found for name, score in scores.items() if (found := _class_table(score))},
+        classes={name: html for name, score in scores.items() if (html := _class_table(score))},
         measured=_measured(scores),
         notes=footnotes.other_notes(scores),
     )

@@ -104,8 +104,8 @@ def read_values(
         if key in lines:
             raise sheet.error(row, f"{key} is a duplicate of line {lines[key]}; keep one row.")
         lines[key] = row.line
-        if values := {name: value for name, column in columns.items() if (value := column[index]) is not None}:
-            results.values[key] = values
+        if found := {name: value for name, column in columns.items() if (value := column[index]) is not None}:
+            results.values[key] = found
         else:
             results.notes.append(f"Line {row.line} ({key}) has no value and is left out.")
     if not results.values:

@@ -108,7 +108,7 @@ def summarize(members: pd.DataFrame) -> pd.DataFrame:
     samples, factors, positions = members["samples"].to_numpy(), weights.to_numpy(), groups.indices
     estimates, means = [], []
     for group, scope, *_, scale, lowest, highest in summary.itertuples():
-        mean = sum(factors[row] * samples[row] for row in positions[group]) / len(positions[group])
+        mean = np.asarray(sum(factors[row] * samples[row] for row in positions[group])) / len(positions[group])
         estimates.append(estimate_mean(mean, scale, lowest, highest))
         means.append(mean if scope in ("total", "corruption") else None)  # pairing needs these; the rest take room
     return with_estimates(summary, estimates).assign(samples=pd.Series(means, dtype=object))
