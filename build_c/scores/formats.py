@@ -81,7 +81,9 @@ def pivot(cells: pd.DataFrame, values: str, models: list[str]) -> pd.DataFrame:
     """Spread cells to a row per model, and a column per (section, heading). A missing cell is empty."""
     wide = cells.pivot(index="model", columns=["column", "section", "heading"], values=values).sort_index(axis=1)
     wide = wide.loc[[model for model in models if model in wide.index]].fillna("")
-    return wide.set_axis(wide.columns.droplevel("column").set_names([None, None]), axis=1).rename_axis(None)
+    wide = wide.droplevel("column", axis=1).rename_axis(None)
+    wide.columns.names = [None, None]
+    return wide
 
 
 def with_section_rows(wide: pd.DataFrame, title: str, indent: str = "") -> pd.DataFrame:
