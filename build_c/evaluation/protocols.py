@@ -90,14 +90,11 @@ def register_protocol(
         needs_labels: Whether to refuse a dataset that has no class labels.
 
     Example:
-        ```python
-        def backwards(variants, labels, seed):
-            for step in range(len(variants)):
-                yield step, np.arange(len(labels))[::-1]
-
-        build_c.register_protocol("backwards", backwards, reset_each_part=True)
-        build_c.evaluate(model, suite="demo", protocol="backwards")
-        ```
+        >>> def backwards(variants, labels, seed):
+        ...     for step in range(len(variants)):
+        ...         yield step, np.arange(len(labels))[::-1]
+        >>> build_c.register_protocol("backwards", backwards, reset_each_part=True)
+        >>> score = build_c.evaluate(model, suite="demo", protocol="backwards")
     """
     key = _standard_name(name)
     if not key or key in _BUILT_IN:

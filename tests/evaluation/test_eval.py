@@ -4,10 +4,16 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from PIL import Image
 
 import build_c
+from build_c.evaluation.tasks.registry import TASKS
+from build_c.evaluation.tasks.task import Task
+from build_c.scores.metrics import METRICS, Metric
+from build_c.scores.tasks import SAMPLE_COLUMNS, SCHEMAS
 from tests.conftest import BUILT_OPTIONS
 from tests.evaluation import painted
 from tests.evaluation.painted import MODEL, Hashing, paint
@@ -150,3 +156,58 @@ def test_a_model_that_depends_on_its_batch_or_its_past_gets_a_warning():
             (warning,) = build_c.evaluate(model, dataset)["doubts"]
         assert cause in warning.partition(",")[0]
     assert not build_c.evaluate(lambda batch: painted.nearest(np.add(batch, 1, out=batch)), dataset)["doubts"]
+
+
+@pytest.mark.parametrize(("suite", "border"), [("imagenet-v2", 0), ("objectnet", 2)])
+def test_packed_images_get_the_standard_crop(suite, border):
+    photo = np.random.default_rng(0).integers(0, 255, (60, 91, 3), np.uint8)
+    stored = np.pad(photo, ((border, border), (border, border), (0, 0)), constant_values=255)
+    run("eval", paint("set", [0], {"clean/0": [stored]}, suite=suite, recipe=None), "--model", MODEL)
+    resized = np.asarray(Image.fromarray(photo).resize((388, 256), Image.Resampling.BILINEAR))
+    assert np.array_equal(painted.batches[-1][0], resized[16:240, 82:306])
+
+
+@pytest.mark.parametrize("columns", [slice(None), [2, 7]])
+def test_only_the_classes_of_a_subset_can_be_predicted(columns):
+    paint("r", [2, 7, 7, 2], {"clean/0": [0, 9, 5, 6]}, suite="imagenet-r", recipe=None, subset=(2, 7))
+    assert build_c.evaluate(lambda batch: painted.nearest(batch)[:, columns], "r")["accuracy"] == pytest.approx(75)
+
+
+@pytest.mark.parametrize("classes", ["r", "r.txt"])
+def test_classes_takes_its_subset_from_a_packed_set_or_a_list(classes):
+    paint("r", [2], {"clean/0": [2]}, suite="imagenet-r", recipe=None, subset=(2, 7))
+    Path("r.txt").write_text("wnid\nclass7 seven, sieben\nclass2 two, zwei\n")
+    score = build_c.evaluate(MODEL, paint("val", [0, 1, 2, 7, 7], {"clean/0": [0, 1, 3, 6, 2]}), classes=classes)
+    assert (score["clean_error"], score["samples"]) == (pytest.approx(100 / 3), 3)
+
+
+class Regression(Task):
+    """The model returns a number, which should be the label."""
+
+    name = "regression"
+
+    @staticmethod
+    def missing_targets(info):
+        return None
+
+    def predict(self, images):
+        outputs = np.array(self.model.predict(images[:, 0]))
+        return lambda: outputs
+
+    def rows(self, samples, outputs):
+        return pa.table({"distance": np.abs(outputs - [sample.label for sample in samples])})
+
+    def matches(self, earlier, samples, outputs):
+        return earlier["distance"] == self.rows(samples, outputs)["distance"]
+
+
+@pytest.mark.parametrize("protocol", [None, "per-shift"])
+def test_a_new_task_is_run_resumed_and_scored(protocol, monkeypatch, request):
+    monkeypatch.setitem(TASKS, "regression", Regression)
+    monkeypatch.setitem(SCHEMAS, "regression", pa.schema(SAMPLE_COLUMNS | {"distance": pa.float64()}))
+    METRICS.append(Metric("closeness", "regression", lambda rows: 1 - rows["distance"] / 10))
+    request.addfinalizer(METRICS.pop)
+    options = {"metric": "closeness", "protocol": protocol, "severities": 1, "out": "results.csv"}
+    for _ in range(2):
+        score = build_c.evaluate(lambda batch: batch.mean(axis=(1, 2, 3)), "inc", **options)
+        assert score["mean_closeness"] == pytest.approx(78)

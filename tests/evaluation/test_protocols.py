@@ -3,7 +3,6 @@
 import hashlib
 import itertools
 import shutil
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -149,9 +148,8 @@ def test_every_route_shows_the_same_batches(built, photos, protocol):
 
 
 def test_robustbenchs_subset_is_shown_in_its_order(photos, cli, monkeypatch):
-    module = sys.modules[robustbench.place_of.__module__]
-    monkeypatch.setattr(module, "validation_numbers", lambda: (7, 2, 11, 5))
-    monkeypatch.setattr(module, "_places", module._places.__wrapped__)
+    monkeypatch.setattr(robustbench, "validation_numbers", lambda: (7, 2, 11, 5))
+    monkeypatch.setattr(robustbench, "_places", robustbench._places.__wrapped__)
     options = {"suite": "imagenet", "source": photos, "subset": "robustbench", "corruptions": "contrast", "workers": 1}
     (batch,) = build_c.batches(protocol="continual", transform=np.transpose, **options)
     assert [int(key[-8:]) for key in batch.keys] == [7, 2, 11, 5]

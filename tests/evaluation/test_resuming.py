@@ -13,6 +13,7 @@ from tests.conftest import BUILT_OPTIONS
 from tests.evaluation import painted
 from tests.evaluation.painted import MODEL, Hashing, paint
 from tests.support import photo, run
+from tests.test_stored_release import CASES, STORED
 
 LABELS = [0, 1, 2, 3, 4]
 IMAGES = {"clean/0": [0, 1, 2, 3, 9], "fog/1": [0, 1, 2, 9, 9], "fog/2": [0, 9, 9, 9, 9]}
@@ -206,3 +207,20 @@ def test_predictions_on_other_pixels_are_never_counted(built, photos, computed, 
     shutil.rmtree("results.predictions/.computed", ignore_errors=True)  # as if no block had ended
     assert build_c.evaluate(Hashing(), **computed) == straight[0]
     assert pq.read_table("results.predictions") == straight[1]
+
+
+@pytest.mark.parametrize(("name", "more"), [("logits", ["--severities", "2,3,5"]), ("per-shift", []), ("bgr", [])])
+def test_finished_results_of_an_earlier_release_are_kept_and_can_grow(name, more, tmp_path, monkeypatch):
+    monkeypatch.chdir(STORED)
+    stored = f"release-0.3.0/results/{name}"
+    out = shutil.copy(f"{stored}.csv", tmp_path)
+    predictions = shutil.copytree(f"{stored}.predictions", tmp_path / f"{name}.predictions")
+    before = {file: file.stat().st_mtime_ns for file in predictions.glob("*.parquet")}
+    run("eval", *CASES["evaluations"][f"{stored}.json"].split(), *more, "--out", out, "--workers", 1)
+    assert {file: file.stat().st_mtime_ns for file in before} == before
+    if more:
+        score = run("score", out, "--json").json
+        assert len(score["counted"]) == 6
+        assert score["intervals"]
+    else:
+        assert Path(out).read_bytes() == Path(f"{stored}.csv").read_bytes()

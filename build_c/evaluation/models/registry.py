@@ -11,6 +11,8 @@ from build_c.evaluation.models.model import Model, ModelSpec
 
 
 class ModelKind(NamedTuple):
+    """How to recognise a kind of model, and how to load it."""
+
     matches: Callable[[ModelSpec], bool]
     load: Callable[[ModelSpec], Model]
 
@@ -32,19 +34,15 @@ def register_model_kind(name: str, matches: Callable[[ModelSpec], bool], load: C
         load: A subclass of `Model`, or any function that takes a `ModelSpec` and returns a `Model`.
 
     Example:
-        ```python
-        class Linear(build_c.Model):
-            def __init__(self, spec):
-                super().__init__(spec)
-                self.weights = np.load(spec.source)
-                self.fingerprint = hashlib.sha256(self.weights).hexdigest()
-
-            def predict(self, images):
-                return images.mean(axis=(1, 2)) @ self.weights
-
-        build_c.register_model_kind("linear", lambda spec: spec.name.endswith(".npy"), Linear)
-        build_c.evaluate("weights.npy", suite="demo")
-        ```
+        >>> class Linear(build_c.Model):
+        ...     def __init__(self, spec):
+        ...         super().__init__(spec)
+        ...         self.weights = np.load(spec.source)
+        ...         self.fingerprint = hashlib.sha256(self.weights).hexdigest()
+        ...     def predict(self, images):
+        ...         return images.mean(axis=(1, 2)) @ self.weights
+        >>> build_c.register_model_kind("linear", lambda spec: spec.name.endswith(".npy"), Linear)
+        >>> score = build_c.evaluate("weights.npy", suite="demo")
     """
     if not (callable(matches) and callable(load)):
         raise UsageError(f"The model kind {name!r} needs two functions of a ModelSpec: `matches` and `load`.")

@@ -62,6 +62,8 @@ class _ClassifierBase(FloatInputModel):
 
 
 class ImageClassifier(_ClassifierBase):
+    """A classifier with a fixed set of classes."""
+
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(spec, "ImageClassification")
         self.class_names = unwrap(self.module).config.id2label
@@ -133,6 +135,8 @@ class _ProcessorModel(TorchModel):
 
 
 class ObjectDetector(_ProcessorModel):
+    """A detector. It keeps all its boxes, because a threshold on their scores would lower AP."""
+
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(spec, "ObjectDetection")
 
@@ -141,6 +145,8 @@ class ObjectDetector(_ProcessorModel):
 
 
 class SemanticSegmenter(_ProcessorModel):
+    """A segmenter. Its configuration says which mask values it was trained on."""
+
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(spec, "SemanticSegmentation", "UniversalSegmentation")
         processor = self._processor
