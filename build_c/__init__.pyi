@@ -45,6 +45,9 @@ from .recipes.registry import register_recipe as register_recipe
 from .remote.pull import PullResult as PullResult
 from .remote.push import PushResult as PushResult
 from .scores.comparison import Comparison as Comparison
+from .scores.metrics import Metric as Metric
+from .scores.metrics import Predictions as Predictions
+from .scores.metrics import register_metric as register_metric
 from .scores.score import Score as Score
 
 __version__: str

@@ -59,6 +59,3 @@ def several(value: object) -> list[object]:
 def flag(argument: str) -> str:
     """A Python argument's name on the command line."""
     return f"--{argument.replace('_', '-')}"
-
-
-whole_number = integer  # SHIM

@@ -123,14 +123,15 @@ Labels = Annotated[
 Annotations = Annotated[AnyPath | None, Option("The COCO annotation file.", PATH, "F", SOURCE)]
 Masks = Annotated[AnyPath | None, Option("Masks named after the images. They are copied.", PATH, "DIR", SOURCE)]
 Clean = Annotated[AnyPath | None, Option("The original images, if a release has none.", PATH_OR_NAME, "S", SOURCE)]
-Split = Annotated[str | None, Option("The split to use. Default: test.", TEXT, "test|train", SOURCE)]
+Split = Annotated[str | None, Option("The split to use: test (the default) or train.", TEXT, "test|train", SOURCE)]
 Edition = Annotated[str | None, Option("Which of ImageNetV2's three versions this is.", TEXT, "NAME", SOURCE)]
 LabelColumn = Annotated[str | None, Option("The column of classes, if a table has several.", TEXT, "NAME", SOURCE)]
 ImageMember = Annotated[
     str | None, Option("Which member of a WebDataset sample is the image, such as left.png.", TEXT, "NAME", SOURCE)
 ]
 Exif = Annotated[
-    str | None, Option("Whether boxes or masks were drawn after EXIF rotation.", TEXT, "apply|ignore", SOURCE)
+    str | None,
+    Option("apply or ignore: whether boxes or masks follow EXIF rotation.", TEXT, "apply|ignore", SOURCE),
 ]
 Revision = Annotated[str | None, Option("The repository's branch, tag or commit.", TEXT, "REV")]
 
@@ -163,7 +164,7 @@ StyleWeights = Annotated[
     AnyPath | None, Option("The folder of vgg_normalised.pth and decoder.pth, for stylize.", PATH, "DIR", CORRUPTION)
 ]
 
-Format = Annotated[str | None, Option("Default: as the suite was published.", TEXT, "jpeg|png", STORAGE)]
+Format = Annotated[str | None, Option("jpeg or png. Default: as the suite was published.", TEXT, "jpeg|png", STORAGE)]
 ShardSize = Annotated[int | None, Option("Samples per shard. Default: at most 1,000.", COUNT, "N", STORAGE)]
 
 Workers = Annotated[

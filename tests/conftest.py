@@ -1,5 +1,4 @@
 import importlib
-import json
 import os
 import shutil
 import sys
@@ -8,7 +7,7 @@ import hypothesis
 import pytest
 
 import build_c
-from tests.support import call, write_photos
+from tests.support import write_photos
 
 os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"  # or `datasets` reports each load to its makers
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -46,19 +45,3 @@ def cv2():
 @pytest.fixture
 def copy(built, tmp_path):
     return shutil.copytree(built, tmp_path / "copy")
-
-
-class Cli:
-    def __call__(self, *args):
-        return call(*args)
-
-    def json(self, *args):
-        return json.loads(call(*args, "--json"))
-
-
-@pytest.fixture
-def cli(tmp_path, monkeypatch):
-    """The command line, in this process and in an empty folder."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    return Cli()

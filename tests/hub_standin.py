@@ -2,7 +2,7 @@
 
     with StandInHub() as hub:
         hub.seed("org/digits", {"data/test-00000-of-00001.parquet": content}, gated=True)
-        run_cli("mnist", "--source", "hf://datasets/org/digits", env=hub.env(tmp_path / "home"))
+        run("mnist", "--source", "hf://datasets/org/digits", env=hub.env(tmp_path / "home"))
 
 `hub.connect(monkeypatch, home)` points this process's client at it, as `hub.env(home)` does a child's.
 Both log in with OWNER, which may do everything. READER may read private repositories but write nothing,

@@ -14,10 +14,8 @@ from typing import NamedTuple
 import numpy as np
 import webdataset
 from PIL import Image
-from typer.testing import CliRunner
 
 import build_c.cli
-from build_c.cli import application
 
 CLI = [sys.executable, "-m", "build_c"]
 WORDNET_IDS = {"n01440764": 0, "n02123045": 281, "n15075141": 999}
@@ -48,27 +46,6 @@ def run(*args, status=0, env=None):
         result = Result(done.returncode, done.stdout, done.stderr)
     assert status in (None, result.status), result.err
     return result
-
-
-def run_cli(*args, env=None, cwd=None, **options):
-    return subprocess.run(
-        [*CLI, *map(str, args)],
-        env={**os.environ, **(env or {})},
-        cwd=cwd,
-        capture_output=True,
-        text=True,
-        encoding="utf-8",
-        timeout=300,
-        **options,
-    )
-
-
-def call(*args):
-    """The command line in this process. It returns what is printed, and an error reaches the test as its exception."""
-    with build_c.cli._messages_on_stderr():
-        result = CliRunner().invoke(application(), list(map(str, args)), catch_exceptions=False)
-    assert result.exit_code == 0, result.output
-    return result.stdout
 
 
 @cache

@@ -12,10 +12,11 @@ import pytest
 from PIL import Image
 
 import build_c
+from build_c.manifests.layouts import LAYOUTS
 from build_c.recipes.registry import RECIPES
 from build_c.scores.metrics import METRICS
 from tests.hub_standin import StandInHub
-from tests.support import call, photo, shard_bytes, write_photos
+from tests.support import photo, run, shard_bytes, write_photos
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
@@ -97,9 +98,10 @@ def hub(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def follow(cli, tmp_path, monkeypatch):
+def follow(tmp_path, monkeypatch):
     monkeypatch.setattr("build_c.evaluation.models.registry._REGISTERED", {})
     monkeypatch.setattr("build_c.evaluation.protocols._REGISTERED", {})
+    monkeypatch.setitem(LAYOUTS, "tsv", LAYOUTS["webdataset"])  # so that the page's is removed afterwards
     sys.path.insert(0, str(tmp_path))
     write_small_data()
     _forget_modules()
@@ -131,7 +133,7 @@ def _follow(page):
         if isinstance(step, str):
             exec(step, names)
         else:
-            call(*step)
+            run(*step)
     return names
 
 

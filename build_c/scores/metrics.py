@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from build_c.errors import BuildCError, UsageError, unknown_name
 from build_c.scores.metadata import RunMetadata
-from build_c.scores.tasks import CLASSIFICATION, DETECTION, PIXEL_COUNTS, SEGMENTATION, TOP
+from build_c.scores.tasks import CLASSIFICATION, DETECTION, PIXEL_COUNTS, SCHEMAS, SEGMENTATION, TOP
 from build_c.variants import Variant
 
 Values = NDArray[np.float64]  # one value for each sample, or a single value if only the mean is known
@@ -360,6 +360,26 @@ METRICS = [
         headings=("mean_iou", "m_iou"),
     ),
 ]
+
+_BUILT_IN = frozenset(metric.name for metric in METRICS)
+
+
+def register_metric(metric: Metric) -> None:
+    """Add a metric, for `evaluate` and `score` in this process. Registering one of your own names again replaces it.
+
+    Args:
+        metric: Its name, its task, and the function that computes it.
+
+    Example:
+        >>> build_c.register_metric(build_c.Metric("confidence", "classification", lambda rows: rows["confidence"]))
+        >>> confidence = build_c.score("resnet.csv")["mean_confidence"]
+    """
+    if metric.name in _BUILT_IN or not metric.name.isidentifier():
+        raise UsageError(f"A new metric needs a name of its own, of letters, digits and _; got {metric.name!r}.")
+    if metric.task not in SCHEMAS:
+        raise unknown_name("task", metric.task, SCHEMAS)
+    METRICS[:] = [*(other for other in METRICS if other.name != metric.name), metric]
+
 
 # How a key is printed, where that is not the key with spaces.
 LABELS = {

@@ -138,8 +138,3 @@ class Suite:
         if self.follows_recipe:
             suite = replace(suite, preprocessing=recipe.preprocessing, format=recipe.storage)
         return suite
-
-    computed_format = property(lambda self: self.eval_format)  # SHIM
-    metric = property(  # SHIM
-        lambda self: "stability" if self.name == "imagenet-p" else {"detection": "ap"}.get(self.task, "accuracy")
-    )

@@ -1,1 +1,0 @@
-from build_c.suites.registry import SUITES as SUITES  # SHIM
