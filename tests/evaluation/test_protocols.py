@@ -147,7 +147,7 @@ def test_every_route_shows_the_same_batches(built, photos, protocol):
     assert not [path for path in Path().rglob("*") if path.stat().st_size > 50_000]
 
 
-def test_robustbenchs_subset_is_shown_in_its_order(photos, cli, monkeypatch):
+def test_robustbenchs_subset_is_shown_in_its_order(photos, monkeypatch):
     monkeypatch.setattr(robustbench, "validation_numbers", lambda: (7, 2, 11, 5))
     monkeypatch.setattr(robustbench, "_places", robustbench._places.__wrapped__)
     options = {"suite": "imagenet", "source": photos, "subset": "robustbench", "corruptions": "contrast", "workers": 1}
