@@ -1,6 +1,6 @@
 """Layouts: which files a block's samples become in one variant, and how they are read back.
 
-To add one, subclass `Layout` and register it. No other module knows what is inside a shard.
+To add one, subclass `Layout` and put it into `LAYOUTS`. No other module knows what is inside a shard.
 """
 
 import itertools
@@ -132,6 +132,7 @@ class WebDataset(Layout):
 
 
 LAYOUTS: dict[str, Layout] = {layout.name: layout for layout in [WebDataset()]}
+_BUILT_IN = frozenset(LAYOUTS)
 
 
 def register_layout(layout: Layout) -> None:
@@ -144,7 +145,7 @@ def register_layout(layout: Layout) -> None:
         >>> build_c.register_layout(Tsv())
         >>> folder = build_c.build("demo", layout="tsv")
     """
-    if layout.name == DEFAULT_LAYOUT or not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,63}", layout.name):
+    if layout.name in _BUILT_IN or not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,63}", layout.name):
         raise UsageError(f"A layout cannot be called {layout.name!r}. Use lower-case letters, digits, - and _.")
     LAYOUTS[layout.name] = layout
 
