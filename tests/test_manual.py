@@ -5,6 +5,7 @@ import shlex
 import shutil
 import sys
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -117,7 +118,8 @@ def _forget_modules():
 
 def _follow(page):
     """Save the blocks that begin with a file's name, then run the commands and the Python in order."""
-    text, names, steps = (ROOT / page).read_text("utf-8"), {}, []
+    sys.modules["page"] = ModuleType("page")  # workers find the page's classes in it
+    text, names, steps = (ROOT / page).read_text("utf-8"), vars(sys.modules["page"]), []
     for pattern, smaller in SMALLER.items():
         text = re.sub(pattern, smaller, text)
     for language, block in BLOCK.findall(text):
