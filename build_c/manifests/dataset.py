@@ -1,6 +1,7 @@
 """A dataset in a folder: its manifest, and which of the manifest's variants this copy holds."""
 
 import hashlib
+import itertools
 import json
 import shlex
 import shutil
@@ -16,7 +17,7 @@ import msgspec
 
 from build_c.errors import BuildCError, UsageError, some_of, unknown_name
 from build_c.files import SYSTEM_FILES, locked, write_atomic
-from build_c.manifests.layouts import LAYOUTS, Layout, StoredSample
+from build_c.manifests.layouts import LAYOUTS, Layout, StoredFile, StoredSample
 from build_c.manifests.manifest import DEFAULT_LAYOUT, MANIFEST_NAME, Manifest, Settings, Shard, read_manifest
 from build_c.manifests.shards import ShardReader
 from build_c.variants import CLEAN, Variant, by_corruption, stored_name
@@ -71,7 +72,13 @@ class Dataset:
         return by_corruption(self.variants)
 
     def size(self, variant: Variant) -> int:
-        return sum(shard.size for shard in self.shards_by_variant[variant])
+        return sum(shard.total_size for shard in self.shards_by_variant[variant])
+
+    def files(self) -> Iterator[StoredFile]:
+        """Yield the files of all shards that this copy holds. A shard comes after the files that it lists."""
+        for shard in self.shards:
+            yield from self.layout.other_files(self.root / shard.path)
+            yield StoredFile(shard.path, shard.size, shard.sha256)
 
     def reader(self, shard: Shard) -> ShardReader:
         return ShardReader(self.root, shard, self.layout)
@@ -94,7 +101,10 @@ class Dataset:
         return "".join(lines).encode()
 
     def write_manifest(self) -> None:
-        """Write the selection, SHA256SUMS and, last, the manifest."""
+        """Write a source's empty folders, the selection, SHA256SUMS and, last, the manifest."""
+        copy = self.manifest.source.copy
+        for variant, folder in itertools.product(self.variants, copy.empty_folders if copy else ()):
+            (self.root / f"data/{variant}/{folder}").mkdir(parents=True, exist_ok=True)
         if self.is_partial_copy:
             write_atomic(self.root / SELECTION_NAME, json.dumps(list(map(str, self.variants))).encode())
         else:

@@ -3,12 +3,13 @@
 To add one, subclass `Layout` and put it into `LAYOUTS`. No other module knows what is inside a shard.
 """
 
+import hashlib
 import itertools
 import re
 import struct
 import tarfile
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache
 from pathlib import Path
@@ -17,7 +18,7 @@ from typing import Any, NamedTuple, Protocol
 import msgspec
 
 from build_c.errors import BuildCError, UsageError, unknown_name
-from build_c.manifests.manifest import DEFAULT_LAYOUT, default_shard_path
+from build_c.manifests.manifest import DEFAULT_LAYOUT, Count, FilePath, Record, Sha256, default_shard_path
 from build_c.variants import Variant
 
 MAX_MEMBER_BYTES = 1_000_000_000
@@ -41,6 +42,21 @@ class StoredSample(NamedTuple):
         return int(self.members["cls"]) if "cls" in self.members else None
 
 
+class StoredFile(Record, frozen=True, array_like=True, omit_defaults=True):
+    """A file of a dataset, by its path in the dataset's folder."""
+
+    path: FilePath
+    size: Count
+    sha256: Sha256
+    content: Sha256 | None = None  # its `content_digest`, if a library decides its bytes
+
+
+def files_digest(files: Iterable[StoredFile]) -> str:
+    """Hash the paths and the content of a shard's other files."""
+    lines = (f"{file.path}\0{file.content or ''}\0{'' if file.content else file.sha256}\0" for file in files)
+    return hashlib.sha256("".join(lines).encode()).hexdigest()
+
+
 class ShardOutput(Protocol):
     """What a layout writes one shard to. The bytes are hashed, and go to a folder or another destination.
 
@@ -55,9 +71,6 @@ class ShardOutput(Protocol):
     def write(self, content: bytes) -> None:
         """Append bytes to the shard."""
 
-    def write_file(self, path: str, content: bytes) -> None:
-        """Write another file under `data/`. `Layout.other_files` must list it."""
-
 
 class Layout(ABC):
     """A way to store samples. The same samples must give the same bytes on every machine.
@@ -71,6 +84,7 @@ class Layout(ABC):
     name: str
     extension: str
     libraries: tuple[str, ...] = ()
+    has_other_files = False
 
     def shard_path(self, variant: Variant, block: int) -> str:
         """Return a shard's path in the dataset's folder. It must start with `data/`."""
@@ -88,9 +102,9 @@ class Layout(ABC):
     def read(self, path: Path, location: Any) -> Members:
         """Read the sample at a location that `index` gave."""
 
-    def other_files(self, path: Path) -> dict[str, str]:
-        """Return the SHA-256 of each file that was written with this shard, by its path in the dataset's folder."""
-        return {}
+    def other_files(self, path: Path) -> list[StoredFile]:
+        """Return the files that a shard lists. Only the layouts of `build-c corrupt` have any."""
+        return []
 
 
 class WebDataset(Layout):
@@ -131,7 +145,56 @@ class WebDataset(Layout):
         return members
 
 
-LAYOUTS: dict[str, Layout] = {layout.name: layout for layout in [WebDataset()]}
+class Index(Record, frozen=True):
+    """A shard of a copy."""
+
+    preview: bytes  # a small JPEG of its first image, or nothing. It is outside the digest
+    files: list[StoredFile]
+
+
+class SourceLayout(Layout):
+    """The source's own files, under `data/<corruption>/<severity>/`.
+
+    A shard is an index of some of them. So the manifest stays small, however many files there are.
+    """
+
+    extension = "json"
+    has_other_files = True
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def shard_path(self, variant: Variant, block: int) -> str:
+        return f"index/{variant}/{block:05}.json"
+
+    def writer(self, output: ShardOutput) -> AbstractContextManager[Callable[[StoredSample], object]]:
+        raise UsageError(f"The layout {self.name} is a source's own, so only `build-c corrupt` writes it.")
+
+    def index(self, path: Path) -> Iterator[tuple[str, None]]:
+        """The only sample is the picture for the preview. A copy is read by its own harness."""
+        yield "preview", None
+
+    def read(self, path: Path, location: None) -> Members:
+        preview = _read_index(path).preview
+        return {"jpg": preview} if preview else {}
+
+    def other_files(self, path: Path) -> list[StoredFile]:
+        return _read_index(path).files
+
+
+def _read_index(path: Path) -> Index:
+    try:
+        index = msgspec.json.decode(path.read_bytes(), type=Index)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise BuildCError(f"{path} is damaged: {error}.") from error
+    if outside := [file.path for file in index.files if not file.path.startswith("data/")]:
+        raise BuildCError(f"{path} lists {outside[0]!r}, which is outside data/.")
+    return index
+
+
+LAYOUTS: dict[str, Layout] = {
+    layout.name: layout for layout in [WebDataset(), *map(SourceLayout, ("tree", "parquet", "arrays"))]
+}
 _BUILT_IN = frozenset(LAYOUTS)
 
 

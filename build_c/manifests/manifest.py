@@ -31,7 +31,9 @@ Positive = Annotated[int, Meta(ge=1)]
 Name = Annotated[str, Meta(pattern=rf"\A{_NAME}\Z")]
 VariantName = Annotated[str, Meta(pattern=rf"\A{_VARIANT}\Z")]
 MemberName = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*\Z", max_length=100)]  # after `<key>.`
-DataPath = Annotated[str, Meta(pattern=r"\Adata(/[A-Za-z0-9_][A-Za-z0-9_.+-]*)+\Z")]  # it cannot leave the folder
+DataPath = Annotated[str, Meta(pattern=r"\A(data|index)(/[A-Za-z0-9_][A-Za-z0-9_.+-]*)+\Z")]  # inside the folder
+# Any relative path that cannot leave its folder.
+FilePath = Annotated[str, Meta(pattern=r"(?s)\A(?!(.*/)?\.{0,2}(/|\Z))[^\\\0]+\Z")]
 Sha256 = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
 Xxh128 = Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")]
 Format = Literal["jpeg", "png"]
@@ -39,7 +41,13 @@ ParameterValue = int | float | str | bool
 ParameterValues = ParameterValue | tuple[ParameterValue, ...]  # one for all severities, or one for each
 Parameters = dict[str, ParameterValues]  # by name
 
-_FORMAT_OF_FIELD = {"archives": 3, "layout": 4}  # the other fields with defaults came with format 2
+_FORMAT_OF_FIELD = {  # the other fields with defaults came with format 2
+    "archives": 3,
+    "layout": 4,
+    "images": 4,
+    "quality": 4,
+    "copy": 4,
+}
 
 # Format 1 did not store the length of a sequence. It had one recipe with sequences: 31 frames each, except for these.
 _FORMAT_1_FRAMES = {"imagenet-p": {"translate": 41}}
@@ -130,6 +138,8 @@ class Settings(ExtendedRecord, frozen=True):
     frames: dict[Name, Annotated[int, Meta(ge=2, le=100)]] = {}  # the length of each sequence
     reading: dict[Name, str] = {}  # the options that say how to read an ambiguous source
     layout: Name | None = None  # None for DEFAULT_LAYOUT
+    images: tuple[str, ...] = ()  # in a copy: the patterns, columns or arrays that are corrupted
+    quality: Annotated[int, Meta(ge=1, le=100)] | None = None  # in a copy: that of its JPEG files
 
     @property
     def format_needed(self) -> int:
@@ -178,6 +188,22 @@ class Block(Record, frozen=True):
     pixels: Xxh128  # of the preprocessed source images
 
 
+class Config(Record, frozen=True):
+    """A set of parquet files, as the `datasets` library loads it."""
+
+    name: str
+    splits: dict[str, tuple[str, ...]]  # the patterns of each one's files
+    features: Any = None  # as the source's card declares them
+
+
+class Copy(Record, frozen=True):
+    """What a copy of a source has besides its files. Its samples are the source's files."""
+
+    images: Count  # that each variant corrupts
+    empty_folders: tuple[FilePath, ...]
+    configs: tuple[Config, ...]
+
+
 class Source(ExtendedRecord, frozen=True):
     """The samples that a dataset was made from."""
 
@@ -190,10 +216,16 @@ class Source(ExtendedRecord, frozen=True):
     skipped: tuple[Skipped, ...]
     extras: tuple[MemberName, ...] = ()  # other members that every variant copies, such as `mask.png`
     edition: str = ""  # the version of a set that has several
+    copy: Copy | None = None
+
+    @property
+    def images(self) -> int:
+        """The number of images, or of sequences, in each variant."""
+        return self.copy.images if self.copy else self.samples
 
 
 class Shard(Record, frozen=True, omit_defaults=True):
-    """One block in one variant, as a file."""
+    """One block in one variant, as a file. In a copy, that file is an index of the block's other files."""
 
     path: DataPath
     samples: Positive
@@ -201,6 +233,9 @@ class Shard(Record, frozen=True, omit_defaults=True):
     sha256: Sha256
     pixels: Xxh128  # before encoding
     place: tuple[VariantName, Count] | None = None  # its variant and block, unless it has the default path
+    other_files: Count = 0
+    other_bytes: Count = 0
+    content: Sha256 | None = None  # of the other files. In the digest, it replaces the sizes and `sha256`
 
     def __post_init__(self) -> None:
         if self.place is None and not _TAR_PATH.fullmatch(self.path):
@@ -210,6 +245,15 @@ class Shard(Record, frozen=True, omit_defaults=True):
     def variant(self) -> Variant:
         corruption, severity = self.place[0].split("/") if self.place else self.path.split("/")[1:3]
         return Variant(corruption, int(severity))
+
+    @property
+    def total_size(self) -> int:
+        return self.size + self.other_bytes
+
+    @property
+    def identity(self) -> str:
+        """The hash that every build of this shard has."""
+        return self.content or self.sha256
 
     @property
     def block(self) -> int:
@@ -265,6 +309,9 @@ class Manifest(Record, frozen=True, kw_only=True):
         content = msgspec.to_builtins(self)
         for name in ("digest", "about", "libraries"):
             del content[name]
+        for shard in content["shards"]:
+            for name in ("size", "sha256", "other_bytes") if "content" in shard else ():
+                shard.pop(name, None)
         content["format_version"] = max(self.settings.format_needed, self.source.format_needed)
         return hashlib.sha256(json.dumps(content, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
 

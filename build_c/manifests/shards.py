@@ -9,9 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from build_c.console import progress_bar
-from build_c.errors import BuildCError
-from build_c.manifests.layouts import Layout, StoredSample, is_safe_name
+from build_c.errors import BuildCError, some_of
+from build_c.manifests.content import content_digest
+from build_c.manifests.layouts import Layout, StoredFile, StoredSample, files_digest, is_safe_name
 from build_c.manifests.manifest import Shard
+
+LinkedFiles = set[int]  # stands for the hard-linked files that were found whole, so that each is read only once
 
 
 class ShardReader:
@@ -50,7 +53,7 @@ class ShardReader:
         if problem := self.damage():
             raise BuildCError(f"{self._path} is {problem}. Build or pull it again to repair it.")
 
-    def damage(self) -> str | None:
+    def damage(self, linked: LinkedFiles | None = None) -> str | None:
         """Describe how the shard differs from the manifest, or return None if it is whole."""
         try:
             status = self._path.stat()
@@ -66,9 +69,12 @@ class ShardReader:
             return f"{word}: {status.st_size:,} bytes instead of {shard.size:,}"
         if (found := _file_sha256(self._path)) != shard.sha256:
             return f"changed: SHA-256 {found} instead of {shard.sha256}"
-        for path, sha256 in self._layout.other_files(self._path).items():
-            if not (self._root / path).is_file() or _file_sha256(self._root / path) != sha256:
-                return f"incomplete: {path} is missing or changed"
+        others = self._layout.other_files(self._path)
+        if shard.content not in (None, files_digest(others)):
+            return "changed: it lists other files than the digest names"
+        linked = set() if linked is None else linked
+        if broken := [file.path for file in others if not is_whole(self._root / file.path, file, linked)]:
+            return f"incomplete: {some_of(broken)} missing or changed"
         self._verified_state = state
         return None
 
@@ -85,11 +91,12 @@ class ShardReader:
 def find_damage(readers: Sequence[ShardReader]) -> dict[Shard, str]:
     """Hash many shards at once. Return those that are not whole, each with what is wrong."""
     damaged = {}
+    linked: LinkedFiles = set()
     pool = ThreadPoolExecutor(8)  # hashing releases the GIL
     try:
-        with progress_bar("Checking", sum(reader.shard.size for reader in readers), "B", delay=2) as bar:
-            for reader, problem in zip(readers, pool.map(ShardReader.damage, readers), strict=True):
-                bar.update(reader.shard.size)
+        with progress_bar("Checking", sum(reader.shard.total_size for reader in readers), "B", delay=2) as bar:
+            for reader, problem in zip(readers, pool.map(lambda each: each.damage(linked), readers), strict=True):
+                bar.update(reader.shard.total_size)
                 if problem:
                     damaged[reader.shard] = problem
     finally:
@@ -103,6 +110,20 @@ def verify_shards(readers: Sequence[ShardReader]) -> None:
     for reader in readers:
         if reader.shard in damaged:
             reader.verify()
+
+
+def is_whole(path: Path, file: StoredFile, linked: LinkedFiles) -> bool:
+    """Return whether the file at `path` has the size and the hashes of `file`."""
+    if not path.is_file() or (status := path.stat()).st_size != file.size:
+        return False
+    link = hash((status.st_dev, status.st_ino, file.sha256, file.content))
+    if link in linked:
+        return True
+    if _file_sha256(path) != file.sha256 or (file.content and content_digest(path, file.path) != file.content):
+        return False
+    if status.st_nlink > 1:
+        linked.add(link)
+    return True
 
 
 def _file_sha256(path: Path) -> str:

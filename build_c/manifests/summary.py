@@ -21,7 +21,7 @@ def summary(dataset: Dataset) -> dict[str, Any]:
         "data_version": manifest.data_version,
         **{name: getattr(settings, name) for name in ("suite", "recipe", "split", "seed", "format")},
         "layout": settings.layout or DEFAULT_LAYOUT,
-        "samples": manifest.source.samples,
+        "samples": manifest.source.images,
         "classes": len(manifest.classes),
         "partial_source": manifest.source.partial,
         "partial_copy": dataset.is_partial_copy,
@@ -40,7 +40,7 @@ def summary(dataset: Dataset) -> dict[str, Any]:
             for name, variants in by_corruption(dataset.variants or manifest.variants).items()
         },
         "shards": len(dataset.shards),
-        "bytes": sum(shard.size for shard in dataset.shards),
+        "bytes": sum(shard.total_size for shard in dataset.shards),
         "libraries": manifest.libraries,
     }
 
@@ -50,7 +50,9 @@ def headline(dataset: Dataset) -> str:
     facts = summary(dataset)
     whole, settings = len(dataset.manifest.variants), dataset.manifest.settings
     copy = f" of {whole}" if dataset.is_partial_copy else ""
-    held = f"{len(dataset.variants)}{copy} variants, {facts['shards']:,} shards, {format_size(facts['bytes'])}"
+    other_files = sum(shard.other_files for shard in dataset.shards)
+    files = f"{other_files:,} files" if other_files else f"{facts['shards']:,} shards"
+    held = f"{len(dataset.variants)}{copy} variants, {files}, {format_size(facts['bytes'])}"
     held = f"{whole} variants, as a manifest with no shard" if dataset.is_manifest_only else held
     lines = [f"{facts['title']}: {facts['samples']:,} images × {held}", f"digest    {facts['digest']}"]
     if settings.parameters:

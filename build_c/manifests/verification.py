@@ -48,7 +48,7 @@ def verify(dir: str | PathLike[str], against: Manifest | None = None) -> Verific
         problems.append(f"{dataset.root} is unfinished; run the command that started it again to resume.")
     damaged = find_damage([dataset.reader(shard) for shard in dataset.shards])
     problems += [f"{shard.path}: {problem}" for shard, problem in damaged.items()]
-    problems += [f"{path}: stray, not part of this dataset" for path in _stray_files(dataset, damaged)]
+    problems += [f"{path}: stray, not part of this dataset" for path in _stray_files(dataset)]
     if against:
         problems += [f"differs from the other: {cause}" for cause in differences(dataset.manifest, against)]
     return Verification(tuple(problems), dataset.manifest.digest, len(dataset.shards))
@@ -70,13 +70,12 @@ def manifest_problems(dataset: Dataset) -> list[str]:
     return []
 
 
-def _stray_files(dataset: Dataset, damaged: dict[Shard, str]) -> list[str]:
+def _stray_files(dataset: Dataset) -> list[str]:
     """List the other files under `data/`, and those beside it, that a reader's glob could take for shards."""
     root, layout = dataset.root, dataset.layout
+    if layout.has_other_files:  # a harness may write its caches among them
+        return []
     known = {shard.path for shard in dataset.shards}
-    for shard in dataset.shards:
-        if shard not in damaged:
-            known.update(layout.other_files(root / shard.path))
     paths = (*root.glob("data/**/*"), *root.glob(f"*.{layout.extension}"))
     found = {path.relative_to(root).as_posix() for path in paths if not path.is_dir() and path.name not in SYSTEM_FILES}
     return sorted(found - known - {MANIFEST_NAME})
@@ -115,7 +114,7 @@ def shard_difference(expected: Shard, found: Shard) -> str | None:
     """Describe how two shards of the same source images differ, or return None if they are equal."""
     if expected.pixels != found.pixels:
         return "the pixels differ"
-    return None if expected == found else "the pixels are the same, only their encoding differs"
+    return None if expected.identity == found.identity else "the pixels are the same, only their encoding differs"
 
 
 def settings_differences(earlier: Settings, now: Settings) -> list[str]:

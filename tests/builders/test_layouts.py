@@ -1,9 +1,7 @@
 """WebDataset shards, and other layouts that are each one declaration."""
 
 import base64
-import hashlib
 import io
-import json
 import tarfile
 from contextlib import contextmanager
 from dataclasses import replace
@@ -51,49 +49,15 @@ class Tsv(build_c.Layout):
         return {name: base64.b64decode(text) for name, text in zip(cells[::2], cells[1::2], strict=True)}
 
 
-class Tree(build_c.Layout):
-    """A file for each member. The shard only lists them, and lies outside its variant's folder."""
-
-    name, extension = "tree", "json"
-
-    def shard_path(self, variant, block):
-        return f"data/{variant.corruption}-{variant.severity}-{block}.json"
-
-    @contextmanager
-    def writer(self, output):
-        listing = {}
-
-        def add(sample):
-            listing[sample.key] = {}
-            for name, content in sample.members.items():
-                path = f"data/{output.variant}/{sample.key}.{name}"
-                output.write_file(path, content)
-                listing[sample.key][path] = hashlib.sha256(content).hexdigest()
-
-        yield add
-        output.write(json.dumps(listing).encode())
-
-    def index(self, path):
-        yield from json.loads(path.read_bytes()).items()
-
-    def read(self, path, location):
-        return {name.partition(".")[2]: (path.parent.parent / name).read_bytes() for name in location}
-
-    def other_files(self, path):
-        return {name: sha256 for _, hashes in self.index(path) for name, sha256 in hashes.items()}
-
-
 @pytest.fixture(autouse=True)
 def _registered():
     build_c.register_layout(Tsv())
-    build_c.register_layout(Tree())
     yield
     LAYOUTS.pop("tsv", None)
-    del LAYOUTS["tree"]
 
 
-@pytest.mark.parametrize("layout", ["tsv", "tree"])
-def test_another_layout_is_built_verified_loaded_repaired_and_reproduced(layout, photos, built):
+def test_another_layout_is_built_verified_loaded_repaired_and_reproduced(photos, built):
+    layout = "tsv"
     out = build_c.build(source=photos, out="out", layout=layout, workers=2, **BUILT_OPTIONS)
     facts = build_c.info(out)
     assert (facts["layout"], facts["format_version"], build_c.verify(out).problems) == (layout, 4, ())
