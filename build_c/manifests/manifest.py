@@ -47,6 +47,8 @@ _FORMAT_OF_FIELD = {  # the other fields with defaults came with format 2
     "images": 4,
     "quality": 4,
     "copy": 4,
+    "levels": 4,
+    "calibration": 4,
 }
 
 # Format 1 did not store the length of a sequence. It had one recipe with sequences: 31 frames each, except for these.
@@ -140,6 +142,7 @@ class Settings(ExtendedRecord, frozen=True):
     layout: Name | None = None  # None for DEFAULT_LAYOUT
     images: tuple[str, ...] = ()  # in a copy: the patterns, columns or arrays that are corrupted
     quality: Annotated[int, Meta(ge=1, le=100)] | None = None  # in a copy: that of its JPEG files
+    levels: dict[Name, tuple[float, ...]] = {}  # the level of each severity, where a recipe file chose them
 
     @property
     def format_needed(self) -> int:
@@ -283,6 +286,7 @@ class About(ExtendedRecord, frozen=True):
     authors: tuple[str, ...] = ()
     description: str = ""
     archives: tuple[Archive, ...] = ()  # what a release was packed from; unpacked, they give the same dataset
+    calibration: str = ""  # how the severities were set
 
 
 class Manifest(Record, frozen=True, kw_only=True):
