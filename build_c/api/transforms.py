@@ -1,14 +1,16 @@
-"""`corrupt` and `Corrupt`: corruptions of single images, for your own pipeline."""
+"""`corrupt` and `Corrupt`: corruptions of images in memory, for your own pipeline."""
 
+import itertools
 import multiprocessing
 import sys
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from numbers import Integral
-from typing import Any, overload
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 from build_c import checks
@@ -22,42 +24,57 @@ from build_c.recipes.registry import RECIPES, get_recipe
 from build_c.recipes.selection import corruptions_in, select_variants
 from build_c.variants import CLEAN, Names, Severities, Variant, by_corruption, parse_names
 
+Images = TypeVar("Images")
+
 _COUNTER_LOCK = threading.Lock()
 
 
-@overload
-def corrupt(image: Bytes, name: str, severity: int, *, recipe: str = ..., seed: int = ..., key: str = ...) -> Bytes: ...
-@overload
 def corrupt(
-    image: Image.Image, name: str, severity: int, *, recipe: str = ..., seed: int = ..., key: str = ...
-) -> Image.Image: ...
-def corrupt(
-    image: Bytes | Image.Image,
+    image: Images,
     name: str,
     severity: int,
     *,
     recipe: str = "imagenet",
     seed: int = 0,
-    key: str = "",
-) -> Bytes | Image.Image:
-    """Corrupt one image at its own size, as a build does before it stores the image.
+    key: str | Sequence[str] | None = None,
+) -> Images:
+    """Corrupt an image or a batch at its own size, as a build does before it stores the image.
 
     Args:
-        image: A uint8 array of shape (H, W), (H, W, 1) or (H, W, 3), or a PIL image of mode L or RGB.
+        image: A PIL image of mode L or RGB, an array of shape (H, W) or (H, W, C), or a tensor of shape (C, H, W),
+            with 1 or 3 channels. Its values are uint8, or floats from 0 to 1, which are rounded to 256 levels.
+            A batch is a list of images, or has four dimensions.
         name: A corruption, or a composite such as `fog+motion_blur`.
         severity: From 1 to 5.
         recipe: The name of the recipe that defines the corruption.
         seed: The seed of the random numbers.
-        key: The image's name. The random numbers depend only on `seed`, `name`, `severity` and `key`, so give each
-            image its own.
+        key: The image's name, or a list of names for a batch. The random numbers depend only on `seed`, `name`,
+            `severity` and `key`. Without it, the image's pixels are its key.
 
     Returns:
-        A new image of the same kind. The recipe `imagecorruptions` turns grey into RGB.
+        A new image or batch of the same kind. The recipe `imagecorruptions` turns grey into RGB.
 
     Example:
-        >>> foggy = build_c.corrupt(image, "fog", 3, key="cat")
+        >>> foggy = build_c.corrupt(image, "fog", 3)
     """
-    return _corrupt(image, _cached_recipe(str(recipe), RECIPES[-1]), name, severity, seed, str(key))
+    corruptor = _find_corruptor(_cached_recipe(str(recipe), RECIPES[-1]), name, severity, seed)
+    keys = _keys(key, image)
+    result: Images = _map_images(image, lambda pixels: corruptor.apply_first(pixels, next(keys)))
+    return result
+
+
+def _keys(key: Any, images: Any) -> Iterator[str | None]:
+    """Return the key of each image. With one name for a whole batch, each image adds its position."""
+    if key is None:
+        return itertools.repeat(None)
+    if not isinstance(images, list | tuple) and getattr(images, "ndim", 0) != 4:
+        return itertools.repeat(str(key))
+    key = key.tolist() if _is_tensor(key) else key
+    if isinstance(key, str) or not isinstance(key, Iterable):
+        return (f"{key}/{position}" for position in itertools.count())
+    if len(keys := list(key)) != len(images):
+        raise UsageError(f"The batch has {len(images)} images, but there are {len(keys)} keys.")
+    return map(str, keys)
 
 
 @lru_cache(maxsize=64)
@@ -66,21 +83,11 @@ def _cached_recipe(name: str, last_registered: Recipe) -> Recipe:
     return get_recipe(name, stills_only=True)
 
 
-def _corrupt(image: Any, recipe: Recipe, name: str, severity: int, seed: int, key: str) -> Bytes | Image.Image:
+def _find_corruptor(recipe: Recipe, name: str, severity: int, seed: int) -> Corruptor:
     try:
-        corruptor = _corruptor(recipe, name, severity, seed)
+        return _corruptor(recipe, name, severity, seed)
     except TypeError:  # an argument cannot be hashed for the cache. The checks will say which
-        corruptor = _corruptor.__wrapped__(recipe, name, severity, seed)
-    if isinstance(image, np.ndarray):
-        _check_array(image.dtype, image.shape)
-        return corruptor.apply_first(image, key)
-    if not isinstance(image, Image.Image):
-        raise UsageError(f"The image must be a uint8 NumPy array or a PIL image, not a {type(image).__name__}.")
-    if image.mode not in ("L", "RGB"):
-        raise UsageError(f'The image has mode {image.mode}; convert it first, with image.convert("RGB").')
-    pixels = np.asarray(image)
-    _check_array(pixels.dtype, pixels.shape)
-    return Image.fromarray(corruptor.apply_first(pixels, key))
+        return _corruptor.__wrapped__(recipe, name, severity, seed)
 
 
 @lru_cache(maxsize=512, typed=True)
@@ -92,39 +99,83 @@ def _corruptor(recipe: Recipe, name: str, severity: int, seed: int) -> Corruptor
     return Corruptor(recipe, [variant], checks.integer("The seed", seed, 0))
 
 
+def _map_images(images: Any, function: Callable[[Bytes], Bytes]) -> Any:
+    """Apply a function of uint8 pixels to an image, or to each of a batch. Return the kind that was given."""
+    if isinstance(images, np.ndarray):
+        return _map_array(images, function)
+    if isinstance(images, Image.Image):
+        if images.mode not in ("L", "RGB"):
+            raise UsageError(f'The image has mode {images.mode}; convert it first, with image.convert("RGB").')
+        return Image.fromarray(_map_array(np.asarray(images), function))
+    if _is_tensor(images):
+        return _map_tensor(images, function)
+    if type(images) in (list, tuple):
+        return type(images)(_map_images(image, function) for image in images)
+    raise UsageError(f"An image must be a NumPy array, a tensor or a PIL image; got {type(images).__name__}.")
+
+
+def _map_tensor(tensor: Any, function: Callable[[Bytes], Bytes]) -> Any:
+    has_channels = tensor.ndim > 2
+    if has_channels and tensor.shape[-3] not in (1, 3):
+        raise UsageError(
+            f"A tensor must have shape (C, H, W) or (N, C, H, W), with C 1 or 3; got {tuple(tensor.shape)}."
+        )
+    values = tensor.detach().cpu()
+    if values.is_floating_point():
+        values = values.float()  # NumPy has no bfloat16
+    array = np.moveaxis(values.numpy(), -3, -1) if has_channels else values.numpy()
+    array = _map_array(array, function)
+    result = sys.modules["torch"].from_numpy(np.moveaxis(array, -1, -3) if array.ndim > 2 else array)
+    return result.contiguous().to(tensor.device, tensor.dtype).as_subclass(type(tensor))
+
+
+def _map_array(array: NDArray[Any], function: Callable[[Bytes], Bytes]) -> NDArray[Any]:
+    if array.ndim == 4:
+        return np.stack([_map_array(image, function) for image in array]) if len(array) else array.copy()
+    _check_array(array.dtype, array.shape)
+    if array.dtype == np.uint8:
+        return function(array)
+    levels = np.rint(np.multiply(array, 255, dtype=np.float32))
+    if not 0 <= levels.min() <= levels.max() <= 255:
+        raise UsageError(
+            f"Floats must lie between 0 and 1; these run from {array.min():.3g} to {array.max():.3g}. "
+            "Corrupt an image before you normalise it."
+        )
+    return np.divide(function(levels.astype(np.uint8)), 255, dtype=array.dtype)
+
+
 @lru_cache(maxsize=64)
 def _check_array(dtype: np.dtype[Any], shape: tuple[int, ...]) -> None:
-    if dtype != np.uint8:
-        raise UsageError(
-            f"The image must be uint8, not {dtype}; "
-            "for floats from 0 to 1, pass (image * 255).round().astype(numpy.uint8)."
-        )
+    if dtype != np.uint8 and dtype.kind != "f":
+        raise UsageError(f"The image must be uint8, or floats from 0 to 1; got {dtype}.")
     if shape[2:] == (4,):
-        raise UsageError("The image has 4 channels (RGBA); drop the alpha channel with image[..., :3].")
+        raise UsageError("The image has 4 channels, but a corruption takes 1 or 3.")
     if len(shape) < 2 or shape[2:] not in ((3,), (), (1,)) or 0 in shape:
-        raise UsageError(f"The image must have shape (H, W), (H, W, 1) or (H, W, 3), channels last; got {shape}.")
+        raise UsageError(f"An array must have shape (H, W), (H, W, C) or (N, H, W, C), with C 1 or 3; got {shape}.")
     if shape[0] > MAX_SIDE or shape[1] > MAX_SIDE:
         raise UsageError(f"The image has shape {shape}, over the limit of {MAX_SIDE:,} pixels a side.")
 
 
 class Corrupt:
-    """A transform for torchvision pipelines. Each call draws one of `names`, then one of its `severities`.
+    """A transform for torchvision pipelines. For each image it draws one of `names`, then one of its `severities`.
 
-    It takes what `corrupt` takes, or a uint8 C×H×W tensor, and returns a new image of the same kind. In
-    `(image, label)` or a dict, as `v2.Compose` passes them, only the first image changes.
+    It takes what `corrupt` takes, and returns the same kind. But a tuple, list or dict is one sample, as `v2.Compose`
+    passes it, and only its first image changes.
 
     Args:
         names: Corruptions, composites, families or groups, as for a build. `clean` means no corruption.
         severities: Such as `3`, `"1-5"` or `[1, 3]`.
         recipe: The name of the recipe that defines the corruptions.
-        seed: The random numbers depend on it, and on the number of calls so far. In a `DataLoader` worker they also
-            depend on the worker's seed, which differs between workers and epochs, and follows `torch.manual_seed`.
+        seed: Without it, the random numbers come from torch's global generator, or from NumPy's if torch is not
+            imported. With it, they depend on the seed, the number of images so far, and a `DataLoader` worker's seed.
 
     Example:
         >>> augmented = build_c.Corrupt(["noise", "clean"], "1-3")(image)
     """
 
-    def __init__(self, names: Names, severities: Severities, *, recipe: str = "imagenet", seed: int = 0) -> None:
+    def __init__(
+        self, names: Names, severities: Severities, *, recipe: str = "imagenet", seed: int | None = None
+    ) -> None:
         self._recipe = get_recipe(recipe, stills_only=True)
         words = parse_names(names)
         variants = list(select_variants(self._recipe, words or None, severities))
@@ -134,7 +185,7 @@ class Corrupt:
             for asset in corruption.assets:
                 asset.load(None)  # so that a missing file is reported here, and not in a worker
         self._choices = tuple(by_corruption(variants).values())
-        self._seed = checks.integer("The seed", seed, 0)
+        self._seed = None if seed is None else checks.integer("The seed", seed, 0)
         self._calls = 0
 
     def __call__(self, image: Any, *others: Any) -> Any:
@@ -144,26 +195,23 @@ class Corrupt:
             return {**image, name: self(image[name])}
         if type(image) in (tuple, list) and image and _is_image(image[0]):
             return type(image)([self(image[0]), *image[1:]])
-        return self._corrupt_tensor(image) if _is_tensor(image) else self._corrupt_image(image)
+        return _map_images(image, self._corrupt)
 
-    def _corrupt_tensor(self, image: Any) -> Any:
-        torch = sys.modules["torch"]
-        if image.dtype != torch.uint8 or image.ndim != 3 or len(image) not in (1, 3):
-            raise UsageError(
-                f"A tensor must be uint8 of shape (3, H, W) or (1, H, W); got {image.dtype} of {tuple(image.shape)}. "
-                "Put Corrupt before ToTensor, ToDtype and Normalize."
-            )
-        result = torch.from_numpy(self._corrupt_image(image.permute(1, 2, 0).cpu().numpy()))
-        return result.permute(2, 0, 1).contiguous().to(image.device).as_subclass(type(image))
-
-    def _corrupt_image(self, image: Any) -> Any:
-        with _COUNTER_LOCK:
-            call = self._calls = self._calls + 1
-        key = f"{_process_id()}/{call}"
-        rng = Stream(self._seed, "", 0, key)
+    def _corrupt(self, pixels: Bytes) -> Bytes:
+        seed, key = self._seed or 0, f"{_process_id()}/{self._next_number()}"
+        rng = Stream(seed, "", 0, key)
         variants = self._choices[rng.integer(0, len(self._choices))]
         name, severity = variants[rng.integer(0, len(variants))]
-        return _corrupt(image, self._recipe, name, severity, self._seed, key)
+        return _corruptor(self._recipe, name, severity, seed).apply_first(pixels, key)
+
+    def _next_number(self) -> int:
+        if self._seed is not None:
+            with _COUNTER_LOCK:
+                self._calls += 1
+                return self._calls
+        if torch := sys.modules.get("torch"):
+            return int(torch.randint(2**62, (), device="cpu"))
+        return int(np.random.randint(2**62, dtype=np.int64))
 
     def __repr__(self) -> str:
         names = [variants[0].corruption for variants in self._choices]

@@ -31,14 +31,14 @@ ANSWERS = _REFERENCES / "answers.json"  # the known answers, written by `python 
 
 
 class _CompileListener(event.Listener):  # type: ignore[misc]
-    """Tells the user, once, why the first run is slow."""
+    """Tells the user, once in a process, why the first run is slow."""
 
     logged = False
 
     def on_start(self, _event: object) -> None:
         if not self.logged:
             log.info("Compiling the kernels for this machine. It takes some seconds, and later runs reuse them.")
-        self.logged = True
+        _CompileListener.logged = True
 
     def on_end(self, _event: object) -> None:
         pass

@@ -1,7 +1,9 @@
 """Workers: a local pool or a Dask cluster. They only decide where a task runs."""
 
+import ctypes
 import multiprocessing
 import os
+import platform
 import shutil
 import signal
 import threading
@@ -17,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 import loky
+import numpy as np
 
 from build_c.builders.renderer import Renderer
 from build_c.builders.self_check import self_check
@@ -25,6 +28,8 @@ from build_c.errors import BuildCError, UsageError, some_of
 from build_c.variants import Variant
 
 _CONNECT_SECONDS = 15
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_KEPT_BYTES = 31 * 2**20  # glibc keeps no block of 32 MiB or more
 
 TaskFunction = Callable[[Path, int], Any]  # it gets its group's folder, and its own number in the group
 
@@ -100,7 +105,22 @@ class TaskGroup:
 def _run(function: TaskFunction, folder: Path, number: int, requirements: WorkerRequirements | None) -> Any:
     if requirements and (problem := _unmet(requirements)):  # workers may join later, as they do under SLURM
         raise BuildCError(f"A worker that joined during the build {problem}.")
+    _keep_freed_memory(on_cluster=requirements is not None)
     return function(folder, number)
+
+
+@cache
+def _keep_freed_memory(*, on_cluster: bool) -> None:
+    """Keep glibc from returning each freed image to the system, which nearly doubles the time of a build.
+
+    It keeps blocks up to the largest that was ever freed. But Dask fixes that limit low, so there it must be set.
+    """
+    if not on_cluster:
+        np.empty(_KEPT_BYTES, np.uint8)
+    elif platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, _KEPT_BYTES)
+        mallopt(_M_TRIM_THRESHOLD, 2 * _KEPT_BYTES)
 
 
 @contextmanager

@@ -4,11 +4,9 @@ A kernel loads and stores whole SIMD vectors, so it reads and writes past the en
 here have room for that.
 """
 
-import ctypes
 import math
-import platform
 import threading
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -21,8 +19,6 @@ _MAX_CACHED = 1 << 21  # floats in one scratch buffer: enough for 640×640 in co
 
 # The modes of numpy.pad: "edge" is `a a | a b c`, "reflect" is `c b | a b c`, and "symmetric" is `b a | a b c`.
 Edges = Literal["edge", "reflect", "symmetric"]
-
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def round_up(count: int, step: int) -> int:
@@ -172,16 +168,3 @@ def pad(image: Array, above: int, below: int, left: int, right: int, edges: Edge
     out = scratch("image", (len(row_starts) + 1) * stride + 64)
     _pad(input_buffer(image), origin - above * stride, stride, width, row_starts, border, sources, out)
     return out, layout
-
-
-@cache
-def keep_freed_memory() -> None:
-    """Tell glibc to keep freed memory for reuse.
-
-    By default it first returns each freed image to the system, which nearly doubles the time of a build. It raises its
-    thresholds to these values by itself over time, but not under Dask, which fixes them low.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
-        mallopt(_M_TRIM_THRESHOLD, 64 * 2**20)

@@ -5,8 +5,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import xxhash
 
-from build_c.corruptions.buffers import keep_freed_memory
 from build_c.corruptions.stream import Rng, Stream
 from build_c.recipes.recipe import Pixels, Recipe, kernel_function
 from build_c.recipes.selection import steps_of
@@ -28,15 +28,19 @@ def bind_kernel(recipe: Recipe, step: Variant, assets: Assets | None = None) -> 
     return partial(kernel_function(corruption.kernel), **arguments)
 
 
+def _pixel_key(image: Pixels) -> str:
+    return f"{image.shape[0]}x{image.shape[1]}/{xxhash.xxh3_128_hexdigest(image.data)}"
+
+
 class Corruptor:
     """Applies some variants of a recipe to images.
 
     An image is a uint8 array of shape (H, W, C) or (H, W), and is never changed. A sequence has its frames on a new
     first axis. The random numbers depend only on the seed, the corruption, the severity and the image's `key`.
+    If the key is None, the image's pixels take its place.
     """
 
     def __init__(self, recipe: Recipe, variants: Sequence[Variant], seed: int, assets: Assets | None = None) -> None:
-        keep_freed_memory()
         self._seed = seed
         self._to_rgb = recipe.colour
         self._clean = kernel_function(recipe.clean) if recipe.clean else np.ndarray.copy
@@ -44,14 +48,16 @@ class Corruptor:
             [(step, bind_kernel(recipe, step, assets)) for step in steps_of(recipe, variant)] for variant in variants
         ]
 
-    def apply_all(self, image: Pixels, key: str) -> Iterator[Pixels]:
+    def apply_all(self, image: Pixels, key: str | None) -> Iterator[Pixels]:
         """Yield the image under each variant, in order."""
         image = self._as_input(image)
+        key = _pixel_key(image) if key is None else key
         return (self._apply(chain, image, key) for chain in self._chains)
 
-    def apply_first(self, image: Pixels, key: str) -> Pixels:
+    def apply_first(self, image: Pixels, key: str | None) -> Pixels:
         """Return the image under the first variant."""
-        return self._apply(self._chains[0], self._as_input(image), key)
+        image = self._as_input(image)
+        return self._apply(self._chains[0], image, _pixel_key(image) if key is None else key)
 
     def _apply(self, chain: Sequence[tuple[Variant, BoundKernel]], image: Pixels, key: str) -> Pixels:
         result = image if image.ndim == 3 else image[..., None]

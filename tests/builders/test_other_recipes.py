@@ -73,9 +73,10 @@ def test_a_recipe_of_other_images_is_refused(suite, options, message, tmp_path):
 @pytest.mark.parametrize("name", ["frost", "snow", "jpeg_compression"])
 def test_the_bgr_recipe_is_the_default_one_on_reversed_channels(name):
     image = photo(40, 56)
-    on_bgr = build_c.corrupt(image, name, 3, recipe="imagecorruptions-bgr")
-    assert np.array_equal(on_bgr, build_c.corrupt(image[..., ::-1], name, 3, recipe="imagecorruptions")[..., ::-1])
-    assert not np.array_equal(on_bgr, build_c.corrupt(image, name, 3, recipe="imagecorruptions"))
+    on_bgr = build_c.corrupt(image, name, 3, recipe="imagecorruptions-bgr", key="")
+    on_reversed = build_c.corrupt(image[..., ::-1], name, 3, recipe="imagecorruptions", key="")
+    assert np.array_equal(on_bgr, on_reversed[..., ::-1])
+    assert not np.array_equal(on_bgr, build_c.corrupt(image, name, 3, recipe="imagecorruptions", key=""))
 
 
 def test_generate_says_how_to_get_the_pixels_that_eval_shows(tmp_path):

@@ -27,7 +27,7 @@ RECIPE_OF = {name: recipe for recipe in RECIPES for name in entries(recipe)}
 
 
 def corrupted(image, name, severity=5):
-    return build_c.corrupt(image, name, severity, recipe=RECIPE_OF[name])
+    return build_c.corrupt(image, name, severity, recipe=RECIPE_OF[name], key="")
 
 
 @numba.njit

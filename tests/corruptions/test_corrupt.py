@@ -44,6 +44,32 @@ def test_a_pil_image_comes_back_as_one():
         assert np.array_equal(out, build_c.corrupt(np.array(picture), "snow", 2))
 
 
+def test_without_a_key_the_pixels_are_the_key():
+    first, second = np.full((2, 64, 64, 3), 128, np.uint8)
+    second[0, 0, 0] = 127
+
+    def correlation(**key):
+        return np.corrcoef([build_c.corrupt(each, "gaussian_noise", 3, **key).ravel() for each in (first, second)])[
+            0, 1
+        ]
+
+    assert abs(correlation()) < 0.05
+    assert correlation(key="") > 0.99
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float16, np.float32, np.float64])
+def test_floats_and_batches_come_back_as_they_came(dtype):
+    def converted(images):
+        return np.stack(images) if dtype == np.uint8 else (np.stack(images) / 255).astype(dtype)
+
+    images = [photo(20, 30, number) for number in range(3)]
+    for keys in (None, "abc"):
+        expected = [build_c.corrupt(each, "snow", 2, key=keys and keys[n]) for n, each in enumerate(images)]
+        out = build_c.corrupt(converted(images), "snow", 2, key=keys and list(keys))
+        np.testing.assert_array_equal(out, converted(expected), strict=True)
+    assert np.array_equal(build_c.corrupt(images, "snow", 2, key=["a", "b", "c"]), expected)
+
+
 def test_imagecorruptions_repeats_grey_into_rgb():
     grey = photo(20, 30)[..., 0]
     for name in ("frost", "gaussian_noise"):
@@ -73,13 +99,17 @@ def test_a_composite_is_its_parts_in_order_with_their_own_random_numbers():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"image": np.zeros((4, 4, 3))}, r"astype\(numpy.uint8\)"),
-        ({"image": np.zeros((4, 4, 4), np.uint8)}, "drop the alpha"),
-        ({"image": np.zeros((3, 8, 8), np.uint8)}, "channels last"),
+        ({"image": np.zeros((4, 4, 3), np.uint16)}, "uint16"),
+        ({"image": np.full((4, 4, 3), -0.5)}, "between 0 and 1"),
+        ({"image": np.full((4, 4, 3), 200.0)}, "between 0 and 1"),
+        ({"image": np.full((4, 4, 3), np.nan)}, "between 0 and 1"),
+        ({"image": np.zeros((2, 4, 4, 3), np.uint8), "key": ["one"]}, "1 keys"),
+        ({"image": np.zeros((4, 4, 4), np.uint8)}, "4 channels"),
+        ({"image": np.zeros((3, 8, 8), np.uint8)}, "must have shape"),
         ({"image": np.zeros((0, 8), np.uint8)}, "must have shape"),
         ({"image": np.zeros((1, 20_000), np.uint8)}, "over the limit"),
         ({"image": Image.new("RGBA", (4, 4))}, "convert"),
-        ({"image": [[1]]}, "not a list"),
+        ({"image": [[1]]}, "got int"),
         ({"name": "gausian_noise"}, "did you mean 'gaussian_noise'"),
         ({"name": "fog+snw"}, "did you mean 'snow'"),
         ({"name": "fog:6+snow"}, "no severity '6'"),

@@ -91,8 +91,8 @@ def test_pixels_of_imagecorruptions(name, severity):
 def test_the_bgr_recipe_is_the_library_on_reversed_channels():
     image = golden(ANY_SIZE)["input_0"][:50, :70]
     for name in entries(ANY_SIZE):
-        expected = build_c.corrupt(image[..., ::-1], name, 1, recipe=ANY_SIZE)[..., ::-1]
-        assert np.array_equal(build_c.corrupt(image, name, 1, recipe=ON_BGR), expected), name
+        expected = build_c.corrupt(image[..., ::-1], name, 1, recipe=ANY_SIZE, key="")[..., ::-1]
+        assert np.array_equal(build_c.corrupt(image, name, 1, recipe=ON_BGR, key=""), expected), name
 
 
 def test_every_published_corruption_is_checked():

@@ -1,6 +1,7 @@
 import inspect
 import multiprocessing
 import pickle
+import sys
 
 import numpy as np
 import pytest
@@ -24,7 +25,7 @@ def test_the_same_kind_comes_out():
 
 
 def test_a_name_is_drawn_and_then_a_severity():
-    drawn = results(build_c.Corrupt(["contrast", "greyscale", "clean"], [1, 5]), 600)
+    drawn = results(build_c.Corrupt(["contrast", "greyscale", "clean"], [1, 5], seed=0), 600)
     shares = {("contrast", 1): 100, ("contrast", 5): 100, ("greyscale", 1): 200, ("clean", 0): 200}
     counts = {variant: drawn.count(build_c.corrupt(IMAGE, *variant).tobytes()) for variant in shares}
     assert sum(counts.values()) == 600
@@ -32,11 +33,41 @@ def test_a_name_is_drawn_and_then_a_severity():
 
 
 def test_calls_differ_and_follow_the_seed_and_a_pickle_goes_on():
-    transform = build_c.Corrupt("noise", "1-5")
+    transform = build_c.Corrupt("noise", "1-5", seed=0)
     first = results(transform)
-    assert first == results(build_c.Corrupt("noise", "1-5"))
+    assert first == results(build_c.Corrupt("noise", "1-5", seed=0))
     assert len({*first, *results(build_c.Corrupt("noise", "1-5", seed=1))}) == 8
     assert results(pickle.loads(pickle.dumps(transform))) == results(transform) != first
+
+
+@pytest.mark.parametrize("library", ["numpy", pytest.param("torch", marks=pytest.mark.torch)])
+def test_without_a_seed_transforms_are_independent_and_follow_the_global_seed(library, monkeypatch):
+    if library == "numpy":
+        monkeypatch.delitem(sys.modules, "torch", raising=False)
+    set_seed = np.random.seed if library == "numpy" else pytest.importorskip("torch").manual_seed
+    transforms = [build_c.Corrupt("gaussian_noise", 1) for _ in range(2)]
+
+    def drawn(seed):
+        set_seed(seed)
+        return [image.tobytes() for transform in transforms for image in transform(np.stack([IMAGE] * 2))]
+
+    assert drawn(0) == drawn(0)
+    assert len({*drawn(0), *drawn(1)}) == 8
+
+
+@pytest.mark.torch
+@pytest.mark.parametrize("dtype", ["uint8", "float32", "bfloat16"])
+def test_a_tensor_comes_back_as_it_came(dtype):
+    torch = pytest.importorskip("torch")
+
+    def tensor(image):
+        batch = torch.from_numpy(np.stack([image] * 2)).permute(0, 3, 1, 2)
+        return batch if dtype == "uint8" else (batch / 255).to(getattr(torch, dtype))
+
+    given, expected = tensor(IMAGE), tensor(build_c.corrupt(IMAGE, "contrast", 3))
+    for out in (build_c.corrupt(given, "contrast", 3), build_c.Corrupt("contrast", 3)(given)):
+        torch.testing.assert_close(out, expected, rtol=0, atol=0)
+    assert torch.equal(build_c.corrupt(given[0], "snow", 3), tensor(build_c.corrupt(IMAGE, "snow", 3))[0])
 
 
 def test_the_workers_of_a_pool_do_not_repeat_each_other():
@@ -62,8 +93,8 @@ def test_in_torchvisions_second_compose_only_the_image_changes():
         for image, label in (compose(picture, 7), compose((picture, 7)), compose({"x": picture, "y": 7}).values()):
             assert (type(image).__name__, label) == ("Image", 7)
             assert np.array_equal(image.permute(1, 2, 0), expected)
-    with pytest.raises(ValueError, match="before ToTensor"):
-        transform(torch.zeros(3, 8, 8), 7)
+    with pytest.raises(ValueError, match="before you normalise"):
+        transform(torch.full((3, 8, 8), -2.0), 7)
 
 
 @pytest.mark.torch
