@@ -37,12 +37,12 @@ _Tensors = tuple[Any, Any]  # images and labels; torch is optional, so its types
 
 
 def load_cifar10c(
-    n_examples: int,
+    n_examples: int = 10_000,
     severity: int = 5,
     data_dir: AnyPath = "./data",
     shuffle: bool = False,
     corruptions: Sequence[str] = CORRUPTIONS,
-    _: object = None,
+    prepr: object = None,
     *,
     source: AnyPath | None = None,
 ) -> _Tensors:
@@ -54,6 +54,7 @@ def load_cifar10c(
         data_dir: The folder that contains `CIFAR-10-C`, or a dataset that build-c made.
         shuffle: Whether to shuffle the images with NumPy's global generator.
         corruptions: The names of the corruptions.
+        prepr: It is ignored, as in RobustBench.
         source: The clean test set. If it is given, the corrupted images are computed from it.
 
     Returns:
@@ -67,12 +68,12 @@ def load_cifar10c(
 
 
 def load_cifar100c(
-    n_examples: int,
+    n_examples: int = 10_000,
     severity: int = 5,
     data_dir: AnyPath = "./data",
     shuffle: bool = False,
     corruptions: Sequence[str] = CORRUPTIONS,
-    _: object = None,
+    prepr: object = None,
     *,
     source: AnyPath | None = None,
 ) -> _Tensors:
@@ -91,7 +92,7 @@ def load_imagenetc(
     data_dir: AnyPath = "./data",
     shuffle: bool = False,
     corruptions: Sequence[str] = CORRUPTIONS,
-    prepr: Callable[[Image.Image], Any] | None = None,
+    prepr: Callable[[Image.Image], Any] | str | None = None,
     *,
     source: AnyPath | None = None,
 ) -> _Tensors:
@@ -103,7 +104,8 @@ def load_imagenetc(
         data_dir: The folder that contains `ImageNet-C`, or a dataset that build-c made.
         shuffle: Whether to draw the images at random, with torch's global generator.
         corruptions: A list with exactly one name.
-        prepr: A function that turns a PIL image into a tensor. The default scales it to values from 0 to 1.
+        prepr: A function that turns a PIL image into a tensor, or RobustBench's name for one, such as
+            `Res256Crop224`. The default only scales the image to values from 0 to 1.
         source: The clean validation images. If they are given, the corrupted images are computed from them.
 
     Returns:
@@ -120,6 +122,7 @@ def load_imagenetc(
         raise UsageError(f"RobustBench's subset has {subset_size:,} images; got n_examples={count:,}.")
     if len(names) != 1:
         raise UsageError(f"load_imagenetc takes exactly one corruption, as in corruptions=['fog']; got {len(names)}.")
+    preprocess = _named_preprocessing(prepr) if isinstance(prepr, str) else prepr
     data = _DataSource("imagenet", "ImageNet-C", data_dir, source)
     samples = data.samples(names[0], severity)
     locations = positions_by_key(samples) if samples else _released_files(data.folder / names[0] / str(severity))
@@ -136,7 +139,7 @@ def load_imagenetc(
             assert samples
             _, pixels, label = samples[location]
             image = Image.fromarray(pixels)
-        images.append(prepr(image) if prepr else _to_tensor(np.array(image)[None])[0])
+        images.append(preprocess(image) if preprocess else _to_tensor(np.array(image)[None])[0])
         labels.append(label)
     return torch.stack(images), torch.tensor(labels)
 
@@ -172,6 +175,21 @@ class _DataSource(NamedTuple):
         if manifest.classes != class_names(self.suite) or manifest.settings.split == "train":
             raise UsageError(f"{self.folder} is not {self.release}: it was not made from {self.suite}'s test images.")
         return load(self.folder, corruption, severity)
+
+
+def _named_preprocessing(name: str) -> Any:
+    from torchvision.transforms import CenterCrop, Compose, InterpolationMode, Resize, ToTensor
+
+    steps = {
+        "none": [],
+        "Res224": [Resize((224, 224))],
+        "Res256Crop224": [Resize(256), CenterCrop(224)],
+        "BicubicRes256Crop224": [Resize(256, InterpolationMode.BICUBIC), CenterCrop(224)],
+        "Crop288": [CenterCrop(288)],
+    }
+    if name not in steps:
+        raise unknown_name("prepr", name, steps)
+    return Compose([*steps[name], ToTensor()])
 
 
 def _released_files(folder: Path) -> dict[str, Path]:

@@ -59,6 +59,8 @@ def test_cifar_is_as_theirs(torch, theirs, tmp_path, loader, release):
             np.random.seed(1)
             found.append(getattr(module, loader)(*arguments))
         assert_same(torch, *found)
+    images, _ = getattr(robustbench, loader)(severity=5, data_dir=tmp_path, corruptions=["fog"], prepr="none")
+    assert len(images) == 10_000  # as in the copy of Marsden et al.
 
 
 def test_imagenet_is_as_theirs(torch, theirs, tmp_path):
@@ -76,6 +78,9 @@ def test_imagenet_is_as_theirs(torch, theirs, tmp_path):
             torch.manual_seed(1)
             found.append(module.load_imagenetc(*arguments))
         assert_same(torch, *found)
+    for name, function in theirs[0].PREPROCESSINGS.items():  # CoTTA's copy takes their names
+        by_name = robustbench.load_imagenetc(1, 3, tmp_path, False, ["fog"], name or "none")
+        assert_same(torch, by_name, robustbench.load_imagenetc(1, 3, tmp_path, False, ["fog"], function))
 
 
 def test_a_built_dataset_and_a_source_give_the_same(torch, built, photos, monkeypatch):

@@ -66,7 +66,10 @@ class ProtocolRun:
         for batch in self._read("Checking the model", start, stop):
             positions = pc.index_in(pa.array(batch.samples.keys), self._keys).to_pylist()
             stored = zip(map(load, batch.row_keys), positions, strict=True)
-            yield batch, pa.concat_tables(step.table.slice(position, 1) for step, position in stored if step)
+            rows = pa.concat_tables(step.table.slice(position, 1) for step, position in stored if step)
+            if set(rows[BATCH.name].to_pylist()) != {batch.number}:
+                raise UsageError(f"{self._results.output.path} was begun with another order; choose another --out.")
+            yield batch, rows
 
     def batches(self) -> Generator[EvalBatch, None, None]:
         """Yield the batches after the steps that are kept. Pass each to `record` before taking the next."""

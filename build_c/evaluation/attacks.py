@@ -2,7 +2,8 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,6 +31,26 @@ _PARAMETERS = {
     "pgd.linf.eps0.5": AttackParameters(math.inf, 0.5 / 255, 0.03 * 0.5 / 255),
     "pgd.linf.eps2": AttackParameters(math.inf, 2 / 255, 0.03 * 2 / 255),
 }
+
+
+@contextmanager
+def full_precision(device: Any) -> Iterator[None]:
+    """Turn off TF32, which recent GPUs use for float32, and autocast. Both would round the smallest steps away."""
+    cudnn = torch.backends.cudnn
+    with ExitStack() as restore, torch.autocast(device.type, enabled=False):
+        try:
+            allow_tf32, matmul_precision = cudnn.allow_tf32, torch.get_float32_matmul_precision()
+        except RuntimeError:  # the caller has used the newer settings, and torch refuses a mix of both kinds
+            for backend in (cudnn.conv, torch.backends.cuda.matmul):
+                restore.callback(setattr, backend, "fp32_precision", backend.fp32_precision)
+                backend.fp32_precision = "ieee"
+        else:
+            restore.callback(setattr, cudnn, "allow_tf32", allow_tf32)
+            cudnn.allow_tf32 = False
+            if matmul_precision != "highest":
+                restore.callback(torch.set_float32_matmul_precision, matmul_precision)
+                torch.set_float32_matmul_precision("highest")
+        yield
 
 
 def random_start(seed: int, attack: Variant, keys: Sequence[str], images: Any) -> Any:

@@ -38,7 +38,8 @@ class Protocol:
         """Return the variant of each step in a round. Corruptions and severities come in the order typed."""
         if recipe and recipe.frames:
             raise UsageError(f"--protocol={self.name} is for still images, and {recipe.name}'s samples are sequences.")
-        names, levels = parse_names(corruptions), _severities_in_order(severities)
+        highest = max(_DEFAULT_SEVERITY, *(variant.severity for variant in available))
+        names, levels = parse_names(corruptions), _severities_in_order(severities, highest)
         groups = [group for name in names for group in _named_groups(recipe, available, name)]
         groups = groups or _default_groups(recipe, available)
         if not self.ramp:
@@ -117,20 +118,15 @@ def _step_by_step(variants: Sequence[Variant], labels: Labels, seed: int) -> Ite
 
 
 def _all_shuffled(variants: Sequence[Variant], labels: Labels, seed: int) -> Iterator[Part]:
-    yield np.divmod(_permutation(len(variants) * len(labels), seed, "mixed"), len(labels))
+    from build_c.corruptions.stream import Stream  # loads Numba
+
+    ranks = Stream(seed, "protocol", 0, "mixed").words(len(variants) * len(labels))
+    yield np.divmod(np.argsort(ranks, kind="stable"), len(labels))
 
 
 def _class_by_class(variants: Sequence[Variant], labels: Labels, seed: int) -> Iterator[Part]:
-    classes, class_of_sample = np.unique(labels.clip(min=0), return_inverse=True)
-    for step, variant in enumerate(variants):
-        rank_of_class = _permutation(len(classes), seed, f"correlated/{variant}")
-        yield step, np.argsort(rank_of_class[class_of_sample], kind="stable")
-
-
-def _permutation(count: int, seed: int, name: str) -> NDArray[np.int64]:
-    from build_c.corruptions.stream import Stream  # loads Numba
-
-    return np.argsort(Stream(seed, "protocol", 0, name).words(count), kind="stable")
+    for step in range(len(variants)):
+        yield step, np.argsort(labels, kind="stable")
 
 
 _REGISTERED: dict[str, Protocol] = {}
@@ -177,9 +173,9 @@ def _describe(group: Sequence[Variant]) -> str:
     return f"the dataset has {group[0].corruption} only at {some_of([str(variant.severity) for variant in group])}"
 
 
-def _severities_in_order(severities: Severities) -> list[int]:
+def _severities_in_order(severities: Severities, highest: int) -> list[int]:
     """Parse severities and keep their order, so that `5,3,1` descends."""
     if isinstance(severities, str):
-        severities = re.findall(r"\d\s*(?:-|–|\.\.)\s*\d|[^,;\s]+", severities)
+        severities = re.findall(r"\d+\s*(?:-|–|\.\.)\s*\d+|[^,;\s]+", severities)
     pieces = severities if isinstance(severities, list | tuple | range) else [severities]
-    return list(dict.fromkeys(level for piece in pieces for level in parse_severities(piece)))
+    return list(dict.fromkeys(level for piece in pieces for level in parse_severities(piece, highest)))

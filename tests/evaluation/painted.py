@@ -79,7 +79,7 @@ def paint(
     blocks = [range(start, min(start + shard_size, count)) for start in range(0, count, shard_size)]
     shards = []
     for name, samples in images.items():
-        variant = Variant(name.split("/")[0], int(name[-1]))
+        variant = Variant(name.split("/")[0], int(name.split("/")[1]))
         for number, block in enumerate(blocks):
             members = {}
             for index in block:

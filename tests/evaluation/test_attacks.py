@@ -78,3 +78,19 @@ def test_each_attack_is_a_row_and_a_later_run_adds_more():
 def test_a_model_without_a_gradient_is_refused(before):
     with pytest.raises(ValueError, match="gradient"):
         evaluate(Threshold(before), paint("inc", [0], {"clean/0": [100]}), attacks="all")
+
+
+def test_an_attack_runs_without_tf32_and_restores_the_callers_settings(request):
+    def settings():
+        return torch.backends.cudnn.allow_tf32, torch.get_float32_matmul_precision()
+
+    def before(images):
+        seen.append(settings())
+        return images
+
+    seen = []
+    torch.set_float32_matmul_precision("high")
+    request.addfinalizer(lambda: torch.set_float32_matmul_precision("highest"))
+    evaluate(Threshold(before), paint("inc", [0], {"clean/0": [100]}), attacks="pgd.linf.eps2")
+    assert seen.count((False, "highest")) > attacks.STEPS
+    assert settings() == (True, "high")

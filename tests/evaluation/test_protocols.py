@@ -68,7 +68,7 @@ def test_steps_batches_and_resets(painted, protocol, options, expected):
     assert outline(painted, protocol, **options) == expected
 
 
-def test_mixed_shows_every_sample_once_and_correlated_groups_classes(painted):
+def test_mixed_shows_every_sample_once_and_correlated_sorts_by_label(painted):
     mixed = list(build_c.batches(painted, protocol="mixed", severities="1-5", batch_size=8))
     shown = [each for b in mixed for each in zip(b.severities, b.corruptions, b.keys, strict=True)]
     assert [len(b.keys) for b in mixed] == [8] * 6 + [2]
@@ -76,8 +76,12 @@ def test_mixed_shows_every_sample_once_and_correlated_groups_classes(painted):
     assert [b.reset for b in mixed] == [True] + [False] * 6
     assert len(set(mixed[0].severities)) > 2
     orders = [b.labels.tolist() for b in build_c.batches(painted, protocol="correlated", severities="1-5")]
-    assert all(order == sorted(LABELS, key=order.index) for order in orders)
-    assert len(set(map(tuple, orders))) > 1
+    assert orders == [sorted(LABELS)] * 10
+
+
+def test_a_protocol_takes_any_severity_of_the_dataset():
+    dataset = paint("fine", LABELS, {"clean/0": LABELS} | {f"fog/{level}": LABELS for level in (6, 9, 10, 11)})
+    assert outline(dataset, "continual", severities="9 - 11,6") == "!fog9:5 fog10:5 fog11:5 fog6:5"
 
 
 def test_the_score_has_each_step_and_never_an_mce(painted):
@@ -263,6 +267,15 @@ def test_a_registered_protocol_is_run_and_scored(painted, register):
     assert pq.read_table("r.predictions")["batch"].to_pylist() == [2, 2, 2, 0, 0, 3, 3, 3, 1, 1]
     with pytest.raises(ValueError, match="continual"):
         register("continual", halves)
+
+
+def test_results_in_another_order_are_not_kept(painted, register):
+    options = {"protocol": "own", "corruptions": "fog", "batch_size": 2, "out": "r.csv"}
+    register("own", lambda variants, labels, seed: [(0, [0, 1, 2, 3, 4])])
+    build_c.evaluate(nearest, painted, **options)
+    register("own", lambda variants, labels, seed: [(0, [4, 3, 2, 1, 0])])
+    with pytest.raises(ValueError, match="order"):
+        build_c.evaluate(nearest, painted, **options)
 
 
 @pytest.mark.parametrize(

@@ -95,11 +95,12 @@ class Classification(Task):
 
         with self._report_errors(batch):
             floats = model.to_floats(batch)
-            if not self._has_checked_gradient:
-                attacks.check_gradient(logits, floats, model.name)
-                self._has_checked_gradient = True
-            start = attacks.random_start(self.info.settings.seed, attack, keys, floats)
-            output = model.forward(attacks.pgd(logits, floats, attack, start))
+            with attacks.full_precision(floats.device):
+                if not self._has_checked_gradient:
+                    attacks.check_gradient(logits, floats, model.name)
+                    self._has_checked_gradient = True
+                start = attacks.random_start(self.info.settings.seed, attack, keys, floats)
+                output = model.forward(attacks.pgd(logits, floats, attack, start))
             wait = start_copy(self._find_scores(output, len(batch)))
         return lambda: _join([wait()])
 
