@@ -29,6 +29,7 @@ _ADDED_RESULTS_COLUMNS = {
         "differing_archives": "",
         "doubts": "",
     },
+    4: {"normalize": "", "input_size": "", "mode": ""},
 }
 
 

@@ -37,8 +37,11 @@ class RunMetadata:
     edition: str = ""
     data_version: int = 1
     mask_values: str = ""
+    normalize: str = ""  # `imagenet`, `none`, or the means and standard deviations; empty if the model is a function
+    input_size: str = ""  # such as `224x224`, or `unchanged`
+    mode: str = ""  # a torch module's: `eval` or `train`
     prompts: str = ""
-    outputs: str = ""  # whether a classifier gave logits or probabilities
+    outputs: str = ""  # whether a classifier gave `logits`, `probabilities` or other `scores`
     protocol: str = ""
     rounds: int = 0
     batch_size: int = 0
