@@ -1,6 +1,10 @@
-"""Atomic writes, and the lock that lets one job at a time write to a place."""
+"""Atomic writes, the lock that lets one job at a time write to a place, and temporary folders."""
 
+import errno
 import os
+import platform
+import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -37,13 +41,13 @@ def write_atomic(path: Path, content: bytes) -> None:
 
 
 @contextmanager
-def locked(lock_file: Path, what: Path) -> Iterator[None]:
+def locked(lock_file: Path, what: Path, seconds: float = 1) -> Iterator[None]:
     """Hold a lock on `what`, or fail if another job does. The system frees the lock when its owner dies."""
     from filelock import FileLock, Timeout  # slow to import
 
     lock = FileLock(lock_file)
     try:
-        lock.acquire(timeout=1)  # time for the workers of a killed job to notice and exit
+        lock.acquire(timeout=seconds)  # time for the workers of a killed job to notice and exit
     except Timeout:
         raise BuildCError(f"{what} is in use by another build-c; wait for it or choose another --out.") from None
     try:
@@ -55,3 +59,25 @@ def locked(lock_file: Path, what: Path) -> Iterator[None]:
         if os.name == "nt":  # it cannot delete an open file
             with suppress(OSError):
                 lock_file.unlink()
+
+
+@contextmanager
+def temporary_folder() -> Iterator[Path]:
+    """Make a locked folder in the system's temporary folder. First delete those that killed jobs left unlocked."""
+    parent = Path(tempfile.gettempdir())
+    prefix = f"build-c-{platform.node()}-"  # another machine's locks may not show here
+    for old in parent.glob(f"{prefix}{'?' * 32}"):
+        with suppress(OSError, BuildCError), locked(Path(f"{old}.lock"), old, seconds=0):
+            shutil.rmtree(old)
+    folder = parent / f"{prefix}{uuid.uuid4().hex}"
+    try:
+        with locked(Path(f"{folder}.lock"), folder):
+            folder.mkdir(0o700)
+            try:
+                yield folder
+            finally:
+                shutil.rmtree(folder, ignore_errors=True)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT) and str(error.filename).startswith(str(folder)):
+            raise BuildCError(f"The temporary folder {parent} is full. Set TMPDIR to one with more room.") from error
+        raise

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, cast
 
 from build_c import options
 from build_c.checks import AnyPath
+from build_c.files import temporary_folder
 from build_c.options import (
     ANYTHING,
     COUNT,
@@ -117,8 +117,8 @@ def evaluate(
     chosen = given(locals(), "model", "out")
     from build_c.evaluation import loop
 
-    with TemporaryDirectory(prefix="build-c-") as folder:
-        results = Path(out or Path(folder, "results.csv"))
+    with temporary_folder() as folder:
+        results = Path(out or folder / "results.csv")
         loop.evaluate(model, results, chosen)
         return score(results)
 

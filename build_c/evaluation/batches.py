@@ -1,10 +1,8 @@
 """A protocol's batches for the user's own loop: what `build_c.batches` returns."""
 
-import tempfile
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +13,7 @@ from build_c.evaluation.data import EvalBatch, open_data
 from build_c.evaluation.schedule import Schedule, default_batch_size, labels_of
 from build_c.evaluation.settings import split_options
 from build_c.evaluation.tasks.outputs import is_tensor
+from build_c.files import temporary_folder
 from build_c.options import Options
 
 
@@ -51,8 +50,8 @@ class Batches:
         if settings.protocol is None:
             raise UsageError("Give a --protocol, such as continual.")
         with ExitStack() as resources:
-            folder = resources.enter_context(tempfile.TemporaryDirectory(prefix="build-c-"))
-            data = resources.enter_context(open_data(settings, image_options, Path(folder, "work")))
+            folder = resources.enter_context(temporary_folder())
+            data = resources.enter_context(open_data(settings, image_options, folder / "work"))
             if data.info.digest:  # there is a manifest to check the images against
                 data.reader.check(data.variants)
             batch_size = settings.batch_size or default_batch_size(data.info)

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from build_c.checkpoint import Checkpoints, check_fingerprint
 from build_c.console import log, warn
-from build_c.errors import UsageError
+from build_c.errors import BuildCError, UsageError
 from build_c.evaluation.data import EvalData
 from build_c.evaluation.tasks.task import Task
 from build_c.files import locked
@@ -101,6 +101,7 @@ class ResultsWriter:
         self._data, self._task = data, task
         self._samples: int | None = None
         self._has_new_values = False
+        self._is_blocked = False
 
         self._metadata = self._add_run_to(data.metadata)
         self._fingerprint = _fingerprint_of(self._metadata, task.model.fingerprint, task.fingerprint, data.variants)
@@ -163,7 +164,15 @@ class ResultsWriter:
             return
         steps = sorted((key for key in self.values if isinstance(key, Step)), key=lambda step: step.index)
         values = {key: self.values[key] for key in (*steps, *self._data.all_variants, *ATTACKS) if key in self.values}
-        write_results(self.output.path, Results(self._metadata, values, self._samples, self._warnings))
+        try:
+            write_results(self.output.path, Results(self._metadata, values, self._samples, self._warnings))
+            self._is_blocked = False
+        except PermissionError:  # on Windows, while Excel has it open; the predictions hold all that it would
+            if not self.output.path.exists():
+                raise
+            if not self._is_blocked:
+                log.info(f"{self.output.path} cannot be replaced. If it is open, close it before this run ends.")
+            self._is_blocked = True
 
     def finish(self, sequence_digest: str = "") -> None:
         """Run the last checks, and write the results with their final digest. If nothing changed, leave the file."""
@@ -185,6 +194,11 @@ class ResultsWriter:
         )
         if not is_unchanged:
             self.save()
+        if self._is_blocked:
+            raise BuildCError(
+                f"{self.output.path} cannot be replaced; is it open in Excel? All predictions are saved, so close it "
+                "and run the same command again."
+            )
 
     def _compute_metrics(self, key: RowKey, table: pa.Table) -> dict[str, float]:
         return compute_metrics(self._task.name, variant_of(key), table, self._metadata)

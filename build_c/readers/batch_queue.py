@@ -63,7 +63,8 @@ class BatchSender:
 
     def __exit__(self, *_: object) -> None:
         if self._slot:
-            self._slot.close()
+            with suppress(OSError):  # a write has failed, and its error names the folder
+                self._slot.close()
 
     @property
     def shapes(self) -> list[tuple[int, ...]]:

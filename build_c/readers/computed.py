@@ -1,7 +1,6 @@
 """Reading a dataset that is not stored. Workers compute its samples, and hash them as their shards would be."""
 
 import hashlib
-import tempfile
 from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -18,6 +17,7 @@ from build_c.builders.spec import BuildSpec, Execution
 from build_c.builders.tasks import BlockTask, TaskResult, unusable_image
 from build_c.builders.workers import TaskGroup
 from build_c.checkpoint import Checkpoints
+from build_c.files import temporary_folder
 from build_c.manifests.layouts import Members, StoredSample
 from build_c.manifests.manifest import Manifest
 from build_c.readers.batch_queue import BatchReceiver, BatchSender
@@ -152,10 +152,7 @@ class ComputedReader(DatasetReader):
         """Pixels stay off the results' file system, which may be a slow one, unless a cluster needs them there."""
         job = self._job
         is_local = job.execution.scheduler is None
-        with (
-            tempfile.TemporaryDirectory(prefix="build-c-", ignore_cleanup_errors=True) as local,
-            job.workers.task_group(Path(local) if is_local else job.scratch) as group,
-        ):
+        with temporary_folder() as local, job.workers.task_group(local if is_local else job.scratch) as group:
             yield group, BatchReceiver(group.folder, shared=is_local)
 
 

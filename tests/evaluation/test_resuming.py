@@ -1,7 +1,9 @@
 """Running `eval` again without a protocol: it resumes, it may add variants, and it never mixes two runs."""
 
+import errno
 import shutil
 import signal
+import tempfile
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -47,6 +49,14 @@ def straight(built, tmp_path_factory):
 @pytest.fixture
 def computed(photos):
     return {"suite": "imagenet", "source": photos, "out": "results.csv", "workers": 1} | BUILT_OPTIONS
+
+
+@pytest.fixture
+def temporary(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("temporary")
+    monkeypatch.setenv("TMPDIR", str(folder))
+    monkeypatch.setattr(tempfile, "tempdir", None)
+    return folder
 
 
 def images_seen():
@@ -170,15 +180,40 @@ def test_deleting_the_results_starts_afresh_and_keeps_the_old_predictions():
     assert pq.read_table("results.predictions.old1") == pq.read_table("results.predictions")
 
 
-def test_a_killed_run_resumes_inside_its_shards(computed, straight):
+def test_a_killed_run_resumes_inside_its_shards_and_its_temporary_folder_goes(computed, straight, temporary):
     Path("killed.py").write_text(KILLED)
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in computed.items()]
     command = "eval", *flags, "--model", "killed.py:model", "--name", "Hashing", "--batch-size", 4
     run(*command, status=-signal.SIGKILL, env={"PYTHONPATH": str(Path(__file__).parents[2])})
+    assert list(temporary.iterdir())
     model = Hashing()
     assert build_c.evaluate(model, batch_size=4, **computed) == straight[0]
     assert pq.read_table("results.predictions") == straight[1]
     assert model.images == 12 + 48 + 8  # those of the killed run, the rest, and a batch twice more
+    assert not list(temporary.iterdir())
+
+
+def test_a_full_temporary_folder_is_named(computed, temporary, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("build_c.readers.batch_queue.open", full, raising=False)
+    with pytest.raises(build_c.BuildCError, match=f"{temporary.name} .*TMPDIR"):
+        build_c.evaluate(Hashing(), **computed)
+
+
+def test_results_that_are_open_in_excel_lose_no_work(monkeypatch):
+    def replace(source, target, original=Path.replace):
+        if target.name == "results.csv" and target.exists():
+            raise PermissionError(errno.EACCES, "Access is denied")
+        return original(source, target)
+
+    with monkeypatch.context() as windows:
+        windows.setattr(Path, "replace", replace)
+        assert "results.csv" in run(*EVAL, status=1).err
+    assert pq.read_table("results.predictions").num_rows == 15
+    run(*EVAL)
+    assert_same_as_a_straight_run()
 
 
 def test_a_computed_run_grows_like_a_build_and_refuses_other_options(computed, straight):
