@@ -7,6 +7,7 @@ from build_c import options
 from build_c.api.datasets import Folder
 from build_c.checks import AnyPath
 from build_c.options import ADDRESS, PATH, Option, given, public
+from build_c.variants import Levels
 
 if TYPE_CHECKING:
     from build_c.manifests.verification import Verification
@@ -27,7 +28,8 @@ def list_corruptions(*, recipe: options.Recipe = None, plugin: options.Plugin = 
     corruptions = load_recipe(str(recipe or "imagenet"), plugin or ()).corruptions  # type: ignore[arg-type]
     fields = ("name", "group", "family", "severities", "default_severities")
     return [
-        {field: getattr(each, field) for field in fields} | {"strengths": each.parameter_values} for each in corruptions
+        {field: getattr(each, field) for field in fields} | {"strengths": each.described_parameters}
+        for each in corruptions
     ]
 
 
@@ -39,7 +41,7 @@ def preview(
         AnyPath, Option("Default: preview.png. A .gif animates the sequences of imagenet-p.", PATH, "F.png")
     ] = "preview.png",
     corruptions: options.Corruptions = None,
-    severities: options.Severities = None,
+    severities: Annotated[Levels, Option("Such as 1-5, 0-10 or 0.5,2.5. Default: 1-5.", metavar="LIST")] = None,
     recipe: options.Recipe = None,
     seed: options.Seed = None,
     plugin: options.Plugin = None,

@@ -6,7 +6,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
-from numbers import Integral
+from numbers import Real
 from typing import Any, TypeVar
 
 import numpy as np
@@ -21,8 +21,8 @@ from build_c.recipes.corruptor import Corruptor
 from build_c.recipes.preprocessing import MAX_SIDE
 from build_c.recipes.recipe import Recipe
 from build_c.recipes.registry import RECIPES, get_recipe
-from build_c.recipes.selection import corruptions_in, select_variants
-from build_c.variants import CLEAN, Names, Severities, Variant, by_corruption, parse_names
+from build_c.recipes.selection import corruptions_in, select_levels
+from build_c.variants import CLEAN, Levels, Names, Step, by_corruption, parse_names
 
 Images = TypeVar("Images")
 
@@ -32,7 +32,7 @@ _COUNTER_LOCK = threading.Lock()
 def corrupt(
     image: Images,
     name: str,
-    severity: int,
+    severity: float,
     *,
     recipe: str = "imagenet",
     seed: int = 0,
@@ -45,7 +45,7 @@ def corrupt(
             with 1 or 3 channels. Its values are uint8, or floats from 0 to 1, which are rounded to 256 levels.
             A batch is a list of images, or has four dimensions.
         name: A corruption, or a composite such as `fog+motion_blur`.
-        severity: From 1 to 5.
+        severity: 1 to 5 are the published ones. Any level from 0 (clean) to 10 will do, such as 2.5.
         recipe: The name of the recipe that defines the corruption.
         seed: The seed of the random numbers.
         key: The image's name, or a list of names for a batch. The random numbers depend only on `seed`, `name`,
@@ -83,7 +83,7 @@ def _cached_recipe(name: str, last_registered: Recipe) -> Recipe:
     return get_recipe(name, stills_only=True)
 
 
-def _find_corruptor(recipe: Recipe, name: str, severity: int, seed: int) -> Corruptor:
+def _find_corruptor(recipe: Recipe, name: str, severity: float, seed: int) -> Corruptor:
     try:
         return _corruptor(recipe, name, severity, seed)
     except TypeError:  # an argument cannot be hashed for the cache. The checks will say which
@@ -91,12 +91,12 @@ def _find_corruptor(recipe: Recipe, name: str, severity: int, seed: int) -> Corr
 
 
 @lru_cache(maxsize=512, typed=True)
-def _corruptor(recipe: Recipe, name: str, severity: int, seed: int) -> Corruptor:
+def _corruptor(recipe: Recipe, name: str, severity: float, seed: int) -> Corruptor:
     """Check the arguments and bind the kernels. This is cached, because it takes as long as a small image does."""
-    if not isinstance(severity, Integral):
-        raise UsageError(f"The severity must be an integer from 1 to 5; got {severity!r}.")
-    variant = Variant(checks.text("name", name), int(severity))
-    return Corruptor(recipe, [variant], checks.integer("The seed", seed, 0))
+    if not isinstance(severity, Real):
+        raise UsageError(f"The severity must be a number, such as 3 or 2.5; got {severity!r}.")
+    step = Step(checks.text("name", name), float(severity))
+    return Corruptor(recipe, [step], checks.integer("The seed", seed, 0))
 
 
 def _map_images(images: Any, function: Callable[[Bytes], Bytes]) -> Any:
@@ -164,7 +164,7 @@ class Corrupt:
 
     Args:
         names: Corruptions, composites, families or groups, as for a build. `clean` means no corruption.
-        severities: Such as `3`, `"1-5"` or `[1, 3]`.
+        severities: Such as `3`, `"1-5"` or `[0.5, 2.5, 7]`.
         recipe: The name of the recipe that defines the corruptions.
         seed: Without it, the random numbers come from torch's global generator, or from NumPy's if torch is not
             imported. With it, they depend on the seed, the number of images so far, and a `DataLoader` worker's seed.
@@ -173,14 +173,12 @@ class Corrupt:
         >>> augmented = build_c.Corrupt(["noise", "clean"], "1-3")(image)
     """
 
-    def __init__(
-        self, names: Names, severities: Severities, *, recipe: str = "imagenet", seed: int | None = None
-    ) -> None:
+    def __init__(self, names: Names, severities: Levels, *, recipe: str = "imagenet", seed: int | None = None) -> None:
         self._recipe = get_recipe(recipe, stills_only=True)
         words = parse_names(names)
-        variants = list(select_variants(self._recipe, words or None, severities))
+        variants = list(select_levels(self._recipe, words or None, severities))
         if "clean" not in words:
-            variants.remove(CLEAN)
+            variants.remove(Step(*CLEAN))
         for corruption in corruptions_in(self._recipe, variants):
             for asset in corruption.assets:
                 asset.load(None)  # so that a missing file is reported here, and not in a worker

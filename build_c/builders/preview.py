@@ -15,11 +15,11 @@ from build_c.recipes.imagenet import IMAGENET, IMAGENET_P
 from build_c.recipes.preprocessing import ImageSizeError, preprocess
 from build_c.recipes.recipe import KernelError, Pixels, Recipe
 from build_c.recipes.recipe_files import load_recipe
-from build_c.recipes.selection import select_variants
+from build_c.recipes.selection import select_levels
 from build_c.sources.imagenet import demo_images
 from build_c.sources.images import decode_file
 from build_c.sources.locations import UnreadableImage
-from build_c.variants import Variant
+from build_c.variants import Step
 
 _FORMATS = {".png": "PNG", ".gif": "GIF", ".webp": "WEBP", ".jpg": "JPEG", ".jpeg": "JPEG"}
 _FRAME_MILLISECONDS = 80
@@ -32,7 +32,7 @@ def draw_preview(out: Path, options: Options) -> None:
         raise UsageError(f"--out must end in one of {', '.join(_FORMATS)}; got {out}.")
     default_recipe = IMAGENET_P if file_format == "GIF" else IMAGENET
     recipe = load_recipe(options.get("recipe") or default_recipe, options.get("plugin", ()))
-    variants = select_variants(recipe, options.get("corruptions"), options.get("severities"))
+    variants = select_levels(recipe, options.get("corruptions"), options.get("severities"))
     path = options.get("image") or Path(demo_images()[0].location.path)
     image = _read_image(path, recipe)
     if out.exists() and out.samefile(path):
@@ -64,7 +64,7 @@ def _read_image(path: Path, recipe: Recipe) -> Pixels:
     return np.asarray(image.convert("L") if recipe.grey else image)
 
 
-def _encode_sheets(tiles: dict[Variant, list[Image.Image]], file_format: str) -> bytes:
+def _encode_sheets(tiles: dict[Step, list[Image.Image]], file_format: str) -> bytes:
     """Make a sheet for each frame. A short sequence stays on its last frame, and a JPEG shows only the last sheet."""
     length = max(map(len, tiles.values()))
     first, *rest = (

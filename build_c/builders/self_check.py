@@ -24,7 +24,7 @@ from build_c.recipes.preprocessing import resize_bilinear
 from build_c.recipes.recipe import Recipe
 from build_c.recipes.registry import known_recipe
 from build_c.recipes.selection import steps_of
-from build_c.variants import Variant
+from build_c.variants import Step, Variant
 
 _REFERENCES = Path(__file__).with_name("self_check_references")
 ANSWERS = _REFERENCES / "answers.json"  # the known answers, written by `python -m tests.corruptions.answers`
@@ -97,7 +97,7 @@ def common_answers(formats: Collection[str] = tuple(ENCODERS), *, decoding: bool
     return {part: xxhash.xxh32_hexdigest(result) for part, result in results.items()}
 
 
-def kernel_answers(recipe: Recipe, variants: Iterable[Variant]) -> dict[str, str]:
+def kernel_answers(recipe: Recipe, variants: Iterable[Variant | Step]) -> dict[str, str]:
     """Hash the output of each variant."""
     variants = list(variants)
     image = pattern_image(256, 261) if recipe.frames else pattern_image(41, 50)

@@ -100,7 +100,7 @@ def make_spec(suite_name: str, options: Options, *, only_clean: bool = False) ->
         subset=options.get("subset"),
         skip_bad=options.get("skip_bad", False),
         asset_paths=_asset_paths(recipe, options),
-        about=about_fields(options),
+        about=about_fields(options) | ({"calibration": recipe.calibration} if recipe else {}),
     )
 
 
@@ -170,6 +170,7 @@ def _with_recipe_details(settings: Settings, recipe: Recipe) -> Settings:
     return msgspec.structs.replace(
         settings,
         parameters={each.name: each.parameter_values for each in built_in} if recipe.altered else {},
+        levels={each.name: each.levels for each in recipe.corruptions if each.levels},
         plugins=recipe.plugins,
         frames={} if recipe.frames == default_frames else recipe.frames,
     )

@@ -19,9 +19,15 @@ def gaussian_blur(image: Bytes, rng: Rng, *, sigma: float, rounded: bool = False
     return gaussian_filter(image, sigma, dtype=np.uint8, rounded=rounded)
 
 
-def defocus_blur(image: Bytes, rng: Rng, *, radius: float, alias_sigma: float, rounded: bool = False) -> Bytes:
-    """Blur with a disk of `radius` pixels, whose rim is smoothed by a Gaussian of `alias_sigma`."""
-    return disk_filter(image, radius, alias_sigma, dtype=np.uint8, rounded=rounded)
+def defocus_blur(
+    image: Bytes, rng: Rng, *, radius: float, alias_sigma: float, as_ccc: bool = False, rounded: bool = False
+) -> Bytes:
+    """Blur with a disk of `radius` pixels, whose rim is smoothed by a Gaussian of `alias_sigma`.
+
+    In CCC, the kernel's side follows the radius, and so may be even.
+    """
+    side = round(2 * max(8, radius)) + 1 if as_ccc else None
+    return disk_filter(image, radius, alias_sigma, side, dtype=np.uint8, rounded=rounded)
 
 
 def motion_blur(image: Bytes, rng: Rng, *, radius: int, sigma: float) -> Bytes:

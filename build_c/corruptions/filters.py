@@ -257,14 +257,14 @@ def motion_filter(
     return out
 
 
-def disk_weights(radius: float, alias_sigma: float) -> Doubles:
+def disk_weights(radius: float, alias_sigma: float, side: int | None = None) -> Doubles:
     """Return the defocus kernel: a disk, anti-aliased with a small Gaussian.
 
     From radius 8 its sum is about 1.01, as in the published code.
     """
-    reach = int(max(8, radius))
+    side = side or 2 * int(max(8, radius)) + 1
     smoothing = 1 if radius <= 8 else 2
-    squares = np.arange(-reach, reach + 1) ** 2
+    squares = (np.arange(side) - (side - 1) / 2) ** 2
     inside = squares[:, None] + squares <= radius * radius
     grid = inside / np.count_nonzero(inside)
     gaussian = _gaussian_at(np.arange(-smoothing, smoothing + 1), alias_sigma)
@@ -275,13 +275,13 @@ def disk_weights(radius: float, alias_sigma: float) -> Doubles:
 
 
 @lru_cache(maxsize=32)
-def _disk_terms(radius: float, alias_sigma: float) -> tuple[Indices, Indices, Floats]:
+def _disk_terms(radius: float, alias_sigma: float, side: int | None) -> tuple[Indices, Indices, Floats]:
     """Write each column of the kernel's right half as a weighted sum of a few box filters, centred on its middle row.
 
     Returns `bounds`, and the half length and the weight of each box. Column `k` has the boxes from `bounds[k]` to
     `bounds[k + 1]`.
     """
-    grid = disk_weights(radius, alias_sigma)
+    grid = disk_weights(radius, alias_sigma, side)
     quarter = grid[len(grid) // 2 :, len(grid) // 2 :]
     drops = -np.diff(quarter, axis=0, append=0).T
     columns, runs = np.nonzero(np.abs(drops) > 1e-11)
@@ -291,19 +291,22 @@ def _disk_terms(radius: float, alias_sigma: float) -> tuple[Indices, Indices, Fl
 @kernel
 def _disk(
     padded: Floats, origin: int, stride: int, height: int, width: int, channels: int, bounds: Indices,
-    lengths: Indices, weights: Floats, runs: Floats, columns: Floats, rounded: bool, out: Array,
+    lengths: Indices, weights: Floats, even: int, runs: Floats, columns: Floats, rounded: bool, out: Array,
 ) -> None:  # fmt: skip
-    """Apply the filter that `_disk_terms` describes, one output row at a time."""
+    """Apply the filter that `_disk_terms` describes, one output row at a time.
+
+    `even` is 1 if the kernel's side is even. Its middle row and column then repeat, above and to the left.
+    """
     reach, gap = len(bounds) - 2, stride + 64  # an odd number of cache lines, as `stride` is
-    margin = origin - reach * stride
+    margin = origin - (reach + even) * stride
     for r in range(height):
         for i in range(0, margin + width + reach * channels, 64):
             # Sum vertical boxes of every length around this row.
-            middle = (r + reach) * stride + i
-            run = load64(padded, middle)
+            upper, lower = (r + reach) * stride + i, (r + reach + even) * stride + i
+            run = load64(padded, upper) + load64(padded, lower) if even else load64(padded, upper)
             store(runs, 0, run)
             for k in range(1, reach + 1):
-                run = run + (load64(padded, middle - k * stride) + load64(padded, middle + k * stride))
+                run = run + (load64(padded, upper - k * stride) + load64(padded, lower + k * stride))
                 store(runs, 64 * k, run)
             # Combine the boxes into the response of each kernel column.
             for k in range(reach + 1):
@@ -314,23 +317,25 @@ def _disk(
                 store(columns, k * gap + i, total)
         for i in range(0, width, 64):
             # Shift the responses of the kernel columns sideways, and add them.
-            total = load64(columns, reach * (gap - channels) + margin + i)
+            left = margin + i - even * channels
+            total = load64(columns, reach * (gap - channels) + left)
             for k in range(reach - 1, -1, -1):  # from left to right
-                total = total + load64(columns, k * (gap - channels) + margin + i)
-            for k in range(1, reach + 1):
+                total = total + load64(columns, k * (gap - channels) + left)
+            for k in range(1 - even, reach + 1):
                 total = total + load64(columns, k * (gap + channels) + margin + i)
             store(out, r * width + i, round_if(total, rounded))
 
 
 def disk_filter(
-    image: Bytes, radius: float, alias_sigma: float, *, dtype: Any = float32, rounded: bool = False
-) -> Array:
+    image: Bytes, radius: float, alias_sigma: float, side: int | None = None, *, dtype: Any = float32,
+    rounded: bool = False,
+) -> Array:  # fmt: skip
     """Convolve with `disk_weights`, with reflected edges. The result has the given `dtype`, float32 or uint8."""
-    terms = _disk_terms(radius, alias_sigma)
-    reach = len(terms[0]) - 2
-    padded, layout = pad(image, reach, reach, reach, reach, "reflect")
+    terms = _disk_terms(radius, alias_sigma, side)
+    reach, even = len(terms[0]) - 2, 1 - (side or 1) % 2
+    padded, layout = pad(image, reach + even, reach, reach + even, reach, "reflect")
     runs = scratch("runs", 64 * (reach + 1))
     columns = scratch("rows", (reach + 2) * (layout.stride + 64))
     flat = np.empty(image.size + 64, dtype)
-    _disk(padded, *layout, image.shape[2], *terms, runs, columns, rounded, flat)
+    _disk(padded, *layout, image.shape[2], *terms, even, runs, columns, rounded, flat)
     return np.ndarray(image.shape, flat.dtype, flat)

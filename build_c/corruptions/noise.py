@@ -1,5 +1,6 @@
 """Gaussian, speckle, impulse and shot noise. Each channel of each pixel gets its own random value."""
 
+import math
 from functools import lru_cache
 
 import numpy as np
@@ -7,13 +8,14 @@ from numpy import float32, int32, uint8, uint32
 from numpy.typing import NDArray
 
 from build_c.corruptions import portable
-from build_c.corruptions.buffers import input_buffer, output_buffer, round_up
+from build_c.corruptions.buffers import input_buffer, output_buffer, round_up, to_bytes
 from build_c.corruptions.colour import unit_to_bytes
 from build_c.corruptions.jit import Bytes, Doubles, Floats, Integers, at, kernel, to_uint8
 from build_c.corruptions.simd import load16, load64, round_if, store, to_int, where
 from build_c.corruptions.stream import Rng
 
 _INT32_MIN = -(2**31)
+_MAX_TABLE_PHOTONS = 700  # with more, exp(−photons) underflows
 
 
 @kernel
@@ -96,14 +98,14 @@ def _fill_alias_table(masses: Doubles, levels: Bytes, stack: NDArray[np.intp], o
                 light -= 1
 
 
-@lru_cache(maxsize=16)
-def _shot_table(photons: int, rounded: bool) -> Integers:
+@lru_cache(maxsize=32)
+def _shot_table(photons: float, rounded: bool) -> Integers:
     """Tabulate the distribution of the output level for each input level. All counts from `photons` up give white."""
-    rates = np.arange(256)[:, None] / 255 * photons
-    ratios = np.concatenate([portable.exp(-rates), rates / np.arange(1, photons)], axis=1)
+    rates, white = np.arange(256)[:, None] / 255 * photons, math.ceil(photons)
+    ratios = np.concatenate([portable.exp(-rates), rates / np.arange(1, white)], axis=1)
     at_most = np.concatenate([np.cumsum(np.cumprod(ratios, axis=1), axis=1), np.ones((256, 1))], axis=1)
-    levels, first_counts = np.unique(unit_to_bytes(np.arange(photons + 1) / photons, rounded), return_index=True)
-    masses = np.maximum(np.diff(at_most[:, np.append(first_counts[1:] - 1, photons)], axis=1, prepend=0), 0)
+    levels, first_counts = np.unique(unit_to_bytes(np.arange(white + 1) / photons, rounded), return_index=True)
+    masses = np.maximum(np.diff(at_most[:, np.append(first_counts[1:] - 1, white)], axis=1, prepend=0), 0)
     cells = 1 << (len(levels) - 1).bit_length()
     spare = cells - len(levels)
     table = np.empty((256, cells), uint32)
@@ -134,8 +136,11 @@ def _sample_alias_table(
             store(out, start + i, where(below, entry >> 8, entry) & 255)
 
 
-def shot_noise(image: Bytes, rng: Rng, *, photons: int, rounded: bool = False) -> Bytes:
+def shot_noise(image: Bytes, rng: Rng, *, photons: float, rounded: bool = False) -> Bytes:
     """Add Poisson noise: `Poisson(image * photons) / photons`, where white is 1. Fewer photons give more noise."""
+    if photons > _MAX_TABLE_PHOTONS:  # so faint that normal noise with the same variance will do
+        deviations = np.sqrt(np.arange(256) * 255 / photons).astype(float32)
+        return to_bytes(image + deviations[image] * rng.normal(image.shape), rounded)
     table = _shot_table(photons, rounded)
     out, flat = output_buffer(image.shape)
     _sample_alias_table(

@@ -6,6 +6,7 @@ The names keep their published spelling. Each severity is a `level` on the gener
 from dataclasses import replace
 
 from build_c.recipes.imagenet import CIFAR, IMAGENET
+from build_c.recipes.levels import Scale
 from build_c.recipes.parameters import FloatRange, IntRange, Parameter
 from build_c.recipes.recipe import Corruption, Recipe
 
@@ -49,7 +50,11 @@ _CORRUPTIONS = (  # in the order of the paper's tables
 def _recipe(name: str, base: Recipe, levels: dict[str, tuple[float, ...]]) -> Recipe:
     """Make a recipe from the corruptions in `levels`. It resizes and stores images as `base` does."""
     corruptions = tuple(
-        replace(each, parameters={"level": Parameter(levels[each.name], FloatRange(0, 20)), **each.parameters})
+        replace(
+            each,
+            parameters={"level": Parameter(levels[each.name], FloatRange(0, 20)), **each.parameters},
+            scale=Scale({"level": {0: 0, 10: 10}}),
+        )
         for each in _CORRUPTIONS
         if each.name in levels
     )

@@ -10,15 +10,17 @@ import xxhash
 from build_c.corruptions.stream import Rng, Stream
 from build_c.recipes.recipe import Pixels, Recipe, kernel_function
 from build_c.recipes.selection import steps_of
-from build_c.variants import Variant
+from build_c.variants import Step, Variant
 
 Assets = Mapping[str, Any]  # the loaded value of each asset, by the name of its option
 BoundKernel = Callable[[Pixels, Rng], Pixels]
 
 
-def bind_kernel(recipe: Recipe, step: Variant, assets: Assets | None = None) -> BoundKernel:
-    """Return one corruption at one severity as a function `(image, rng) -> image`."""
+def bind_kernel(recipe: Recipe, step: Variant | Step, assets: Assets | None = None) -> BoundKernel:
+    """Return one corruption as a function `(image, rng) -> image`. Its severity may be fractional."""
     corruption = recipe.by_name[step.corruption]
+    if corruption.level_of(step.severity) == 0:
+        return lambda image, rng: image.copy()
     arguments = corruption.arguments(step.severity)
     for asset in corruption.assets:
         if assets and asset.option in assets:
@@ -26,6 +28,12 @@ def bind_kernel(recipe: Recipe, step: Variant, assets: Assets | None = None) -> 
         else:
             arguments[asset.argument] = asset.load(None).value
     return partial(kernel_function(corruption.kernel), **arguments)
+
+
+def _nearest_severity(recipe: Recipe, step: Step) -> Variant:
+    """Return the variant whose random numbers a step uses. So an image changes smoothly around each severity."""
+    severities = recipe.by_name[step.corruption].severities
+    return Variant(step.corruption, min(severities, key=lambda severity: abs(severity - step.severity)))
 
 
 def _pixel_key(image: Pixels) -> str:
@@ -40,12 +48,15 @@ class Corruptor:
     If the key is None, the image's pixels take its place.
     """
 
-    def __init__(self, recipe: Recipe, variants: Sequence[Variant], seed: int, assets: Assets | None = None) -> None:
+    def __init__(
+        self, recipe: Recipe, variants: Sequence[Variant | Step], seed: int, assets: Assets | None = None
+    ) -> None:
         self._seed = seed
         self._to_rgb = recipe.colour
         self._clean = kernel_function(recipe.clean) if recipe.clean else np.ndarray.copy
         self._chains = [
-            [(step, bind_kernel(recipe, step, assets)) for step in steps_of(recipe, variant)] for variant in variants
+            [(_nearest_severity(recipe, step), bind_kernel(recipe, step, assets)) for step in steps_of(recipe, variant)]
+            for variant in variants
         ]
 
     def apply_all(self, image: Pixels, key: str | None) -> Iterator[Pixels]:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from build_c.recipes.imagenet import COMMON
+from build_c.recipes.levels import Scale
 from build_c.recipes.parameters import FloatRange, Parameter
 from build_c.recipes.recipe import Kernel, Pixels, Recipe, kernel_function
 
@@ -32,6 +33,7 @@ _CHANGES: dict[str, dict[str, Any]] = {
     "elastic_transform": {
         "kernel": "imagecorruptions:elastic_transform",
         "parameters": {"alpha": Parameter((12.5, 16.25, 21.25, 25, 30), FloatRange(0, 250))},
+        "scale": Scale({"alpha": {0: 0, 10: 250}}),
         "moves_pixels": False,
     },
     "pixelate": {"kernel": "imagecorruptions:pixelate"},

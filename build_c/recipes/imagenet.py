@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from build_c.recipes.levels import IMAGENET_SCALES
 from build_c.recipes.parameters import FRACTION, Choice, FloatRange, IntRange, Parameter
 from build_c.recipes.preprocessing import Preprocessing, crop_and_resize, resize_256, resize_256_and_crop
 from build_c.recipes.recipe import BENCHMARK, EXTRA, ON_REQUEST, Corruption, Recipe
@@ -18,7 +19,7 @@ _NOISE, _LEVEL, _SMOOTHING = FloatRange(0, 10), FloatRange(-2, 2), FloatRange(0,
 _PHOTONS = IntRange(1, 700)  # with more, exp(−photons) underflows
 _STREAK_RADIUS, _STREAK_SIGMA = IntRange(0, 128), FloatRange(0.01, 128)
 
-_CORRUPTIONS = (
+_PUBLISHED = (
     Corruption(
         "gaussian_noise",
         "noise:gaussian_noise",
@@ -177,6 +178,9 @@ _CORRUPTIONS = (
         },
         group=EXTRA,
     ),
+)
+_CORRUPTIONS = (
+    *(replace(each, scale=IMAGENET_SCALES[each.name]) for each in _PUBLISHED),
     Corruption("greyscale", "colour:greyscale", group=ON_REQUEST, severities=(1,)),
 )
 

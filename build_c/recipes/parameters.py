@@ -107,6 +107,13 @@ class AnyOfType:
 FRACTION = FloatRange(0, 1)
 
 
+def is_integer(values: ParameterValues, bounds: Bounds) -> bool:
+    """Return whether a kernel needs an integer. Without a range, it does if all the values are written as integers."""
+    if isinstance(bounds, FloatRange):
+        return isinstance(bounds, IntRange)
+    return all(type(value) is int for value in (values if isinstance(values, tuple) else (values,)))
+
+
 def default_bounds(values: ParameterValues) -> Bounds:
     """Return the bounds of a parameter that declares none: from its smallest value to its largest."""
     declared = values if isinstance(values, list | tuple) else (values,)

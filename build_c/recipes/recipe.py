@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from build_c.errors import BuildCError, UsageError, unknown_name
 from build_c.manifests.manifest import Format, Parameters, ParameterValues, Plugin
 from build_c.recipes.assets import Asset
-from build_c.recipes.parameters import Bounds, Parameter, default_bounds, severities_for
+from build_c.recipes.levels import LEVEL, TOP_LEVEL, Scale, interpolate
+from build_c.recipes.parameters import Bounds, FloatRange, Parameter, default_bounds, is_integer, severities_for
 from build_c.recipes.preprocessing import Preprocessing
 from build_c.variants import SEVERITIES
 
@@ -58,6 +59,8 @@ class Corruption:
         portable: Whether it gives the same bytes on every machine.
         lossless: Whether it was published as PNG, even if the rest of its recipe was JPEG.
         own_paper: A title and a BibTeX entry, if it was published apart from its recipe.
+        scale: How its levels go on below and above its severities. By default, there are only those between them.
+        levels: The level of each severity, if a recipe file chose them. Do not set it yourself.
 
     Example:
         >>> def darken(image, rng, *, amount):
@@ -82,6 +85,8 @@ class Corruption:
     portable: bool = True
     lossless: bool = False
     own_paper: tuple[str, str] | None = None
+    scale: Scale = field(default_factory=Scale)
+    levels: tuple[float, ...] = ()
 
     @property
     def default_severities(self) -> tuple[int, ...]:
@@ -93,6 +98,37 @@ class Corruption:
         """The values of the parameters, without their bounds."""
         return {name: each.values if isinstance(each, Parameter) else each for name, each in self.parameters.items()}
 
+    @property
+    def described_parameters(self) -> Parameters:
+        """The parameters as a recipe file would give them: where it chose levels, those and what they do not decide."""
+        if not self.levels:
+            return self.parameter_values
+        return {LEVEL: self.levels} | {name: v for name, v in self.parameter_values.items() if not self.varies(name)}
+
+    def varies(self, name: str) -> bool:
+        """Return whether a parameter depends on the level."""
+        return name in self.scale.points or isinstance(self.parameter_values.get(name), tuple)
+
+    @property
+    def level_range(self) -> FloatRange | None:
+        """The ends of its continuous scale, or None if it has none."""
+        count = len(severities_for(self.parameter_values.values(), default=()))
+        if self.scale.points:
+            return FloatRange(0, max(count, TOP_LEVEL))
+        return FloatRange(1, count) if count else None
+
+    @property
+    def severity_range(self) -> FloatRange | None:
+        """The ends of its fractional severities. They are its levels, unless a recipe file chose some."""
+        ends = self.level_range
+        return FloatRange(ends.low, len(self.levels)) if ends and self.levels else ends
+
+    def level_of(self, severity: float) -> float:
+        """Return the level of a severity, which may be fractional."""
+        if not self.levels:
+            return severity
+        return float(interpolate(dict(enumerate((0, *self.levels))), severity))
+
     def bounds(self, name: str) -> Bounds:
         """Return the bounds of one parameter."""
         if name not in self.parameters:
@@ -100,18 +136,27 @@ class Corruption:
         parameter = self.parameters[name]
         return parameter.bounds if isinstance(parameter, Parameter) else default_bounds(parameter)
 
-    def arguments(self, severity: int) -> dict[str, Any]:
-        """Return the kernel's keyword arguments at one severity, without the assets."""
-        arguments = {}
+    def arguments(self, severity: float) -> dict[str, Any]:
+        """Return the kernel's keyword arguments at a severity, which may be fractional, without the assets."""
+        level = self.level_of(severity)
+        severities = severities_for(self.parameter_values.values(), SEVERITIES if self.levels else self.severities)
+        arguments = {} if level in severities else dict(self.scale.fixed)
         for name, values in self.parameter_values.items():
-            arguments[name] = values[severity - 1] if isinstance(values, tuple) else values
+            known = {each: values[each - 1] if isinstance(values, tuple) else values for each in severities}
+            arguments[name] = self.scale.value(name, known, level, is_integer=is_integer(values, self.bounds(name)))
         return arguments | dict(self.fixed)
 
     def with_parameters(self, parameters: Parameters) -> Self:
         """Return a copy with other parameter values. Tuples of another length change the number of severities."""
         changed = {name: Parameter(values, self.bounds(name)) for name, values in parameters.items()}
         severities = severities_for(parameters.values(), self.severities)
-        return replace(self, parameters={**self.parameters, **changed}, severities=severities)
+        scale = self.scale.only_ends() if changed else self.scale
+        return replace(self, parameters={**self.parameters, **changed}, severities=severities, scale=scale)
+
+    def with_levels(self, levels: Iterable[float]) -> Self:
+        """Return a copy whose severities 1, 2, 3 and so on are these levels of its scale."""
+        levels = tuple(levels)
+        return replace(self, levels=levels, severities=tuple(range(1, len(levels) + 1)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,6 +181,7 @@ class Recipe:
         has_mce: Whether its errors may be divided by those of a reference model.
         score_note: A sentence that is shown on its cards and with every score.
         altered: Whether a recipe file changed its parameters. Do not set it yourself.
+        calibration: How `calibrate` set its severities, in words for the card. It comes from a recipe file.
         plugins: The plugins that added corruptions to it. Do not set it yourself.
 
     Example:
@@ -158,6 +204,7 @@ class Recipe:
     score_note: str = ""
     altered: bool = False
     plugins: tuple[Plugin, ...] = ()
+    calibration: str = ""
 
     @cached_property
     def by_name(self) -> dict[str, Corruption]:

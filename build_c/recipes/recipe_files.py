@@ -11,6 +11,7 @@ import msgspec
 
 from build_c.errors import BuildCError, UsageError, some_of, unknown_name
 from build_c.manifests.manifest import Manifest, Parameters
+from build_c.recipes.levels import LEVEL
 from build_c.recipes.parameters import check_values, severities_for
 from build_c.recipes.plugins import add_plugin, add_plugins, check_plugin_files, read_plugins
 from build_c.recipes.recipe import Corruption, Recipe
@@ -58,6 +59,7 @@ def recipe_from_manifest(
         recipe = apply_parameters(recipe, settings.parameters)
         for plugin in settings.plugins:
             recipe = add_plugin(recipe, plugin, files.get(plugin.sha256))
+        recipe = apply_parameters(recipe, {name: {LEVEL: levels} for name, levels in settings.levels.items()})
     except UsageError as error:
         raise BuildCError(f"The manifest's recipe cannot be used. {error.message}") from None
     selected = filter_variants(recipe, manifest.variants, corruptions, severities) if settings.plugins else ()
@@ -68,13 +70,14 @@ def recipe_from_manifest(
 
 def apply_parameters(recipe: Recipe, parameters: Mapping[str, Any]) -> Recipe:
     """Check a user's parameters, by corruption, and apply them. If they change nothing, return `recipe` itself."""
-    changes = {}
+    changed = {}
     for name, given in parameters.items():
         if name not in recipe.by_name:
             raise _unknown_key(f"corruption of the {recipe.name} recipe,", name, recipe.by_name)
-        if changed := _changed_parameters(recipe.by_name[name], given):
-            changes[name] = changed
-    return recipe.with_parameters(changes, altered=True) if changes else recipe
+        corruption = _apply_table(recipe.by_name[name], given)
+        if corruption is not recipe.by_name[name]:
+            changed[name] = corruption
+    return replace(recipe, corruptions=tuple((recipe.by_name | changed).values()), altered=True) if changed else recipe
 
 
 def _read_recipe_file(path: Path) -> tuple[Recipe, dict[str, Any]]:
@@ -90,7 +93,10 @@ def _read_recipe_file(path: Path) -> tuple[Recipe, dict[str, Any]]:
         base = content.pop("base")
         if not isinstance(base, str):
             raise UsageError(f'base must be a name, as in base = "imagenet"; got {reprlib.repr(base)}.')
-        return get_recipe(base.strip(), stills_only=True), content
+        recipe = get_recipe(base.strip(), stills_only=True)
+        if isinstance(content.get("calibration"), str):
+            recipe = replace(recipe, calibration=content.pop("calibration"))
+        return recipe, content
     except UsageError as error:
         raise UsageError(f"{path}: {error.message}") from None
     except (ValueError, RecursionError) as error:
@@ -106,14 +112,34 @@ def _update_plugin_records(recipe: Recipe) -> Recipe:
     return replace(recipe, plugins=tuple(plugins))
 
 
-def _changed_parameters(corruption: Corruption, given: object) -> Parameters:
-    """Check one table of a recipe file, and return the parameters that differ from the base recipe's."""
+def _apply_table(corruption: Corruption, given: object) -> Corruption:
+    """Check one table of a recipe file, and apply it. If it changes nothing, return `corruption` itself."""
     if not corruption.parameters and given != {}:
         raise UsageError(f"{corruption.name} has no parameter to change.")
     if not isinstance(given, dict):
-        names = some_of(list(corruption.parameters), 20)
+        names = some_of(_keys_of(corruption), 20)
         raise UsageError(f"Write [{corruption.name}] on its own line, and below it any of {names}.")
     given = _match_parameter_names(corruption, given)
+    has_levels = LEVEL in given and LEVEL not in corruption.parameters  # C-bar's level is an ordinary parameter
+    levels = _check_levels(corruption, given) if has_levels else corruption.severities
+    changes = _changed_parameters(corruption, {name: given[name] for name in given if name in corruption.parameters})
+    changed = corruption.with_parameters(changes) if changes else corruption
+    return changed if levels == corruption.severities else changed.with_levels(levels)
+
+
+def _check_levels(corruption: Corruption, given: Mapping[str, Any]) -> tuple[float, ...]:
+    """Return the level of each severity. Beside them, a table may only set what is the same at every level."""
+    name, ends = corruption.name, corruption.level_range
+    assert ends
+    for key, value in given.items():
+        if key != LEVEL and (corruption.varies(key) or isinstance(value, list)):
+            raise UsageError(f"{name}.{LEVEL} decides {key}, so give only one of them.")
+    count = len(severities_for([given[LEVEL]], corruption.severities))
+    return tuple(map(float, check_values(f"{name}.{LEVEL}", given[LEVEL], ends, count)))
+
+
+def _changed_parameters(corruption: Corruption, given: Mapping[str, Any]) -> Parameters:
+    """Check some parameters, and return those that differ from the base recipe's."""
     count = len(severities_for(given.values(), corruption.severities))
     changes: Parameters = {}
     for name in corruption.parameters:
@@ -127,15 +153,22 @@ def _changed_parameters(corruption: Corruption, given: object) -> Parameters:
     return changes
 
 
+def _keys_of(corruption: Corruption) -> list[str]:
+    """Return the keys that its table may have."""
+    has_level = LEVEL in map(stored_name, corruption.parameters)
+    return [*corruption.parameters, LEVEL] if corruption.level_range and not has_level else [*corruption.parameters]
+
+
 def _match_parameter_names(corruption: Corruption, given: Mapping[str, Any]) -> dict[str, Any]:
     """Rename the keys to the corruption's own spelling, so that letter case does not matter."""
-    if given.keys() <= corruption.parameters.keys():
+    keys = _keys_of(corruption)
+    if given.keys() <= set(keys):
         return dict(given)
-    spellings = {stored_name(name): name for name in corruption.parameters}
+    spellings = {stored_name(name): name for name in keys}
     matched = {}
     for key, value in _normalise_keys(given).items():
         if key not in spellings:
-            raise _unknown_key(f"parameter of {corruption.name},", key, corruption.parameters)
+            raise _unknown_key(f"parameter of {corruption.name},", key, keys)
         matched[spellings[key]] = value
     return matched
 

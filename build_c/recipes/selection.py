@@ -9,7 +9,20 @@ from collections.abc import Iterable, Sequence
 from build_c.errors import UsageError, some_of, unknown_name
 from build_c.recipes.recipe import ON_REQUEST, Corruption, Recipe
 from build_c.recipes.registry import RECIPES
-from build_c.variants import CLEAN, SEVERITIES, Names, Severities, Variant, parse_names, parse_severities, stored_name
+from build_c.variants import (
+    CLEAN,
+    SEVERITIES,
+    Levels,
+    Names,
+    Severities,
+    Step,
+    Variant,
+    by_corruption,
+    parse_levels,
+    parse_names,
+    parse_severities,
+    stored_name,
+)
 
 # A composite's name is a folder name, so it must fit every file system.
 MAX_PARTS = 8
@@ -28,6 +41,19 @@ def select_variants(recipe: Recipe, corruptions: Names, severities: Severities) 
             for name in _group_members(recipe, word) or [word]:
                 selected.update(_variants_of(recipe, name, wanted))
     return sort_variants(recipe, selected)
+
+
+def select_levels(recipe: Recipe, corruptions: Names, severities: Levels) -> tuple[Step, ...]:
+    """Like `select_variants`, but for single images: a severity may be any point of the corruption's scale."""
+    levels = parse_levels(severities, max(recipe.severities))
+    if set(levels) <= set(recipe.severities):
+        return tuple(Step(*each) for each in select_variants(recipe, corruptions, [*map(int, levels)] or None))
+    selected = []
+    for name, variants in by_corruption(select_variants(recipe, corruptions, "all")).items():
+        selected += [Step(name, level) for level in levels] if len(variants) > 1 else [Step(*variants[0])]
+    for each in selected:
+        steps_of(recipe, each)  # it checks the level
+    return tuple(selected)
 
 
 def filter_variants(
@@ -62,31 +88,40 @@ def sort_variants(recipe: Recipe | None, variants: Iterable[Variant]) -> tuple[V
     return tuple(sorted(set(variants), key=lambda variant: (rank.get(variant.corruption, len(rank)), variant)))
 
 
-def steps_of(recipe: Recipe, variant: Variant) -> tuple[Variant, ...]:
+def steps_of(recipe: Recipe, variant: Variant | Step) -> tuple[Step, ...]:
     """Return the single corruptions that a variant applies, in order, and check that the recipe has them."""
     name = stored_name(variant.corruption)
     if name == "clean":
         return ()
     parts = _parse_composite(recipe, name)
-    is_composite = len(parts) > 1
-    if is_composite and variant.severity not in recipe.severities:
-        raise _unknown_severity(name, variant.severity, recipe.severities)
     steps = []
     for part, fixed_severity in parts:
-        offered = recipe.by_name[part].severities
+        corruption = recipe.by_name[part]
         if fixed_severity:
-            severity = fixed_severity
-        elif is_composite and len(offered) == 1:
-            severity = 1
+            steps.append(Step(part, fixed_severity))
+        elif len(parts) > 1 and len(corruption.severities) == 1 and variant.severity:
+            steps.append(Step(part, 1))
         else:
-            severity = variant.severity
-        if severity not in offered:
-            raise _unknown_severity(part, severity, offered)
-        steps.append(Variant(part, severity))
+            steps.append(Step(part, _check_severity(corruption, variant.severity)))
     return tuple(steps)
 
 
-def corruptions_in(recipe: Recipe, variants: Iterable[Variant]) -> list[Corruption]:
+def _check_severity(corruption: Corruption, severity: float) -> float:
+    """Check a severity that may be fractional. 0 is the clean image."""
+    if severity == 0 or severity in corruption.severities:
+        return severity
+    ends = corruption.severity_range
+    if ends is None:
+        raise UsageError(
+            f"{corruption.name} has no severity {severity:g}; it has {_list_severities(corruption.severities)}."
+        )
+    checked = ends.convert(severity)
+    if checked is None:
+        raise UsageError(f"{corruption.name} has no severity {severity:g}; it must be {ends}.")
+    return checked
+
+
+def corruptions_in(recipe: Recipe, variants: Iterable[Variant | Step]) -> list[Corruption]:
     """Return the corruptions that some variants use, each once."""
     names = dict.fromkeys(step.corruption for variant in variants for step in steps_of(recipe, variant))
     return [recipe.by_name[name] for name in names]

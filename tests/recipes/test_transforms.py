@@ -78,9 +78,9 @@ def test_the_workers_of_a_pool_do_not_repeat_each_other():
     assert len(drawn) == 8
 
 
-@pytest.mark.parametrize(("names", "severities"), [("fogg", 1), ("fog", 6), ([], 1), ("fog", []), ("stylize", 1)])
+@pytest.mark.parametrize(("names", "severities"), [("fogg", 1), ("fog", 11), ([], 1), ("fog", []), ("stylize", 1)])
 def test_a_wrong_transform_is_refused_when_it_is_made(names, severities):
-    with pytest.raises(ValueError, match=r"fogg|Severities|No corruption|styles"):
+    with pytest.raises(ValueError, match=r"fogg|0 to 10|Severities|No corruption|styles"):
         build_c.Corrupt(names, severities)
 
 
