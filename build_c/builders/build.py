@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from build_c.builders.destinations import Destination, find_destination
-from build_c.builders.estimates import estimate_size, warn_of_small_images
+from build_c.builders.estimates import warn_of_small_images
 from build_c.builders.job import BuildJob, open_job
 from build_c.builders.plan import VariantsByBlock
 from build_c.builders.spec import BuildSpec, Execution, make_spec, spec_from_manifest
@@ -59,14 +59,14 @@ def _make_shards(job: BuildJob, missing: VariantsByBlock, kept: int, destination
     plan, stores = job.plan, destination.stores_shards
     warn_of_small_images(plan)
     paths = [plan.layout.shard_path(variant, block) for block, variants in missing.items() for variant in variants]
-    size = estimate_size(plan, missing) if stores else 0
+    size = plan.estimate_size(missing) if stores else 0
     destination.begin(paths, plan.layout, size)
     if kept:
         log.info(f"Kept {kept:,} of {kept + len(paths):,} shards from an earlier run.")
+    images = sum(map(plan.block_images, plan.blocks))
     room = f"about {format_size(size)}" if stores else "storing none"
     workers = "1 worker" if job.workers.count == 1 else f"{job.workers.count} workers"
     log.info(
-        f"Building {len(paths):,} shards ({len(plan.samples):,} images, {len(plan.variants)} variants), "
-        f"{room}, with {workers}."
+        f"Building {len(paths):,} shards ({images:,} images, {len(plan.variants)} variants), {room}, with {workers}."
     )
     job.run("Building" if stores else "Hashing", job.tasks(missing, destination if stores else None))

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import loky
 import psutil
 
 from build_c.builders.encoding import encode_jpeg
-from build_c.builders.plan import Plan, VariantsByBlock
 from build_c.builders.renderer import Renderer
 from build_c.console import format_size, log, warn
 from build_c.recipes.selection import corruptions_in
@@ -18,6 +18,9 @@ from build_c.sources.images import pixel_count
 from build_c.sources.locations import UnreadableImage
 from build_c.sources.samples import Location, Sample
 from build_c.variants import Variant
+
+if TYPE_CHECKING:
+    from build_c.builders.plan import Plan, VariantsByBlock
 
 # Bytes per pixel of a JPEG file. These are means over ImageNet photographs at 224×224.
 _USUAL_RATE = 0.21
@@ -32,7 +35,7 @@ _BYTES_TO_DECODE, _BYTES_TO_CORRUPT = 12, 100  # per pixel of a source image; th
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
-def estimate_size(plan: Plan, wanted: VariantsByBlock) -> int:
+def estimate_size(plan: "Plan", wanted: "VariantsByBlock") -> int:
     """Estimate the bytes of these shards from the first samples."""
     renderer, settings, samples = plan.renderer, plan.settings, plan.samples[:200]
     pixels, rate = _pixels_and_rate(renderer, samples)
@@ -50,7 +53,7 @@ def estimate_size(plan: Plan, wanted: VariantsByBlock) -> int:
     return int(sum(len(plan.blocks[block]) * sum(map(sample_bytes, variants)) for block, variants in wanted.items()))
 
 
-def warn_of_small_images(plan: Plan) -> None:
+def warn_of_small_images(plan: "Plan") -> None:
     recipe = plan.renderer.recipe
     if recipe and recipe.preprocessing and not plan.renderer.preprocessing:
         pixels = _mean(map(pixel_count, _images(plan.samples[:32])))
@@ -58,7 +61,7 @@ def warn_of_small_images(plan: Plan) -> None:
             warn("These images are very small for this recipe's parameters; --recipe=cifar may suit them.")
 
 
-def default_workers(plan: Plan) -> int:
+def default_workers(plan: "Plan") -> int:
     """Return one worker per core, or fewer if that many would not fit in memory."""
     cores, suite = loky.cpu_count(), plan.spec.suite
     pixels = max(map(pixel_count, _images(plan.samples[:32])), default=0)

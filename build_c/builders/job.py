@@ -4,7 +4,7 @@ import hashlib
 import math
 import shutil
 import uuid
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
@@ -155,9 +155,9 @@ class BuildJob:
 
     def tasks(self, wanted: VariantsByBlock, destination: Destination | None = None) -> list[BlockTask]:
         """Cut the wanted shards into tasks."""
-        sizes = {block: len(samples) for block, samples in self.plan.blocks.items()}
-        parts = split_work(wanted, sizes, self.workers.count)
-        return [self._task(block, variants, destination, self.plan.spec.skip_bad) for block, variants in parts]
+        sizes = {block: self.plan.block_images(block) for block in wanted}
+        parts = split_work(wanted, sizes, self.workers.count, self.plan.least_tasks)
+        return [self.plan.task(block, variants, destination, self.plan.spec.skip_bad) for block, variants in parts]
 
     def run(self, description: str, tasks: Sequence[BlockTask]) -> None:
         """Run tasks, and save a checkpoint for each."""
@@ -189,7 +189,7 @@ class BuildJob:
 
     def skipped_keys(self) -> set[str]:
         """Read the whole source, and return the keys of the samples that cannot be used."""
-        tasks = [self._task(block, (), skip_bad=True) for block in self.plan.blocks]
+        tasks = [self.plan.task(block, (), None, skip_bad=True) for block in self.plan.blocks]
         return {skip.key for result in self.results("Reading the source", tasks) for skip in result.skipped}
 
     def manifest(self) -> Manifest:
@@ -202,22 +202,13 @@ class BuildJob:
             finished = [variant for variant in self.plan.variants if variant not in unfinished]
             self._checkpoints.save(_VARIANTS_NOTE, msgspec.json.encode(finished))
 
-    def _task(
-        self, block: int, variants: Sequence[Variant], destination: Destination | None = None, skip_bad: bool = False
-    ) -> BlockTask:
-        plan = self.plan
-        expected = plan.known_shards(block, variants)
-        return BlockTask(
-            plan.renderer, plan.layout, block, plan.blocks[block], tuple(variants), destination, expected, skip_bad
-        )
-
     def _comparisons(self, wanted: VariantsByBlock) -> list[BlockTask]:
         """Make tasks that read the known blocks again. A release has a file per variant, so its shards are hashed."""
         plan, tasks = self.plan, []
         released = plan.listing.released.variants if plan.listing.released else ()
         for block in plan.read_blocks:
             kept = [each for each in plan.variants if each in released and each not in wanted.get(block, ())]
-            tasks.append(self._task(block, kept, skip_bad=True))
+            tasks.append(plan.task(block, kept, None, skip_bad=True))
         return tasks
 
     def _new_workers(self, variants: tuple[Variant, ...]) -> AbstractContextManager[Workers]:
@@ -234,11 +225,13 @@ class BuildJob:
         return cluster_workers(self.execution.scheduler, needs)
 
 
-def split_work(wanted: VariantsByBlock, sizes: Mapping[int, int], workers: int) -> Iterator[tuple[int, list[Variant]]]:
+def split_work(
+    wanted: VariantsByBlock, sizes: Mapping[int, int], workers: int, least: Callable[[int, int], int] = lambda *_: 1
+) -> Iterator[tuple[int, list[Variant]]]:
     """Yield the block and the variants of each task.
 
     A block is one task, so that each image is decoded once. But if the last round of blocks would leave workers
-    idle, those blocks are split by corruption.
+    idle, those blocks are split by corruption. So is a block that `least` gives more than one task.
     """
     last_round = len(wanted) % workers
 
@@ -250,6 +243,7 @@ def split_work(wanted: VariantsByBlock, sizes: Mapping[int, int], workers: int) 
         parts = 1
         if position >= len(wanted) - last_round and sizes[block] >= _MIN_SPLIT_SAMPLES:
             parts = min(range(1, len(names) + 1), key=duration)
+        parts = min(len(names), max(parts, least(block, len(variants))))
         for part in range(parts):
             yield block, [variant for variant in variants if variant.corruption in names[part::parts]]
 

@@ -7,7 +7,7 @@ import dataclasses
 import hashlib
 import math
 import platform
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
@@ -16,9 +16,11 @@ from msgspec.structs import replace
 from PIL import features
 
 from build_c import migrations
+from build_c.builders.destinations import Destination
+from build_c.builders.estimates import estimate_size
 from build_c.builders.renderer import make_renderer
 from build_c.builders.spec import BuildSpec
-from build_c.builders.tasks import TaskResult
+from build_c.builders.tasks import BlockTask, TaskResult
 from build_c.console import warn
 from build_c.errors import BuildCError, UsageError, some_of
 from build_c.manifests.dataset import Dataset, layout_of
@@ -95,6 +97,26 @@ class Plan:
         """Return the variants of each block whose shard has no hash yet."""
         return self.missing(self._shards.values())
 
+    def task(
+        self, block: int, variants: Sequence[Variant], destination: Destination | None, skip_bad: bool
+    ) -> BlockTask:
+        samples, expected = self.blocks[block], self.known_shards(block, variants)
+        return BlockTask(self.renderer, self.layout, block, samples, tuple(variants), destination, expected, skip_bad)
+
+    def block_images(self, block: int) -> int:
+        return len(self.blocks[block])
+
+    def least_tasks(self, block: int, variants: int) -> int:
+        """Return the number of tasks among which so many variants of a block should be split, at least."""
+        return 1
+
+    def paths(self, wanted: VariantsByBlock) -> Iterator[str]:
+        """Yield the paths of these shards, and of any other files that they list."""
+        return (self.layout.shard_path(variant, block) for block, variants in wanted.items() for variant in variants)
+
+    def estimate_size(self, wanted: VariantsByBlock) -> int:
+        return estimate_size(self, wanted)
+
     def check_source(self, readings: Iterable[TaskResult]) -> None:
         """Compare a new reading of some blocks with the earlier one."""
         for reading in readings:
@@ -115,7 +137,8 @@ class Plan:
         about = replace(base.about if base else self.spec.suite.about, **self.spec.about)
         if base and set(self.variants) <= set(base.variants):
             shards = tuple(self._shards[shard.variant, shard.block] for shard in base.shards)
-            if changed := sorted({str(shard.variant) for shard in set(shards) - set(base.shards)}):
+            pairs = zip(shards, base.shards, strict=True)
+            if changed := sorted({str(new.variant) for new, old in pairs if new.identity != old.identity}):
                 warn(
                     f"{some_of(changed)} came out with other bytes than the manifest's, as a network's output may "
                     "on another machine. That is no fault, but this copy has a digest of its own."
@@ -194,20 +217,22 @@ class Plan:
 
     def _follow_blocks(self, base: Manifest) -> dict[int, list[Sample]]:
         """Cut the samples as the manifest did, whether or not the source still has the images that it skipped."""
-        source = base.source
-        skipped = {skip.key for skip in source.skipped}
-        self._skipped_before = [sample for sample in self.samples if sample.key in skipped]
-        self.samples = [sample for sample in self.samples if sample.key not in skipped]
-        if self.settings.limit:
-            del self.samples[self.settings.limit - len(skipped) :]
+        self._leave_out_skipped(base)
         self._check_listing(base)
         self._shards = {(shard.variant, shard.block): shard for shard in base.shards}
         blocks, start = {}, 0
-        for block in source.blocks:
+        for block in base.source.blocks:
             self._readings[block.index] = TaskResult(block.index, block.samples, block.pixels, (), ())
             blocks[block.index] = self.samples[start : start + block.samples]
             start += block.samples
         return blocks
+
+    def _leave_out_skipped(self, base: Manifest) -> None:
+        skipped = {skip.key for skip in base.source.skipped}
+        self._skipped_before = [sample for sample in self.samples if sample.key in skipped]
+        self.samples = [sample for sample in self.samples if sample.key not in skipped]
+        if self.settings.limit:
+            del self.samples[self.settings.limit - len(skipped) :]
 
     def _check_listing(self, base: Manifest) -> None:
         recorded, found = set(base.source.extras), set(extra_members(self.samples))

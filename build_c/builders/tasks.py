@@ -70,9 +70,20 @@ class BlockTask:
         folder = parent / f"{number}-{uuid.uuid4().hex}.task"
         folder.mkdir()
         try:
-            return _TaskRun(self, folder, listener).finish()
+            return self.run_in(folder, listener)
         finally:
             shutil.rmtree(folder, ignore_errors=True)
+
+    def run_in(self, folder: Path, listener: SampleListener | None) -> TaskResult:
+        return _TaskRun(self, folder, listener).finish()
+
+    def check(self, shards: tuple[Shard, ...]) -> None:
+        """Refuse a shard that does not come out as expected."""
+        expected = {shard.path: shard for shard in self.expected}
+        for shard in shards:
+            difference = shard_difference(expected.get(shard.path, shard), shard)
+            if difference and self.renderer.settings.is_portable(shard.variant):
+                raise BuildCError(f"{shard.path} does not come out as the manifest has it: {difference}.")
 
 
 def unusable_image(error: UnreadableImage) -> BuildCError:
@@ -94,7 +105,7 @@ def steps_done(parent: Path) -> dict[int, int]:
     return steps
 
 
-class _Progress:
+class Progress:
     """Reports progress as the size of a file, which works in a pool and on a cluster alike.
 
     The main process stops a task by taking this file away.
@@ -122,8 +133,8 @@ def _hash_pixels(digest: xxhash.xxh3_128, pixels: Pixels) -> None:
     digest.update(np.ascontiguousarray(pixels).data)
 
 
-class _ShardFiles:
-    """The `ShardOutput` that a layout writes to. It hashes the shard, and keeps its files until the task ends.
+class _ShardFile:
+    """The `ShardOutput` that a layout writes to. It hashes the shard, and keeps its file until the task ends.
 
     A file is open only while it is written to, because a task may write more shards than it may have open files.
     """
@@ -131,15 +142,11 @@ class _ShardFiles:
     def __init__(self, task: BlockTask, variant: Variant, folder: Path) -> None:
         self.variant, self.block = variant, task.block
         self.pixels = xxhash.xxh3_128()
-        self._path, self._destination, self._folder = (
-            task.layout.shard_path(variant, task.block),
-            task.destination,
-            folder,
-        )
+        self._path, self._destination = task.layout.shard_path(variant, task.block), task.destination
+        self._file = folder / f"{uuid.uuid4().hex}.part"
         self._sha256 = hashlib.sha256()
         self._buffer: list[bytes] = []
         self._size = self._flushed = 0
-        self._files: dict[str, Path] = {}  # by their path in the dataset
 
     def write(self, content: bytes) -> None:
         self._sha256.update(content)
@@ -148,27 +155,19 @@ class _ShardFiles:
         if self._size - self._flushed >= _FLUSH_BYTES:
             self._flush()
 
-    def write_file(self, path: str, content: bytes) -> None:
-        if not self._destination:
-            return
-        if path not in self._files:
-            self._files[path] = self._folder / f"{uuid.uuid4().hex}.part"
-        with errors_naming(self._destination.root / path), self._files[path].open("ab") as file:
-            file.write(content)
-
     def finish(self, samples: int) -> Shard:
         self._flush()
         place = None if self._path == default_shard_path(self.variant, self.block) else (str(self.variant), self.block)
         return Shard(self._path, samples, self._size, self._sha256.hexdigest(), self.pixels.hexdigest(), place)
 
     def deliver(self) -> None:
-        """Give the files to the destination. The shard comes last, because it lists the others."""
         if self._destination:
-            for path in sorted(self._files, key=lambda path: path == self._path):
-                self._destination.put(self._files[path], path)
+            self._destination.put(self._file, self._path)
 
     def _flush(self) -> None:
-        self.write_file(self._path, b"".join(self._buffer))
+        if self._destination:
+            with errors_naming(self._destination.root / self._path), self._file.open("ab") as file:
+                file.write(b"".join(self._buffer))
         self._buffer, self._flushed = [], self._size
 
 
@@ -183,8 +182,8 @@ class _TaskRun:
 
     def __init__(self, task: BlockTask, folder: Path, listener: SampleListener | None) -> None:
         self._task, self._listener = task, listener
-        self._progress = _Progress(folder)
-        self._outputs = [_ShardFiles(task, variant, folder) for variant in task.variants]
+        self._progress = Progress(folder)
+        self._outputs = [_ShardFile(task, variant, folder) for variant in task.variants]
         self._source_pixels = xxhash.xxh3_128()
         self._skipped: list[Skipped] = []
         self._current = task.samples[0]
@@ -206,7 +205,7 @@ class _TaskRun:
         kept = len(task.samples) - len(self._skipped)
         outputs = self._outputs if kept else []
         shards = tuple(output.finish(kept) for output in outputs)
-        self._check(shards)
+        task.check(shards)
         for output in outputs:
             output.deliver()
         return TaskResult(task.block, kept, self._source_pixels.hexdigest(), tuple(self._skipped), shards)
@@ -256,10 +255,3 @@ class _TaskRun:
         for name, _ in sample.extras:
             _hash_pixels(self._source_pixels, np.frombuffer(unchanged[name], np.uint8))
         return _ReadSample(sample, images, unchanged)
-
-    def _check(self, shards: tuple[Shard, ...]) -> None:
-        expected = {shard.path: shard for shard in self._task.expected}
-        for shard in shards:
-            difference = shard_difference(expected.get(shard.path, shard), shard)
-            if difference and self._task.renderer.settings.is_portable(shard.variant):
-                raise BuildCError(f"{shard.path} does not come out as the manifest has it: {difference}.")

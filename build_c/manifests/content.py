@@ -1,16 +1,19 @@
 """Digests of what a file holds, for files whose bytes depend on the version of a library."""
 
 import hashlib
+import io
+import re
 import zipfile
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
-
-import numpy as np
 
 from build_c.manifests.images import load_image
 
 _BATCH_ROWS = 32
+_TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_FROM_A_LIBRARY = re.compile(rb"RIFF....WEBP|II\*\0|MM\0\*|GIF8[79]a|\0\0\0\x0cjP  |\xff\x4f\xff\x51", re.DOTALL)
 _Digests = defaultdict[tuple[str, ...], Any]
 
 
@@ -24,6 +27,11 @@ def content_digest(file: Path | BinaryIO, name: str) -> str:
 
 
 def image_digest(content: bytes) -> str:
+    if content.startswith(_TIFF):  # Pillow reads only some of them
+        import tifffile
+
+        values = tifffile.imread(io.BytesIO(content), key=0, maxworkers=1)
+        return hashlib.sha256(f"TIFF {values.dtype} {values.shape}".encode() + values.tobytes()).hexdigest()
     image = load_image(content)
     image = image.convert("RGBA") if image.mode == "P" else image
     return hashlib.sha256(f"{image.format} {image.mode} {image.size}".encode() + image.tobytes()).hexdigest()
@@ -53,6 +61,14 @@ def _table_digest(file: Path | BinaryIO) -> str:
     return hashlib.sha256(b"".join(parts)).hexdigest()
 
 
+def _cell_content(cell: bytes) -> bytes:
+    """JPEG and PNG files come from our own encoders. Of the other images, only the pixels are the same everywhere."""
+    if _FROM_A_LIBRARY.match(cell):
+        with suppress(Exception):  # decoders raise many kinds
+            return image_digest(cell).encode()
+    return cell
+
+
 def _add_values(digests: _Digests, name: tuple[str, ...], array: Any) -> None:
     import pyarrow as pa
     import pyarrow.compute as pc
@@ -77,9 +93,9 @@ def _add_values(digests: _Digests, name: tuple[str, ...], array: Any) -> None:
         digests[*name, "lengths"].update(pc.list_value_length(array).to_numpy().astype("<i8"))
         _add_values(digests, (*name, "items"), array.flatten())
     elif is_bytes:
-        offsets = np.frombuffer(array.buffers()[1], "<i8", len(array) + 1, 8 * array.offset)
-        digests[*name, "lengths"].update(np.diff(offsets))
-        digests[*name, "bytes"].update(array.buffers()[2][int(offsets[0]) : int(offsets[-1])])
+        for cell in map(_cell_content, array.to_pylist()):
+            digests[*name, "bytes"].update(len(cell).to_bytes(8))
+            digests[*name, "bytes"].update(cell)
     elif pa.types.is_boolean(array.type):
         digests[*name, "bool"].update(array.to_numpy(zero_copy_only=False))
     else:

@@ -192,11 +192,12 @@ class Block(Record, frozen=True):
 
 
 class Config(Record, frozen=True):
-    """A set of parquet files, as the `datasets` library loads it."""
+    """A set of files, as the `datasets` library loads it."""
 
     name: str
     splits: dict[str, tuple[str, ...]]  # the patterns of each one's files
-    features: Any = None  # as the source's card declares them
+    features: Any  # as the source's card declares them, or None
+    options: dict[str, Any]  # what else that card says of it
 
 
 class Copy(Record, frozen=True):
@@ -205,6 +206,7 @@ class Copy(Record, frozen=True):
     images: Count  # that each variant corrupts
     empty_folders: tuple[FilePath, ...]
     configs: tuple[Config, ...]
+    has_card: bool  # whether its README.md tells `datasets` how to load it
 
 
 class Source(ExtendedRecord, frozen=True):

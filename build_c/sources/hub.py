@@ -1,6 +1,8 @@
 """Read a source on the Hugging Face Hub. Only the wanted split is downloaded, into the Hub client's cache."""
 
-from functools import cache
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, partial
 from pathlib import Path, PurePosixPath
 
 from huggingface_hub import HfApi, constants, hf_hub_download, snapshot_download
@@ -8,7 +10,7 @@ from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError, Revi
 
 from build_c.addresses import HubAddress
 from build_c.errors import BuildCError, UsageError
-from build_c.sources.filenames import CLASS_LIST, is_hidden
+from build_c.sources.filenames import CLASS_LIST, folder_of, is_hidden
 from build_c.sources.folders import FileTree
 from build_c.sources.locations import DiskFile
 from build_c.sources.splits import Splits, split_named
@@ -19,9 +21,43 @@ _OR_LOCAL = "or pass a local copy with --source"
 
 def read_hub(address: HubAddress, wanted: Splits) -> FileTree:
     """Return the files that hold the wanted split of a repository, or of a folder or file in it."""
+    with _explaining_failures(address):
+        return _read_cache(address, wanted) if constants.HF_HUB_OFFLINE else _download(address, wanted)
+
+
+def hub_files(address: HubAddress) -> tuple[list[str], Callable[[str], DiskFile]]:
+    """Return the names of all files at an address, and a function that downloads one."""
+    with _explaining_failures(address):
+        if constants.HF_HUB_OFFLINE:
+            snapshot = _cached_snapshot(address)
+            listed = [path.relative_to(snapshot).as_posix() for path in snapshot.rglob("*") if path.is_file()]
+        else:
+            listed = HfApi().list_repo_files(address.repo, repo_type="dataset", revision=address.revision)
+    folder = folder_of(address.path) if address.path in listed else address.path
+    prefix = f"{folder}/" if folder else ""
+
+    def fetch(name: str) -> DiskFile:
+        with _explaining_failures(address):
+            return _fetch(address, prefix + name)
+
+    inside = (name for name in listed if not address.path or f"{name}/".startswith(f"{address.path}/"))
+    return [name.removeprefix(prefix) for name in inside if name != ".gitattributes"], fetch
+
+
+def _fetch(address: HubAddress, name: str) -> DiskFile:
+    path = hf_hub_download(address.repo, name, repo_type="dataset", revision=address.revision)
+    return DiskFile(str(Path(path).absolute()))
+
+
+def _cached_snapshot(address: HubAddress) -> Path:
+    return Path(snapshot_download(address.repo, repo_type="dataset", revision=address.revision, allow_patterns=[]))
+
+
+@contextmanager
+def _explaining_failures(address: HubAddress) -> Iterator[None]:
     repo = address.repo
     try:
-        return _read_cache(address, wanted) if constants.HF_HUB_OFFLINE else _download(address, wanted)
+        yield
     except BuildCError:
         raise
     except GatedRepoError as error:
@@ -45,20 +81,14 @@ def read_hub(address: HubAddress, wanted: Splits) -> FileTree:
 
 
 def _read_cache(address: HubAddress, wanted: Splits) -> FileTree:
-    snapshot = snapshot_download(address.repo, repo_type="dataset", revision=address.revision, allow_patterns=[])
-    tree = read_local(Path(snapshot, address.path), wanted)
+    tree = read_local(_cached_snapshot(address) / address.path, wanted)
     tree.unseen_splits.append("the Hub's other splits, offline")
     return tree
 
 
 def _download(address: HubAddress, wanted: Splits) -> FileTree:
     repo, revision, folder = address.repo, address.revision, address.path
-
-    @cache
-    def fetch(name: str) -> DiskFile:
-        path = hf_hub_download(repo, name, repo_type="dataset", revision=revision)
-        return DiskFile(str(Path(path).absolute()))
-
+    fetch = cache(partial(_fetch, address))
     listed = HfApi().list_repo_files(repo, repo_type="dataset", revision=revision)
     names = [name for name in listed if not is_hidden(name)]
     tree = FileTree()

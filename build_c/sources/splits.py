@@ -79,7 +79,7 @@ def class_folders(split_folder: str, subfolders: ListSubfolders) -> set[str]:
 
 def wanted_files(names: Iterable[str], wanted: Splits) -> list[str]:
     """Return the files of the wanted split, or all if none is named after a split, in the order of their numbers."""
-    splits = {name: _split_of_file(name) for name in sorted(names, key=_natural_order)}
+    splits = {name: split_of_file(name) for name in sorted(names, key=_natural_order)}
     if not wanted or not any(splits.values()):
         return list(splits)
     for chosen in (*wanted, None):
@@ -88,7 +88,7 @@ def wanted_files(names: Iterable[str], wanted: Splits) -> list[str]:
     raise UsageError(f"The source has no {wanted[0]} split, only {some_of(list(splits), 3)}.")
 
 
-def _split_of_file(name: str) -> str | None:
+def split_of_file(name: str) -> str | None:
     words = re.findall(r"t10k|[a-z]+", name.lower())
     return next((_SPLITS[word] for word in reversed(words) if word in _SPLITS), None)
 
