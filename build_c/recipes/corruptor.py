@@ -36,23 +36,25 @@ def _nearest_severity(recipe: Recipe, step: Step) -> Variant:
     return Variant(step.corruption, min(severities, key=lambda severity: abs(severity - step.severity)))
 
 
-def _pixel_key(image: Pixels) -> str:
-    return f"{image.shape[0]}x{image.shape[1]}/{xxhash.xxh3_128_hexdigest(image.data)}"
-
-
 class Corruptor:
     """Applies some variants of a recipe to images.
 
     An image is a uint8 array of shape (H, W, C) or (H, W), and is never changed. A sequence has its frames on a new
     first axis. The random numbers depend only on the seed, the corruption, the severity and the image's `key`.
-    If the key is None, the image's pixels take its place.
+    If the key is None, the image's pixels take its place. With `keep_grey`, no recipe turns a grey image into RGB.
     """
 
     def __init__(
-        self, recipe: Recipe, variants: Sequence[Variant | Step], seed: int, assets: Assets | None = None
+        self,
+        recipe: Recipe,
+        variants: Sequence[Variant | Step],
+        seed: int,
+        assets: Assets | None = None,
+        *,
+        keep_grey: bool = False,
     ) -> None:
         self._seed = seed
-        self._to_rgb = recipe.colour
+        self._to_rgb, self._keep_grey = recipe.colour, keep_grey
         self._clean = kernel_function(recipe.clean) if recipe.clean else np.ndarray.copy
         self._chains = [
             [(_nearest_severity(recipe, step), bind_kernel(recipe, step, assets)) for step in steps_of(recipe, variant)]
@@ -62,13 +64,18 @@ class Corruptor:
     def apply_all(self, image: Pixels, key: str | None) -> Iterator[Pixels]:
         """Yield the image under each variant, in order."""
         image = self._as_input(image)
-        key = _pixel_key(image) if key is None else key
+        key = self.pixel_key(image) if key is None else key
         return (self._apply(chain, image, key) for chain in self._chains)
 
     def apply_first(self, image: Pixels, key: str | None) -> Pixels:
         """Return the image under the first variant."""
         image = self._as_input(image)
-        return self._apply(self._chains[0], image, _pixel_key(image) if key is None else key)
+        return self._apply(self._chains[0], image, self.pixel_key(image) if key is None else key)
+
+    def pixel_key(self, image: Pixels) -> str:
+        """Return the key of an image that has no name. `keep_grey` has no effect on it."""
+        pixels = np.ascontiguousarray(self._coloured(image))
+        return f"{image.shape[0]}x{image.shape[1]}/{xxhash.xxh3_128_hexdigest(pixels.data)}"
 
     def _apply(self, chain: Sequence[tuple[Variant, BoundKernel]], image: Pixels, key: str) -> Pixels:
         result = image if image.ndim == 3 else image[..., None]
@@ -78,8 +85,10 @@ class Corruptor:
             result = kernel(result, Stream(self._seed, name, severity, key))
         return result if image.ndim == 3 else result[..., 0]
 
+    def _coloured(self, image: Pixels) -> Pixels:
+        return np.atleast_3d(image).repeat(3, axis=2) if self._to_rgb and image.shape[2:] != (3,) else image
+
     def _as_input(self, image: Pixels) -> Pixels:
         """Make the array writable and contiguous. Numba would compile every kernel again for any other array."""
-        if self._to_rgb and image.shape[2:] != (3,):
-            image = np.atleast_3d(image).repeat(3, axis=2)
+        image = image if self._keep_grey else self._coloured(image)
         return image if type(image) is np.ndarray and image.flags.carray else np.array(image, order="C")
