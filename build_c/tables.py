@@ -115,18 +115,24 @@ def parse_integer(cell: str) -> int | None:
 
 def read_text(path: Path, max_bytes: int = MAX_TABLE_BYTES) -> str:
     """Read a text file in any common encoding."""
-    from bs4 import UnicodeDammit  # slow to load, and most builds read no table
-
     if not path.exists() or path.is_dir():
         raise UsageError(f"There is no file {path}.")
     with path.open("rb") as file:
         content = file.read(max_bytes + 1) if path.stat().st_size <= max_bytes else None
     if content is None or len(content) > max_bytes:  # a pipe has no size
         raise UsageError(f"{path} is over the limit of {max_bytes // 10**6:,} MB for a table.")
-    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup
-    if text is None or "\0" in text:
+    text = decode_text(content)
+    if text is None:
         raise UsageError(f"{path} is not a text file. If it is a workbook, save it as CSV.")
     return text
+
+
+def decode_text(content: bytes) -> str | None:
+    """Decode text in any common encoding. Return None if it is not text."""
+    from bs4 import UnicodeDammit  # slow to load, and most builds read no text
+
+    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    return None if text is None or "\0" in text else text
 
 
 def read_lines(path: Path) -> list[str]:

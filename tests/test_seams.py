@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 import build_c
-from build_c.cards.text import render_card
+from build_c.cards import card_files
 from build_c.manifests.dataset import open_dataset
 from build_c.manifests.manifest import About
 from build_c.recipes.registry import RECIPES
@@ -72,6 +72,6 @@ def test_it_opens_where_nothing_declares_it(toys, monkeypatch):
     assert "recipe toy" in run("info", toys).out
     samples = build_c.load(toys, "darken", 4)
     assert {(key, image.max(), label) for key, image, label in samples} == {("d1", 0, 0), ("l1", 100, 1)}
-    assert "build-c reproduce manifest.json" in render_card(open_dataset(toys))
+    assert b"build-c reproduce manifest.json" in card_files(open_dataset(toys), None, {})["README.md"]
     assert (build_c.export(toys, out="exported") / "darken/5/l1.jpg").is_file()
     assert "recipe toy" in run("reproduce", toys, "--source", "in", "--out", "again", status=1).err

@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from build_c.manifests.dataset import Dataset
 from build_c.manifests.images import decode_member
-from build_c.variants import Variant
+from build_c.variants import CLEAN, VariantOrStep
 
 PREVIEW_NAME = "preview.jpg"
 _COLUMNS = {1: 7, 2: 4, 3: 3}  # by the number of tiles in a cell
@@ -29,9 +29,9 @@ def thumbnail(image: Image.Image, side: int) -> Image.Image:
     return image.resize(size, method, reducing_gap=None if scale > 1 else 3).convert("RGB")
 
 
-def contact_sheet(tiles: Mapping[Variant, Image.Image]) -> Image.Image:
+def contact_sheet(tiles: Mapping[VariantOrStep, Image.Image]) -> Image.Image:
     """Draw one panel for each corruption, with its severities side by side. All tiles must have the same size."""
-    panels: dict[str, list[tuple[int, Image.Image]]] = {}
+    panels: dict[str, list[tuple[float, Image.Image]]] = {}
     for variant, tile in tiles.items():
         panels.setdefault(variant.corruption, []).append((variant.severity, tile))
     # A grid cell fits the most common number of severities. A longer panel spans several cells.
@@ -52,9 +52,9 @@ def contact_sheet(tiles: Mapping[Variant, Image.Image]) -> Image.Image:
         for index, (severity, tile) in enumerate(panel):
             x, y = left + index * (tile_width + _GAP), top + _CAPTION
             sheet.paste(tile, (x, y))
-            if severity:
-                draw.rectangle((x, y, x + 7 + 8 * len(str(severity)), y + 17), "white")
-                draw.text((x + 3, y), str(severity), "black", font)
+            if name != CLEAN.corruption:
+                draw.rectangle((x, y, x + 7 + 8 * len(f"{severity:g}"), y + 17), "white")
+                draw.text((x + 3, y), f"{severity:g}", "black", font)
     return sheet
 
 

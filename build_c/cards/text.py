@@ -1,110 +1,138 @@
-"""The text of a dataset's README.md. Most functions here return one section, as a list of paragraphs."""
+"""The text in build-c's block of the card. Most functions here return one section, as a list of paragraphs."""
 
+import json
 import re
 from collections.abc import Iterable
 from dataclasses import replace
 
-from build_c.cards.contact_sheet import PREVIEW_NAME
-from build_c.cards.examples import (
+from build_c.cards.commands import (
     build_commands,
     has_custom_recipe,
     has_masks,
     needs_source,
-    python_examples,
+    pull_command,
     reproduce_command,
+    score_commands,
 )
-from build_c.cards.metadata import split_name, yaml_header
+from build_c.cards.contact_sheet import PREVIEW_NAME
+from build_c.cards.layouts import hub_repo, layout_card, readable_classes
 from build_c.console import format_size
 from build_c.errors import some_of
 from build_c.manifests.dataset import Dataset
 from build_c.manifests.manifest import Manifest, ParameterValues, Settings
 from build_c.markup import latex_text, markdown_text
-from build_c.recipes.recipe import Recipe
+from build_c.recipes.recipe import EXTRA, Recipe
 from build_c.recipes.registry import known_recipe
 from build_c.suites import SUITES
 from build_c.variants import CLEAN, Variant
 
 _MAX_SKIPPED_SHOWN = 100
+_MAX_CLASSES_SHOWN = 30
+_PREFERRED_EXAMPLE = Variant("fog", 3)
+_MEAN_PERFORMANCE = (
+    "Compute {metric} on each variant. The score is its mean over the corrupted variants (**mPC**), and that mean "
+    "divided by the value on the clean images (**rPC**). Higher is better."
+)
 
 
 def render_card(dataset: Dataset, *, repo: str | None = None, manifest_only: bool = False) -> str:
-    """Return the whole card. With `repo`, the examples name that repository. A `manifest_only` card needs no image."""
+    from build_c.cards import CARD_NAME, card_files
+
+    dataset = replace(dataset, variants=()) if manifest_only else dataset
+    return card_files(dataset, repo, {}, preview=b"1")[CARD_NAME].decode()
+
+
+def card_text(dataset: Dataset, address: str | None, *, with_title: bool = True, with_preview: bool = True) -> str:
+    """Return the text. Its examples name `address`: ORG/NAME, a bucket's URL, or None for a local folder."""
     manifest, about = dataset.manifest, dataset.manifest.about
-    if dataset.is_manifest_only:
-        dataset, manifest_only = replace(dataset, variants=manifest.variants), True
-    paragraphs = [f"# {markdown_text(about.title)}"]
+    shown = replace(dataset, variants=dataset.variants or manifest.variants)
+    paragraphs = [f"# {markdown_text(about.title)}"] if with_title else []
     if about.authors:
         paragraphs.append(f"By {markdown_text('; '.join(about.authors))}")
     for paragraph in re.split(r"\n\s*\n|\n(?=\s*[-*] )", about.description):  # at blank lines and list items
         paragraphs.append(markdown_text(paragraph))
-    if manifest_only:
-        place = "repository" if repo else "folder"
-        paragraphs += [
-            f"This {place} holds no images. Rebuild exactly its bytes from your own copy of the source:",
-            _code_block(reproduce_command(manifest, repo), "sh"),
-            *_introduction(dataset),
-        ]
-    else:
-        paragraphs += [
-            *_introduction(dataset),
-            f"![The first sample in each variant]({PREVIEW_NAME})",
-            "## Use",
-            *python_examples(dataset, repo),
-        ]
+    paragraphs += [purpose(manifest), _summary(shown)]
+    if dataset.is_manifest_only:
+        paragraphs.append(
+            "**The images are not here.** Anyone who has the source can [rebuild](#rebuild) exactly the same bytes, "
+            "or score a model without storing them."
+        )
+    elif with_preview:
+        paragraphs.append(f"![The first sample in each variant]({PREVIEW_NAME})")
     paragraphs += [
-        *_variants_section(dataset),
+        *notes(shown),
+        f"Content digest: `{manifest.digest}`",
+        *_score_section(dataset, address),
+        *_use_section(dataset, address),
+        *_variants_section(shown, address),
+        *_classes_section(manifest),
         *_parameters_section(manifest),
         *_skipped_section(manifest),
-        *_rebuild_section(dataset, repo),
+        *_rebuild_section(shown, address),
         *_terms_section(manifest),
-        *_citations_section(manifest, repo),
+        "## Citations",
+        _code_block(citations(manifest, address), "bibtex"),
     ]
-    return yaml_header(dataset, with_configs=not manifest_only) + "\n" + "\n\n".join(filter(None, paragraphs)) + "\n"
+    return "\n\n".join(filter(None, paragraphs))
 
 
-def _introduction(dataset: Dataset) -> list[str]:
+def purpose(manifest: Manifest) -> str:
+    """Say what the benchmark measures, in plain text."""
+    if manifest.settings.has_sequences:
+        return (
+            "This benchmark measures how stable a classifier's predictions are. Each sample is a sequence of frames "
+            "in which one image changes only a little, so the prediction should not change."
+        )
+    if not manifest.settings.kind.has_corruptions:
+        return "This test set measures how well a model does on images that differ from those that it was trained on."
+    return (
+        "This benchmark measures how much worse a model gets when its test images are corrupted. Every variant holds "
+        "the same images under one corruption at one severity, so a change in the score comes from the corruption."
+    )
+
+
+def notes(dataset: Dataset) -> list[str]:
+    """Return what a reader must know before comparing scores."""
     manifest, settings, source = dataset.manifest, dataset.manifest.settings, dataset.manifest.source
+    paragraphs = []
     if settings.kind.computed:
         paragraphs = _describe_computed(dataset)
     elif settings.kind.has_corruptions:
         paragraphs = _describe_released(dataset)
-    else:
-        paragraphs = [
-            f"{source.samples:,} images of this test set, frozen with build-c. "
-            "Their bytes are those of the source files."
-        ]
-    if settings.has_sequences:
-        paragraphs.append(
-            f"One sample is one sequence, its frames the members `<key>.00.{settings.extension}`, "
-            f"`<key>.01.{settings.extension}` and so on. `build-c export` writes them as MP4."
-        )
     if source.edition:
         paragraphs.append(f"This is the set's version **{markdown_text(source.edition)}**.")
-    if source.extras:
-        paragraphs.append(f"Every variant carries the members {_code_list(source.extras, 20)} unchanged.")
     if source.partial:
         paragraphs.append(
             f"**Partial:** these {source.samples:,} images are not the whole standard set, "
             "so scores are not comparable with it."
         )
-    if dataset.is_partial_copy:
+    if dataset.variants and dataset.is_partial_copy:
         paragraphs.append(
             f"This copy holds {len(dataset.variants)} of the manifest's {len(manifest.variants)} variants."
         )
-    if manifest.class_subset:
-        paragraphs.append(f"Only the {len(manifest.class_subset)} classes in the manifest's `class_subset` are scored.")
-    return [*paragraphs, *_warnings(manifest), f"Content digest: `{manifest.digest}`"]
+    suite = SUITES.get(settings.suite)
+    return list(filter(None, [*paragraphs, suite.score_note if suite else "", *_warnings(manifest)]))
+
+
+def _summary(dataset: Dataset) -> str:
+    manifest, settings = dataset.manifest, dataset.manifest.settings
+    images = f"It has {manifest.source.samples:,} images"
+    if manifest.classes:
+        images += f" with {len(manifest.class_subset or manifest.classes):,} possible classes"
+    if not settings.kind.has_corruptions:
+        return f"{images}, frozen with build-c. Their bytes are those of the source files."
+    images += f", in {len(dataset.variants)} variants"
+    if not settings.kind.computed:
+        return f"{images}, frozen with build-c."
+    storage = "JPEG at quality 85" if settings.format == "jpeg" else "lossless PNG"
+    method = "its own parameters, listed below" if settings.parameters else f"recipe `{settings.recipe}`"
+    return f"{images}. They were built with build-c ({method}, seed {settings.seed}), and are stored as {storage}."
 
 
 def _describe_computed(dataset: Dataset) -> list[str]:
     manifest, settings = dataset.manifest, dataset.manifest.settings
     suite, recipe = SUITES.get(settings.suite), known_recipe(settings.recipe, manifest.data_version)
-    storage = "JPEG at quality 85" if settings.format == "jpeg" else "lossless PNG"
-    method = "its own parameters, listed below" if settings.parameters else f"recipe `{settings.recipe}`"
-    paragraphs = [
-        f"{manifest.source.samples:,} images in {len(dataset.variants)} variants, "
-        f"built with build-c ({method}, seed {settings.seed}) and stored as {storage}."
-    ]
+    paragraphs = []
     if has_custom_recipe(manifest):
         paragraphs.append("The recipe does not come with build-c, so this is a benchmark of its own.")
     elif settings.parameters:
@@ -130,7 +158,7 @@ def _describe_computed(dataset: Dataset) -> list[str]:
 
 
 def _describe_released(dataset: Dataset) -> list[str]:
-    manifest, suite = dataset.manifest, SUITES.get(dataset.manifest.settings.suite)
+    manifest = dataset.manifest
     clean = "" if CLEAN in manifest.variants else " There are no clean images."
     archives = "\n".join(
         f"- {markdown_text(archive.name)} {'matches' if archive.matches else '**does not match**'} its published hash: "
@@ -138,11 +166,9 @@ def _describe_released(dataset: Dataset) -> list[str]:
         for archive in manifest.about.archives
     )
     return [
-        f"{manifest.source.samples:,} images in {len(dataset.variants)} variants, frozen with build-c.",
         "**These are the released files, not a rebuild.** The corrupted images' bytes "
         f"or values are untouched. Their layout, counts and labels were checked.{clean}",
         archives or "Their content was not checked, because they came from no archive that has a published hash.",
-        suite.score_note if suite else "",
     ]
 
 
@@ -177,18 +203,99 @@ def storage_note(recipe: Recipe | None, settings: Settings, variants: Iterable[V
     return None
 
 
-def _variants_section(dataset: Dataset) -> list[str]:
-    table = ["| config | splits | size |", "|---|---|--:|"]
+def _score_section(dataset: Dataset, address: str | None) -> list[str]:
+    rule = _scoring_rule(dataset.manifest)
+    if not rule:
+        return []
+    return [
+        "## Score a model",
+        rule,
+        "Do not train or tune on these images. These commands do all of the scoring, where `MODEL` is the name of a "
+        "timm or transformers model, or your own `module:function`. Quote the digest with your result.",
+        _code_block("\n".join(score_commands(dataset, address)), "sh"),
+    ]
+
+
+def _scoring_rule(manifest: Manifest) -> str:
+    """Say how the score is computed, or nothing if the samples have no labels that `eval` can use."""
+    settings, suite = manifest.settings, SUITES.get(manifest.settings.suite)
+    if settings.has_sequences:
+        return (
+            "The score is the **flip probability**: the fraction of pairs of frames in which the top class changes. "
+            "In a noise sequence, each frame is paired with the first; in the others, with the one before. "
+            "Lower is better."
+        )
+    if manifest.source.annotated and suite and suite.task == "detection":
+        return _MEAN_PERFORMANCE.format(metric="COCO's box AP")
+    if has_masks(manifest):
+        return _MEAN_PERFORMANCE.format(metric="the mean IoU")
+    if not manifest.classes:
+        return ""
+    if not settings.kind.has_corruptions:
+        subset = f" Only the {len(manifest.class_subset or ())} classes in the manifest's `class_subset` are scored."
+        return "The score is the **top-1 accuracy**." + (subset if manifest.class_subset else "")
+    crop = " Give the model these images as they are, without another resize or crop." if settings.resize else ""
+    if suite and suite.reference and suite.recipe and suite.recipe.name == settings.recipe and not settings.parameters:
+        return (
+            "The score is the **mean corruption error (mCE)**, and lower is better. For each corruption, add up the "
+            f"top-1 errors at the five severities, and divide by the same sum for {suite.reference}. Then take the "
+            f"mean over the 15 benchmark corruptions. Extra corruptions do not count.{crop}"
+        )
+    return (
+        "The score is the **mean error**: the top-1 error, averaged over the corrupted variants. Lower is better. "
+        f"Report the error on the clean images beside it.{crop}"
+    )
+
+
+def _use_section(dataset: Dataset, address: str | None) -> list[str]:
+    if dataset.is_manifest_only:
+        return []
+    variant = _PREFERRED_EXAMPLE if _PREFERRED_EXAMPLE in dataset.variants else dataset.variants[-1]
+    load = f'dataset = build_c.load({json.dumps(address or ".")}, "{variant.corruption}", {variant.severity})'
+    paragraphs = [
+        "## Use",
+        f"Each example reads only the variant `{variant}`. Its `dataset` gives every sample once, also in "
+        "`torch.utils.data.DataLoader(dataset, num_workers=4)`."
+        + ("" if address else ' Run them in this folder, or put its path in place of `"."` or `os.getcwd()`.'),
+        "With build-c, which checks every file against the manifest. A sample is `(key, image, label)`.",
+        _code_block(f"import build_c\n\n{load}", "python"),
+    ]
+    examples = layout_card(dataset, address).examples(variant)
+    if examples and address and not hub_repo(address):
+        paragraphs += [
+            "Other libraries need a local copy. Fetch the variant and the clean images, and run them in `pulled`:",
+            _code_block(pull_command(address, variant), "sh"),
+        ]
+    return paragraphs + examples
+
+
+def _variants_section(dataset: Dataset, address: str | None) -> list[str]:
+    manifest = dataset.manifest
+    recipe = known_recipe(manifest.settings.recipe, manifest.data_version)
+    table = ["| corruption | family | severities | size |", "|---|---|---|--:|"]
     for name, variants in dataset.variants_by_corruption.items():
-        size = format_size(sum(map(dataset.size, variants)))
-        table.append(f"| `{name}` | {', '.join(map(split_name, variants))} | {size} |")
-    total = format_size(sum(shard.size for shard in dataset.shards))
+        known = recipe.by_name.get(name) if recipe else None
+        family = "extra" if known and known.group == EXTRA else (known and known.family) or ""
+        severities = ", ".join(str(variant.severity) for variant in variants if variant != CLEAN)
+        table.append(f"| `{name}` | {family} | {severities} | {format_size(sum(map(dataset.size, variants)))} |")
+    extras = manifest.source.extras
     return [
         "## Variants",
         "\n".join(table),
-        f"In all, {len(dataset.shards):,} shards and {total}, under `data/<corruption>/<severity>/`. "
-        "Every variant has the same keys in the same order, with the classes mixed.",
+        f"In all, {len(dataset.shards):,} shards and {format_size(sum(map(dataset.size, dataset.variants)))}. "
+        "Every variant has the same samples in the same order."
+        + (f" Each carries the members {_code_list(extras, 20)} unchanged." if extras else ""),
+        layout_card(dataset, address).structure(),
     ]
+
+
+def _classes_section(manifest: Manifest) -> list[str]:
+    names = readable_classes(manifest)
+    if not names:
+        return []
+    numbered = [f"{label} {markdown_text(names[label])}" for label in manifest.class_subset or range(len(names))]
+    ids = "" if tuple(names) == manifest.classes else " `classes` in `manifest.json` has their WordNet ids."
+    return ["## Classes", f"By their numbers: {some_of(numbered, _MAX_CLASSES_SHOWN)}.{ids}"]
 
 
 def _parameters_section(manifest: Manifest) -> list[str]:
@@ -196,6 +303,8 @@ def _parameters_section(manifest: Manifest) -> list[str]:
     corruptions = dict(manifest.settings.parameters)
     for plugin in manifest.settings.plugins:
         corruptions |= plugin.corruptions
+    for name, levels in manifest.settings.levels.items():  # for these, `parameters` holds the published values
+        corruptions[name] = {"level": levels}
     recipe = known_recipe(manifest.settings.recipe, manifest.data_version)
     used, rows = _corruption_names(manifest.variants), []
     for name, parameters in corruptions.items():
@@ -211,7 +320,15 @@ def _parameters_section(manifest: Manifest) -> list[str]:
             ]
             rows.append(f"| `{name}` | {' | '.join(cells)} |")
     header = ["| corruption | parameter | by severity | published, where it differs |", "|---|---|---|---|"]
-    return ["## Parameters", "\n".join(header + rows)] if rows else []
+    if not rows:
+        return []
+    scale = "A `level` is a point on the corruption's continuous scale, on which 1 to 5 are the published severities."
+    return [
+        "## Parameters",
+        markdown_text(manifest.about.calibration),
+        scale if manifest.settings.levels else "",
+        "\n".join(header + rows),
+    ]
 
 
 def _skipped_section(manifest: Manifest) -> list[str]:
@@ -226,7 +343,7 @@ def _skipped_section(manifest: Manifest) -> list[str]:
     ]
 
 
-def _rebuild_section(dataset: Dataset, repo: str | None) -> list[str]:
+def _rebuild_section(dataset: Dataset, address: str | None) -> list[str]:
     manifest, paragraphs = dataset.manifest, ["## Rebuild"]
     if needs_source(manifest):
         paragraphs.append(
@@ -244,7 +361,7 @@ def _rebuild_section(dataset: Dataset, repo: str | None) -> list[str]:
     return [
         *paragraphs,
         "This rebuilds from the manifest, and checks every shard:",
-        _code_block(reproduce_command(manifest, repo), "sh"),
+        _code_block(reproduce_command(manifest, address), "sh"),
         "`build-c verify .` or `sha256sum -c SHA256SUMS` checks a copy.",
     ]
 
@@ -254,9 +371,9 @@ def _terms_section(manifest: Manifest) -> list[str]:
     return ["## Terms", f"Licence: {markdown_text(about.license)}" if about.license else "", markdown_text(about.terms)]
 
 
-def _citations_section(manifest: Manifest, repo: str | None) -> list[str]:
-    own = [_own_citation(manifest, repo)] if manifest.about.authors else []
-    return ["## Citations", _code_block("\n\n".join([*own, *manifest.about.citations]), "bibtex")]
+def citations(manifest: Manifest, address: str | None) -> str:
+    own = [_own_citation(manifest, hub_repo(address))] if manifest.about.authors else []
+    return "\n\n".join([*own, *manifest.about.citations])
 
 
 def _own_citation(manifest: Manifest, repo: str | None) -> str:

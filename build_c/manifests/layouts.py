@@ -78,12 +78,10 @@ class Layout(ABC):
     Attributes:
         name: What suites, manifests and `build(layout=…)` call it.
         extension: The file extension of its shards.
-        libraries: Which of `datasets`, `webdataset` and `timm` can read it. The card has an example for each.
     """
 
     name: str
     extension: str
-    libraries: tuple[str, ...] = ()
     has_other_files = False
 
     def shard_path(self, variant: Variant, block: int) -> str:
@@ -112,7 +110,6 @@ class WebDataset(Layout):
 
     name = DEFAULT_LAYOUT
     extension = "tar"
-    libraries = ("datasets", "webdataset", "timm")
 
     @contextmanager
     def writer(self, output: ShardOutput) -> Iterator[Callable[[StoredSample], None]]:

@@ -49,7 +49,7 @@ def test_a_limit_takes_the_first_samples_unchanged(built, photos, tmp_path):
 def test_nothing_records_a_time_a_host_or_a_path(built, photos):
     with tarfile.open(built / "data/clean/0/00000.tar") as archive:
         assert {(member.mtime, member.uid, member.uname) for member in archive} == {(0, 0, "")}
-    names = {"README.md", "manifest.json", "SHA256SUMS", "_info.json", "preview.jpg", "data"}
+    names = {"README.md", "croissant.json", "manifest.json", "SHA256SUMS", "_info.json", "preview.jpg", "data"}
     assert {path.name for path in built.iterdir()} == names
     assert not any(photos.name.encode() in (built / name).read_bytes() for name in names - {"data"})
 

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 import build_c
-from build_c.cards.examples import build_commands
+from build_c.cards.commands import build_commands
 from build_c.errors import UsageError
 from build_c.manifests.dataset import open_dataset
 from tests.support import photo, run, write_photos

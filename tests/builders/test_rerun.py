@@ -61,7 +61,7 @@ def test_damage_is_repaired_and_nothing_else_is_touched(photos, built, copy):
     damaged = copy / "data/contrast/3/00001.tar"
     damaged.write_bytes(damaged.read_bytes()[:-1] + b"x")
     (copy / "data/clean/0/00002.tar").unlink()
-    for name in ("SHA256SUMS", "README.md", "_info.json", "preview.jpg"):
+    for name in ("SHA256SUMS", "README.md", "croissant.json", "_info.json", "preview.jpg"):
         (copy / name).write_bytes((copy / name).read_bytes()[:90])
     before = write_times(copy / "data")
     again(photos, copy)
@@ -217,17 +217,6 @@ def test_another_kernel_or_source_is_told_apart(photos, built, monkeypatch):
     with pytest.warns(BuildCWarning, match="contrast"):
         other = again(photos, "other-kernel")
     assert "contrast/1, contrast/3: the pixels" in build_c.verify(other, against=built).problems[0]
-
-
-def test_an_edited_card_is_never_lost(photos, copy):
-    edited = (copy / "README.md").read_bytes() + b"\nOurs.\n"
-    (copy / "README.md").write_bytes(edited)
-    (copy / "data/clean/0/00002.tar").unlink()
-    again(photos, copy)
-    assert (copy / "README.md").read_bytes() == edited
-    again(photos, copy, corruptions="fog")
-    assert (copy / "README.edited.md").read_bytes() == edited
-    assert "`fog`" in (copy / "README.md").read_text("utf-8")
 
 
 def test_the_cards_words_change_no_shard_and_no_digest_and_stay_text(photos, built, copy):

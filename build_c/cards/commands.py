@@ -1,9 +1,8 @@
-"""The code in a card: Python that reads the dataset, and the commands that build it again."""
+"""The commands in a card, which score a model and build the dataset again."""
 
 import shlex
 
 from build_c import checks
-from build_c.cards.metadata import shard_folder, shard_glob, split_name, timm_split_name
 from build_c.manifests.dataset import Dataset
 from build_c.manifests.manifest import Manifest
 from build_c.recipes.recipe import Recipe
@@ -12,94 +11,22 @@ from build_c.recipes.selection import select_variants
 from build_c.suites import SUITES, Suite
 from build_c.variants import CLEAN, SEVERITIES, Variant, by_corruption
 
-_PREFERRED_EXAMPLE = Variant("fog", 3)
 
-_DATASETS_EXAMPLE = """With `datasets` (add `streaming=True` to read without a copy):
-
-```python
-{import_os}from datasets import load_dataset
-
-dataset = load_dataset({path}, "{corruption}", split="{split}")
-image = dataset[0]["{image_member}"]
-```"""
-
-_WEBDATASET_EXAMPLE = """With `webdataset`:
-
-```python
-from glob import glob
-
-import webdataset
-{import_download}
-root = {root}
-shards = sorted(glob(f"{{root}}/{shard_glob}"))
-dataset = webdataset.WebDataset(shards, shardshuffle=False).decode("pil").to_tuple({members})
-image = next(iter(dataset))[0]
-```"""
-
-_BUILD_C_EXAMPLE = """With build-c, which checks every shard against the manifest:
-
-```python
-import build_c
-
-dataset = build_c.load("{address}", "{corruption}", {severity})
-key, image, label = next(iter(dataset))
-```"""
-
-_TIMM_EXAMPLE = """With timm:
-
-```python
-{import_download}from timm.data import create_dataset
-
-root = {root}
-dataset = create_dataset("wds/", root=root, split="{timm_split}", batch_size=1)
-image, label = next(iter(dataset))
-```"""
-
-_TIMM_CROP_ADVICE = (
-    "The images are cropped already, so give timm's `validate.py` `--crop-pct 1.0`: "
-    "`--dataset wds/ --data-dir . --split {timm_split} --crop-pct 1.0`."
-)
+def score_commands(dataset: Dataset, address: str | None) -> list[str]:
+    place = [address or "."]
+    if dataset.is_manifest_only:
+        place = [address or "manifest.json", *_input_flags(dataset.manifest)]
+    evaluate = ["build-c", "eval", *place, "--model", "MODEL", "--out", "results.csv"]
+    return [shlex.join(evaluate), "build-c score results.csv"]
 
 
-def python_examples(dataset: Dataset, repo: str | None) -> list[str]:
-    """Return the paragraphs that show how to read one variant, with each library that can read the layout."""
-    manifest, settings, libraries = dataset.manifest, dataset.manifest.settings, dataset.layout.libraries
-    templates = [] if repo else ['Run these in this folder, or put its path in place of `os.getcwd()` or `"."`.']
-    if "datasets" in libraries:
-        templates.append(_DATASETS_EXAMPLE)
-    if "webdataset" in libraries:
-        templates.append(_WEBDATASET_EXAMPLE)
-    templates.append(_BUILD_C_EXAMPLE)
-    if "timm" in libraries and manifest.classes and not settings.has_sequences:
-        templates.append(_TIMM_EXAMPLE)
-        if settings.resize:
-            templates.append(_TIMM_CROP_ADVICE)
-    values = _template_values(dataset, repo)
-    return [template.format_map(values) for template in templates]
+def pull_command(address: str, variant: Variant) -> str:
+    selection = ["--corruptions", variant.corruption, "--severities", str(variant.severity)]
+    return shlex.join(["build-c", "pull", address, "--out", "pulled", *(selection if variant != CLEAN else [])])
 
 
-def _template_values(dataset: Dataset, repo: str | None) -> dict[str, object]:
-    variant = _PREFERRED_EXAMPLE if _PREFERRED_EXAMPLE in dataset.variants else dataset.variants[-1]
-    image_member = dataset.manifest.settings.image_members(variant)[0]
-    patterns = f'["_info.json", "{shard_folder(dataset, variant)}/*"]'
-    return {
-        "corruption": variant.corruption,
-        "severity": variant.severity,
-        "split": split_name(variant),
-        "timm_split": timm_split_name(variant),
-        "shard_glob": shard_glob(dataset, variant),
-        "image_member": image_member,
-        "members": f'"{image_member}", "cls"' if dataset.manifest.classes else f'"{image_member}"',
-        "address": repo or ".",
-        "path": f'"{repo}"' if repo else "os.getcwd()",  # `datasets` does not accept "." as a folder
-        "import_os": "" if repo else "import os\n\n",
-        "root": f'snapshot_download("{repo}", repo_type="dataset", allow_patterns={patterns})' if repo else '"."',
-        "import_download": "from huggingface_hub import snapshot_download\n" if repo else "",
-    }
-
-
-def reproduce_command(manifest: Manifest, repo: str | None) -> str:
-    return shlex.join(["build-c", "reproduce", repo or "manifest.json", *_input_flags(manifest), "--out", "rebuilt"])
+def reproduce_command(manifest: Manifest, address: str | None) -> str:
+    return shlex.join(["build-c", "reproduce", address or "manifest.json", *_input_flags(manifest), "--out", "rebuilt"])
 
 
 def build_commands(dataset: Dataset) -> list[str]:
