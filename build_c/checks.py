@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from build_c.addresses import is_url
 from build_c.errors import UsageError
 
 AnyPath = str | os.PathLike[str]
@@ -43,11 +44,15 @@ def path_text(name: str, value: object) -> str:
 
 
 def path(name: str, value: object) -> Path | None:
-    return None if value is None else Path(path_text(name, value)).expanduser()
+    if value is None:
+        return None
+    if is_url(typed := path_text(name, value)):
+        raise UsageError(f"{name} takes a local path, not the address {typed}.")
+    return Path(typed).expanduser()
 
 
 def address(name: str, value: object) -> str | Path:
-    """Check a folder or repository. A path object stays one, because it can only mean a local path."""
+    """Check a folder or a remote address. A path object stays one, because it cannot mean `ORG/NAME` on the Hub."""
     return path_text(name, value) if isinstance(value, str) else Path(path_text(name, value))
 
 

@@ -1,6 +1,7 @@
 """Atomic writes, the lock that lets one job at a time write to a place, and temporary folders."""
 
 import errno
+import hashlib
 import os
 import platform
 import shutil
@@ -40,8 +41,24 @@ def write_atomic(path: Path, content: bytes) -> None:
             temporary.unlink(missing_ok=True)
 
 
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def remove_file(root: Path, path: str) -> None:
+    """Remove a file in a folder of `root`, and the folders that this leaves empty. `path` may come from anyone."""
+    parts = Path(path).parts
+    if len(parts) < 2 or ".." in parts or Path(path).anchor:
+        return
+    (root / path).unlink(missing_ok=True)
+    with suppress(OSError):
+        for folder in Path(path).parents[:-1]:
+            (root / folder).rmdir()
+
+
 @contextmanager
-def locked(lock_file: Path, what: Path, seconds: float = 1) -> Iterator[None]:
+def locked(lock_file: Path, what: Path | str, seconds: float = 1) -> Iterator[None]:
     """Hold a lock on `what`, or fail if another job does. The system frees the lock when its owner dies."""
     from filelock import FileLock, Timeout  # slow to import
 

@@ -2,36 +2,48 @@
 
 from pathlib import Path
 
-from build_c.builders.destinations import Destination, find_destination
+from build_c.addresses import is_url
+from build_c.builders.destinations import Destination, Folder, HashOnly
 from build_c.builders.estimates import warn_of_small_images
 from build_c.builders.job import BuildJob, open_job
 from build_c.builders.plan import VariantsByBlock
 from build_c.builders.spec import BuildSpec, Execution, make_spec, spec_from_manifest
 from build_c.console import format_size, log
+from build_c.errors import UsageError
 from build_c.manifests.dataset import Dataset
 from build_c.manifests.manifest import Manifest
 from build_c.options import Options
 
 
-def build(suite: str, options: Options) -> Path:
-    """Build, resume, repair or extend a dataset, and return its folder."""
-    return _build_as_asked(make_spec(suite, options), options).root
+def build(suite: str, options: Options) -> Path | str:
+    """Build, resume, repair or extend a dataset, and return its folder or address."""
+    dataset = _build_as_asked(make_spec(suite, options), options)
+    return dataset.address or dataset.root
 
 
-def reproduce(manifest: Manifest, options: Options) -> Path:
+def reproduce(manifest: Manifest, options: Options) -> Path | str:
     """Rebuild all or part of a manifest's dataset. A shard that comes out differently is an error."""
     dataset = _build_as_asked(spec_from_manifest(manifest, options), options)
     if dataset.manifest.digest == manifest.digest:
         log.info("Every shard is identical to the manifest's.")
     else:  # a warning has named the shards whose bytes depend on the machine
         log.info("Every other shard is identical to the manifest's.")
-    return dataset.root
+    return dataset.address or dataset.root
 
 
 def _build_as_asked(spec: BuildSpec, options: Options) -> Dataset:
-    out = options.get("out") or spec.suite.out
-    destination = find_destination(out, manifest_only=options.get("manifest_only", False))
+    destination = find_destination(options.get("out") or spec.suite.out, options)
     return build_dataset(spec, destination, Execution.from_options(options))
+
+
+def find_destination(out: str, options: Options) -> Destination:
+    """Return the destination that --out names."""
+    if is_url(out):
+        raise UsageError(f"--out takes a local folder, not {out}.")
+    if "public" in options or "accept_imagenet_terms" in options:
+        raise UsageError("--public and --accept-imagenet-terms are for an --out like hf://datasets/ORG/NAME.")
+    root = Path(out).expanduser().absolute()
+    return HashOnly(root) if options.get("manifest_only") else Folder(root)
 
 
 def build_dataset(spec: BuildSpec, destination: Destination, execution: Execution) -> Dataset:
@@ -39,14 +51,16 @@ def build_dataset(spec: BuildSpec, destination: Destination, execution: Executio
     with destination.opened() as work:
         earlier, checkpoints = destination.dataset(), destination.checkpoints()
         with open_job(
-            spec, execution, out=destination.root, work=work, checkpoints=checkpoints, earlier=earlier
+            spec, execution, out=destination.name, work=work, checkpoints=checkpoints, earlier=earlier
         ) as job:
             plan = job.plan
+            destination.check(plan)
             known = [shard for block in plan.blocks for shard in plan.known_shards(block, plan.variants)]
             kept = destination.whole_shards(known, plan.layout)
             missing = plan.missing(kept)
             needed = {variant for variants in missing.values() for variant in variants}
-            job.start(missing, [variant for variant in plan.variants if variant in needed])
+            variants = [variant for variant in plan.variants if variant in needed]
+            job.start(missing, variants, shared_folder=destination.needs_shared_folder)
             if missing:
                 _make_shards(job, missing, len(kept), destination)
             else:
@@ -69,4 +83,6 @@ def _make_shards(job: BuildJob, missing: VariantsByBlock, kept: int, destination
     log.info(
         f"Building {len(paths):,} shards ({images:,} images, {len(plan.variants)} variants), {room}, with {workers}."
     )
-    job.run("Building" if stores else "Hashing", job.tasks(missing, destination if stores else None))
+    tasks = job.tasks(missing, destination.receiver() if stores else None)
+    most = job.workers.count + 1 if destination.holds_workers_back else None
+    job.run("Building" if stores else "Hashing", tasks, destination.collect, most)

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
 
 import msgspec
 
@@ -14,7 +15,7 @@ from build_c.cards import refresh_card
 from build_c.checkpoint import Checkpoints
 from build_c.console import format_size, log
 from build_c.errors import BuildCError, UsageError, some_of
-from build_c.files import write_atomic
+from build_c.files import remove_file, write_atomic
 from build_c.manifests.dataset import UNFINISHED_MARKER, WORK_FOLDER, Dataset, lock_dataset, open_dataset
 from build_c.manifests.layouts import Layout, find_layout
 from build_c.manifests.manifest import MANIFEST_NAME, Manifest, Record, Shard
@@ -22,13 +23,32 @@ from build_c.manifests.shards import ShardReader, find_damage
 from build_c.manifests.verification import manifest_problems
 from build_c.variants import Variant
 
+if TYPE_CHECKING:
+    from build_c.builders.plan import Plan
+
+
+class Receiver(Protocol):
+    """What a task gives its finished files to. Workers get it by pickle."""
+
+    @property
+    def root(self) -> Path: ...
+
+    def put(self, file: Path, path: str) -> None:
+        """Take a finished local file, as `path` in the dataset. The same path may come twice."""
+
 
 @dataclass(frozen=True)
 class Destination(ABC):
-    """A place for a dataset. A build calls these methods in this order. Workers get it by pickle, to call `put`."""
+    """A place for a dataset. A build calls these methods in this order."""
 
     root: Path  # the local folder that it works in
     stores_shards = True
+    needs_shared_folder = True  # a cluster's workers must see `root`
+    holds_workers_back = False  # files wait under `root` for `collect`, so only a few tasks may be ahead of it
+
+    @property
+    def name(self) -> str:
+        return str(self.root)
 
     @abstractmethod
     def opened(self) -> AbstractContextManager[Path]:
@@ -42,6 +62,9 @@ class Destination(ABC):
     def checkpoints(self) -> Checkpoints:
         """Return the checkpoints of an unfinished build."""
 
+    def check(self, plan: "Plan") -> None:  # noqa: B027
+        """Refuse a plan whose dataset must not go here."""
+
     @abstractmethod
     def whole_shards(self, shards: Sequence[Shard], layout: Layout) -> list[Shard]:
         """Return those of the known shards that need not be made again."""
@@ -51,8 +74,11 @@ class Destination(ABC):
         """Prepare for these shards, of about `size` bytes together. Refuse if they will not fit."""
 
     @abstractmethod
-    def put(self, file: Path, path: str) -> None:
-        """Take a finished local file, as `path` in the dataset. The same path may come twice."""
+    def receiver(self) -> Receiver:
+        """Return what takes the tasks' files."""
+
+    def collect(self, shards: Sequence[Shard]) -> None:  # noqa: B027
+        """Go on with the shards of a task whose checkpoint has been saved."""
 
     @abstractmethod
     def publish(self, manifest: Manifest, variants: tuple[Variant, ...]) -> Dataset:
@@ -114,6 +140,9 @@ class Folder(Destination):
         marker = _Unfinished(self._begun_shards() | dict.fromkeys(paths, layout.name))
         write_atomic(self.root / UNFINISHED_MARKER, msgspec.json.encode(marker))
 
+    def receiver(self) -> Receiver:
+        return self
+
     def put(self, file: Path, path: str) -> None:
         (self.root / path).parent.mkdir(parents=True, exist_ok=True)
         file.replace(self.root / path)
@@ -146,21 +175,12 @@ class Folder(Destination):
             log.info(f"Removing the unfinished {some_of(unused, 3)}.")
         for path in unused:
             others = find_layout(begun[path]).other_files(self.root / path)
-            for each in (*others, path):
-                self._remove(each)
+            for each in (*(file.path for file in others), path):
+                remove_file(self.root, each)
         for temporary in self.root.glob(".*.part"):
             temporary.unlink()
         self.checkpoints().clear()
         (self.root / UNFINISHED_MARKER).unlink(missing_ok=True)
-
-    def _remove(self, path: str) -> None:
-        """Remove a file under `data/`, and the folders that this leaves empty."""
-        if not path.startswith("data/") or ".." in Path(path).parts:  # the folder may come from anyone
-            return
-        (self.root / path).unlink(missing_ok=True)
-        with suppress(OSError):
-            for folder in Path(path).parents[:-1]:
-                (self.root / folder).rmdir()
 
 
 class HashOnly(Folder):
@@ -180,9 +200,3 @@ class HashOnly(Folder):
 
     def whole_shards(self, shards: Sequence[Shard], layout: Layout) -> list[Shard]:
         return list(shards)
-
-
-def find_destination(out: str, *, manifest_only: bool = False) -> Destination:
-    """Return the destination that --out names."""
-    root = Path(out).expanduser().absolute()
-    return HashOnly(root) if manifest_only else Folder(root)

@@ -6,11 +6,12 @@ import shutil
 import uuid
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 
 import msgspec
 
-from build_c.builders.destinations import Destination
+from build_c.builders.destinations import Receiver
 from build_c.builders.estimates import default_workers
 from build_c.builders.plan import Plan, VariantsByBlock, listing_digest
 from build_c.builders.self_check import warn_of_deviations
@@ -22,7 +23,7 @@ from build_c.checkpoint import Checkpoints
 from build_c.console import progress_bar, warn
 from build_c.errors import BuildCError, UsageError, some_of
 from build_c.manifests.dataset import Dataset
-from build_c.manifests.manifest import Archive, Manifest, Record, Settings
+from build_c.manifests.manifest import Archive, Manifest, Record, Settings, Shard
 from build_c.recipes.selection import corruptions_in
 from build_c.sources.released.download import checked_archives
 from build_c.variants import Variant
@@ -63,7 +64,9 @@ def _short_hash(value: object) -> str:
     return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:12]
 
 
-def begin_checkpoints(checkpoints: Checkpoints, inputs: BuildInputs, out: Path, *, with_source: bool = True) -> None:
+def begin_checkpoints(
+    checkpoints: Checkpoints, inputs: BuildInputs, out: Path | str, *, with_source: bool = True
+) -> None:
     """Refuse checkpoints of other inputs, and note which variants are being built."""
     checkpoints.begin(inputs.fingerprint(with_source=with_source), out)
     checkpoints.save(_VARIANTS_NOTE, msgspec.json.encode(inputs.variants))
@@ -79,7 +82,7 @@ def open_job(
     spec: BuildSpec,
     execution: Execution,
     *,
-    out: Path,
+    out: Path | str,
     work: Path,
     checkpoints: Checkpoints,
     earlier: Dataset | None = None,
@@ -107,7 +110,13 @@ class BuildJob:
     """A plan with its workers and checkpoints. Make one with `open_job`."""
 
     def __init__(
-        self, plan: Plan, execution: Execution, out: Path, scratch: Path, checkpoints: Checkpoints, stack: ExitStack
+        self,
+        plan: Plan,
+        execution: Execution,
+        out: Path | str,
+        scratch: Path,
+        checkpoints: Checkpoints,
+        stack: ExitStack,
     ) -> None:
         self.plan, self.execution, self.scratch = plan, execution, scratch
         self._out, self._checkpoints, self._stack = out, checkpoints, stack
@@ -136,10 +145,18 @@ class BuildJob:
         assert self._workers, "start() comes first"
         return self._workers
 
-    def start(self, wanted: VariantsByBlock, variants: Sequence[Variant], *, decoding: bool = False) -> None:
+    def start(
+        self,
+        wanted: VariantsByBlock,
+        variants: Sequence[Variant],
+        *,
+        decoding: bool = False,
+        shared_folder: bool = True,
+    ) -> None:
         """Start workers for these variants, and check that the source is as it was. Later calls do nothing.
 
         `wanted` are the shards that will be made next. With `decoding`, the encoder is checked as a decoder too.
+        Without a `shared_folder`, a cluster's workers work in temporary folders of their own.
         """
         if self._workers:
             return
@@ -149,40 +166,54 @@ class BuildJob:
         _warn_about_variants(plan, variants)
         # Before any worker starts, so that the kernels are compiled only once.
         self._deviations = warn_of_deviations(plan.renderer, variants, decoding=decoding)
-        self._workers = self._stack.enter_context(self._new_workers(tuple(variants)))
+        self._workers = self._stack.enter_context(self._new_workers(tuple(variants), shared_folder))
         plan.check_source(list(self.results("Comparing the source", self._comparisons(wanted))))
         begin_checkpoints(self._checkpoints, self.inputs, self._out, with_source=not plan.base)
 
-    def tasks(self, wanted: VariantsByBlock, destination: Destination | None = None) -> list[BlockTask]:
+    def tasks(self, wanted: VariantsByBlock, destination: Receiver | None = None) -> list[BlockTask]:
         """Cut the wanted shards into tasks."""
         sizes = {block: self.plan.block_images(block) for block in wanted}
         parts = split_work(wanted, sizes, self.workers.count, self.plan.least_tasks)
         return [self.plan.task(block, variants, destination, self.plan.spec.skip_bad) for block, variants in parts]
 
-    def run(self, description: str, tasks: Sequence[BlockTask]) -> None:
-        """Run tasks, and save a checkpoint for each."""
-        with closing(self.results(description, tasks, delay=0)) as results:
+    def run(
+        self,
+        description: str,
+        tasks: Sequence[BlockTask],
+        collect: Callable[[Sequence[Shard]], None] | None = None,
+        most: int | None = None,
+    ) -> None:
+        """Run tasks, save a checkpoint for each, and `collect` its shards."""
+        with closing(self.results(description, tasks, delay=0, most=most)) as results:
             for result in results:
                 self.save(result)
+                if collect:
+                    collect(result.shards)
 
     def save(self, result: TaskResult) -> None:
         self.plan.add(result)
         save_result(self._checkpoints, result)
 
     def results(
-        self, description: str, tasks: Sequence[BlockTask], delay: float = 2
+        self, description: str, tasks: Sequence[BlockTask], delay: float = 2, most: int | None = None
     ) -> Generator[TaskResult, None, None]:
-        """Run tasks with a progress bar that appears after `delay` seconds. Yield their results as they finish."""
+        """Run tasks with a progress bar that appears after `delay` seconds. Yield their results as they finish.
+
+        At `most` so many tasks are ahead of the result that the caller is busy with.
+        """
         if not tasks:
             return
         with self.workers.task_group(self.scratch) as group:
-            for task in tasks:
+            waiting = iter(tasks)
+            for task in islice(waiting, most):
                 group.submit(task.run)
             with progress_bar(description, sum(task.steps for task in tasks), "img", delay=delay) as bar:
                 finished_steps = 0
                 while group.running:
                     for number, result in group.finished(timeout=0.25):
                         finished_steps += tasks[number].steps
+                        for task in islice(waiting, 1):
+                            group.submit(task.run)
                         yield result
                     running = (steps for number, steps in steps_done(group.folder).items() if number in group.running)
                     bar.update(max(0, finished_steps + sum(running) - bar.n))
@@ -211,7 +242,7 @@ class BuildJob:
             tasks.append(plan.task(block, kept, None, skip_bad=True))
         return tasks
 
-    def _new_workers(self, variants: tuple[Variant, ...]) -> AbstractContextManager[Workers]:
+    def _new_workers(self, variants: tuple[Variant, ...], shared_folder: bool) -> AbstractContextManager[Workers]:
         plan = self.plan
         if self.execution.scheduler is None:
             most_tasks = len(plan.blocks) * max(1, len({variant.corruption for variant in variants}))
@@ -221,7 +252,8 @@ class BuildJob:
         files = {location.path for sample in first_samples for _, location in sample.images}
         probe = self.scratch / f"probe-{uuid.uuid4().hex}"
         probe.touch()
-        needs = WorkerRequirements(plan.renderer, variants, tuple(self._deviations), tuple(files), self._out, probe)
+        deviations = tuple(self._deviations)
+        needs = WorkerRequirements(plan.renderer, variants, deviations, tuple(files), probe if shared_folder else None)
         return cluster_workers(self.execution.scheduler, needs)
 
 

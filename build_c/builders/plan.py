@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from PIL import features
 
 from build_c import migrations
-from build_c.builders.destinations import Destination
+from build_c.builders.destinations import Receiver
 from build_c.builders.estimates import estimate_size
 from build_c.builders.renderer import make_renderer
 from build_c.builders.spec import BuildSpec
@@ -52,7 +52,7 @@ class Plan:
     ) -> None:
         self.spec, self._earlier = spec, earlier
         if earlier and spec.reproduces and not _is_rebuild(earlier.manifest, spec.reproduces):
-            raise UsageError(f"{earlier.root} already holds another dataset; choose another --out.")
+            raise UsageError(f"{earlier.location} already holds another dataset; choose another --out.")
         self.base = spec.reproduces or (earlier.manifest if earlier else None)  # what the new manifest continues
         held = (earlier.variants or earlier.manifest.variants) if earlier else ()
         self.listing = self._list_source((*held, *begun), scratch)
@@ -97,9 +97,7 @@ class Plan:
         """Return the variants of each block whose shard has no hash yet."""
         return self.missing(self._shards.values())
 
-    def task(
-        self, block: int, variants: Sequence[Variant], destination: Destination | None, skip_bad: bool
-    ) -> BlockTask:
+    def task(self, block: int, variants: Sequence[Variant], destination: Receiver | None, skip_bad: bool) -> BlockTask:
         samples, expected = self.blocks[block], self.known_shards(block, variants)
         return BlockTask(self.renderer, self.layout, block, samples, tuple(variants), destination, expected, skip_bad)
 
@@ -208,7 +206,7 @@ class Plan:
         if not changes:
             return settings
         if self._earlier and not self.spec.reproduces:
-            raise UsageError(f"{self._earlier.root} was built with {', '.join(changes)}; choose another --out.")
+            raise UsageError(f"{self._earlier.location} was built with {', '.join(changes)}; choose another --out.")
         raise BuildCError(f"The manifest's dataset was built with {', '.join(changes)}.")
 
     def _cut_blocks(self) -> dict[int, list[Sample]]:

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 import xxhash
 
-from build_c.builders.destinations import Destination
+from build_c.builders.destinations import Receiver
 from build_c.builders.renderer import RenderedSample, Renderer
 from build_c.errors import BuildCError
 from build_c.files import errors_naming
@@ -57,7 +57,7 @@ class BlockTask:
     block: int
     samples: list[Sample]
     variants: tuple[Variant, ...] = ()
-    destination: Destination | None = None
+    destination: Receiver | None = None
     expected: tuple[Shard, ...] = ()  # the shards whose bytes are known already
     skip_bad: bool = False
 

@@ -25,6 +25,7 @@ from build_c.builders.renderer import Renderer
 from build_c.builders.self_check import self_check
 from build_c.console import log
 from build_c.errors import BuildCError, UsageError, some_of
+from build_c.files import temporary_folder
 from build_c.variants import Variant
 
 _CONNECT_SECONDS = 15
@@ -42,8 +43,7 @@ class WorkerRequirements:
     variants: tuple[Variant, ...]
     deviations: tuple[str, ...]  # the result of the self-check in the main process
     source_files: tuple[str, ...]  # some that it must be able to read
-    out: Path
-    probe: Path  # a file that was just made in the output folder
+    probe: Path | None  # a file that was just made in the output folder; None if they need no such folder
     version: str = field(default_factory=lambda: metadata.version("build-c"))
 
 
@@ -106,6 +106,9 @@ def _run(function: TaskFunction, folder: Path, number: int, requirements: Worker
     if requirements and (problem := _unmet(requirements)):  # workers may join later, as they do under SLURM
         raise BuildCError(f"A worker that joined during the build {problem}.")
     _keep_freed_memory(on_cluster=requirements is not None)
+    if requirements and not requirements.probe:
+        with temporary_folder() as own_folder:
+            return function(own_folder, number)
     return function(folder, number)
 
 
@@ -160,7 +163,7 @@ def _follow_parent(lifeline: Connection, inherited_end: Connection | None) -> No
 
 @contextmanager
 def cluster_workers(address: str, requirements: WorkerRequirements) -> Iterator[Workers]:
-    """Connect to a Dask cluster that shares a file system with this process, and check its workers."""
+    """Connect to a Dask cluster, and check its workers."""
     try:
         from distributed import Client, KilledWorker
     except ImportError:
@@ -196,8 +199,8 @@ def _unmet(requirements: WorkerRequirements) -> str | None:
     for path in requirements.source_files:
         if not os.access(path, os.R_OK):
             return f"cannot see the source ({path})"
-    if not os.access(requirements.probe, os.W_OK):
-        return f"cannot see or write the output folder ({requirements.out})"
+    if requirements.probe and not os.access(requirements.probe, os.W_OK):
+        return f"cannot see or write the output folder ({requirements.probe.parent})"
     if differing := set(self_check(requirements.renderer, requirements.variants)) ^ set(requirements.deviations):
         return f"would give other bytes than this machine ({some_of(sorted(differing))})"
     return None

@@ -35,6 +35,12 @@ class Dataset:
     root: Path
     manifest: Manifest
     variants: tuple[Variant, ...]
+    address: str = ""  # if it is in a repository or a bucket. `root` then holds at most some of its files
+
+    @property
+    def location(self) -> str:
+        """Where it is, for messages."""
+        return self.address or str(self.root)
 
     @property
     def layout(self) -> Layout:
@@ -51,8 +57,8 @@ class Dataset:
     def require_shards(self) -> None:
         if self.is_manifest_only:
             raise UsageError(
-                f"{self.root} holds a manifest but no images; "
-                f"rebuild them with `build-c reproduce {shlex.quote(str(self.root))} --source SOURCE --out DIR`."
+                f"{self.location} holds a manifest but no images; "
+                f"rebuild them with `build-c reproduce {shlex.quote(self.location)} --source SOURCE --out DIR`."
             )
 
     @cached_property
@@ -76,9 +82,7 @@ class Dataset:
 
     def files(self) -> Iterator[StoredFile]:
         """Yield the files of all shards that this copy holds. A shard comes after the files that it lists."""
-        for shard in self.shards:
-            yield from self.layout.other_files(self.root / shard.path)
-            yield StoredFile(shard.path, shard.size, shard.sha256)
+        return shard_files(self.root, self.shards, self.layout)
 
     def reader(self, shard: Shard) -> ShardReader:
         return ShardReader(self.root, shard, self.layout)
@@ -100,18 +104,28 @@ class Dataset:
         lines.append(f"{hashlib.sha256(manifest_bytes).hexdigest()}  {MANIFEST_NAME}\n")
         return "".join(lines).encode()
 
+    def selection(self) -> bytes:
+        """Return the content of a partial copy's selection.json."""
+        return json.dumps(list(map(str, self.variants))).encode()
+
     def write_manifest(self) -> None:
         """Write a source's empty folders, the selection, SHA256SUMS and, last, the manifest."""
         copy = self.manifest.source.copy
         for variant, folder in itertools.product(self.variants, copy.empty_folders if copy else ()):
             (self.root / f"data/{variant}/{folder}").mkdir(parents=True, exist_ok=True)
         if self.is_partial_copy:
-            write_atomic(self.root / SELECTION_NAME, json.dumps(list(map(str, self.variants))).encode())
+            write_atomic(self.root / SELECTION_NAME, self.selection())
         else:
             (self.root / SELECTION_NAME).unlink(missing_ok=True)
         content = self.manifest.encode()
         write_atomic(self.root / CHECKSUMS_NAME, self.checksums(content))
         write_atomic(self.root / MANIFEST_NAME, content)
+
+
+def shard_files(root: Path, shards: Iterable[Shard], layout: Layout) -> Iterator[StoredFile]:
+    for shard in shards:
+        yield from layout.other_files(root / shard.path)
+        yield StoredFile(shard.path, shard.size, shard.sha256)
 
 
 def layout_of(settings: Settings) -> Layout:

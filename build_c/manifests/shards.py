@@ -1,6 +1,5 @@
 """Checking and reading stored shards, in any layout."""
 
-import hashlib
 import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +9,7 @@ from typing import Any
 
 from build_c.console import progress_bar
 from build_c.errors import BuildCError, some_of
+from build_c.files import file_sha256
 from build_c.manifests.content import content_digest
 from build_c.manifests.layouts import Layout, StoredFile, StoredSample, files_digest, is_safe_name
 from build_c.manifests.manifest import Shard
@@ -67,7 +67,7 @@ class ShardReader:
         if status.st_size != shard.size:
             word = "cut" if status.st_size < shard.size else "changed"
             return f"{word}: {status.st_size:,} bytes instead of {shard.size:,}"
-        if (found := _file_sha256(self._path)) != shard.sha256:
+        if (found := file_sha256(self._path)) != shard.sha256:
             return f"changed: SHA-256 {found} instead of {shard.sha256}"
         others = self._layout.other_files(self._path)
         if shard.content not in (None, files_digest(others)):
@@ -119,13 +119,8 @@ def is_whole(path: Path, file: StoredFile, linked: LinkedFiles) -> bool:
     link = hash((status.st_dev, status.st_ino, file.sha256, file.content))
     if link in linked:
         return True
-    if _file_sha256(path) != file.sha256 or (file.content and content_digest(path, file.path) != file.content):
+    if file_sha256(path) != file.sha256 or (file.content and content_digest(path, file.path) != file.content):
         return False
     if status.st_nlink > 1:
         linked.add(link)
     return True
-
-
-def _file_sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
