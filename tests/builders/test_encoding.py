@@ -1,5 +1,8 @@
+import hashlib
 import io
 import itertools
+import struct
+import zlib
 
 import numpy as np
 import pytest
@@ -46,9 +49,52 @@ def test_the_own_encoder_gives_pillows_file_and_pixels(side):
         assert_as_pillow(pixels)
 
 
-@pytest.mark.parametrize("pixels", [photo(1, 1), photo(300, 211), photo(257, 254)[..., 0]], ids=lambda p: str(p.shape))
-def test_a_png_holds_its_pixels(pixels):
-    decoded = np.zeros_like(pixels)
-    Image.open(io.BytesIO(encode_png(pixels))).verify()
-    assert np.array_equal(Image.open(io.BytesIO(encode_png(pixels, decoded))), pixels)
-    assert np.array_equal(decoded, pixels)
+def png_samples(content):
+    """Undo the filters as the standard says, since Pillow reads only 8 bits of a colour image. zlib checks the sums."""
+    width, height, depth, colour = struct.unpack(">IIBB", content[16:26])
+    step = {0: 1, 4: 2, 2: 3, 6: 4}[colour] * depth // 8
+    rows = [[0] * (step + width * step)]
+    for kind, *row in np.frombuffer(zlib.decompress(content[41:-16]), np.uint8).reshape(height, -1).tolist():
+        rows.append(own := [0] * step)
+        for value, above, corner in zip(row, rows[-2][step:], rows[-2], strict=False):
+            left = own[-step]
+            paeth = min(left, above, corner, key=lambda each: abs(left + above - corner - each))
+            own.append((value + {0: 0, 3: (left + above) // 2, 4: paeth}[kind]) % 256)
+    return np.array(rows, np.uint8)[1:, step:].copy().view(f">u{depth // 8}")
+
+
+@pytest.mark.parametrize("channels", [1, 2, 3, 4])
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_a_png_holds_any_kind_of_pixels(channels, dtype):
+    smooth = np.add.outer(np.arange(31), np.arange(45))[..., None] * np.arange(1, channels + 1)
+    pixels = (smooth * (1 if dtype is np.uint8 else 97)).astype(dtype)[::-1]
+    content = encode_png(pixels)
+    Image.open(io.BytesIO(content)).verify()
+    assert len(content) < 0.6 * pixels.nbytes
+    assert np.array_equal(png_samples(content).reshape(pixels.shape), pixels)
+
+
+def png_cases():
+    random = np.random.RandomState(0)  # its numbers stay the same in every NumPy
+    yield from (photo(*size) for size in [(1, 1), (1, 900), (900, 1), (2, 40_000), (300, 211), (500, 403)])
+    yield from (np.full((size, 333), 9, np.uint8) for size in range(1, 20))  # runs that end anywhere
+    yield from (random.randint(0, high, (250, 300, 3), np.uint8) for high in (2, 40, 256))
+    yield np.uint8(random.geometric(0.5, (400, 400)))  # the deepest tree
+    yield np.uint8(np.clip(photo(200, 300) + random.normal(0, 9, (200, 300, 3)), 0, 255))
+    yield photo(40, 50).repeat(9, 0).repeat(11, 1)
+    unseen = np.zeros((300, 300), np.uint8)  # bytes that the sample misses, which get the longest codes
+    unseen[1] = random.randint(0, 256, 300)
+    yield unseen
+
+
+def test_png_files_hold_their_pixels_and_never_change():
+    digest = hashlib.sha256()
+    for pixels in png_cases():
+        decoded = np.zeros_like(pixels)
+        content, raw = encode_png(pixels, decoded), encode_png(pixels, compress=False)
+        assert all(np.array_equal(Image.open(io.BytesIO(each)), pixels) for each in (content, raw))
+        assert zlib.decompress(content[41:-16])  # Pillow does not check the sum
+        assert np.array_equal(decoded, pixels)
+        assert len(content) <= len(raw)
+        digest.update(content + raw)
+    assert digest.hexdigest()[:16] == "638ad73ce80ee5c1"
