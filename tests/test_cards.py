@@ -170,14 +170,15 @@ def test_class_names_stay_text(tmp_path):
     assert "<img" not in body
 
 
+@pytest.mark.filterwarnings("ignore:ConjunctiveGraph")
 def test_mlcroissant_validates_the_file_and_reads_each_dataset_anew(built, hub, monkeypatch, tmp_path):
     monkeypatch.setenv("CROISSANT_CACHE", str(tmp_path / "croissant"))  # it is read on import
     import mlcroissant
 
     demo = build_c.build("demo", corruptions="clean", limit=2, workers=1)
-    build_c.push(built, "org/set")
-    Path("pushed.json").write_bytes(cards.card_files(open_dataset(built), "org/set", {})["croissant.json"])
-    for root, path in [(built, built / "croissant.json"), (demo, demo / "croissant.json"), (built, "pushed.json")]:
+    build_c.push(demo, "org/set", public=True)
+    Path("pushed.json").write_bytes(cards.card_files(open_dataset(demo), "org/set", {})["croissant.json"])
+    for root, path in [(built, built / "croissant.json"), (demo, demo / "croissant.json"), (demo, "pushed.json")]:
         records = mlcroissant.Dataset(path).records("data/clean/0")
         found = [tuple(each[f"data/clean/0/{name}"] for name in ("key", "image", "label")) for each in records]
         assert sorted((key.decode(), image.tobytes(), label) for key, image, label in found) == sorted(
