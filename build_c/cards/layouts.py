@@ -73,7 +73,7 @@ _DATASETS_EXAMPLE = """With `datasets`. Without `streaming=True`, it would fetch
 ```python
 {import_os}from datasets import load_dataset
 
-dataset = load_dataset({path}, "{corruption}", split="{split}", streaming=True).with_format("numpy")
+dataset = load_dataset({path}, "{corruption}", split="{split}", streaming=True).with_format("{format}")
 ```"""
 
 _WEBDATASET_EXAMPLE = """With `webdataset`. `empty_check=False` allows more workers than shards.
@@ -85,7 +85,7 @@ import webdataset
 {import_download}
 root = {root}
 shards = sorted(glob(f"{{root}}/data/{variant}/*.tar"))
-dataset = webdataset.WebDataset(shards, shardshuffle=False, empty_check=False).decode("rgb8").to_tuple({members})
+dataset = webdataset.WebDataset(shards, shardshuffle=False, empty_check=False).decode("rgb8"){to_tuple}
 ```"""
 
 _TIMM_EXAMPLE = """With timm. Do not read from `dataset` before the `DataLoader` does, or every worker will give every \
@@ -111,6 +111,12 @@ _DTYPES = {
 
 class WebDatasetCard(LayoutCard):
     """Tar files, with one config for each corruption and one split for each severity."""
+
+    @property
+    def _label_member(self) -> str:
+        if self.manifest.classes:
+            return "cls"
+        return "json" if self.manifest.source.annotated else ""
 
     def loading_fields(self) -> Json:
         # One shared dict, so that YAML writes it only once. `datasets` itself writes the names in this form.
@@ -158,17 +164,18 @@ class WebDatasetCard(LayoutCard):
 
     def examples(self, variant: Variant) -> list[str]:
         settings, repo, timm_split = self.manifest.settings, self.repo, _timm_split_name(variant)
-        templates = [_DATASETS_EXAMPLE, _WEBDATASET_EXAMPLE]
+        source, templates = self.manifest.source, [_DATASETS_EXAMPLE, _WEBDATASET_EXAMPLE]
         if self.manifest.classes and not settings.has_sequences and "tar" not in timm_split:  # or timm sees a path
             templates.append(_TIMM_EXAMPLE)
-        members = [settings.image_members(variant)[0], *(["cls"] if self.manifest.classes else [])]
+        members = ", ".join(f'"{member}"' for member in (settings.extension, self._label_member) if member)
         patterns = f'["{INFO_NAME}", "data/{variant}/*"]'
         values = {
             "variant": variant,
             "corruption": variant.corruption,
             "split": split_name(variant),
             "timm_split": timm_split,
-            "members": ", ".join(f'"{member}"' for member in members),
+            "to_tuple": "" if settings.has_sequences else f".to_tuple({members})",
+            "format": "torch" if source.annotated or source.extras else "numpy",  # torch cannot batch NumPy's objects
             "path": f'"{repo}"' if repo else "os.getcwd()",  # `datasets` does not accept "." as a folder
             "import_os": "" if repo else "import os\n\n",
             "root": f'snapshot_download("{repo}", repo_type="dataset", allow_patterns={patterns})' if repo else '"."',
@@ -197,10 +204,9 @@ class WebDatasetCard(LayoutCard):
         if manifest.settings.has_sequences or any(map(is_image_member, manifest.source.extras)):
             fields.append(croissant_field(f"{records}/member", "sc:Text", images, "filename", r"[^.]+\.(.+)"))
         record_set = {"@type": "cr:RecordSet", "@id": records, "field": fields}
-        if not manifest.classes and not manifest.source.annotated:
+        if not self._label_member:
             return [*shards, images], [record_set]
-        member, data_type = ("cls", "sc:Integer") if manifest.classes else ("json", "sc:Text")
-        labels = file_set(member, "text/plain")
+        labels, data_type = file_set(self._label_member, "text/plain"), "sc:Integer" if manifest.classes else "sc:Text"
         label_fields = [
             croissant_field(f"{records}/labels/key", "sc:Text", labels, "fullpath", "([^.]+)"),
             croissant_field(f"{records}/labels/label", data_type, labels, "content"),

@@ -1,7 +1,7 @@
 """Telling what build-c wrote in a card without marks, as those of releases 0.1.0 to 0.3.0 are.
 
-A line is ours if today's card for the same manifest has it, or if `unmarked.txt` lists it. There, `{}` stands for a
-name, a number or a list of them. Any doubt makes a line the user's, and so keeps it.
+`unmarked.txt` lists those releases' own lines, where `{}` stands for a name, a number or a list of them. The lines that
+come from the manifest, such as its title and terms, are also in today's card. Any other line is the user's.
 """
 
 import json
