@@ -3,6 +3,7 @@
 import re
 import unicodedata
 
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _LATEX = {
     **{mark: f"\\{mark}" for mark in "#$%&_"},
     "\\": r"\textbackslash{}", "{": r"\textbraceleft{}", "}": r"\textbraceright{}", "~": r"\textasciitilde{}",
@@ -16,14 +17,19 @@ _GREEK = dict(zip("αβγδεηθλμπρστφψωΓΔΘΛΣΦΩ", (
 ), strict=True))  # fmt: skip
 
 
+def one_line(text: str) -> str:
+    """Join the lines, and spell out each character that would control a terminal or reverse the text after it."""
+    return _CONTROL.sub(lambda match: f"[U+{ord(match[0]):04X}]", " ".join(text.split()))
+
+
 def markdown_text(text: str) -> str:
     """Make one line that cannot become a link, a picture, code, HTML, a heading or a table cell."""
-    return re.sub(r"[\\*\[\]<>#|&~$`]|(?<!\w)_|^[-+=]", r"\\\g<0>", " ".join(text.split()))
+    return re.sub(r"[\\*\[\]<>#|&~$`]|(?<!\w)_|^[-+=]", r"\\\g<0>", one_line(text))
 
 
 def latex_text(text: str) -> str:
     """Make one line with no command in it. Braces are spelt out, because BibTeX counts even escaped ones."""
-    return "".join(_LATEX.get(character, character) for character in " ".join(text.split()))
+    return "".join(_LATEX.get(character, character) for character in one_line(text))
 
 
 def pdflatex_text(text: str) -> str:

@@ -36,6 +36,9 @@ _COLUMNS = "Reading the tables"
 Texts = str | Iterable[str] | None
 Table = Annotated[AnyPath | None, Option("Write a table for a paper: .tex, .md or .csv.", PATH, "F", _OUTPUT)]
 Plot = Annotated[AnyPath | None, Option("Draw a plot for a paper: .png, .pdf or .svg.", PATH, "F", _OUTPUT)]
+Caption = Annotated[str | None, Option("The table's caption, as plain text.", TEXT, "TEXT", _OUTPUT)]
+Label = Annotated[str | None, Option("The LaTeX table's label, such as tab:results.", TEXT, "NAME", _OUTPUT)]
+Rename = Annotated[Texts, Option("Another name for a model. You may give several.", TEXTS, "OLD=NEW", _OUTPUT)]
 
 
 @public
@@ -130,18 +133,31 @@ def score(
     report: Annotated[AnyPath | None, Option("Write one HTML page with everything.", PATH, "F.html", _OUTPUT)] = None,
     table: Table = None,
     plot: Plot = None,
+    caption: Caption = None,
+    label: Label = None,
+    rename: Rename = None,
+    picture: Annotated[
+        AnyPath | None, Option("Your own picture for the report, such as a dataset's preview.jpg.", PATH, "F", _OUTPUT)
+    ] = None,
     intervals: Annotated[bool, Option("Show each value's 95% interval.", SWITCH, heading=_OUTPUT)] = False,
     raw: Annotated[bool, Option("Show errors in place of CE.", SWITCH, heading=_OUTPUT)] = False,
     reference: Annotated[
-        AnyPath | None, Option("Another model's results, in place of AlexNet's.", PATH, "F.csv", SCORING)
+        AnyPath | None, Option("The results that CE divides by. ImageNet-C has AlexNet's.", PATH, "F.csv", SCORING)
     ] = None,
     difficulty: Annotated[int | None, Option("ImageNet-P's difficulty. Default: 1.", COUNT, "1|2|3", SCORING)] = None,
     pm_k: Annotated[int | None, Option("The k of pm-k accuracy, for video. Default: 10.", NUMBER, "K", SCORING)] = None,
+    metric: Annotated[
+        str | None, Option("The column of your own metric, such as CER or AUROC.", TEXT, "COLUMN", _OWN_RESULTS)
+    ] = None,
+    lower_is_better: Annotated[bool, Option("The direction of --metric.", SWITCH, heading=_OWN_RESULTS)] = False,
+    higher_is_better: Annotated[
+        bool, Option("The default. Say so if the metric rises under corruption.", SWITCH, heading=_OWN_RESULTS)
+    ] = False,
     dataset: Annotated[
         AnyPath | None, Option("The dataset that was used. Predictions need its labels.", PATH, "DIR", _OWN_RESULTS)
     ] = None,
     recipe: Annotated[
-        str | None, Option("For a file that names no dataset: imagenet, tiny, cifar, …", TEXT, "NAME", _OWN_RESULTS)
+        str | None, Option("Your table's benchmark: imagenet for ImageNet-C, cifar, …", TEXT, "NAME", _OWN_RESULTS)
     ] = None,
     predictions: Annotated[
         str | None, Option("What predictions are, if class names are numbers.", TEXT, "names|indices", _OWN_RESULTS)
@@ -175,6 +191,9 @@ def compare(
     seed: Annotated[int | None, Option("The seed of the bootstrap. Default: 0.", NUMBER, "N")] = None,
     table: Table = None,
     plot: Plot = None,
+    caption: Caption = None,
+    label: Label = None,
+    rename: Rename = None,
     xlabel: Annotated[Texts, Option("The plot's x label: one, or one per --shifted.", TEXTS, "TEXT", _OUTPUT)] = None,
     ylabel: Annotated[Texts, Option("The plot's y label: one, or one per --shifted.", TEXTS, "TEXT", _OUTPUT)] = None,
     out: Annotated[AnyPath | None, Option("Save the joined table to a new file.", PATH, "F.csv", _OUTPUT)] = None,

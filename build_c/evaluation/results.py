@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import math
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -190,6 +191,11 @@ class ResultsWriter:
             earlier is not None
             and not self._has_new_values
             and (earlier.values.keys(), earlier.warnings) == (self.values.keys(), self._warnings)
+            and all(  # someone may have edited the file
+                math.isclose(value, self.values[key].get(name, value), abs_tol=1e-9)
+                for key, values in earlier.values.items()
+                for name, value in values.items()
+            )
             and (earlier.metadata.digest, earlier.metadata.sequence_digest) == (final.digest, sequence_digest)
         )
         if not is_unchanged:

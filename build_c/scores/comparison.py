@@ -1,5 +1,6 @@
 """The `compare` command: measure each shift, and show the result as JSON, text and a table."""
 
+import math
 from collections.abc import Sequence
 from itertools import combinations, cycle
 from pathlib import Path
@@ -12,7 +13,7 @@ from build_c.errors import UsageError, some_of
 from build_c.options import Options
 from build_c.scores import output_files
 from build_c.scores.footnotes import BASELINE, WARNING
-from build_c.scores.formats import TABLE_FORMATS, PaperTable, as_text, interval_text, interval_texts
+from build_c.scores.formats import PaperTable, as_text, interval_text, interval_texts
 from build_c.scores.model_table import ModelTable, ask_for_meaning
 from build_c.scores.robustness import Shift, correlation
 from build_c.scores.terminal import join_blocks
@@ -79,7 +80,7 @@ def compare_files(paths: Sequence[Path], options: Options) -> Comparison:
         labels = options.get("xlabel", []), options.get("ylabel", [])
         output_files.write(path, scatter_plot(shifts, *labels, warnings, path.suffix.lower()))
     if path := options.get("table"):
-        output_files.write_table(path, _paper_table(result))
+        output_files.write_table(path, _paper_table(result).captioned(options))
     return result
 
 
@@ -92,7 +93,7 @@ def _check_options(paths: Sequence[Path], options: Options) -> None:
                 raise UsageError(f"Give --{name} once, or once for each --shifted.")
     if options.keys() & {"xlabel", "ylabel"} and "plot" not in options:
         raise UsageError("--xlabel and --ylabel label the picture of --plot; give that too.")
-    if "out" in options and options["out"].suffix.lower() in TABLE_FORMATS.keys() - {".csv"}:
+    if "out" in options and options["out"].suffix.lower() in output_files.TABLE_FORMATS.keys() - {".csv"}:
         raise UsageError(f"--out saves the joined table as CSV; for {options['out'].name}, give --table.")
     output_files.check_paths(options, paths)
 
@@ -122,6 +123,12 @@ def _check_meaning(joined: ModelTable, clean: "pd.Series[float]", shifted: "pd.S
         raise UsageError(
             f"{errors[0]} holds errors, but what does {undescribed[0]} hold? {ask_for_meaning(undescribed[0])}"
         )
+    both = clean.notna() & shifted.notna()
+    if ((clean[both] - clean[both].mean()) * (shifted[both] - shifted[both].mean())).sum() < -1e-12:
+        raise UsageError(
+            f"{names[1]} falls as {names[0]} rises, as if one of them held errors; name each of them with --errors or "
+            "--accuracies."
+        )
     gains = (shifted - clean).dropna()
     if len(gains) and (gains > 0).mean() >= 0.9 and clean.median() < 0.5:
         raise UsageError(
@@ -148,8 +155,9 @@ def _paper_table(result: Comparison) -> PaperTable:
     keys = [key for key in _HEADINGS if key in rows]
     columns = pd.MultiIndex.from_product([list(result["shifts"]), keys], names=["shift", "key"]).to_frame(index=False)
     cells = columns.reset_index(names="column").merge(rows.melt(["shift", "model"], keys, "key").dropna())
-    cells = cells.assign(section=cells["shift"], heading=cells["key"].map(_HEADINGS), part="", apart=False)
-    cells = cells.assign(csv_name=cells["shift"] + "/" + cells["heading"], higher_is_better=True)
+    cells = cells.assign(section=cells["shift"], heading=cells["key"].map(_HEADINGS), part="")
+    cells = cells.assign(csv_name=cells["shift"] + "/" + cells["heading"], higher_is_better=True, digits=2)
+    cells = cells.assign(low=math.nan, high=math.nan)
 
     caption = "Accuracy in percent, and effective robustness in points above the baseline's trend."
     if result["against"]:
@@ -170,7 +178,7 @@ def _paper_table(result: Comparison) -> PaperTable:
     )
     marks = _marks(result, models)
     notes += result["table_notes"]
-    return PaperTable(cells, caption, notes, marks, [list(marks)], facts, digits=2, signed=("effective", "relative"))
+    return PaperTable(cells, caption, notes, marks, [list(marks)], facts, signed=("effective", "relative"))
 
 
 def comparison_text(result: Comparison) -> str:

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from build_c.scores.model_score import ModelScore, Scores
-from build_c.scores.standards import table_notes
+from build_c.scores.standards import benchmark_title, table_notes
+from build_c.variants import CLEAN, by_corruption
 
 WARNING, NOT_STANDARD, ASSUMED, NO_PROTOCOL, BASELINE = "!", "†", "‡", "§", "*"
 
@@ -27,11 +28,12 @@ def warnings(score: ModelScore) -> list[str]:
 
 
 def not_standard(score: ModelScore) -> list[str]:
-    return [f"Not the standard benchmark: {'; '.join(score.reasons)}."] if score.reasons else []
+    claim = "Incomplete" if score.is_own else "Not the standard benchmark"
+    return [f"{claim}: {'; '.join(score.reasons)}."] if score.reasons else []
 
 
 def assumptions(score: ModelScore) -> list[str]:
-    return [f"Assumed, not checked: {', '.join(score.assumed)}."] if score.assumed else []
+    return [f"Assumed, not checked: {', '.join(score.assumed)}."] if score.assumed and not score.is_own else []
 
 
 def _no_protocol(score: ModelScore) -> list[str]:
@@ -40,8 +42,38 @@ def _no_protocol(score: ModelScore) -> list[str]:
     return []
 
 
-def _dataset(score: ModelScore) -> list[str]:
-    return [f"Measured on {score.metadata.dataset_title}."] if score.metadata.dataset else []
+def counted_text(score: ModelScore) -> str:
+    """Say which variants the means are over, such as `15 corruptions at severities 1–5`."""
+    variants = set(score.counted) - {CLEAN}
+    names, levels = by_corruption(variants), sorted({variant.severity for variant in variants})
+    if not variants:
+        return ""
+    if score.recipe.frames:
+        return f"{count_of(len(names), 'perturbation')} at difficulty {score.options.difficulty}"
+    text = count_of(len(names), "corruption")
+    if len(levels) == 1:
+        return f"{text} at severity {levels[0]}"
+    if len(variants) == len(names):
+        return f"{text} at one severity each"
+    is_range = len(levels) == levels[-1] - levels[0] + 1
+    text += f" at severities {f'{levels[0]}–{levels[-1]}' if is_range else ', '.join(map(str, levels))}"
+    return text if len(variants) == len(names) * len(levels) else f"{text} ({len(variants)} variants)"
+
+
+def subject(score: ModelScore) -> str:
+    """Say what was measured: the benchmark, its variants and its size."""
+    samples = count_of(score.results.samples, "sample") if score.results.samples else ""
+    return ", ".join(filter(None, [benchmark_title(score.results), counted_text(score), samples]))
+
+
+def common_subject(scores: Scores) -> str:
+    """Return the `subject` if all models have the same. Otherwise the footnotes give each one's."""
+    first, *others = set(map(subject, scores.values()))
+    return "" if others else first
+
+
+def left_out(score: ModelScore) -> list[str]:
+    return [f"Means over other variants than those of {score.unlike} are left out."] if score.unlike else []
 
 
 _SENTENCES_BY_MARK = {NOT_STANDARD: not_standard, ASSUMED: assumptions, NO_PROTOCOL: _no_protocol, WARNING: warnings}
@@ -57,8 +89,12 @@ def with_marks(name: str, score: ModelScore) -> str:
 
 def footnotes(scores: Scores) -> list[str]:
     """List the notes that must appear wherever the values appear."""
-    notes = collect(scores, _dataset)
-    notes += collect(scores, lambda score: table_notes(score.metadata))
+    notes = (
+        []
+        if common_subject(scores)
+        else collect(scores, lambda score: [subject(score) and f"Measured on {subject(score)}."])
+    )
+    notes += collect(scores, lambda score: [*left_out(score), *table_notes(score.metadata)])
     for mark, sentences_of in _SENTENCES_BY_MARK.items():
         notes += [f"{mark} {sentence}" for sentence in collect(scores, sentences_of)]
     return notes

@@ -23,6 +23,7 @@ class RunMetadata:
 
     model: str = ""
     dataset: str = ""
+    title: str = ""  # only if the user gave the dataset one
     suite: str = ""
     recipe: str = ""
     storage: str = ""
@@ -57,9 +58,12 @@ class RunMetadata:
     def from_manifest(cls, manifest: Manifest, dataset: str) -> Self:
         """Describe a run on the dataset of this manifest. `dataset` is its name."""
         source, archives = manifest.source, manifest.about.archives
+        suite = SUITES.get(manifest.settings.suite)
+        has_own_title = suite and not suite.is_benchmark and manifest.about.title != suite.about.title
         return replace(
             cls.from_settings(manifest.settings, dataset, partial=source.partial or bool(source.skipped)),
             digest=f"sha256:{manifest.digest}",
+            title=manifest.about.title if has_own_title else "",
             edition=source.edition,
             data_version=manifest.data_version,
             matching_archives=tuple(archive.name for archive in archives if archive.matches),
@@ -103,12 +107,6 @@ class RunMetadata:
     def images(self) -> str:
         """`released` or `rebuild`, or an empty string if the results name no dataset."""
         return self.kind.images if self.digest else ""
-
-    @property
-    def dataset_title(self) -> str:
-        """For example `imagenet-v2 (top-images, the released files)`. Empty if the results name no dataset."""
-        details = filter(None, [self.edition, self.kind.described if self.digest else ""])
-        return f"{self.dataset} ({', '.join(details)})" if self.dataset else ""
 
     @property
     def known_suite(self) -> Suite | None:

@@ -93,6 +93,9 @@ class Ratio(NamedTuple):
     minus_clean: bool = False  # first subtract each model's clean value
 
 
+CE_RATIOS = (Ratio("ce", "mce"), Ratio("relative_ce", "relative_mce", minus_clean=True))
+
+
 class Keys(NamedTuple):
     """The names of a metric's values in a score. A value with an empty name is not reported."""
 
@@ -122,6 +125,9 @@ class Metric:
         published_keys: Other names for its values, where the papers have their own.
         headings: Other headings that its column may have in a user's table.
         error_headings: The headings of a column that holds 1 minus the value.
+        unit: Its unit, if it is not a fraction.
+        digits: The number of decimals that a table shows.
+        best: If higher is better, the perfect value. CE divides the distances from it.
     """
 
     name: str
@@ -137,6 +143,9 @@ class Metric:
     published_keys: Keys | None = None
     headings: tuple[str, ...] = ()
     error_headings: tuple[str, ...] = ()
+    unit: str = ""
+    digits: int = 1
+    best: float = 1
 
     @property
     def keys(self) -> Keys:
@@ -333,12 +342,7 @@ METRICS = [
         _accuracy,
         as_error=True,
         axis_name="top-1 error",
-        published_keys=Keys(
-            "error",
-            "mean_error",
-            "clean_error",
-            ratios=(Ratio("ce", "mce"), Ratio("relative_ce", "relative_mce", minus_clean=True)),
-        ),
+        published_keys=Keys("error", "mean_error", "clean_error", ratios=CE_RATIOS),
         headings=(*_with_top_1("accuracy", "acc"), "top1", "top_1"),
         error_headings=_with_top_1("error", "err", "error_rate"),
     ),

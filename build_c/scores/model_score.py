@@ -1,10 +1,11 @@
 """One model's score: its summary table, and what must be said beside it."""
 
+import copy
 import math
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple, Self
 
 import pandas as pd
 
@@ -15,14 +16,14 @@ from build_c.scores import standards
 from build_c.scores.diagnostics import Calibration
 from build_c.scores.intervals import Estimate
 from build_c.scores.metrics import LABELS, MetricOptions, Ratio, metrics_of
+from build_c.scores.own_metric import OWN
 from build_c.scores.per_sample import PerSample
 from build_c.scores.results import Results, variant_of
-from build_c.scores.summary import Estimates, by_place, long_table, summarize
+from build_c.scores.summary import PLACE, Estimates, by_place, long_table, summarize
 from build_c.scores.tasks import ATTACKS
-from build_c.variants import CLEAN, SEVERITIES, Variant, by_corruption
+from build_c.variants import CLEAN, Variant, by_corruption
 
 INDICATIVE = "indicative_"  # marks a mean ratio, such as mCE, that is not the benchmark's
-AT_TOP_SEVERITY = f"_at_{SEVERITIES[-1]}"
 MEAN_ATTACK = "mean_pgd_accuracy"
 
 
@@ -61,29 +62,38 @@ class ModelScore:
 
     Attributes:
         summary: A row for each place and key (see `summary.py`), with its `value`, `low` and `high` as printed.
-        metric: The main metric.
+        metric: The main metric, as it is shown. The JSON has `results.main_metric`.
         counted: The variants in the means, each as often as a protocol showed it.
         corruptions: For each corruption, the variants in its mean.
-        reasons: Why this is not the published benchmark's score.
+        is_own: Whether the dataset is the user's own, and not a published benchmark.
+        reasons: Why this is not the published benchmark's score or, on a user's own dataset, is incomplete.
         warnings: Why the values may be wrong.
         against_first: The differences from the first model, if this is a later one.
         as_sequence: For a model that ran without a protocol, its score on the steps of another model's protocol.
+        unlike: The name of a model with other variants, beside which some of this score's means are left out.
     """
 
     def __init__(
         self, results: Results, per_sample: PerSample | None, options: MetricOptions, reference: Results | None = None
     ) -> None:
         if reference and (obstacle := standards.why_no_reference(results)):
-            raise UsageError(f"{obstacle} has no score against a --reference; give `score` both files for a table.")
+            raise UsageError(f"There is no score against a --reference: {obstacle}.")
         self.results, self.per_sample, self.options, self.reference = results, per_sample, options, reference
         self.metadata, self.recipe, self.metric = results.metadata, results.recipe, results.main_metric
-        self.steps = results.steps
+        self.steps, self.is_own, self.unlike = results.steps, standards.is_own(results.metadata), ""
         self.against_first: Pairing | None = None
         self.as_sequence: ModelScore | None = None
 
         names = {name for values in (per_sample or results).values.values() for name in values}
         names |= {name for values in results.values.values() for name in values}
         self.metrics = [each for each in metrics_of(self.metric.task) if each.name in names or each is self.metric]
+        self.metrics = self.metrics or [self.metric]
+        self._hidden = None  # the error, where tables show accuracy and only the JSON has both
+        suite = self.metadata.known_suite
+        if suite and suite.shows_accuracy and self.metric.as_error and not (reference or self.steps):
+            self._hidden = self.metric
+            self.metric = replace(self.metric, as_error=False, axis_name="top-1 accuracy", published_keys=None)
+            self.metrics.insert(0, self.metric)
         # The papers on sequences report their own metrics, and no accuracy.
         self._paper_metrics = [each for each in self.metrics if each.for_sequences == self.metric.for_sequences]
 
@@ -92,7 +102,11 @@ class ModelScore:
         if not self.metadata.kind.has_corruptions:
             self.counted = [CLEAN]
         self.corruptions = {name: self._averaged(variants) for name, variants in by_corruption(measured).items()}
-        self.reasons = self._deviations(measured)
+        self.top_severity = max((variant.severity for variant in self.counted), default=0)
+        self.reasons = standards.deviations(results, measured, options.difficulty, per_sample and per_sample.keys)
+        if reference:
+            self.reasons += standards.reference_deviations(results, reference, self.counted, options.difficulty)
+        self.is_standard = not (self.is_own or self.reasons)
         self.warnings = standards.warnings_of(results, reference)
         self.assumed = [*results.assumed, *(["reference"] if reference and reference.assumed else [])]
 
@@ -122,31 +136,53 @@ class ModelScore:
 
     def label(self, key: str) -> str:
         """Return a key's name in print."""
-        if key.endswith(AT_TOP_SEVERITY):
-            return f"{self.label(key.removesuffix(AT_TOP_SEVERITY))} at severity {SEVERITIES[-1]}"
+        metric, keys = self.metric, self.metric.keys
+        if key == self._top_key(keys.mean):
+            return f"{self.label(keys.mean)} at severity {self.top_severity}"
         for ratio in self.ratios:
             if key == INDICATIVE + ratio.mean:
-                return f"indicative mean {self.label(ratio.key)}"
-        return LABELS[key].format(**self.options._asdict()) if key in LABELS else key.replace("_", " ")
+                return f"{'indicative ' if self.reasons else ''}mean {self.label(ratio.key)}"
+        labels = {name: label.format(**self.options._asdict()) for name, label in LABELS.items()}
+        if metric.task == OWN:
+            name = f"{metric.name} ({metric.unit})" if metric.unit else metric.name
+            labels |= {keys.clean: f"clean {name}", keys.mean: f"mean {name}", keys.retained: "mean / clean (%)"}
+            labels[keys.value] = name
+        return labels.get(key) or key.replace("_", " ")
+
+    def digits(self, key: str) -> int:
+        """Return the number of decimals that a table shows of a key."""
+        return self.metric.digits if key in self.metric.keys[:3] else 1
+
+    def in_percent(self, key: str) -> bool:
+        return self.metric.is_fraction or self.metric.unit == "%" or key not in self.metric.keys[:3]
+
+    def without(self, rows: "pd.Series[bool]", unlike: str) -> Self:
+        """Return a copy without these rows of the summary."""
+        result = copy.copy(self)
+        result.summary, result.unlike = self.summary[~rows], unlike
+        result._estimates = by_place(result.summary)
+        return result
 
     @property
     def axis_label(self) -> str:
         name = self.metric.axis_name or self.label(self.metric.keys.value)
         return f"{name} (%)" if self.metric.is_fraction else name
 
-    @cached_property
+    @property
     def totals(self) -> dict[str, Total]:
         """The values for the whole benchmark by key, in the order of print."""
         found, means, ratios = self.at("total"), {}, {}
         for metric in self.metrics:
+            if metric is self._hidden:
+                continue
             if not self.metadata.kind.has_corruptions:
                 means[metric.name] = metric.higher_is_better, True
                 continue
             keys, higher, in_papers = metric.keys, metric.shown_higher_is_better, metric in self._paper_metrics
-            for key in (keys.clean, keys.mean, keys.mean + AT_TOP_SEVERITY, keys.retained):
+            for key in (keys.clean, keys.mean, self._top_key(keys.mean), keys.retained):
                 means[key] = higher, in_papers
             for ratio in keys.ratios:
-                ratios[self._mean_key(ratio)] = higher, not ratio.minus_clean
+                ratios[self._mean_key(ratio)] = False, not ratio.minus_clean
                 if self._mean_key(ratio) in found and not ratio.minus_clean:  # papers give mCE in place of the mean
                     means[keys.mean] = higher, False
         return {key: Total(self.label(key), found[key], *how) for key, how in (means | ratios).items() if key in found}
@@ -158,10 +194,10 @@ class ModelScore:
         choices = [*map(self._mean_key, keys.ratios[:1]), keys.mean, keys.clean, *self.totals]
         return next((key for key in choices if key in self.totals), None)
 
-    @cached_property
+    @property
     def calibrations(self) -> dict[str, Calibration]:
         """The calibration on the `clean` images and on the counted `corrupted` ones, where it is known."""
-        variants = {"clean": {CLEAN}, "corrupted": set(self.counted) - {CLEAN}}
+        variants = {"clean": {CLEAN}, "corrupted": set() if self.unlike else set(self.counted) - {CLEAN}}
         return {name: found for name in variants if (found := self.calibration(variants[name]))}
 
     def calibration(self, variants: Collection[Variant]) -> Calibration | None:
@@ -178,7 +214,14 @@ class ModelScore:
         return [ratio for metric in self._paper_metrics for ratio in metric.keys.ratios]
 
     def _mean_key(self, ratio: Ratio) -> str:
-        return INDICATIVE + ratio.mean if self.reasons else ratio.mean
+        is_final = self.is_standard or (self.metric.task == OWN and not self.reasons)
+        return ratio.mean if is_final else INDICATIVE + ratio.mean
+
+    def _has_mean_ratio(self) -> bool:
+        return self.is_own or any(standards.group_of(self.recipe, name) == BENCHMARK for name, _ in self.counted)
+
+    def _top_key(self, mean: str) -> str:
+        return f"{mean}_at_{self.top_severity}"
 
     def _measured_variants(self) -> list[Variant]:
         names = {metric.name for metric in self._paper_metrics}
@@ -191,17 +234,6 @@ class ModelScore:
             return [variant for variant in variants if variant.severity == self.options.difficulty] or variants
         return [variant for variant in self.counted if variant in variants] or variants
 
-    def _deviations(self, measured: list[Variant]) -> list[str]:
-        keys = self.per_sample.keys if self.per_sample else None
-        if not self.metadata.kind.has_corruptions:
-            return standards.deviations_in_settings(self.results, keys)
-        reasons = standards.deviations(self.results, measured, self.options.difficulty, keys)
-        if self.reference:
-            reasons += standards.reference_deviations(
-                self.results, self.reference, self.counted, self.options.difficulty
-            )
-        return reasons
-
     def _scopes(self, rows: pd.DataFrame) -> Iterator[pd.DataFrame]:
         """Yield the rows of the long table that each scope averages, with the columns that name their place."""
         variants = pd.Series(map(Variant, rows["corruption"], rows["severity"]), dtype=object)
@@ -213,7 +245,7 @@ class ModelScore:
             return rows.assign(scope="total", key=renamed)[chosen & renamed.notna()]
 
         means = {metric.keys.value: metric.keys.mean for metric in self.metrics}
-        if any(standards.group_of(self.recipe, variant.corruption) == BENCHMARK for variant in self.counted):
+        if self._has_mean_ratio():
             means |= {ratio.key: self._mean_key(ratio) for ratio in self.ratios}
         yield totals(variants.isin([CLEAN]), {metric.keys.value: metric.keys.clean for metric in self.metrics})
         yield totals(is_counted, means)
@@ -234,36 +266,34 @@ class ModelScore:
             yield rows.assign(scope="step", number=rows["step"])
             if rows["round"][is_counted].nunique() > 1:
                 yield rows.assign(scope="round", number=rows["round"])[is_counted & is_main]
-            at_top = is_counted & (rows["severity"] == SEVERITIES[-1])
+            at_top = is_counted & (rows["severity"] == self.top_severity)
             reaches_top = set(rows["corruption"][at_top]) == set(rows["corruption"][is_counted])
             if reaches_top and at_top.sum() < is_counted.sum():
-                yield totals(at_top, {self.metric.keys.value: self.metric.keys.mean + AT_TOP_SEVERITY})
+                yield totals(at_top, {self.metric.keys.value: self._top_key(self.metric.keys.mean)})
 
     def _with_retained(self, summary: pd.DataFrame) -> pd.DataFrame:
         """Add each mean divided by its clean value, such as rPC."""
         for keys in (metric.keys for metric in self.metrics if metric.keys.retained):
-            totals = summary[summary["scope"] == "total"].set_index("key")["value"]
-            if keys.mean in totals and totals.get(keys.clean):
-                row: dict[str, Any] = {"scope": "total", "name": "", "number": 0, "key": keys.retained}
-                row["value"] = 100 * totals[keys.mean] / totals[keys.clean]
-                summary = pd.concat([summary, pd.DataFrame([row])], ignore_index=True)
+            totals = summary[summary["scope"] == "total"].set_index("key", drop=False)
+            if keys.mean in totals.index and (clean := totals["value"].get(keys.clean, 0)) > 0:
+                row = totals.loc[[keys.mean], [*PLACE, "value", "over"]].assign(key=keys.retained)
+                summary = pd.concat([summary, row.assign(value=100 * row["value"] / clean)], ignore_index=True)
         return summary
 
     def _notes(self, rows: pd.DataFrame) -> Iterator[str]:
         totals, keys = self.at("total"), self.metric.keys
         if self.corruptions and not self.reference and not standards.why_no_reference(self.results):
-            yield "These results have no standard reference; to score against a model, give --reference."
+            if self.results.guessed and self.metric.task != OWN:
+                yield "There is no CE until --recipe, --dataset or --reference names the benchmark."
+            else:
+                yield "For CE against another model, give --reference."
         if keys.retained and keys.mean in totals and keys.retained not in totals:
-            why = "the clean value is 0" if keys.clean in totals else f"the results lack {CLEAN}"
+            why = "the clean value is not above 0" if keys.clean in totals else f"the results lack {CLEAN}"
             yield f"There is no {keys.retained}: {why}."
-        if self.reference and any(standards.group_of(self.recipe, name) == BENCHMARK for name, _ in self.counted):
+        if self.reference and self._has_mean_ratio():
             for ratio in self.ratios:
                 if self._mean_key(ratio) not in totals:
                     yield f"There is no {ratio.mean}: {self._why_no_ratio(ratio, rows)}."
-        if self.results.assumed and keys.clean in totals and keys.mean in totals:
-            gain = totals[keys.mean].value - totals[keys.clean].value
-            if gain and (gain > 0) == self.metric.shown_higher_is_better:
-                yield "The model does better on corrupted images than on clean ones; check the column's name and unit."
         if self.metadata.protocol:
             yield from self._protocol_notes()
         missing = [attack.corruption for attack in ATTACKS if attack not in self.results.values]
@@ -302,8 +332,8 @@ class ModelScore:
         if missing := [str(key) for key, each in rows.items() if not each]:
             where = f" for {some_of(missing)}" if self.has_calibration else ""
             yield (
-                f"There is no calibration{where}: the predictions hold no probabilities. One-hot outputs have none, "
-                "and early releases did not store them."
+                f"There is no calibration{where}: the model gave neither logits nor probabilities, or an early release "
+                "did not store them."
             )
         if infinite := [str(key) for key, each in rows.items() if each and math.isinf(each.nll)]:
             yield f"The NLL is infinite, and so left out, where a true class got 0: {some_of(infinite)}."

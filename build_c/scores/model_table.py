@@ -12,14 +12,16 @@ import numpy as np
 import pandas as pd
 
 from build_c.errors import UsageError, some_of, unknown_name
+from build_c.markup import one_line
 from build_c.options import Options
 from build_c.recipes.selection import sort_variants
 from build_c.scores import standards
 from build_c.scores.metadata import RunMetadata
 from build_c.scores.metrics import LABELS, Metric, MetricOptions, main_metric
+from build_c.scores.output_files import renamed
 from build_c.scores.results import Results
-from build_c.scores.results_reader import is_results_header, read_values, split_by_model
-from build_c.scores.sheets import Sheet, is_average, open_sheet, parse_number, simplify, without_unit, write_sheet
+from build_c.scores.results_reader import Context, is_results_header, read_values, split_by_model
+from build_c.scores.sheets import Sheet, is_summary, open_sheet, parse_number, simplify, without_unit, write_sheet
 from build_c.scores.tasks import ATTACKS, CLASSIFICATION
 from build_c.variants import CLEAN, Variant
 
@@ -56,7 +58,7 @@ class ModelTable:
         for path in paths:
             sheet = open_sheet(path, self._is_header, " or ".join(["a model column", *named[:1]]))
             if is_results_header(sheet.header):
-                evaluated += [(path, read_values(part)) for part in split_by_model(sheet)]
+                evaluated += [(path, results) for results in _read_results(sheet)]
             else:
                 self._add_table(sheet)
         for dataset, files in _by_dataset(evaluated).items():
@@ -66,6 +68,9 @@ class ModelTable:
         if len(self._models) > MAX_MODELS:
             raise UsageError(f"There are {len(self._models):,} models, over the limit of {MAX_MODELS:,}.")
         self.frame = pd.DataFrame(dict(self._cells), index=list(self._models), dtype=object)
+        self._new_names = dict(zip(self._models, renamed(list(self._models), options), strict=True))
+        self.frame = self.frame.rename(index=self._new_names)
+        self.warnings = {self._new_names[model]: warnings for model, warnings in self.warnings.items()}
         for name in [*options.get("errors", []), *options.get("accuracies", [])]:
             if self.holds_errors.get(self.column(name)) is False and name in options.get("errors", []):
                 raise UsageError(f"{name} comes from a results file, and holds accuracies; leave out --errors.")
@@ -81,7 +86,7 @@ class ModelTable:
         return _find("column", name, names)
 
     def model(self, name: str) -> str:
-        return _find("model", name, list(self.frame.index))
+        return _find("model", self._new_names.get(name, name), list(self.frame.index))
 
     def accuracies(self, name: str) -> "pd.Series[float]":
         """Return a column as accuracies from 0 to 1. A missing value is NaN."""
@@ -135,12 +140,12 @@ class ModelTable:
             name_column = next((i for i in range(len(sheet.header)) if any(row.cells[i] for row in rows)), 0)
         lines: dict[str, int] = {}
         for row in rows:
-            model = normalize("NFC", row.cells[name_column])  # so that files from any system join
+            model = normalize("NFC", one_line(row.cells[name_column]))  # so that files from any system join
             if not model:
                 raise sheet.error(row, "the model has no name.")
             if model in lines:
                 raise sheet.error(row, f"the model {model!r} is a duplicate of line {lines[model]}; keep one row.")
-            if is_average(model) and model not in self._options.get("keep", []):
+            if is_summary(model) and model not in self._options.get("keep", []):
                 raise sheet.error(row, f"is {model!r} a model? If so, give --keep={model}; if not, remove the row.")
             lines[model] = row.line
         self._models |= dict.fromkeys(lines)
@@ -191,7 +196,10 @@ class ModelTable:
         columns = _results_columns(dataset, first, variants)
         self.notes += _results_notes(dataset, files, metric, variants)
         for path, results in files:
-            model, values = normalize("NFC", results.metadata.model or path.stem), results.by_variant(metric.name)
+            model, values = (
+                normalize("NFC", one_line(results.metadata.model or path.stem)),
+                results.by_variant(metric.name),
+            )
             self._models[model] = None
             if warnings := standards.warnings_of(results):
                 self.warnings[model] = list(dict.fromkeys([*self.warnings.get(model, []), *warnings]))
@@ -205,6 +213,15 @@ class ModelTable:
             for column, value in means.items():
                 self._put(path, model, column, value)
                 self.holds_errors[column] = False
+
+
+def _read_results(sheet: Sheet) -> list[Results]:
+    models = [read_values(part, Context(is_benchmark=True)) for part in split_by_model(sheet)]
+    if models[0].metadata.digest:
+        from build_c.scores.per_sample import check_against_predictions  # slow to import
+
+        check_against_predictions(models[0], sheet.path)
+    return models
 
 
 def ask_for_meaning(column: str) -> str:
@@ -279,10 +296,11 @@ def _results_notes(
     dataset: str, files: list[tuple[Path, Results]], metric: Metric, variants: list[Variant]
 ) -> list[str]:
     first, notes = files[0][1], []
-    if reasons := standards.deviations(first, variants) if variants else standards.deviations_in_settings(first):
-        notes.append(f"{dataset} is not the standard benchmark: {'; '.join(reasons)}.")
-    if first.metadata.dataset:
-        notes.append(f"Measured on {first.metadata.dataset_title}.")
+    if title := standards.benchmark_title(first):
+        notes.append(f"{dataset} was measured on {title}.")
+    if reasons := standards.deviations(first, variants):
+        claim = "incomplete" if standards.is_own(first.metadata) else "not the standard benchmark"
+        notes.append(f"{dataset} is {claim}: {'; '.join(reasons)}.")
     notes += [f"{dataset}: {note}" for note in standards.benchmark_notes(first.metadata)]
     if metric.task != CLASSIFICATION:
         notes.append(f"{dataset} holds {LABELS.get(metric.name, metric.name)}.")

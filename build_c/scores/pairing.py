@@ -27,8 +27,11 @@ def pair_with_first(scores: Scores) -> None:
         _pair(name, first.as_sequence or first, score.as_sequence or score, score)
         if first.as_sequence or score.as_sequence:
             score.notes.append(f"The difference from {name} is over the protocol's steps alone.")
-        elif first.steps and score.steps and first.metadata.sequence_digest != score.metadata.sequence_digest:
-            score.notes.append(f"It saw other batches than {name} did, which is part of any difference between them.")
+        elif first.steps and score.steps and (own := score.metadata).sequence_digest != first.metadata.sequence_digest:
+            what = f"It saw other batches than {name} did"
+            if own.protocol != first.metadata.protocol:
+                what = f"It ran under the protocol {own.protocol}, and {name} under {first.metadata.protocol}"
+            score.notes.append(f"{what}, which is part of any difference between them.")
 
 
 def _on_steps_of(sequence: ModelScore, frozen: ModelScore) -> ModelScore | None:
@@ -87,7 +90,7 @@ def _differences(first: ModelScore, own: ModelScore) -> pd.DataFrame:
 
 def _why_not_the_same_images(first: ModelScore, own: ModelScore) -> str | None:
     one, other = first.metadata, own.metadata
-    if first.metric is not own.metric:
+    if first.metric.name != own.metric.name:
         return f"one is in {first.metric.name} and the other in {own.metric.name}"
     if one.is_unfinished or other.is_unfinished:
         return "an evaluation is unfinished"
@@ -145,17 +148,20 @@ def verdict(name: str, score: ModelScore) -> Verdict | None:
     else:
         is_better = (difference.value > 0) == score.totals[keys[0]].higher_is_better
         claim = f"{name} is {'better' if is_better else 'worse'} than {pairing.first}, beyond chance."
-    details = [f"Its {score.label(key)} is {_describe(pairing.totals[key])}." for key in keys]
+    details = [f"Its {score.label(key)} is {_describe(score, key, pairing.totals[key])}." for key in keys]
     return Verdict(claim, " ".join([*details, pairing.reason]).rstrip())
 
 
 def why_no_verdict(score: ModelScore) -> list[str]:
-    return [score.against_first.reason] if score.against_first and not verdict("", score) else []
+    """Nobody expects a table of their own to be paired image by image."""
+    pairing = score.against_first
+    return [pairing.reason] if pairing and score.metadata.digest and not verdict("", score) else []
 
 
-def _describe(difference: Estimate) -> str:
+def _describe(score: ModelScore, key: str, difference: Estimate) -> str:
     value, low, high = difference
-    text = f"{abs(value):.2f} points {'lower' if value < 0 else 'higher'}" if value else "the same"
+    unit = " points" if score.in_percent(key) else ""
+    text = f"{abs(value):.{score.digits(key) + 1}f}{unit} {'lower' if value < 0 else 'higher'}" if value else "the same"
     if not difference.interval:
         return text
     if difference.could_be_chance:

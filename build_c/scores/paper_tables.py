@@ -10,9 +10,10 @@ from build_c.recipes.recipe import EXTRA
 from build_c.recipes.selection import sort_variants
 from build_c.scores import footnotes
 from build_c.scores.formats import PaperTable
-from build_c.scores.model_score import MEAN_ATTACK, ModelScore, Scores
+from build_c.scores.model_score import INDICATIVE, MEAN_ATTACK, ModelScore, Scores
+from build_c.scores.own_metric import OWN
 from build_c.scores.sequences import SharedSequence, shared_sequences
-from build_c.scores.standards import group_of, heading_of
+from build_c.scores.standards import benchmark_title, group_of, heading_of
 from build_c.scores.summary import PLACE
 from build_c.scores.tasks import ATTACKS
 from build_c.variants import Variant
@@ -25,7 +26,7 @@ Entry = dict[str, Any]
 
 
 def entry(scope: str, key: str, heading: str, higher_is_better: bool, **more: Any) -> Entry:
-    defaults = {"name": "", "number": 0, "section": "", "csv_name": heading, "apart": False, "joins_previous": False}
+    defaults = {"name": "", "number": 0, "section": "", "csv_name": heading, "joins_previous": False}
     return {"scope": scope, "key": key, "heading": heading, "higher_is_better": higher_is_better} | defaults | more
 
 
@@ -44,9 +45,25 @@ def select_cells(layout: list[Entry], summaries: Mapping[str, pd.DataFrame]) -> 
 
 def comparable(scores: Scores) -> Scores | None:
     """Return the scores as one table shows them, or None if they are of different kinds."""
-    if len({(score.metric.name, score.metadata.kind.has_corruptions) for score in scores.values()}) > 1:
+    shown = {name: score.as_sequence or score for name, score in scores.items()}
+    if len({(score.metric.keys.value, score.metadata.kind.has_corruptions) for score in shown.values()}) > 1:
         return None
-    return {name: score.as_sequence or score for name, score in scores.items()}
+    return shown | _on_the_same_variants({name: score for name, score in shown.items() if not score.steps})
+
+
+def _on_the_same_variants(scores: Scores) -> Scores:
+    """Where the models' means are over different variants, keep only those over the most."""
+    if len(scores) < 2:
+        return scores
+    rows = pd.concat({name: score.summary for name, score in scores.items()}, names=["model", None])
+    rows = rows.assign(key=rows["key"].str.removeprefix(INDICATIVE), owner=rows.index.get_level_values("model"))
+    by_size = rows.sort_values("over", key=lambda column: -column.map(len), kind="stable")
+    kept = by_size.groupby([*PLACE, "key"])[["over", "owner"]].transform("first").reindex(rows.index)
+    differs = rows["over"] != kept["over"]
+    return {
+        name: scores[name].without(differs.loc[name], owner)
+        for name, owner in kept["owner"][differs].groupby("model").first().items()
+    }
 
 
 def table_parts(scores: Scores) -> dict[str, Scores]:
@@ -66,6 +83,8 @@ def score_table(
     key, content, extra_totals = keys.value, first.label(keys.value), [keys.mean]
     if first.reference and all(score.reference for score in scores.values()) and not (raw or sequences):
         key, extra_totals = keys.ratios[0].key, []
+        if first.metric.shown_higher_is_better:
+            content = f"{first.metric.best:g} minus {content},"
         content = f"{first.label(key)} against {first.reference.metadata.model} ({content} over the reference's)"
     if every_total:
         extra_totals = [total for score in scores.values() for total in score.totals]
@@ -79,12 +98,17 @@ def score_table(
             layout += _corruption_entries(members, key) + _attack_entries()
         parts.append(select_cells(layout, {name: score.summary for name, score in members.items()}).assign(part=title))
     cells = pd.concat(parts, ignore_index=True)
+    cells["digits"] = cells["key"].map(first.digits)
 
     has_corruptions = any(score.corruptions for score in scores.values())
     unit = ", in percent" if first.metric.is_fraction or key != keys.value else ""
+    if first.metric.task == OWN:
+        unit += f"; {'higher' if first.metric.higher_is_better and key == keys.value else 'lower'} is better"
     caption = f"For each corruption: {content}{unit}." if has_corruptions else "In percent."
     if sequences:
         caption = f"For each step, in the order run: {content}{unit}."
+    if subject := footnotes.common_subject(scores):
+        caption = f"{caption} Measured on {subject}."
     if any(len(sequence.first.steps) > MAX_STEPS for sequence in sequences.values()):
         caption += " Neighbouring steps are shown as their mean; a .csv table has every step."
     intervals = intervals and bool(cells["low"].notna().any())
@@ -110,7 +134,7 @@ def _corruption_entries(scores: Scores, key: str) -> list[Entry]:
     """Lay out the corruptions under their families. As in the papers, the extra corruptions are left out."""
     first = next(iter(scores.values()))
     recipe, metric = first.recipe, first.metric
-    owners = {name: score for score in scores.values() for name in score.corruptions}
+    owners = {name: score for score in scores.values() for name in score.corruptions if score.at("corruption", name)}
     counted = {variant.corruption for score in scores.values() for variant in score.counted}
     families = defaultdict[str, list[Entry]](list, {family: [] for family in recipe.families})
     for name, _ in sort_variants(recipe, (Variant(name, 0) for name in owners)):
@@ -122,10 +146,12 @@ def _corruption_entries(scores: Scores, key: str) -> list[Entry]:
             continue
         else:
             family = NOT_COUNTED
-        found = entry("corruption", key, heading, metric.shown_higher_is_better, name=name, section=family)
+        higher = metric.shown_higher_is_better
+        found = entry("corruption", key, heading, higher and key == metric.keys.value, name=name, section=family)
         if key not in score.at("corruption", name):  # the reference lacks it
             label = score.label(metric.keys.value)
             found |= {"key": metric.keys.value, "section": f"{family} ({label})", "csv_name": f"{heading} {label}"}
+            found["higher_is_better"] = higher
         families[family].append(found)
     return [each for family in sorted(families, key=lambda family: family == NOT_COUNTED) for each in families[family]]
 
@@ -133,10 +159,7 @@ def _corruption_entries(scores: Scores, key: str) -> list[Entry]:
 def _attack_entries() -> list[Entry]:
     entries = [entry("variant", "accuracy", name, True, name=name, number=severity) for name, severity in ATTACKS]
     entries.append(entry("total", MEAN_ATTACK, "mean PGD", True))
-    return [
-        each | {"section": "attacks (accuracy)", "csv_name": f"{each['heading']} accuracy", "apart": True}
-        for each in entries
-    ]
+    return [each | {"section": "attacks (accuracy)", "csv_name": f"{each['heading']} accuracy"} for each in entries]
 
 
 def step_entries(sequence: SharedSequence, *, every_step: bool = False) -> list[Entry]:
@@ -158,7 +181,7 @@ def rivals(scores: Scores) -> list[list[str]]:
     """Group the models that may be ranked together: those of a standard benchmark, or else those measured alike."""
     groups = defaultdict[Hashable, list[str]](list)
     first = next(iter(scores.values()))
-    any_standard = any(not score.reasons and not score.steps for score in scores.values())
+    any_standard = any(score.is_standard and not score.steps for score in scores.values())
     for name, score in scores.items():
         metadata, suite = score.metadata, score.metadata.known_suite
         classes = (metadata.classes, metadata.per_class, metadata.mask_values)
@@ -167,7 +190,7 @@ def rivals(scores: Scores) -> list[list[str]]:
         elif not any_standard:
             is_paired = score.against_first and score.against_first.totals
             groups[(first if is_paired else score).metadata.digest, classes, tuple(score.counted)].append(name)
-        elif not score.reasons:  # a release and its rebuild are one benchmark, and have the same title
+        elif score.is_standard:  # a release and its rebuild are one benchmark, and have the same title
             groups[suite and suite.about.title, metadata.recipe, metadata.edition].append(name)
     return [names for names in groups.values() if len(names) > 1]
 
@@ -188,15 +211,17 @@ def _facts(score: ModelScore, content: str) -> dict[str, object]:
     metadata = score.metadata
     return {
         "figures": content,
+        "benchmark": benchmark_title(score.results),
+        "variants": footnotes.counted_text(score),
         "dataset": metadata.dataset,
         "edition": metadata.edition,
-        "images": metadata.images,
+        "images": "" if score.is_own else metadata.images,
         "precision": metadata.precision,
         "protocol": metadata.protocol or ("none" if score.steps else ""),
         "batch_size": metadata.batch_size or "",
         "sequence_digest": metadata.sequence_digest,
-        "standard": "no" if score.reasons else "yes",
-        "assumed": " ".join(score.assumed),
-        "remarks": " ".join(footnotes.not_standard(score)),
+        "standard": "" if score.is_own else "no" if score.reasons else "yes",
+        "assumed": "" if score.is_own else " ".join(score.assumed),
+        "remarks": " ".join([*footnotes.not_standard(score), *footnotes.left_out(score)]),
         "doubts": " ".join(score.warnings),
     }

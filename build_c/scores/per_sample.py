@@ -1,7 +1,8 @@
 """Per-sample values, from the predictions folder or from a user's table of predictions."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from unicodedata import normalize
@@ -49,23 +50,44 @@ def _compute(metrics: Sequence[Metric], rows: Predictions) -> dict[str, Values]:
     return {metric.name: values for metric in metrics if (values := metric.values(rows)) is not None}
 
 
+def check_against_predictions(results: Results, path: Path) -> None:
+    """Stop if the results file `path` has other values than `eval` stored with its predictions. Count its lost rows."""
+    store = PredictionStore.beside(path)
+    for key, means in results.values.items():
+        with suppress(UnusablePredictions):
+            fingerprint, summary = store.header(key)
+            if store.belongs_to(fingerprint.digest, results.metadata.digest):
+                _check_values(path, key, means, summary.values)
+    if not results.metadata.is_unfinished:
+        results.lost_rows = len(set(store.folder.glob("[!.]*.parquet")) - set(map(store.path, results.values)))
+
+
+def _check_values(path: Path, key: RowKey, written: Mapping[str, float], true: Mapping[str, float]) -> None:
+    for name in written.keys() & true.keys():
+        if abs(written[name] - true[name]) > _ROUNDING:
+            raise UsageError(
+                f"{path} gives {key} the {name} {written[name]:.4g}, but its predictions give {true[name]:.4g}. "
+                "If it was edited or rounded, restore it, or run the same eval again."
+            )
+
+
 def read_stored_predictions(results: Results, path: Path, options: MetricOptions) -> PerSample | None:
-    """Read the predictions beside the results file `path`. If they do not give its values, add a note instead."""
+    """Read the predictions beside the results file `path`. If they are missing or damaged, add a note instead."""
     stored = {name for values in results.values.values() for name in values}
     metrics = [each for each in metrics_of(results.main_metric.task) if each.per_sample or each.name not in stored]
     if not metrics:
         return None
-    store = PredictionStore.beside(path)
     try:
-        return _read_store(results, store, metrics, options)
+        return _read_store(results, path, metrics, options)
     except UnusablePredictions:
-        problem = "does not give the file's values" if store.folder.exists() else "is missing"
-        results.notes.append(f"There are no intervals, because {store.folder.name} {problem}.")
+        folder = PredictionStore.beside(path).folder
+        problem = "is damaged, or belongs to another run" if folder.exists() else "is missing"
+        results.notes.append(f"There are no intervals, because {folder.name} {problem}.")
         return None
 
 
-def _read_store(results: Results, store: PredictionStore, metrics: list[Metric], options: MetricOptions) -> PerSample:
-    main, metadata = results.main_metric, results.metadata
+def _read_store(results: Results, path: Path, metrics: list[Metric], options: MetricOptions) -> PerSample:
+    main, metadata, store = results.main_metric, results.metadata, PredictionStore.beside(path)
     first = store.open(next(iter(results.values)), main.task)
     found = PerSample(first.column("key"), store.class_names(metadata.digest))
     for key, means in results.values.items():
@@ -78,13 +100,13 @@ def _read_store(results: Results, store: PredictionStore, metrics: list[Metric],
 
         rows = Predictions(file.column, variant, metadata)
         values = _compute(metrics, rows)
-        for name in means.keys() & {metric.name for metric in metrics}:
-            if name not in values or abs(values[name].mean() - means[name]) > _ROUNDING:
-                raise UnusablePredictions
+        _check_values(path, key, means, {name: each.mean() for name, each in values.items()})
         found.values[key] = values if options == rows.options else _compute(metrics, replace(rows, options=options))
 
         if main.task == CLASSIFICATION and not main.for_sequences:
             found.add_diagnostics(key, rows)
+            if file.summary.outputs == "scores":  # neither logits nor probabilities
+                found.calibration[key] = None
         if isinstance(key, Step):
             found.batches[key] = rows[BATCH.name]
         if file.summary.pixels:

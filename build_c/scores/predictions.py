@@ -51,6 +51,12 @@ class UnusablePredictions(Exception):
     """A predictions file is missing or damaged, or does not belong to these results."""
 
 
+def _header(metadata: pq.FileMetaData) -> tuple[Fingerprint, FileSummary]:
+    stored = msgspec.json.decode(metadata.metadata[b"build_c"])
+    migrations.check_predictions_are_whole(stored)
+    return msgspec.convert(stored, Fingerprint), msgspec.convert(stored, FileSummary)
+
+
 class PredictionFile:
     """An open predictions file. Each column is read when it is first used."""
 
@@ -59,10 +65,7 @@ class PredictionFile:
         self._columns: dict[str, pa.ChunkedArray] = {}
         try:
             self._file = pq.ParquetFile(pa.py_buffer(path.read_bytes()), page_checksum_verification=True)
-            stored = msgspec.json.decode(self._file.metadata.metadata[b"build_c"])
-            migrations.check_predictions_are_whole(stored)
-            self.fingerprint = msgspec.convert(stored, Fingerprint)
-            self.summary = msgspec.convert(stored, FileSummary)
+            self.fingerprint, self.summary = _header(self._file.metadata)
             self.stored_names = self._file.schema_arrow.names
         except _READ_ERRORS as error:
             raise UnusablePredictions from error
@@ -134,10 +137,18 @@ class PredictionStore:
             return None
         return StoredPredictions(table, file.fingerprint, file.summary)
 
+    def header(self, key: RowKey) -> tuple[Fingerprint, FileSummary]:
+        """Read what a file of any task records about itself, or raise `UnusablePredictions`."""
+        try:
+            with self.path(key).open("rb") as file:
+                return _header(pq.read_metadata(file))
+        except _READ_ERRORS as error:
+            raise UnusablePredictions from error
+
     def fingerprint(self, key: RowKey) -> Fingerprint | None:
         """Return the fingerprint of a file of any task, or None if it is missing or damaged."""
         try:
-            return PredictionFile(self.path(key), pa.schema([])).fingerprint
+            return self.header(key)[0]
         except UnusablePredictions:
             return None
 

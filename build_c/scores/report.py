@@ -1,21 +1,19 @@
 """The page of `score --report`: one HTML file that needs no network and no script. `report.html` lays it out."""
 
-import io
-from collections.abc import Callable
 from functools import partial
 from importlib.metadata import version
 from typing import Any
 
 import jinja2
-import matplotlib
 import pandas as pd
 from markupsafe import Markup, escape
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from build_c.errors import some_of
+from build_c.markup import one_line
+from build_c.options import Options
 from build_c.scores import charts, footnotes
 from build_c.scores.diagnostics import worst_classes
+from build_c.scores.examples import examples_for, own_picture
 from build_c.scores.formats import interval_text, pivot, with_section_rows
 from build_c.scores.intervals import Estimate
 from build_c.scores.model_score import ModelScore, Scores
@@ -28,42 +26,29 @@ from build_c.scores.terminal import calibration_table
 from build_c.variants import CLEAN
 
 _MAX_CLASSES, _MODELS_PER_TABLE = 8, 6
-_FAINT = "#5d6775"
-_SYMBOLS = {"o": "●", "s": "■", "^": "▲", "D": "◆", "v": "▼"}
-_PAGE_STYLE: dict[Any, Any] = charts.PAPER_STYLE | {
-    "font.size": 8.5,
-    "svg.fonttype": "none",  # the browser sets the text, in the page's font
-    "lines.linewidth": 1.4,
-    "lines.markersize": 4,
-    "axes.spines.left": False,
-    "axes.spines.bottom": False,
-    "axes.labelcolor": _FAINT,
-    "grid.color": "#dfe3e8",
-    "xtick.color": _FAINT,
-    "xtick.major.size": 0,
-    "xtick.major.pad": 5,
-    "ytick.color": _FAINT,
-    "ytick.major.size": 0,
-}
 
 
-@matplotlib.rc_context(_PAGE_STYLE)
-def report_page(scores: Scores, *, raw: bool, intervals: bool) -> str:
+def report_page(scores: Scores, options: Options) -> str:
     loader = jinja2.PackageLoader(__package__, ".")
     templates = jinja2.Environment(
         loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
     )
-    table = score_table(scores, raw=raw, intervals=intervals or len(scores) == 1, every_total=True)
+    intervals, first = "intervals" in options or len(scores) == 1, next(iter(scores.values()))
+    table = score_table(scores, raw="raw" in options, intervals=intervals, every_total=True).captioned(options)
     paired = {name: score for name, score in scores.items() if score.against_first and score.against_first.estimates}
     sequence_charts, severity_charts = charts.sequence_charts(scores), charts.severity_charts(scores)
+    titles = (benchmark_title(score.results) for score in scores.values())
     return templates.get_template("report.html").render(
         version=version("build-c"),
         scores=scores,
-        first=next(iter(scores.values())),
+        first=first,
         symbol=_symbol,
         model=partial(_model_html, scores),
-        svg=_svg,
-        subject=_subject(scores),
+        style_of=charts.style_of,
+        interval_text=interval_text,
+        picture=own_picture(options["picture"]) if "picture" in options else None,
+        examples=examples_for(max(scores.values(), key=lambda score: len(score.counted))),
+        subject=footnotes.common_subject(scores) or ", ".join(filter(None, dict.fromkeys(titles))),
         answer=_answer(scores, table.ranks_all),
         headline_bars=_headline_bars(scores),
         warnings=footnotes.collect(scores, lambda score: score.warnings),
@@ -74,7 +59,7 @@ def report_page(scores: Scores, *, raw: bool, intervals: bool) -> str:
         score_tables={title: _model_tables(scores, wide) for title, wide in table.parts(_score_cell)},
         sequence_charts=sequence_charts,
         severity_charts=severity_charts,
-        bar_charts={} if sequence_charts or severity_charts else _bar_charts(scores),
+        corruption_bars=None if sequence_charts or severity_charts else charts.corruption_bars(scores),
         paired=paired,
         difference_tables=_model_tables(scores, _differences(scores, paired)) if paired else [],
         calibrations=_calibrations(scores),
@@ -84,33 +69,14 @@ def report_page(scores: Scores, *, raw: bool, intervals: bool) -> str:
     )
 
 
-def _svg(draw: Callable[[Axes], None], width: float, height: float, left: float = 0.33) -> Markup:
-    """Draw a chart of `width` × `height` inches, with margins. Fixed margins are much faster than a layout engine."""
-    figure = Figure()
-    axes = figure.add_axes((0, 0, 1, 1))
-    draw(axes)
-    slanted = [len(label.get_text()) for label in axes.get_xticklabels() if label.get_rotation()]
-    bottom = max(0.45, 0.15 + 0.05 * max(slanted, default=0))
-    full_width, full_height = left + width + 0.1, bottom + height + 0.25
-    figure.set_size_inches(full_width, full_height)
-    axes.set_position((left / full_width, bottom / full_height, width / full_width, height / full_height))
-    figure.text(0, 1, axes.get_ylabel(), color=_FAINT, va="top")  # above the chart, which leaves it wider
-    axes.set_ylabel("")
-    text = io.StringIO()
-    figure.savefig(text, format="svg", transparent=True, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
-    return Markup(text.getvalue()[text.getvalue().index("<svg") :])
-
-
-def _symbol(style: int | None) -> Markup:
-    """Return a curve's marker, for a legend. None is the grey of the clean images."""
-    look = {"color": charts.GREY, "marker": "o"} if style is None else charts.style_of(style)
-    return Markup('<span class="key" style="color: {}">{}</span>').format(look["color"], _SYMBOLS[look["marker"]])
+def _symbol(style: charts.Style) -> Markup:
+    return Markup('<span class="key" style="color: {}">{}</span>').format(style.colour, style.symbol)
 
 
 def _model_html(scores: Scores, name: str) -> Markup:
     marks = footnotes.marks(scores[name])
     breakable = escape(name).replace("/", Markup("/<wbr>"))
-    symbol = _symbol(list(scores).index(name))
+    symbol = _symbol(charts.style_of(list(scores).index(name)))
     return Markup('{}<span class="name">{}</span>{}').format(symbol, breakable, marks and f"\N{NO-BREAK SPACE}{marks}")
 
 
@@ -145,12 +111,13 @@ def _differences(scores: Scores, paired: Scores) -> pd.DataFrame:
         layout.append(entry("corruption", key, heading_of(first.recipe, name), higher, name=name, section=section))
     differences = {name: score.against_first.differences for name, score in paired.items() if score.against_first}
     cells = select_cells(layout, differences)
+    cells["digits"] = cells["key"].map(first.digits)
     return pivot(cells.assign(html=list(map(_difference_cell, cells.itertuples()))), "html", list(paired))
 
 
 def _difference_cell(cell: Any) -> str:
     difference = Estimate(cell.value, cell.low, cell.high)
-    text = f"{difference.value:+z.1f}"
+    text = f"{difference.value:+z.{cell.digits}f}"
     if difference.could_be_chance:
         text = f'<span class="faint">≈ {text}</span>'
     elif difference.interval:
@@ -160,24 +127,14 @@ def _difference_cell(cell: Any) -> str:
     return text.replace("-", "−")
 
 
-def _bar_charts(scores: Scores) -> dict[str, Markup]:
-    bars, label = charts.corruption_bars(scores), next(iter(scores.values())).axis_label
-    drawn = {}
-    for section, rows in bars.groupby("section", sort=False):
-        draw = partial(charts.draw_bars, bars=rows, label=label, top=charts.axis_top(bars))
-        margin = min(0.15 + 0.07 * bars["name"].str.len().max(), 2.4)
-        drawn[str(section)] = _svg(draw, 3.6 - margin, 0.14 * len(rows) + 0.08 * rows["name"].nunique(), left=margin)
-    return drawn
-
-
-def _calibrations(scores: Scores) -> dict[str, tuple[Markup, Markup]]:
+def _calibrations(scores: Scores) -> dict[str, tuple[charts.Chart, Markup]]:
     """Return the reliability diagram and the table of each model that has them."""
     found = {}
-    for style, (name, score) in enumerate(scores.items()):
+    for number, (name, score) in enumerate(scores.items()):
         if score.calibrations:
-            keys = {"clean": f"{_symbol(None)}clean", "corrupted": f"{_symbol(style)}corrupted"}
-            diagram = _svg(partial(charts.draw_reliability, score=score, style=style), 2.7, 2.2)
-            found[name] = diagram, _html(calibration_table(score).rename(index=keys), "small")
+            chart = charts.reliability_chart(score, charts.style_of(number))
+            keys = {curve.name: f"{_symbol(curve.style)}{curve.name}" for curve in chart.curves}
+            found[name] = chart, _html(calibration_table(score).rename(index=keys), "small")
     return found
 
 
@@ -205,18 +162,6 @@ def _class_table(score: ModelScore) -> Markup | None:
     return _html(table.rename_axis(columns="class"), "small classes")
 
 
-def _subject(scores: Scores) -> str:
-    """For example `ImageNet-C · 3 models · 50,000 samples`. Only standard results get the benchmark's name."""
-    names = [
-        ("" if each.reasons else benchmark_title(each.metadata)) or each.metadata.dataset for each in scores.values()
-    ]
-    words = [", ".join(dict.fromkeys(filter(None, names))), footnotes.count_of(len(scores), "model")]
-    sizes = {score.results.samples for score in scores.values()}
-    if len(sizes) == 1 and (samples := sizes.pop()):
-        words.append(footnotes.count_of(samples, "sample"))
-    return " · ".join(filter(None, words))
-
-
 def _common_headline(scores: Scores) -> str | None:
     """Return the key of the most important total that every model has."""
     first = next(iter(scores.values()))
@@ -229,20 +174,23 @@ def _answer(scores: Scores, are_alike: bool) -> str:
     key, parts = _common_headline(scores), table_parts(scores)
     if not key:
         return f"Scores of {', '.join(scores)}"
+    if any(score.unlike for score in scores.values()):
+        return "These results are not all over the same variants, so they are not ranked"
     name, total = next(iter(scores)), next(iter(scores.values())).totals[key]
+    digits = scores[name].digits(key)
     if len(scores) == 1:
-        return f"The {total.label} of {name} is {total.estimate.value:z.1f}{_reservation(scores, [name], key)}"
+        return f"The {total.label} of {name} is {total.estimate.value:z.{digits}f}{_reservation(scores, [name], key)}"
     if not are_alike or any(len(members) < 2 for members in parts.values()):
         return f"These results were not all measured alike, so their {total.label} is not ranked"
     clauses = []
     for title, members in parts.items():
-        values = pd.Series({name: round(score.totals[key].estimate.value, 1) for name, score in members.items()})
+        values = pd.Series({name: round(score.totals[key].estimate.value, digits) for name, score in members.items()})
         best, superlative = (values.max(), "highest") if total.higher_is_better else (values.min(), "lowest")
         leaders = list(values.index[values == best])
         who = f"{leaders[0]} has" if len(leaders) == 1 else f"{some_of(leaders)} share"
         where = f" ({title})" if len(parts) > 1 else ""
         clauses.append(
-            f"{who} the {superlative} {total.label}{where}, {best:z.1f}{_reservation(members, leaders, key)}"
+            f"{who} the {superlative} {total.label}{where}, {best:z.{digits}f}{_reservation(members, leaders, key)}"
         )
     return "; ".join(clauses)
 
@@ -258,24 +206,27 @@ def _reservation(scores: Scores, leaders: list[str], key: str) -> str:
     return ""
 
 
-def _headline_bars(scores: Scores) -> dict[str, list[Any]]:
-    """Return the rows of the ranking at the top of the page, by caption. `top` is the value of a full bar."""
-    key = _common_headline(scores)
+def _headline_bars(scores: Scores) -> list[tuple[list[charts.Bar], charts.Axis, int]]:
+    """Return the rankings at the top of the page, each with its axis and decimals."""
+    key, first = _common_headline(scores), next(iter(scores.values()))
     if not key:
-        return {}
-    rows = pd.DataFrame([score.totals[key].estimate for score in scores.values()], index=list(scores))
-    rows = rows.assign(
-        label=list(map(footnotes.with_marks, scores, scores.values())),
-        colour=[charts.style_of(style)["color"] for style in range(len(scores))],
-        interval=list(map(interval_text, rows["low"], rows["high"])),
-        top=charts.axis_top(rows),
-    )
-    total = next(iter(scores.values())).totals[key]
-    caption = f"{total.label} (%), {'higher' if total.higher_is_better else 'lower'} is better"
-    return {
-        f"{title}: {caption}" if title else caption: list(rows.loc[list(members)].itertuples())
-        for title, members in table_parts(scores).items()
+        return []
+    bars = {
+        name: charts.Bar(footnotes.with_marks(name, score), charts.style_of(number), score.totals[key].estimate)
+        for number, (name, score) in enumerate(scores.items())
     }
+    total = first.totals[key]
+    unit = " (%)" if first.in_percent(key) and "%" not in total.label else ""
+    caption = f"{total.label}{unit}, {'higher' if total.higher_is_better else 'lower'} is better"
+    axis = charts.value_axis(caption, (bar.estimate for bar in bars.values()))
+    return [
+        (
+            [bars[name] for name in members],
+            axis._replace(label=f"{title}: {caption}") if title else axis,
+            first.digits(key),
+        )
+        for title, members in table_parts(scores).items()
+    ]
 
 
 def _measured(scores: Scores) -> list[tuple[list[str], dict[str, str]]]:
@@ -289,18 +240,15 @@ def _measured(scores: Scores) -> list[tuple[list[str], dict[str, str]]]:
 def _facts(score: ModelScore) -> dict[str, str]:
     metadata, samples = score.metadata, score.results.samples
     facts = {
-        "dataset": metadata.dataset_title or "not recorded",
-        "benchmark": "not the standard one" if score.reasons else benchmark_title(metadata),
-        "because": "; ".join(score.reasons),
+        "benchmark": benchmark_title(score.results) or "not named",
+        "variants": footnotes.counted_text(score),
+        "dataset": one_line(metadata.dataset),
         "digest": metadata.digest if metadata.has_digest else "",
-        "suite": metadata.suite,
-        "recipe": metadata.recipe if metadata.kind.has_corruptions else "",
+        "recipe": metadata.recipe if metadata.kind.has_corruptions and not score.results.guessed else "",
         "storage": metadata.storage if metadata.kind.computed else "",
         "samples": f"{samples:,}" if samples else "",
-        "variants counted": f"{len(set(score.counted)):,}" if score.corruptions else "",
         "reference": score.reference.metadata.model if score.reference else "",
         "protocol": sequence_title(score) if metadata.protocol else "",
         "sequence digest": metadata.sequence_digest,
-        "assumed": ", ".join(score.assumed),
     }
     return {name: fact for name, fact in facts.items() if fact}

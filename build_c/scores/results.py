@@ -53,6 +53,9 @@ class Results:
         warnings: Why the values may be wrong. The file calls them `doubts`.
         notes: Remarks from reading the file. They are not stored.
         assumed: The fields of `metadata` that a user's table did not record.
+        guessed: Whether nobody named the recipe, so that it only serves to order and group the corruptions.
+        own_metric: The metric of `--metric`.
+        lost_rows: The number of predictions files that have no row.
     """
 
     metadata: RunMetadata
@@ -61,6 +64,9 @@ class Results:
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     assumed: tuple[str, ...] = ()
+    guessed: bool = False
+    own_metric: Metric | None = None
+    lost_rows: int = 0
 
     @property
     def steps(self) -> list[Step]:
@@ -81,6 +87,8 @@ class Results:
     @property
     def main_metric(self) -> Metric:
         """The metric that tables and plots show by corruption."""
+        if self.own_metric:
+            return self.own_metric
         if self.recipe.frames and not self.corrupted:
             return next(metric for metric in METRICS if metric.for_sequences)
         return main_metric({name for row in self.values.values() for name in row})
@@ -122,6 +130,8 @@ def read_metadata(sheet: Sheet, rows: list[Row]) -> Results:
         if all(sheet.column(name) is not None for name in _ALWAYS_FILLED):
             raise _lost_column(sheet, "results_version")
         return Results(RunMetadata(_common_cell(sheet, rows, "model")))
+    if not _common_cell(sheet, rows[-1:], "results_version"):
+        raise sheet.error(rows[-1], "this row is not whole. If the file was cut short, copy it again.")
     number = parse_number(version)
     if number not in range(1, RESULTS_VERSION + 1):
         raise UsageError(f"{sheet.path} has results_version {version}; upgrade build-c to open it.")

@@ -3,17 +3,20 @@
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
-from build_c.errors import UsageError, unknown_name
+from build_c.errors import UsageError, some_of, unknown_name
+from build_c.markup import one_line
 from build_c.recipes.recipe import Recipe
 from build_c.recipes.registry import get_recipe
 from build_c.recipes.selection import steps_of
 from build_c.scores.metadata import PACKED, RunMetadata
 from build_c.scores.metrics import METRICS, Metric, main_metric
+from build_c.scores.own_metric import OWN, own_values
 from build_c.scores.results import Results, RowKey, read_metadata, read_step
-from build_c.scores.sheets import Sheet, is_average, open_sheet, parse_number, simplify
+from build_c.scores.sheets import Sheet, is_summary, open_sheet, parse_number, simplify
 from build_c.scores.tasks import ATTACKS, CLASSIFICATION, DETECTION
-from build_c.suites import SUITES, Benchmark
+from build_c.suites import SUITES
 from build_c.tables import Row
 from build_c.variants import CLEAN, MAX_SEVERITY, Variant, stored_name
 
@@ -25,13 +28,31 @@ SEVERITY = ("severity", "level", "difficulty")
 PREDICTION = ("prediction", "predicted", "pred")
 
 
+class Context(NamedTuple):
+    """What the user said about a table, apart from its content. The first three can name its benchmark.
+
+    Attributes:
+        dataset: The dataset that it was measured on.
+        like: A run that has the same suite and recipe.
+        recipe: The name of its recipe.
+        metric: The user's own metric, in place of those that we know.
+        is_benchmark: Whether it is of a published benchmark, even if nothing says which.
+    """
+
+    dataset: RunMetadata | None = None
+    like: RunMetadata | None = None
+    recipe: str | None = None
+    metric: Metric | None = None
+    is_benchmark: bool = False
+
+
 def read_results(path: Path) -> Results | None:
     """Read a results file that `eval` wrote, in any release. Return None if it has no rows yet."""
     sheet = open_results(path)
     if sheet.column("results_version") is None:
         raise UsageError(f"eval did not write {path}.")
     rows = list(sheet.rows)
-    return read_values(replace(sheet, rows=rows)) if rows else None
+    return read_values(replace(sheet, rows=rows), Context()) if rows else None
 
 
 def is_results_header(header: list[str]) -> bool:
@@ -41,8 +62,11 @@ def is_results_header(header: list[str]) -> bool:
 
 
 def open_results(path: Path) -> Sheet:
-    wanted = "corruption, severity and accuracy, error, ap or miou (or, for predictions, key and prediction)"
-    return open_sheet(path, is_results_header, wanted, MAX_RESULTS_BYTES)
+    def is_header(row: list[str]) -> bool:
+        return is_results_header(row) or (len(row) > 1 and bool({*map(simplify, row)} & {*CORRUPTION}))
+
+    wanted = "corruption, severity and a metric (or, for predictions, key and prediction)"
+    return open_sheet(path, is_header, wanted, MAX_RESULTS_BYTES)
 
 
 def split_by_model(sheet: Sheet) -> list[Sheet]:
@@ -57,19 +81,13 @@ def split_by_model(sheet: Sheet) -> list[Sheet]:
     for name, own_rows in models.items():
         if not name:
             raise sheet.error(own_rows[0], "the model has no name.")
-        if is_average(name):
+        if is_summary(name):
             raise sheet.error(own_rows[0], f"is {name!r} a model? Remove its rows, or give it another name.")
     return [replace(sheet, rows=own_rows) for own_rows in models.values()]
 
 
-def read_values(
-    sheet: Sheet, dataset: RunMetadata | None = None, recipe: str | None = None, like: RunMetadata | None = None
-) -> Results:
-    """Read one model's rows.
-
-    A table that records no dataset is taken to be of `dataset`, or to follow the suite and recipe of the run `like`,
-    or to follow `recipe`.
-    """
+def read_values(sheet: Sheet, context: Context) -> Results:
+    """Read one model's rows."""
     rows = list(sheet.rows)
     corruption, severity = sheet.column(*CORRUPTION), sheet.column(*SEVERITY)
     if corruption is None:
@@ -78,23 +96,25 @@ def read_values(
         advice = "" if sheet.column("results_version") is None else " If eval was stopped, run it again to resume."
         raise UsageError(f"{sheet.path} has a header but no results.{advice}")
     cells = [(row.cells[corruption], "" if severity is None else row.cells[severity]) for row in rows]
-    columns = {metric.name: values for metric in METRICS if (values := _read_metric(sheet, rows, metric))}
-    metric, corrupted = main_metric(set(columns)), _rough_variants(cells)
-
-    results = read_metadata(sheet, rows)
-    if results.metadata.digest:
-        if dataset and dataset.digest != results.metadata.digest:
-            raise UsageError(f"{sheet.path} was measured on another dataset than {dataset.dataset}.")
-    elif dataset:
-        results.metadata, results.assumed = replace(dataset, model=results.metadata.model), ("dataset",)
-    elif like:
-        shared = {name: getattr(like, name) for name in ("suite", "recipe", "altered", "plugins", "data_version")}
-        results.metadata, results.assumed = replace(results.metadata, **shared), CHECKABLE
+    if metric := context.metric:
+        columns = {metric.name: own_values(sheet, metric)}
     else:
-        _assume_benchmark(results, replace(sheet, rows=rows), metric, corrupted, recipe)
-    expected = like.recipe if like else recipe
-    if expected and expected.lower() != results.metadata.recipe:
-        raise UsageError(f"{sheet.path} was measured with the recipe {results.metadata.recipe}, not {expected}.")
+        columns = {each.name: values for each in METRICS if (values := _read_metric(sheet, rows, each))}
+        if not columns:
+            raise UsageError(
+                f"{sheet.path} has no column of accuracy, error, ap or miou. For another metric, give --metric with "
+                f"one of its columns: {some_of(sheet.header, 12)}."
+            )
+        metric = main_metric(set(columns))
+
+    results, corrupted = replace(read_metadata(sheet, rows), own_metric=context.metric), _rough_variants(cells)
+    if not results.metadata.digest:
+        _describe_table(results, context, metric, corrupted)
+    elif context.dataset and context.dataset.digest != results.metadata.digest:
+        raise UsageError(f"{sheet.path} was measured on another dataset than {context.dataset.dataset}.")
+    for expected in (context.recipe, context.like and context.like.recipe):
+        if expected and expected.lower() != results.metadata.recipe:
+            raise UsageError(f"{sheet.path} was measured with the recipe {results.metadata.recipe}, not {expected}.")
 
     run_recipe, lines = results.metadata.recipe_for(corrupted), dict[RowKey, int]()
     for index, row in enumerate(rows):
@@ -126,7 +146,7 @@ def read_variant(sheet: Sheet, row: Row, corruption: str, severity: str, recipe:
         return Variant(name, 1)
     if not name:
         raise sheet.error(row, "the corruption is missing.")
-    if is_average(severity) or (is_average(name) and name not in recipe.by_name):
+    if is_summary(severity) or (is_summary(name) and name not in recipe.by_name):
         raise sheet.error(row, "this row seems to be an average of other rows; remove it.")
     if not severity:
         if unknown := [part for part in Variant(name, 1).parts if part not in recipe.by_name]:
@@ -141,7 +161,7 @@ def read_variant(sheet: Sheet, row: Row, corruption: str, severity: str, recipe:
 
 def _corruption_name(cell: str) -> str:
     """`Fog + motion blur` becomes `fog+motion_blur`."""
-    return stored_name("+".join("_".join(part.split()) for part in cell.split("+")))
+    return stored_name("+".join("_".join(part.split()) for part in one_line(cell).split("+")))
 
 
 def _rough_variants(cells: list[tuple[str, str]]) -> list[Variant]:
@@ -190,46 +210,47 @@ def _read_metric(sheet: Sheet, rows: list[Row], metric: Metric) -> list[float | 
     return merged
 
 
-def _assume_benchmark(
-    results: Results, sheet: Sheet, metric: Metric, variants: list[Variant], recipe_name: str | None
-) -> None:
-    """Give a user's table a benchmark: the first with that recipe, or else with the most of the table's corruptions."""
-    benchmarks = [
-        (suite, benchmark)
+def _describe_table(results: Results, context: Context, metric: Metric, variants: list[Variant]) -> None:
+    """Fill in the metadata of a user's table. It belongs to a published benchmark only if someone says so."""
+    if context.dataset:
+        results.metadata, results.assumed = replace(context.dataset, model=results.metadata.model), ("dataset",)
+        return
+    results.assumed, names = CHECKABLE, {name for variant in variants for name in variant.parts}
+    if context.like:
+        shared = ("suite", "recipe", "altered", "plugins", "data_version")
+        metadata = replace(results.metadata, **{name: getattr(context.like, name) for name in shared})
+    else:
+        suites = _published_suites(metric)
+        if context.recipe:
+            recipe = get_recipe(context.recipe)
+        else:
+            recipe = max(map(get_recipe, suites), key=lambda each: len(names & each.by_name.keys()))
+        results.guessed = not context.recipe
+        is_benchmark = (context.recipe or context.is_benchmark) and not context.metric
+        suite = suites.get(recipe.name, "") if is_benchmark else ""
+        metadata = replace(results.metadata, suite=suite, recipe=recipe.name, data_version=recipe.data_version)
+    if context.metric:  # the user's own code may also have its own corruptions and severities
+        recipe = metadata.recipe_for(variants)
+        others = sorted(name for name in names - recipe.by_name.keys() if name and not is_summary(name))
+        has_more = any(variant.severity > max(recipe.severities) for variant in variants)
+        metadata = replace(metadata, plugins=(*metadata.plugins, *others), altered=metadata.altered or has_more)
+    results.metadata = metadata
+
+
+def _published_suites(metric: Metric) -> dict[str, str]:
+    """Map each recipe that has a published benchmark for this metric to its suite. The likeliest comes first."""
+    suites = [
+        suite
         for suite in SUITES.values()
         if suite.is_benchmark and suite.kind.computed and suite.recipe
-        if (suite.task == DETECTION) == (metric.task != CLASSIFICATION)  # other tasks follow COCO-C
         if bool(suite.recipe.frames) == metric.for_sequences
-        for benchmark in suite.benchmarks.values()
     ]
-    benchmarks.sort(key=lambda pair: pair[1].recipe is not pair[0].recipe)  # each suite's own comes first
-    if recipe_name:
-        recipe = get_recipe(recipe_name)
-        suite = next((suite for suite, each in benchmarks if each.recipe.name == recipe.name), benchmarks[0][0])
-    else:
-        names = {variant.corruption for variant in variants}
-        suite, benchmark = max(benchmarks, key=lambda pair: len(names & pair[1].recipe.by_name.keys()))
-        recipe = benchmark.recipe
-        candidates = [each for _, each in benchmarks if names & each.recipe.by_name.keys()]
-        _stop_if_another_is_named(sheet, benchmark, candidates)
-        if suite.task == metric.task:
-            title = f"{benchmark.title} at {benchmark.resolution}" if benchmark.resolution else benchmark.title
-            results.notes.append(f"The file records no dataset, so it is taken as {title}; if not, give --recipe.")
-        else:
-            results.notes.append(f"The file records no dataset, so its recipe is taken as {recipe.name}.")
-    results.metadata = replace(results.metadata, suite=suite.name, recipe=recipe.name, data_version=recipe.data_version)
-    results.assumed = CHECKABLE
-
-
-def _stop_if_another_is_named(sheet: Sheet, assumed: Benchmark, candidates: list[Benchmark]) -> None:
-    """A title or a dataset column never chooses the benchmark, but we do not go on against it."""
-    column = sheet.column("dataset", "benchmark")
-    cells = set() if column is None else {row.cells[column] for row in sheet.rows}
-    text = simplify(" ".join([*sheet.title, *cells])).replace("_", "")
-    named = [each for each in candidates if simplify(each.title).replace("_", "") in text]
-    longest = max(named, key=lambda each: len(each.title), default=assumed)
-    if longest.recipe.name != assumed.recipe.name:
-        raise UsageError(
-            f"{sheet.path} mentions {longest.title}, but would be taken as {assumed.title}; "
-            f"give --recipe={longest.recipe.name} or --recipe={assumed.recipe.name}."
-        )
+    fitting = [suite for suite in suites if (suite.task == DETECTION) == (metric.task != CLASSIFICATION)]  # as COCO-C
+    pairs = [
+        (name, suite) for suite in (fitting + suites if metric.task == OWN else fitting) for name in suite.benchmarks
+    ]
+    pairs.sort(key=lambda pair: pair[0] != next(iter(pair[1].benchmarks)))  # each suite's own recipe comes first
+    found: dict[str, str] = {}
+    for name, suite in pairs:
+        found.setdefault(name, suite.name)
+    return found

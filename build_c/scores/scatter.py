@@ -10,8 +10,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator, NullLocator
 
-from build_c.scores.charts import COLOURS, PAPER_STYLE, add_legend, finish_plot, grid_figure
+from build_c.scores.charts import COLOURS
 from build_c.scores.metrics import Values
+from build_c.scores.plots import PAPER_STYLE, add_legend, finish_plot, grid_figure
 from build_c.scores.robustness import Shift, logistic, logit
 
 _MAX_NAMED_MODELS = 3

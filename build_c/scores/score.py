@@ -9,6 +9,7 @@ from build_c.scores import standards
 from build_c.scores.intervals import Estimate
 from build_c.scores.metrics import STABILITY, Metric, main_metric, metrics_of
 from build_c.scores.model_score import INDICATIVE, MEAN_ATTACK, ModelScore, Pairing, Scores
+from build_c.scores.own_metric import OWN
 from build_c.scores.results_reader import CHECKABLE
 from build_c.scores.tasks import ATTACKS
 
@@ -61,11 +62,12 @@ def _rows(name: str, score: ModelScore) -> pd.DataFrame:
 
 
 def _model_json(score: ModelScore) -> dict[str, Any]:
-    metadata, metric = score.metadata, score.metric
+    metadata, metric = score.metadata, score.results.main_metric
     used = {each.name for each in score.metrics if score.results.by_variant(each.name)}
     # These keys are there even without a value: accuracy's, and those of the metrics that are reported together.
     always = [
         main_metric(set()),
+        metric,
         *(each for each in metrics_of(metric.task) if each.for_sequences == metric.for_sequences),
     ]
     result: dict[str, Any] = {
@@ -74,12 +76,17 @@ def _model_json(score: ModelScore) -> dict[str, Any]:
         "digest": metadata.digest.removeprefix("sha256:") if metadata.has_digest else None,
         "images": metadata.images or None,
         "edition": metadata.edition or None,
-        "recipe": metadata.recipe,
+        "benchmark": standards.benchmark_title(score.results) or None,
+        "recipe": None if score.results.guessed else metadata.recipe,
         "metric": STABILITY if metric.for_sequences else metric.name,
+        **({"unit": metric.unit or None, "higher_is_better": metric.higher_is_better} if metric.task == OWN else {}),
         "samples": score.results.samples,
         "per_class": metadata.per_class or None,
         "precision": metadata.precision or None,
         "mask_values": metadata.mask_values or None,
+        "normalize": metadata.normalize or None,
+        "input_size": metadata.input_size or None,
+        "mode": metadata.mode or None,
         "prompts": metadata.prompts or None,
         "outputs": metadata.outputs or None,
         "protocol": metadata.protocol or None,
@@ -87,10 +94,10 @@ def _model_json(score: ModelScore) -> dict[str, Any]:
         **{each.option: getattr(score.options, each.option) for each in always if each.option and each.name in used},
         **dict.fromkeys(key for each in always for key in _total_keys(each)),
         **_values_json(score.at("total")),
-        "standard": not score.reasons,
+        "standard": score.is_standard,
         "assumed": score.assumed,
         "checked": [name for name in CHECKABLE if name not in score.assumed],
-        "reasons": score.reasons,
+        "reasons": (["nothing says that this is a published benchmark"] if score.is_own else []) + score.reasons,
         "doubts": score.warnings,
         "notes": score.warnings + score.notes,
         "counted": list(map(str, dict.fromkeys(score.counted))),

@@ -86,7 +86,12 @@ def sequence_title(score: ModelScore) -> str:
         words.append(f"severity {severities[0]}")
     if metadata.rounds > 1:
         words.append(count_of(metadata.rounds, "round"))
-    return ", ".join([*words, f"batches of {metadata.batch_size}"])
+    size = str(metadata.batch_size)  # a step may have fewer samples than that
+    if score.per_sample and score.per_sample.batches:
+        size = str(np.bincount(np.concatenate(list(score.per_sample.batches.values()))).max())
+    elif (score.results.samples or 0) < metadata.batch_size:
+        size = f"up to {size}"
+    return ", ".join([*words, f"batches of {size}"])
 
 
 def _identity(score: ModelScore) -> Hashable:

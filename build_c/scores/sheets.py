@@ -13,6 +13,7 @@ from build_c.files import write_atomic
 from build_c.tables import MAX_TABLE_BYTES, Row, Table, stream_table
 
 _NO_VALUE = {"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none"}
+_SUMMARIES = {"mean", "average", "avg", "median", "total", "overall", "all", "sum", "std", "stdev", "mean_std"}
 _NUMBER = re.compile(r"'?\+?((?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d{1,3})?)\s*(%?)", re.IGNORECASE)
 _PERCENT_UNIT = re.compile(r"[\s_]*[(\[]?(?:in )?(?:%|(?<![a-z])percent|(?<![a-z])pct)[)\]]?$", re.IGNORECASE)
 _FORMULA = re.compile(r"\s*[=+\-@]")
@@ -35,9 +36,9 @@ def parse_number(cell: str) -> float | None:
     return float(match[1].replace(",", ".")) if match else None
 
 
-def is_average(name: str) -> bool:
-    """Return whether a row is called just `mean` or `average`."""
-    return simplify(name) in ("mean", "average", "avg")
+def is_summary(name: str) -> bool:
+    """Return whether a row is called just `mean`, `total` or the like. `Max` and `SD` may well be models."""
+    return simplify(name) in _SUMMARIES
 
 
 class Sheet(Table):

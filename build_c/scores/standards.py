@@ -1,12 +1,18 @@
 """The rules of the published benchmarks: which variants count, and how a run deviates from them."""
 
+from dataclasses import replace
+
 import pyarrow as pa
 
 from build_c.errors import some_of
+from build_c.markup import one_line
 from build_c.recipes.recipe import BENCHMARK, PLUGIN, Recipe
 from build_c.scores.metadata import PART, RunMetadata
+from build_c.scores.own_metric import OWN
 from build_c.scores.results import Results
+from build_c.scores.tasks import CLASSIFICATION
 from build_c.sources.robustbench import is_the_subset
+from build_c.suites import SUITES
 from build_c.variants import CLEAN, Variant, by_corruption
 
 
@@ -23,25 +29,47 @@ def heading_of(recipe: Recipe, corruption: str) -> str:
     return (recipe.by_name[corruption].column if corruption in recipe.by_name else "") or corruption
 
 
-def benchmark_title(metadata: RunMetadata) -> str:
-    """Return the published benchmark that has this suite and recipe, or an empty string."""
+def is_own(metadata: RunMetadata) -> bool:
+    """Return whether the dataset is the user's own, or an unknown one, so that no published benchmark applies."""
     suite = metadata.known_suite
-    if not (suite and suite.is_benchmark):
+    return not suite.is_benchmark if suite else not metadata.suite
+
+
+def benchmark_title(results: Results) -> str:
+    """For example `ImageNet-C (a rebuild)` or `pets (the tiny recipe)`. It is empty if nobody named the benchmark."""
+    metadata, suite, recipe = results.metadata, results.metadata.known_suite, results.metadata.known_recipe
+    which_recipe = f"{'an altered' if metadata.altered else 'the'} {metadata.recipe} recipe"
+    if results.guessed:
         return ""
-    if not metadata.kind.has_corruptions:
-        return suite.about.title
-    return suite.benchmarks[metadata.recipe].title if metadata.recipe in suite.benchmarks else ""
+    if not metadata.digest:  # a recipe names the images only if it was published on one classification dataset
+        titles = {
+            (each.task, each.benchmarks[metadata.recipe].title)
+            for each in SUITES.values()
+            if each.is_benchmark and metadata.recipe in each.benchmarks
+        }
+        task, title = titles.pop() if len(titles) == 1 and not is_own(metadata) else ("", "")
+        return title if task == CLASSIFICATION else which_recipe
+    if not suite or not suite.is_benchmark:
+        return f"{one_line(metadata.title or metadata.dataset)} ({which_recipe})"
+    if recipe and suite.recipe:
+        suite = suite.with_recipe(replace(recipe, altered=metadata.altered))
+    return f"{suite.about.title} ({', '.join(filter(None, [metadata.edition, metadata.kind.described]))})"
 
 
 def why_no_reference(results: Results) -> str | None:
-    """Name what keeps these results from having a score against a reference model, such as mCE."""
+    """Say what keeps these results from having a score against a reference model, such as mCE."""
+    metric = results.main_metric
     if not results.metadata.kind.has_corruptions:
-        return "A packed set"
-    if not results.main_metric.keys.ratios:
-        return f"The metric {results.main_metric.name}"
+        return "a packed set has no corruptions"
+    if not metric.keys.ratios:
+        if metric.task == OWN:
+            return (
+                f"CE divides errors, and nothing says which {metric.name} is perfect. If 100 is, add (%) to its heading"
+            )
+        return f"{metric.name} is not scored by CE"
     if results.steps:
-        return "A run under a protocol"
-    return None if results.recipe.has_mce else f"The recipe {results.metadata.recipe}"
+        return "a run under a protocol is not scored by CE"
+    return None if results.recipe.has_mce or metric.task == OWN else f"the recipe {results.metadata.recipe} has no CE"
 
 
 def counted_variants(results: Results, measured: list[Variant], difficulty: int = 1) -> list[Variant]:
@@ -51,11 +79,11 @@ def counted_variants(results: Results, measured: list[Variant], difficulty: int 
     """
     if results.steps:
         return [step.variant for step in results.steps if step.variant in measured]
-    recipe, suite = results.metadata.recipe_for(measured), results.metadata.known_suite
+    recipe = results.metadata.recipe_for(measured)
     counted = _standard_variants(results, recipe, difficulty)
     if any(each.published_at for each in recipe.corruptions) and not set(measured) >= set(counted):
         counted = [each for each in measured if group_of(recipe, each.corruption) == BENCHMARK]  # at any severity
-    if results.metadata.altered or not (suite and suite.is_benchmark):  # a user's benchmark includes their plugins
+    if results.metadata.altered or is_own(results.metadata):  # a user's benchmark includes their plugins
         counted += [each for each in measured if group_of(recipe, each.corruption) == PLUGIN]
     return [variant for variant in measured if variant in counted] or measured
 
@@ -76,17 +104,27 @@ def _standard_variants(results: Results, recipe: Recipe, difficulty: int) -> lis
 def deviations(
     results: Results, measured: list[Variant], difficulty: int = 1, keys: pa.ChunkedArray | None = None
 ) -> list[str]:
-    """List how results on the `measured` variants differ from the published benchmark. `keys` are the samples'."""
-    reasons = _missing_variants(results, measured, difficulty) + _other_steps(results)
-    return reasons + deviations_in_settings(results, keys)
+    """List how results on the `measured` variants differ from the published benchmark. `keys` are the samples'.
 
-
-def deviations_in_settings(results: Results, keys: pa.ChunkedArray | None = None) -> list[str]:
-    """List the deviations that do not depend on which variants were measured."""
-    metadata = results.metadata
-    reasons = [_other_recipe(metadata), _other_storage(metadata), _other_images(results, keys)]
-    if metadata.altered:
-        reasons.append("an altered recipe, with other parameters than the benchmark's")
+    A user's own dataset has no standard, so its results can only be incomplete.
+    """
+    metadata, reasons = results.metadata, list[str | None]()
+    if not is_own(metadata):
+        if metadata.kind.has_corruptions:
+            reasons += _missing_variants(results, measured, difficulty)
+        reasons += [
+            _other_steps(results),
+            _other_recipe(metadata),
+            _other_storage(metadata),
+            _other_images(results, keys),
+        ]
+        if metadata.altered:
+            reasons.append("an altered recipe, with other parameters than the benchmark's")
+    indices = {step.index for step in results.steps}
+    if missing := [str(index + 1) for index in range(max(indices, default=0)) if index not in indices]:
+        reasons.append(f"steps missing: {some_of(missing)}")
+    elif results.lost_rows and (indices or is_own(metadata)):  # otherwise the missing variants are named
+        reasons.append(f"the results file lacks {results.lost_rows:,} of the rows that were evaluated")
     if metadata.per_class:
         reasons.append(f"only a sample of {metadata.per_class:,} per class was evaluated")
     if metadata.class_subset:
@@ -103,8 +141,9 @@ def reference_deviations(results: Results, reference: Results, counted: list[Var
     own, other = results.metadata, reference.metadata
     if other.protocol:
         reasons.append("the reference ran under a protocol")
-    if own.digest and other.digest and own.suite != other.suite:
-        reasons.append(f"the reference was measured on a {other.suite} build")
+    is_another = own.suite != other.suite or (is_own(own) and own.dataset != other.dataset)
+    if own.digest and other.digest and own.digest != other.digest and is_another:
+        reasons.append(f"the reference was measured on {benchmark_title(reference)}")
     return reasons
 
 
@@ -124,15 +163,12 @@ def _missing_variants(results: Results, measured: list[Variant], difficulty: int
     return reasons
 
 
-def _other_steps(results: Results) -> list[str]:
-    if not results.steps:
-        return []
-    recipe, indices, reasons = results.recipe, {step.index for step in results.steps}, []
-    if others := [name for name in by_corruption(results.corrupted) if group_of(recipe, name) != BENCHMARK]:
-        reasons.append(f"the mean includes steps that are not the benchmark's: {some_of(others)}")
-    if missing := [str(index + 1) for index in range(max(indices)) if index not in indices]:
-        reasons.append(f"steps missing: {some_of(missing)}")
-    return reasons
+def _other_steps(results: Results) -> str | None:
+    recipe = results.recipe
+    others = [name for name in by_corruption(results.corrupted) if group_of(recipe, name) != BENCHMARK]
+    return (
+        f"the mean includes steps that are not the benchmark's: {some_of(others)}" if others and results.steps else None
+    )
 
 
 def _other_recipe(metadata: RunMetadata) -> str | None:
@@ -140,7 +176,7 @@ def _other_recipe(metadata: RunMetadata) -> str | None:
     if not metadata.known_recipe and metadata.kind.has_corruptions:
         version = f" at data_version {metadata.data_version}" if metadata.data_version > 1 else ""
         return f"this build-c does not know the recipe {metadata.recipe}{version}"
-    if suite and suite.is_benchmark and suite.recipe and metadata.recipe not in suite.benchmarks:
+    if suite and suite.recipe and metadata.recipe not in suite.benchmarks:
         return f"the recipe is {metadata.recipe}, where the benchmark's is {suite.recipe.name}"
     return None
 
@@ -160,9 +196,7 @@ def _other_storage(metadata: RunMetadata) -> str | None:
 def _other_images(results: Results, keys: pa.ChunkedArray | None) -> str | None:
     metadata, suite, samples = results.metadata, results.metadata.known_suite, results.samples
     if not suite:
-        return f"this build-c does not know the suite {metadata.suite}" if metadata.suite else None
-    if not suite.is_benchmark:
-        return f"the images are those of a {metadata.suite} build, not a benchmark's"
+        return f"this build-c does not know the suite {metadata.suite}"
     has_other_size = samples and suite.published_samples not in (0, samples) and not metadata.per_class
     if metadata.source != PART and not has_other_size:
         return None

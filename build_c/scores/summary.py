@@ -57,7 +57,10 @@ def _metric_rows(
     def shown(value: Any) -> Any:
         return 1 - value if metric.as_error and value is not None else value
 
-    clean = shown(values.get(CLEAN, {}).get(metric.name))
+    def error(value: Any) -> Any:
+        return metric.best - value if metric.higher_is_better and value is not None else value
+
+    clean = error(values.get(CLEAN, {}).get(metric.name))
     for key, by_metric in values.items():
         variant, own = variant_of(key), by_metric.get(metric.name)
         row = {
@@ -78,8 +81,8 @@ def _metric_rows(
             yield row
         if reference is None or variant == CLEAN or variant in ATTACKS:
             continue
-        row = row | {"is_ratio": True, "scale": 100, "lowest": 0, "highest": math.inf}
-        divisor, clean_divisor = (shown(reference.get(each, math.nan)) for each in (variant, CLEAN))
+        row = row | {"samples": error(own), "is_ratio": True, "scale": 100, "lowest": 0, "highest": math.inf}
+        divisor, clean_divisor = (error(reference.get(each, math.nan)) for each in (variant, CLEAN))
         for ratio in metric.keys.ratios:
             if ratio.minus_clean:
                 rise = None if own is None or clean is None else row["samples"] - clean
@@ -94,6 +97,7 @@ def summarize(members: pd.DataFrame) -> pd.DataFrame:
 
     A ratio is the mean over corruptions of (sum over severities) / (the reference's sum over severities), which is a
     weighted mean of the rows. There is no summary if a row lacks its value, or the reference's sum is not above 0.
+    The column `over` has the variants that a value is the mean of.
     """
     members = members.assign(group=members.groupby([*PLACE, "key"], sort=False).ngroup())
     groups = members.groupby("group", sort=False)
@@ -106,12 +110,14 @@ def summarize(members: pd.DataFrame) -> pd.DataFrame:
     summary = summary[is_complete]
 
     samples, factors, positions = members["samples"].to_numpy(), weights.to_numpy(), groups.indices
-    estimates, means = [], []
+    variants = list(zip(members["corruption"], members["severity"], strict=True))
+    estimates, means, over = [], [], []
     for group, scope, *_, scale, lowest, highest in summary.itertuples():
         mean = np.asarray(sum(factors[row] * samples[row] for row in positions[group])) / len(positions[group])
         estimates.append(estimate_mean(mean, scale, lowest, highest))
         means.append(mean if scope in ("total", "corruption") else None)  # pairing needs these; the rest take room
-    return with_estimates(summary, estimates).assign(samples=pd.Series(means, dtype=object))
+        over.append(frozenset(variants[row] for row in positions[group]))
+    return with_estimates(summary, estimates).assign(samples=pd.Series(means, dtype=object), over=over)
 
 
 def with_estimates(table: pd.DataFrame, estimates: list[Estimate]) -> pd.DataFrame:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from itertools import repeat
 
 import pandas as pd
 
@@ -35,20 +36,16 @@ def scores_text(scores: Scores, *, raw: bool = False, intervals: bool = False) -
 
 
 def _model_text(score: ModelScore) -> str:
-    metadata, samples = score.metadata, score.results.samples
-    title = f"{metadata.model} on {metadata.dataset_title}" if metadata.dataset else metadata.model
-    if samples:
-        title += f", {footnotes.count_of(samples, 'sample')}"
+    metadata = score.metadata
+    title = " on ".join(filter(None, [metadata.model, footnotes.subject(score)]))
     if score.reference:
         title += f", against {score.reference.metadata.model}"
     notes = [*footnotes.assumptions(score), *score.notes]
-    if not metadata.digest:
-        notes.append("Nothing says whether the images were the released files or a rebuild.")
-    digits = 2 if score.metric.per_sample else 1  # as published
+    more = int(score.metric.per_sample)  # decimals, as published
     return join_blocks(
         title,
         _steps_text(score) if metadata.protocol else _corruptions_text(score),
-        _estimates_text([(total.label, total.estimate) for total in score.totals.values()], digits),
+        _estimates_text((total.label, total.estimate, score.digits(key) + more) for key, total in score.totals.items()),
         _attacks_text(score),
         _calibration_text({"": score}),
         _reasons_text(score),
@@ -61,11 +58,11 @@ def _corruptions_text(score: ModelScore) -> str:
     """A row for each family and corruption: its value at each severity, and its means."""
     if not score.corruptions:
         return ""
-    main = score.metric.keys.value
+    main, totals = score.metric.keys.value, score.totals
     severities = sorted({severity for name in score.corruptions for severity in score.numbered("variant", name)})
 
     def number(values: Mapping[str, Estimate], key: str) -> str:
-        return f"{values[key].value:z.{2 if key in score.totals else 1}f}" if key in values else ""
+        return f"{values[key].value:z.{2 if key in totals else score.digits(key)}f}" if key in values else ""
 
     def row(means: Mapping[str, Estimate], scope: str, name: str) -> dict[str, str]:
         cells = {str(each): number(score.at(scope, name, each), main) for each in severities if len(severities) > 1}
@@ -73,6 +70,8 @@ def _corruptions_text(score: ModelScore) -> str:
         return cells | {f"95% CI of {score.label(main)}": interval_text(*means[main][1:]) if main in means else ""}
 
     keys = list(dict.fromkeys(key for name in score.corruptions for key in score.at("corruption", name)))
+    if score.metric is not score.results.main_metric:
+        keys.remove(score.results.main_metric.keys.value)
     rows = {}
     for section, names in corruption_sections([score]).items():
         if section:
@@ -86,15 +85,15 @@ def _steps_text(score: ModelScore) -> str:
     (sequence,) = shared_sequences({"": score})
     cells = select_cells(step_entries(sequence), {"": score.summary})
     names = "  " + (cells["section"] + " " + cells["heading"]).str.strip()
-    rows = zip(names, map(Estimate, cells["value"], cells["low"], cells["high"]), strict=True)
-    return f"{score.label(score.metric.keys.value)} along the sequence ({sequence.title})\n{_estimates_text(rows, 1)}"
+    rows = zip(names, map(Estimate, cells["value"], cells["low"], cells["high"]), repeat(score.metric.digits))
+    return f"{score.label(score.metric.keys.value)} along the sequence ({sequence.title})\n{_estimates_text(rows)}"
 
 
 def _attacks_text(score: ModelScore) -> str:
     found = {name: score.at("variant", name, severity).get("accuracy") for name, severity in ATTACKS}
     found["mean"] = score.at("total").get(MEAN_ATTACK)
-    rows = [(f"  {name}", estimate) for name, estimate in found.items() if estimate]
-    return f"accuracy under attack\n{_estimates_text(rows, 2)}" if rows else ""
+    rows = [(f"  {name}", estimate, 2) for name, estimate in found.items() if estimate]
+    return f"accuracy under attack\n{_estimates_text(rows)}" if rows else ""
 
 
 def calibration_table(score: ModelScore) -> pd.DataFrame:
@@ -118,7 +117,7 @@ def _calibration_text(scores: Scores) -> str:
 def _reasons_text(score: ModelScore) -> str:
     if not score.reasons:
         return ""
-    claim = "Not the standard benchmark"
+    claim = "Incomplete" if score.is_own else "Not the standard benchmark"
     if score.reference:
         means = [ratio.mean for ratio in score.ratios if not ratio.minus_clean]
         claim += f", so not {' or '.join(map(score.label, means))}"
@@ -135,9 +134,9 @@ def _verdict_text(name: str, score: ModelScore) -> str:
     return "\n  ".join(lines)
 
 
-def _estimates_text(estimates: Iterable[tuple[str, Estimate]], digits: int) -> str:
+def _estimates_text(estimates: Iterable[tuple[str, Estimate, int]]) -> str:
     names, rows = [], []
-    for name, (value, low, high) in estimates:
+    for name, (value, low, high), digits in estimates:
         interval = interval_text(low, high, digits)
         names.append(name)
         rows.append([f"{value:z.{digits}f}", "95% CI" if interval else "", interval])

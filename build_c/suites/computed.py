@@ -120,6 +120,7 @@ MNIST_SUITE = Suite(
     preprocessing=Preprocessing("exactly-28", 28, require_size),
     format="png",
     export_format="mnist-c",
+    shows_accuracy=True,
 )
 FOLDER_SUITE = Suite(
     name="folder",

@@ -59,6 +59,7 @@ class Suite:
     task: str = "classification"  # what a model returns
     is_benchmark: bool = True  # whether there are published scores to compare with
     reference: str | None = None  # the model whose published errors normalise the mCE, under `recipe`
+    shows_accuracy: bool = False  # whether its paper reports accuracy, and not error
     published_samples: int = 0  # the number of samples in published scores, if `standard_sizes` does not give it
     adaptation_batch_size: int = 64  # as in the papers on test-time adaptation
     border: int = 0  # pixels that are cut off each side before a model sees an image

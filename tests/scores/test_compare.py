@@ -139,7 +139,7 @@ def test_results_of_several_models_and_datasets_join():
     direct = compare_json(*runs, *args, "--plot", "scatter.svg")
     assert [model["relative_robustness"] for model in direct["models"].values()] == pytest.approx([0, -25])
     assert direct["models"] == compare_json("table.csv", *args)["models"]
-    assert "inc is not the standard benchmark" in direct["table_notes"][0]
+    assert "inc is not the standard benchmark" in direct["table_notes"][1]
     assert "always_zero" in Path("scatter.svg").read_text()
 
     paint("elsewhere/inc", labels, {"clean/0": labels})
@@ -172,7 +172,16 @@ def test_a_table_of_errors_without_such_headings_needs_a_flag(table):
     assert compare_json(table, *ARGS, "--accuracies", "clean", "--accuracies", "hard")["table_notes"] == []
 
 
-@pytest.mark.parametrize("name", ["mean", "Average", "AVG."])
+@pytest.mark.parametrize("column", ["clean", "hard"])
+def test_unlabelled_errors_beside_accuracies_need_a_flag(table, column):
+    table.write_text(as_errors([column]))
+    assert all(flag in refusal("compare", table, *ARGS) for flag in ("--errors", "--accuracies"))
+    other = ("--accuracies", "hard" if column == "clean" else "clean")
+    models = compare_json(table, *ARGS, "--errors", column, *other, "--rename", "robust=ours")["models"]
+    assert models["ours"]["effective_robustness"] == pytest.approx(10)
+
+
+@pytest.mark.parametrize("name", ["mean", "Average", "Total"])
 def test_a_row_called_just_mean_is_asked_about(table, name):
     table.write_text(f"{TABLE}{name},new,66,37,66")
     assert "--keep" in refusal("compare", table, *ARGS)
@@ -201,7 +210,7 @@ def test_attacks_and_released_files_are_shifts():
     labels = ("--plot", "p.svg", "--xlabel", "ImageNet $1", "--ylabel", "under attack")
     report = compare_json("a1.csv", "a2.csv", "b1.csv", "b2.csv", "--clean", "clean", *shifts, *labels)
     assert [shift["intercept"] for shift in report["shifts"].values()] == pytest.approx([-np.log(4)] * 3)
-    assert "Measured on c (the released files)." in report["table_notes"]
+    assert "c was measured on ImageNet-C (the released files)." in report["table_notes"]
     assert [Path("p.svg").read_text().count(label) for label in labels[3::2]] == [3, 3]
 
 

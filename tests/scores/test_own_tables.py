@@ -1,5 +1,6 @@
 """`score` on a user's own table of values."""
 
+import re
 from importlib.resources import files
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import pytest
 
 import build_c
 from tests.catalogue import BENCHMARK, entries
-from tests.scores.recorded import benchmark, refusal
+from tests.scores.recorded import benchmark, record, refusal
 from tests.support import run
 
 HEADER = "corruption,severity,error\n"
@@ -35,8 +36,8 @@ def test_mce_is_the_mean_of_ratios_of_sums():
 
 
 def test_the_function_gives_the_commands_json_and_a_long_table():
-    score = build_c.score(["model.csv", "ref.csv"])
-    assert score == run("score", "model.csv", "ref.csv", "--json").json
+    score = build_c.score(["model.csv", "ref.csv"], recipe="imagenet")
+    assert score == run("score", "model.csv", "ref.csv", "--recipe", "imagenet", "--json").json
     errors = score.to_pandas().query("metric == 'error'")
     assert len(errors) == 2 * 76
     means = errors[errors["counted"]].groupby("model")["value"].mean()
@@ -45,7 +46,7 @@ def test_the_function_gives_the_commands_json_and_a_long_table():
 
 
 def test_alexnet_is_the_reference_and_scores_100():
-    score = build_c.score(files("build_c.scores") / "alexnet-errors.csv")
+    score = build_c.score(files("build_c.scores") / "alexnet-errors.csv", recipe="imagenet")
     assert score["reference"] == "AlexNet"
     assert (score["mce"], score["relative_mce"], score["clean_error"]) == pytest.approx((100, 100, 43.48))
     assert score["corruptions"]["gaussian_noise"]["error"] == pytest.approx(88.6428)
@@ -53,7 +54,7 @@ def test_alexnet_is_the_reference_and_scores_100():
 
 def test_extras_and_composites_never_count():
     write("more.csv", 10, lambda _, s: 10 * s, extra="spatter,1,99\nfog + motion blur,2,99\nfog:2+snow:4,1,99\n")
-    plain, score = build_c.score("model.csv"), build_c.score("more.csv")
+    plain, score = (build_c.score(name, recipe="imagenet") for name in ("model.csv", "more.csv"))
     assert (score["mce"], score["mean_error"]) == pytest.approx((plain["mce"], 30))
     assert score["corruptions"]["fog+motion_blur"]["group"] == "composite"
     assert "not counted" in run("score", "more.csv").out
@@ -71,19 +72,41 @@ def test_an_incomplete_table_does_not_pass_for_mce(dropped, named, indicative):
     assert score["indicative_mce"] == pytest.approx(indicative)
 
 
-def test_other_recipes_have_a_mean_error_but_no_alexnet():
+@pytest.mark.parametrize("title", ["", "WRN-28 on CIFAR10-C\n", "ImageNet-C\n"])
+def test_there_is_no_ce_until_someone_names_the_benchmark(title):
+    Path("t.csv").write_text(title + Path("model.csv").read_text())
+    score = build_c.score("t.csv", table="t.md")
+    assert (score["mean_error"], score["standard"]) == (pytest.approx(30), False)
+    assert [score[key] for key in ("mce", "indicative_mce", "reference", "recipe", "benchmark")] == [None] * 5
+    assert "ce" not in score["corruptions"]["fog"]
+    assert "--recipe" in score["notes"][0]
+    assert not re.search("ImageNet|AlexNet|standard|†", Path("t.md").read_text("utf-8"))
+
+
+def test_a_recipe_or_a_recorded_reference_names_the_benchmark():
     score = build_c.score("model.csv", recipe="cifar")
-    assert (score["mean_error"], score["mce"], score["indicative_mce"]) == (pytest.approx(30), None, None)
+    assert (score["standard"], score["mce"], score["benchmark"]) == (True, None, "the cifar recipe")
+    assert build_c.score("model.csv", recipe="imagenet")["benchmark"] == "ImageNet-C"
+    record("ref.csv", benchmark(0.4), suite="cifar10", recipe="cifar", storage="png")
+    score = build_c.score("model.csv", reference="ref.csv")
+    assert (score["recipe"], score["mce"]) == ("cifar", pytest.approx(50))
+    assert "cifar" in refusal("score", "model.csv", "--reference", "ref.csv", "--recipe", "imagenet")
+
+
+def test_mnist_c_is_shown_as_accuracy_and_the_json_keeps_its_errors():
     names = [name for name, entry in entries("mnist").items() if entry.group == "benchmark"]
     Path("t.csv").write_text("corruption,accuracy\nidentity,99\n" + "".join(f"{name},90\n" for name in names))
-    score = build_c.score("t.csv")
-    assert (score["recipe"], score["mean_error"], score["standard"]) == ("mnist", pytest.approx(10), True)
+    score = build_c.score("t.csv", recipe="mnist", table="t.md", plot="p.svg", report="r.html")
+    assert (score["mean_error"], score["mean_accuracy"], score["standard"]) == pytest.approx((10, 90, True))
+    assert score["corruptions"]["fog"]["error"] == pytest.approx(10)
+    shown = [Path(name).read_text("utf-8") for name in ("t.md", "p.svg", "r.html")]
+    for text in (run("score", "t.csv", "--recipe", "mnist").out, *shown):
+        assert ("accuracy" in text, "90.0" in text, "error" in text, "MNIST-C" in text) == (True, True, False, True)
 
 
-def test_a_title_never_chooses_the_benchmark():
-    Path("t.csv").write_text(f"WRN-28 on CIFAR10-C\n{HEADER}fog,1,30\n")
-    assert "--recipe" in refusal("score", "t.csv")
-    assert build_c.score("t.csv", recipe="cifar")["reference"] is None
+def test_errors_under_the_heading_of_accuracies_are_refused():
+    Path("t.csv").write_text(Path("model.csv").read_text().replace("error", "accuracy"))
+    assert "--lower-is-better" in refusal("score", "t.csv")
 
 
 @pytest.mark.parametrize(
@@ -103,7 +126,7 @@ def test_a_ratio_that_does_not_exist_is_explained(text, named):
 
 def test_relative_mce_needs_the_clean_error():
     Path("t.csv").write_text(Path("model.csv").read_text().replace("clean,0,10\n", ""))
-    score = build_c.score("t.csv")
+    score = build_c.score("t.csv", recipe="imagenet")
     assert (score["mce"] > 0, score["relative_mce"]) == (True, None)
     assert any("clean/0" in note for note in score["notes"])
 
@@ -112,7 +135,7 @@ def test_relative_mce_needs_the_clean_error():
 def test_p_mpc_and_rpc(column):
     rows = [f"{key.replace('/', ',')},{value}" for key, value in benchmark(18, 40).items()]
     Path("t.csv").write_text("\n".join([f"corruption,severity,{column}", *rows, "spatter,1,2"]))
-    score = build_c.score("t.csv")
+    score = build_c.score("t.csv", recipe="imagecorruptions")
     assert (score["p"], score["mpc"], score["rpc"]) == pytest.approx((40, 18, 45))
     assert (score["standard"], score["mce"], score["mean_error"]) == (True, None, None)
     Path("t.csv").write_text("\n".join([f"corruption,severity,{column}", *rows[1:]]))

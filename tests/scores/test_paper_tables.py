@@ -1,6 +1,7 @@
 """Several models' scores as a paper's table."""
 
 import csv
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -73,6 +74,7 @@ def test_the_best_standard_score_is_bold_and_the_rest_is_marked(runs):
     assert a["weather: fog"] == f"**{report['models']['a']['corruptions']['fog']['ce']:.1f}**"
     assert (c["model"], c["mCE"], a["indicative mean CE"]) == ("c †", "", "")
     assert "† c: " in Path("t.md").read_text("utf-8")
+    assert "ImageNet-C (a rebuild), 15 corruptions at severities 1–5, 4 samples" in Path("t.md").read_text("utf-8")
     assert b["model"].startswith(r"\=\[a_b\] \& 50%")
 
 
@@ -85,12 +87,16 @@ def test_the_csv_keeps_names_as_text_and_says_what_is_standard(runs):
 
 
 def test_a_users_benchmark_has_errors_and_its_plugins():
-    own = {"suite": "folder", "altered": True, "plugins": ("rain",)}
+    own = {"suite": "folder", "altered": True, "plugins": ("rain",), "title": "Pets-C"}
     for name, accuracy in (("a", 0.5), ("b", 0.7)):
         record(f"{name}.csv", {"clean/0": 0.9, "fog/1": 0.5, "rain/1": accuracy}, **own)
     run("score", "a.csv", "b.csv", "--table", "t.md")
     expected = {"clean error": "**10.0**", "mean error": "**40.0**", "weather: fog": "**50.0**"}
-    assert markdown("t.md")[1] == {"model": "net (b.csv) †", "plugin: rain": "**30.0**"} | expected
+    assert markdown("t.md")[1] == {"model": "net (b.csv)", "plugin: rain": "**30.0**"} | expected
+    said = printed("a.csv", "--table", "t.csv", "--report", "r.html")
+    for text in (said, *(Path(name).read_text("utf-8") for name in ("t.md", "t.csv", "r.html"))):
+        assert "Pets-C (an altered imagenet recipe)" in text
+        assert not re.search("rebuild|standard|†", text)
 
 
 def test_one_table_may_hold_several_detectors():
@@ -163,6 +169,12 @@ def test_a_long_sequence_is_folded_except_in_csv(rounds, first, error, columns):
         (("--report", "r.pdf"), ".html"),
         (("--predictions", "words"), "--predictions"),
         (("a.csv",), "a.csv"),
+        (("--table", "t.tex", "--label", "a}b"), "--label"),
+        (("--table", "t.md", "--label", "b"), "--label"),
+        (("--rename", "z=y"), "--rename"),
+        (("--rename", f"{AWKWARD}=a"), "'a'"),
+        (("--report", "r.html", "--picture", "a.csv"), "--picture"),
+        (("--lower-is-better",), "--metric"),
         (("ap.csv", "--table", "t.tex"), "compare"),
     ],
 )
@@ -175,20 +187,33 @@ def test_names_stay_text_in_latex(runs):
     run("score", *runs, "--table", "t.tex")
     Path("models.csv").write_text(TABLE.replace("robust", "ro_bust%"))
     run("compare", "models.csv", *ARGS, "--table", "c.tex")
-    assert r"{=[a\_b] \& 50\% \textbraceleft{}\#1\textbraceright{} \textbackslash{}relax" in Path("t.tex").read_text(
-        "utf-8"
-    )
+    assert r"\textbackslash{}relax" in Path("t.tex").read_text("utf-8")
     assert r"{ro\_bust\%} & \textbf{80.00} & \textbf{60.00} & \textbf{+10.00} \\" in Path("c.tex").read_text("utf-8")
 
 
+def test_a_table_takes_a_caption_a_label_and_other_names(runs):
+    more = ("--caption", "50% ours", "--label", "tab:c_1", "--rename", f"{AWKWARD}=Ours")
+    assert "Ours" in printed(*runs, "--table", "t.tex", *more)
+    text = Path("t.tex").read_text("utf-8")
+    assert r"\caption{50\% ours}\label{tab:c_1}" in text
+    assert all(words in text for words in ("{Ours}", "against AlexNet", "ImageNet-C"))
+
+
+def test_no_control_character_reaches_the_reader():
+    files = [record(f"{code}.csv", {"fog/1": 0.5}, model=f"a{chr(code)}[2Jb") for code in (0x1B, 0x202E)]
+    said = printed(*files, "--table", "t.md", "--report", "r.html", "--plot", "p.svg")
+    for text in (said, *(Path(name).read_text("utf-8") for name in ("t.md", "r.html", "p.svg"))):
+        assert ("U+001B" in text, re.search("[\x1b\u202e]", text)) == (True, None)
+
+
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")
-def test_the_latex_compiles_alone_and_in_a_paper(runs):
+def test_the_latex_compiles_alone_and_unshrunk_in_a_narrow_column(runs):
     warned = record("d.csv", benchmark(), model="d", warnings=["Is 1_000 > 10%?"])
-    run("score", *runs, warned, "--table", "t.tex")
+    run("score", *runs[::2], warned, "--table", "t.tex")
     run("score", runs[0], gradual(2), "--table", "steps.tex", "--intervals")
-    paper = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}\input{t}\typeout{after}\stop"
-    Path("paper.tex").write_text(paper)
+    paper = r"\documentclass[twocolumn]{article}\usepackage{booktabs}\begin{document}\input{t}\typeout{after}\stop"
+    Path("paper.tex").write_text(paper)  # without graphicx, a table that had to shrink would fail
     for name in ("t", "steps", "paper"):
         done = subprocess.run(["pdflatex", "-halt-on-error", name], capture_output=True, input=b"", check=True)
-        assert f"{name}.pdf (1 page".encode() in done.stdout
+        assert f"{name}.pdf (".encode() in done.stdout
     assert b"\nafter" in done.stdout

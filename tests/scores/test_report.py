@@ -1,19 +1,24 @@
 """What `score` says and draws of several models: the terminal, the plots and the report."""
 
+import io
 import re
+from base64 import b64decode
 from pathlib import Path
 
 import numpy as np
 import pytest
 from bs4 import BeautifulSoup
-from matplotlib.figure import Figure
 from PIL import Image
 
 import build_c
-from build_c.scores.charts import sequence_charts
+from build_c.scores.charts import sequence_charts, severity_charts
+from build_c.scores.metadata import RunMetadata
+from build_c.scores.results import Results, write_results
 from build_c.scores.scoring import score_files
+from build_c.variants import Variant
 from tests.evaluation.painted import MODEL, paint
 from tests.scores.recorded import (
+    BUILD,
     SEQUENCE,
     benchmark,
     logits_for,
@@ -111,8 +116,8 @@ def test_the_page_needs_nothing_else_and_names_stay_text(three):
     page = report(three[0], hostile)
     assert page.h1.text.startswith(HOSTILE)
     assert section(page, "Scores").find_all(class_="name")[-1].text == HOSTILE
-    assert not page.find_all(["script", "link", "img", "a"])
-    assert not re.search(r"src=|href=.(?!#)|url\((?!#)|@import", str(page))
+    assert not page.find_all(["script", "link", "a"])
+    assert not re.search(r"src=.(?!data:)|href=.(?!#)|url\((?!#)|@import", str(page))
     run("score", three[0], hostile, "--plot", "p.svg")
     assert r"$\frac$" in Path("p.svg").read_text()
 
@@ -163,14 +168,14 @@ def test_compare_marks_a_warning_too():
 )
 def test_other_results_get_the_parts_that_apply(values, metric, metadata, answer, charts):
     page = report(record("r.csv", values, metric, **metadata))
-    assert (page.h1.text, parts(page)) == (f"The {answer}", ["Scores", *charts, "What was measured"])
+    pictures = ["The corruptions"] if "fog/3" in values else []
+    assert (page.h1.text, parts(page)) == (f"The {answer}", [*pictures, "Scores", *charts, "What was measured"])
 
 
 def drawn_sequence(file):
     """Return the heights of the first curve's stairs, and the labels under them."""
-    (chart,), axes = sequence_charts(score_files([Path(file)], {})), Figure().add_subplot()
-    chart.draw(axes)
-    return list(axes.lines[0].get_ydata()[:-1]), [label.get_text() for label in axes.get_xticklabels()]
+    (chart,) = sequence_charts(score_files([Path(file)], {}))
+    return [y.value for _, y in chart.curves[0].points[::2]], list(chart.x.ticks.values())
 
 
 def test_a_collapse_shows_inside_its_step():
@@ -200,3 +205,26 @@ def test_the_plot_has_curves_or_for_one_severity_bars():
     assert Path("bars.svg").read_text("utf-8").count("_first") == 1
     build_c.score(files, plot="bars.png")
     assert Image.open("bars.png").width > 600
+
+
+@pytest.mark.parametrize(("count", "last_tick"), [(3, "3"), (7, "7"), (99, "80")])
+def test_a_chart_has_the_recipes_severities(count, last_tick):
+    values = {Variant("fog", level): {"accuracy": 0.5} for level in range(1, count + 1)}
+    write_results(Path("r.csv"), Results(RunMetadata(**BUILD, altered=True), values))
+    (chart,) = severity_charts(score_files([Path("r.csv")], {}))
+    assert (chart.curves[0].points[-1][0], list(chart.x.ticks.values())[-1]) == (count, last_tick)
+    assert count < chart.x.high < count * 1.1
+
+
+def test_the_report_shows_the_corruptions_on_no_image_of_the_users_unless_asked():
+    def pixels(image):
+        return np.asarray(Image.open(io.BytesIO(b64decode(image["src"].partition(",")[2]))).convert("RGB"), float)
+
+    file = record("r.csv", {"clean/0": 0.9, "contrast/5": 0.5, "rain/1": 0.5}, suite="folder", plugins=("rain",))
+    clean, contrast = section(report(file), "The corruptions").find_all("img")
+    assert contrast.parent.text.strip() == "contrast 5"
+    assert np.abs(pixels(contrast) - build_c.corrupt(pixels(clean).astype(np.uint8), "contrast", 5)).mean() < 3
+
+    Image.new("RGB", (9, 7), "white").save("own.png")
+    (own,) = report(file, "--picture", "own.png").find_all("img")
+    assert pixels(own).shape == (7, 9, 3)

@@ -6,7 +6,7 @@ import pytest
 
 import build_c
 from tests.catalogue import BENCHMARK
-from tests.scores.recorded import SEQUENCE, logits_for, predicted, record, refusal, score_json, steps
+from tests.scores.recorded import SEQUENCE, logits_for, predicted, printed, record, refusal, score_json, steps
 
 LABELS = [0] * 10
 
@@ -73,4 +73,9 @@ def test_a_frozen_model_is_compared_on_the_protocols_steps():
     mixed = adapted(["fog/5"], [5, 5], rounds=2, name="mixed", protocol="mixed", sequence_digest="a7")
     other = score_json("tent.csv", mixed)["models"]["mixed"]
     assert other["against_first"]["difference"] == pytest.approx(20)
-    assert any("other batches than tent" in note for note in other["notes"])
+    assert any("protocol mixed, and tent under continual" in note for note in other["notes"])
+    assert not any("other batches" in note for note in other["notes"])
+
+
+def test_batches_are_no_larger_than_their_step():
+    assert "batches of 10)" in printed(adapted(["fog/5"], [1], batch_size=64))

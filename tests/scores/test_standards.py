@@ -24,7 +24,7 @@ def score_of(*args, **metadata):
     [
         ({"storage": "png"}, "lossless"),
         ({"source": "part"}, "whole"),
-        ({"suite": "folder"}, "folder"),
+        ({"suite": "folder"}, "published"),
         ({"altered": True}, "altered"),
         ({"per_class": 5}, "5 per class"),
         ({"classes": "dogs #1f"}, "dogs"),
@@ -76,11 +76,11 @@ def test_mnist_c_at_another_severity_counts_but_is_not_standard():
     ("suite", "recipe", "storage"), [("imagenet", "imagenet-c-bar", "jpeg"), ("cifar10", "cifar-c-bar", "png")]
 )
 def test_c_bar_has_a_mean_error_and_never_mce(suite, recipe, storage):
-    values = {f"{name}/{severity}": severity / 10 for name in entries(recipe) for severity in range(1, 6)}
+    values = {f"{name}/{severity}": (6 - severity) / 10 for name in entries(recipe) for severity in range(1, 6)}
     rows = "".join(f"{name.replace('/', ',')},{value}\n" for name, value in values.items())
     Path("bare.csv").write_text("corruption,severity,accuracy\n" + rows)
     for file in (record("r.csv", values, suite=suite, recipe=recipe, storage=storage), "bare.csv"):
-        score = build_c.score(file)
+        score = build_c.score(file, recipe=recipe)
         assert (score["recipe"], score["standard"], score["mean_error"]) == (recipe, True, pytest.approx(70))
         assert (score["mce"], score["indicative_mce"], len(score["counted"])) == (None, None, 50)
     assert "--reference" in refusal("score", "r.csv", "--reference", "bare.csv")
