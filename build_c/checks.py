@@ -2,6 +2,7 @@
 
 import operator
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -9,6 +10,9 @@ from build_c.addresses import is_url
 from build_c.errors import UsageError
 
 AnyPath = str | os.PathLike[str]
+
+FULL_RANGE = "full"  # for --range: 0 to 65,535 for integers, and 0 to 1 for floats
+NO_BACKGROUND = "none"  # for --background: drop the alpha channel
 
 
 def integer(name: str, value: object, least: int = 1) -> int:
@@ -54,6 +58,40 @@ def path(name: str, value: object) -> Path | None:
 def address(name: str, value: object) -> str | Path:
     """Check a folder or a remote address. A path object stays one, because it cannot mean `ORG/NAME` on the Hub."""
     return path_text(name, value) if isinstance(value, str) else Path(path_text(name, value))
+
+
+def value_range(name: str, value: object) -> str:
+    """Check the values of black and white, as text or as a pair. Return them as a manifest records them."""
+    typed = ",".join(map(str, several(value))).strip("()[] ").lower()
+    if typed == FULL_RANGE:
+        return typed
+    try:
+        low, high = map(float, re.split(r"\s*[,:\s]\s*|(?<=[0-9])-", typed))
+    except ValueError:
+        low = high = 0
+    if not -1e38 < low < high < 1e38:
+        raise UsageError(f"{name} takes the values of black and white, such as 0,4095, or full; got {value!r}.")
+    return range_text(low, high)
+
+
+def range_text(low: float, high: float) -> str:
+    return ",".join(repr(float(bound)).removesuffix(".0") for bound in (low, high))
+
+
+def colour(name: str, value: object) -> str:
+    """Check a colour's name, its hex code or its three levels. Return it as a manifest records it."""
+    from PIL import ImageColor
+
+    typed = ",".join(map(str, several(value))).strip().lower()
+    if typed == NO_BACKGROUND:
+        return typed
+    try:
+        levels = bytes(ImageColor.getrgb(f"rgb({typed})" if re.fullmatch(r"[0-9, ]+", typed) else typed))
+    except ValueError:
+        levels = b""
+    if len(levels) != 3:
+        raise UsageError(f"{name} takes a colour, such as black, #808080 or 124,116,104, or none; got {value!r}.")
+    return f"#{levels.hex()}"
 
 
 def several(value: object) -> list[object]:

@@ -123,7 +123,7 @@ Labels = Annotated[
 Annotations = Annotated[AnyPath | None, Option("The COCO annotation file.", PATH, "F", SOURCE)]
 Masks = Annotated[AnyPath | None, Option("Masks named after the images. They are copied.", PATH, "DIR", SOURCE)]
 Clean = Annotated[AnyPath | None, Option("The original images, if a release has none.", PATH_OR_NAME, "S", SOURCE)]
-Split = Annotated[str | None, Option("The split to use: test (the default) or train.", TEXT, "test|train", SOURCE)]
+Split = Annotated[str | None, Option("The split to use, such as train. Default: test.", TEXT, "NAME", SOURCE)]
 Edition = Annotated[str | None, Option("Which of ImageNetV2's three versions this is.", TEXT, "NAME", SOURCE)]
 LabelColumn = Annotated[str | None, Option("The column of classes, if a table has several.", TEXT, "NAME", SOURCE)]
 ImageMember = Annotated[
@@ -132,6 +132,24 @@ ImageMember = Annotated[
 Exif = Annotated[
     str | None,
     Option("apply or ignore: whether boxes or masks follow EXIF rotation.", TEXT, "apply|ignore", SOURCE),
+]
+Range = Annotated[
+    str | tuple[float, float] | None,
+    Option(
+        "The values of black and white in images of over 8 bits, such as 0,4095, or full.",
+        ValueType(checks.value_range),
+        "LOW,HIGH",
+        SOURCE,
+    ),
+]
+Background = Annotated[
+    str | tuple[int, int, int] | None,
+    Option(
+        "The colour under transparent images, or none to drop their alpha. Default: white.",
+        ValueType(checks.colour),
+        "COLOUR",
+        SOURCE,
+    ),
 ]
 Revision = Annotated[str | None, Option("The repository's branch, tag or commit.", TEXT, "REV")]
 

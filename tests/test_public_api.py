@@ -17,6 +17,7 @@ from tests.support import run
 STORING = "out limit subset shard-size workers scheduler skip-bad json manifest-only title license author description"
 SEQUENCES = f"corruptions severities seed format {STORING}"
 CORRUPTING = f"plugin {SEQUENCES}"
+OWN = "exif range background"
 STYLES = "styles style-weights"
 INPUTS = f"source labels annotations masks clean plugin noise-matrix {STYLES}"
 COMMANDS = {
@@ -26,20 +27,21 @@ COMMANDS = {
     "cifar10": f"source split recipe {CORRUPTING}",
     "cifar100": f"source split recipe {CORRUPTING}",
     "mnist": f"source split noise-matrix {CORRUPTING}",
-    "folder": f"source recipe keep-size noise-matrix labels masks exif label-column image-member {STYLES} {CORRUPTING}",
-    "coco": f"source annotations recipe exif {STYLES} {CORRUPTING}",
+    "folder": "source recipe keep-size noise-matrix labels masks label-column image-member "
+    f"{OWN} {STYLES} {CORRUPTING}",
+    "coco": f"source annotations recipe {OWN} {STYLES} {CORRUPTING}",
     "imagenet-p": f"source labels {SEQUENCES}",
     "pack": f"as source clean labels split edition corruptions severities {STORING}",
     "reproduce": f"{INPUTS} out corruptions severities revision workers scheduler json",
     "list": "recipe plugin json",
-    "preview": "out recipe plugin corruptions severities seed",
+    "preview": "out recipe plugin corruptions severities seed range background",
     "info": "json",
     "verify": "against json",
     "export": "out no-empty-folders",
     "push": "public accept-imagenet-terms manifest-only dry-run json",
     "pull": "out corruptions severities revision digest json",
     "eval": "model out corruptions severities classes batch-size suite attacks per-class metric ignore-label name "
-    f"device precision revision {INPUTS} label-column image-member exif edition split resolution recipe seed format "
+    f"device precision revision {INPUTS} label-column image-member {OWN} edition split resolution recipe seed format "
     "limit subset shard-size skip-bad workers scheduler protocol rounds mask-values prompts keep-size",
     "score": "reference dataset recipe difficulty pm-k plot json predictions table report intervals raw",
     "compare": "clean shifted baseline against seed plot out json errors accuracies keep table xlabel ylabel",

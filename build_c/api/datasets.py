@@ -37,6 +37,8 @@ def build(
     label_column: options.LabelColumn = None,
     image_member: options.ImageMember = None,
     exif: options.Exif = None,
+    range: options.Range = None,
+    background: options.Background = None,
     limit: options.Limit = None,
     subset: options.Subset = None,
     skip_bad: options.SkipBad = False,

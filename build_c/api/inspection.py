@@ -45,6 +45,8 @@ def preview(
     recipe: options.Recipe = None,
     seed: options.Seed = None,
     plugin: options.Plugin = None,
+    range: options.Range = None,
+    background: options.Background = None,
 ) -> Path:
     """Draw one image under every corruption and severity.
 

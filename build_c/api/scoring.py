@@ -89,6 +89,8 @@ def evaluate(
     label_column: options.LabelColumn = None,
     image_member: options.ImageMember = None,
     exif: options.Exif = None,
+    range: options.Range = None,
+    background: options.Background = None,
     revision: options.Revision = None,
     limit: options.Limit = None,
     subset: options.Subset = None,

@@ -31,6 +31,7 @@ from build_c.recipes.selection import sort_variants
 from build_c.sources.reader import read_source
 from build_c.sources.samples import Listing, ReleasedFiles, Sample
 from build_c.sources.subset import read_subset
+from build_c.sources.survey import survey_images
 from build_c.suites import refuse_released_source
 from build_c.variants import CLEAN, Variant
 
@@ -58,6 +59,8 @@ class Plan:
         self.listing = self._list_source((*held, *begun), scratch)
         self.variants = self._choose_variants((*held, *begun))
         settings, self.samples = self._choose_samples()
+        if "range" in spec.suite.source.choices and not spec.reproduces:
+            settings = self._survey_images(settings)
         if self.base:
             settings = self._continue_settings(self.base, settings)
         self.renderer = make_renderer(spec, settings, self.listing, self.variants)
@@ -190,6 +193,17 @@ class Plan:
         else:
             shard_size = default_shard_size(len(samples), spec.suite.max_shard_size)
         return replace(settings, shard_size=shard_size), samples
+
+    def _survey_images(self, settings: Settings) -> Settings:
+        """Record how deep and transparent images are read. Those that `--skip-bad` must skip become unreadable."""
+        images = [image for sample in self.samples for _, image in sample.images]
+        reading, unusable = survey_images(images, settings.reading, skip_bad=self.spec.skip_bad)
+        if unusable:
+            self.samples = [
+                sample._replace(images=tuple((name, unusable.get(image, image)) for name, image in sample.images))
+                for sample in self.samples
+            ]
+        return replace(settings, reading=reading)
 
     def _continue_settings(self, base: Manifest, settings: Settings) -> Settings:
         """Refuse settings that differ from the manifest's. More corruptions may add plugins and assets."""

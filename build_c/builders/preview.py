@@ -17,8 +17,9 @@ from build_c.recipes.recipe import KernelError, Pixels, Recipe
 from build_c.recipes.recipe_files import load_recipe
 from build_c.recipes.selection import select_levels
 from build_c.sources.imagenet import demo_images
-from build_c.sources.images import decode_file
-from build_c.sources.locations import UnreadableImage
+from build_c.sources.images import decode
+from build_c.sources.locations import DiskFile, UnreadableImage
+from build_c.sources.survey import survey_images
 from build_c.variants import Step
 
 _FORMATS = {".png": "PNG", ".gif": "GIF", ".webp": "WEBP", ".jpg": "JPEG", ".jpeg": "JPEG"}
@@ -34,7 +35,7 @@ def draw_preview(out: Path, options: Options) -> None:
     recipe = load_recipe(options.get("recipe") or default_recipe, options.get("plugin", ()))
     variants = select_levels(recipe, options.get("corruptions"), options.get("severities"))
     path = options.get("image") or Path(demo_images()[0].location.path)
-    image = _read_image(path, recipe)
+    image = _read_image(path, recipe, options)
     if out.exists() and out.samefile(path):
         raise UsageError(f"--out {out} is the image itself; choose another name.")
 
@@ -52,11 +53,15 @@ def draw_preview(out: Path, options: Options) -> None:
     write_atomic(out, _encode_sheets(tiles, file_format))
 
 
-def _read_image(path: Path, recipe: Recipe) -> Pixels:
+def _read_image(path: Path, recipe: Recipe, options: Options) -> Pixels:
     if not path.is_file():
         raise UsageError(f"There is no image file {path}.")
+    file = DiskFile(str(path))
+    reading = {name: options[name] for name in ("range", "background") if name in options}
+    reading, unusable = survey_images([file], reading, skip_bad=True)
     try:
-        image = preprocess(decode_file(path, upright=True), recipe.preprocessing)
+        image = decode(unusable.get(file, file), grey=False, upright=True, reading=reading)
+        image = preprocess(image, recipe.preprocessing)
     except UnreadableImage as error:
         raise UsageError(f"Cannot use {path}: {error.reason}.") from None
     except ImageSizeError as error:

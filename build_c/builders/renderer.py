@@ -95,7 +95,8 @@ class Renderer:
         return pixels
 
     def _preprocessed(self, location: Location) -> Pixels:
-        image = decode(location, grey=bool(self.recipe and self.recipe.grey), upright=self.upright)
+        grey = bool(self.recipe and self.recipe.grey)
+        image = decode(location, grey=grey, upright=self.upright, reading=self.settings.reading)
         try:
             return np.asarray(preprocess(image, self.preprocessing))
         except ImageSizeError as error:

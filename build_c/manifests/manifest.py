@@ -51,6 +51,8 @@ _FORMAT_OF_FIELD = {  # the other fields with defaults came with format 2
     "calibration": 4,
 }
 
+_FORMAT_4_READING = {"range", "background", "split"}  # an earlier release would ignore these keys of `reading`
+
 # Format 1 did not store the length of a sequence. It had one recipe with sequences: 31 frames each, except for these.
 _FORMAT_1_FRAMES = {"imagenet-p": {"translate": 41}}
 
@@ -148,6 +150,8 @@ class Settings(ExtendedRecord, frozen=True):
     def format_needed(self) -> int:
         tables = [*self.parameters.values(), *(each for plugin in self.plugins for each in plugin.corruptions.values())]
         lengths = {len(values) for table in tables for values in table.values() if isinstance(values, tuple)}
+        if self.reading.keys() & _FORMAT_4_READING:
+            return max(4, super().format_needed)
         if lengths - {1, len(SEVERITIES)}:  # in format 2, a corruption had one severity or five
             return max(3, super().format_needed)
         return super().format_needed

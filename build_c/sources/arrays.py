@@ -68,7 +68,7 @@ def read_idx(content: bytes, name: str) -> NDArray[np.uint8]:
     return np.frombuffer(values, np.uint8).reshape(shape)
 
 
-def read_arrays(tree: FileTree, wanted: Splits, spool: Spool) -> list[SourceImage]:
+def read_arrays(tree: FileTree, wanted: Splits, spool: Spool, value_range: str | None = None) -> list[SourceImage]:
     """Read the one array of images of the wanted split, with the one array of labels if there is any."""
     arrays: dict[str, _StoredArray] = {}
     for name, file in tree.files.items():
@@ -86,14 +86,23 @@ def read_arrays(tree: FileTree, wanted: Splits, spool: Spool) -> list[SourceImag
         )
     tree.skipped_splits += sorted(arrays.keys() - {*images, *labels})
     pixels = arrays[images[0]]
-    return array_rows(pixels.load(), arrays[labels[0]].load() if labels else None, pixels.file.describe(), spool)
+    label_array = arrays[labels[0]].load() if labels else None
+    return array_rows(pixels.load(), label_array, pixels.file.describe(), spool, value_range=value_range)
 
 
 def array_rows(
-    pixels: NDArray[Any], labels: NDArray[Any] | None, origin: str, spool: Spool, first: int = 0
+    pixels: NDArray[Any],
+    labels: NDArray[Any] | None,
+    origin: str,
+    spool: Spool,
+    first: int = 0,
+    value_range: str | None = None,
 ) -> list[SourceImage]:
-    """Return each row as an image, named by its index from `first` on. `origin` is the file that they come from."""
-    pixels = _as_images(pixels, origin)
+    """Return each row as an image, named by its index from `first` on. `origin` is the file that they come from.
+
+    `value_range` is None if the suite has no `--range`, and empty if that was not given.
+    """
+    pixels = _as_images(pixels, origin, value_range)
     classes = [None] * len(pixels) if labels is None else _as_labels(labels, origin)
     if len(classes) != len(pixels):
         raise UsageError(f"{origin} holds {len(pixels):,} images, but there are {len(classes):,} labels.")
@@ -107,7 +116,7 @@ def array_rows(
             offset = pixels.offset + row * size  # type: ignore[attr-defined]
             location = ByteRange(origin, offset, size, name, origin, shape)
         else:
-            location = spool.add(pixels[row].tobytes(), name, origin, shape)
+            location = spool.add(pixels[row].tobytes(), name, origin, shape)._replace(dtype=pixels.dtype.name)
         images.append(SourceImage(f"{first + row:05}.png", location, label))
     return images
 
@@ -119,17 +128,21 @@ def _npz_members(file: SourceFile) -> list[str]:
         return archive.namelist()
 
 
-def _as_images(pixels: NDArray[Any], origin: str) -> NDArray[np.uint8]:
-    """Return uint8 of the shape N×height×width, with ×3 for colour."""
+def _as_images(pixels: NDArray[Any], origin: str, value_range: str | None) -> NDArray[Any]:
+    """Return the shape N×height×width, with ×3 for colour. Integers up to 255 become uint8, whatever their type."""
     if pixels.dtype != np.uint8:
-        in_range = pixels.dtype.kind in "iuf" and pixels.size and pixels.min() >= 0 and 1 < pixels.max() <= 255
-        if not in_range or (pixels % 1).any():
+        are_numbers = pixels.dtype.kind in "iuf" and pixels.size
+        in_range = are_numbers and not value_range and pixels.min() >= 0 and 1 < pixels.max() <= 255
+        if in_range and not (pixels % 1).any():
+            pixels = pixels.astype(np.uint8)
+        elif are_numbers and value_range is not None:
+            pixels = pixels.astype(pixels.dtype.name, copy=False)  # in this machine's byte order
+        else:
             raise UsageError(f"{origin} holds {pixels.dtype} values. Save the images as uint8, from 0 to 255.")
-        pixels = pixels.astype(np.uint8)
     if pixels.ndim == 4 and pixels.shape[3] not in (1, 3) and pixels.shape[1] in (1, 3):
         pixels = pixels.transpose(0, 2, 3, 1)
     if pixels.ndim < 3 or pixels.shape[3:] not in ((), (1,), (3,)) or not all(pixels.shape[1:]):
-        raise UsageError(f"{origin} has the shape {pixels.shape}. Reshape it to N×height×width, with ×3 for colour.")
+        raise UsageError(f"{origin} has the shape {pixels.shape}. Make it N×height×width, with 3 bands for colour.")
     return pixels[..., 0] if pixels.shape[3:] == (1,) else pixels
 
 

@@ -3,19 +3,25 @@
 import io
 import math
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from types import MappingProxyType
+from typing import BinaryIO, NamedTuple, TypeVar
 
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
-from build_c.errors import UsageError, some_of, unknown_name
+from build_c.checks import FULL_RANGE, NO_BACKGROUND
+from build_c.errors import BuildCError, UsageError, some_of, unknown_name
 from build_c.manifests.images import MAX_PIXELS, load_image, raster_formats, with_less_metadata
-from build_c.sources.locations import DAMAGED, ByteRange, DiskFile, SourceFile, UnreadableImage
+from build_c.sources import pixels
+from build_c.sources.locations import DAMAGED, ByteRange, DiskFile, SourceFile, UnreadableImage, holds_pixels
 from build_c.sources.samples import Location, SourceOptions
 
+Result = TypeVar("Result")
+
+_OUT_OF_RANGE = "values that are neither 16-bit nor between 0 and 1"
 _SIGNATURES = (b"\xff\xd8", b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*", b"RIFF")
 _EXIF_CHOICES = {"apply": True, "ignore": False}
 _EXIF_ROTATIONS = {
@@ -97,40 +103,84 @@ def check_rotation_is_known(images: Sequence[tuple[AnnotatedImage, ImageHeader |
         )
 
 
-def decode(location: Location, *, grey: bool, upright: bool) -> Image.Image:
-    """Decode the first frame, in mode RGB or L. As in the published generators, alpha and profiles are dropped."""
-    content = location.read()
-    mode = "L" if grey else "RGB"
-    if isinstance(location, ByteRange) and location.shape:
-        image = Image.fromarray(np.frombuffer(content, np.uint8).reshape(location.shape))
+def decode(
+    location: Location, *, grey: bool, upright: bool, reading: Mapping[str, str] = MappingProxyType({})
+) -> Image.Image:
+    """Decode the first frame, in mode RGB or L.
+
+    Without a `range` and a `background` in `reading`, this is what the published generators do: alpha is dropped.
+    """
+    mode, background = "L" if grey else "RGB", reading.get("background", NO_BACKGROUND)
+    if isinstance(location, ByteRange) and location.shape and location.dtype == "uint8":
+        image = Image.fromarray(_row_values(location))
         return image if image.mode == mode else image.convert(mode)
 
+    with _naming_failures(location):
+        image = _rotated(unrotated_image(location, reading.get("range")), location, upright)
+        if background != NO_BACKGROUND and image.has_transparency_data:
+            image = pixels.on_background(image, background)
+        if image.mode != mode:
+            image = image.convert(mode)
+    if isinstance(location, AnnotatedImage) and location.size not in (None, image.size):
+        raise UnreadableImage(location.describe(), "not the size that its annotations give")
+    image.info = {}  # or an encoder would copy comments and profiles into the shards
+    return image
+
+
+def unrotated_image(location: Location, value_range: str | None) -> Image.Image:
+    """Decode to 8 bits a value, in any mode. Only a TIFF is rotated already, as Pillow does that."""
+    found = read_format(location) if value_range or holds_pixels(location) else None
+    if not (found and found.is_deep):
+        return _to_eight_bits(load_image(location.read()), location.describe())
+    values, value_range = deep_values(location), value_range or FULL_RANGE
+    if value_range == FULL_RANGE:
+        _check_full_range(values, location.describe())
+    image = pixels.to_image(values, value_range, white_is_zero=found.white_is_zero)
+    if header := read_header(location):
+        image.getexif()[ExifTags.Base.Orientation] = header.orientation
+    return image.transpose(_EXIF_ROTATIONS[found.orientation]) if found.orientation in _EXIF_ROTATIONS else image
+
+
+def read_format(location: Location) -> pixels.PixelFormat | None:
+    """Read what an image's header says about its pixels. Return None if that fails."""
+    if isinstance(location, ByteRange) and location.shape:
+        return pixels.PixelFormat(is_deep=location.dtype != "uint8")
+    return _first_result(pixels.pixel_format, location)
+
+
+def deep_values(location: Location) -> pixels.Values:
+    """Return the values of an image that has more than 8 bits."""
+    if isinstance(location, ByteRange) and location.shape:
+        return _row_values(location)
+    values = _first_result(lambda file: pixels.read_values(file.read()), location)
+    if values is None:
+        raise UnreadableImage(location.describe(), DAMAGED)
+    return values
+
+
+def _row_values(row: ByteRange) -> pixels.Values:
+    return np.frombuffer(row.read(), row.dtype).reshape(row.shape or ())
+
+
+@contextmanager
+def _naming_failures(location: Location) -> Iterator[None]:
+    """Turn whatever a decoder raises into an `UnreadableImage`."""
     name = location.describe()
     # Training scripts often turn this on for their whole process, but a padded image must not get in.
     was_lenient, ImageFile.LOAD_TRUNCATED_IMAGES = ImageFile.LOAD_TRUNCATED_IMAGES, False
     try:
         with warnings.catch_warnings(action="ignore"):  # they are about metadata, which is not used
-            image = _rotated(load_image(content), location, upright)
-            if image.mode != mode:
-                image = _to_eight_bits(image, name).convert(mode)
-    except (UnreadableImage, MemoryError):
+            yield
+    except (BuildCError, MemoryError):
         raise
     except Image.DecompressionBombError as error:
         raise UnreadableImage(name, f"over the limit of {MAX_PIXELS // 10**6} million pixels") from error
-    except UnidentifiedImageError as error:
-        raise UnreadableImage(name, _why_unidentified(content)) from error
     except Exception as error:  # decoders raise many kinds
-        raise UnreadableImage(name, DAMAGED) from error
+        content = location.read()  # if the file itself cannot be read, that is the error
+        is_unidentified = isinstance(error, UnidentifiedImageError)
+        raise UnreadableImage(name, _why_unidentified(content) if is_unidentified else DAMAGED) from error
     finally:
         ImageFile.LOAD_TRUNCATED_IMAGES = was_lenient
-    if isinstance(location, AnnotatedImage) and location.size not in (None, image.size):
-        raise UnreadableImage(name, "not the size that its annotations give")
-    image.info = {}  # or an encoder would copy comments and profiles into the shards
-    return image
-
-
-def decode_file(path: Path, *, upright: bool) -> Image.Image:
-    return decode(DiskFile(str(path)), grey=False, upright=upright)
 
 
 def check_decodes(content: bytes, name: str) -> None:
@@ -148,11 +198,14 @@ def read_header(location: Location) -> ImageHeader | None:
     """Read an image's header without decoding it. Return None if that fails."""
     if isinstance(location, ByteRange) and location.shape:
         return ImageHeader((location.shape[1], location.shape[0]), 1)
-    with warnings.catch_warnings(action="ignore"), suppress(Exception):  # decoders raise many kinds
-        for file in _files_to_try(location):
-            with suppress(Exception), Image.open(file, formats=raster_formats()) as image:
-                # Pillow always rotates a TIFF, and reports the rotated size.
-                return ImageHeader(image.size, 1 if image.format == "TIFF" else _orientation(image))
+
+    def header(file: BinaryIO) -> ImageHeader:
+        image = Image.open(file, formats=raster_formats())
+        # Pillow always rotates a TIFF, and reports the rotated size.
+        return ImageHeader(image.size, 1 if image.format == "TIFF" else _orientation(image))
+
+    with warnings.catch_warnings(action="ignore"), suppress(Image.DecompressionBombError):
+        return _first_result(header, location)
     return None
 
 
@@ -163,10 +216,23 @@ def pixel_count(location: Location) -> int:
     return count if count <= MAX_PIXELS else 0
 
 
-def _files_to_try(location: Location) -> Iterator[str | io.BytesIO]:
-    """Yield the file, and then copies with less metadata, in case that is what Pillow refuses."""
-    yield location.path if isinstance(location, DiskFile) else io.BytesIO(location.read())
-    yield from map(io.BytesIO, with_less_metadata(location.read()))
+def _first_result(read: Callable[[BinaryIO], Result], location: Location) -> Result | None:
+    """Try the file, and then copies with less metadata, in case that is what the decoder refuses."""
+    for file in _files_to_try(location.file if isinstance(location, AnnotatedImage) else location):
+        try:
+            return read(file)
+        except (Image.DecompressionBombError, MemoryError):
+            raise
+        except Exception:  # decoders raise many kinds
+            continue
+    return None
+
+
+def _files_to_try(location: Location) -> Iterator[BinaryIO]:
+    with suppress(BuildCError, OSError):
+        with Path(location.path).open("rb") if isinstance(location, DiskFile) else io.BytesIO(location.read()) as file:
+            yield file
+        yield from map(io.BytesIO, with_less_metadata(location.read()))
 
 
 def _orientation(image: Image.Image) -> int:
@@ -190,14 +256,18 @@ def _rotated(image: Image.Image, location: Location, upright: bool) -> Image.Ima
 
 def _to_eight_bits(image: Image.Image, name: str) -> Image.Image:
     """Scale down 16-bit and floating-point grey, which `convert` would clip to white."""
-    is_float = image.mode == "F"
-    if not is_float and not image.mode.startswith("I"):
+    if image.mode != "F" and not image.mode.startswith("I"):
         return image
     values = np.asarray(image)
-    if not 0 <= values.min() <= values.max() <= (1 if is_float else 65535):
-        raise UnreadableImage(name, "values that are neither 16-bit nor between 0 and 1")
-    scaled = np.rint(values * 255) if is_float else values >> 8  # of 16-bit colour, Pillow keeps the high byte too
-    return Image.fromarray(scaled.astype(np.uint8))
+    _check_full_range(values, name)
+    scaled = Image.fromarray(pixels.to_levels(values, FULL_RANGE))
+    scaled.getexif()[ExifTags.Base.Orientation] = _orientation(image)
+    return scaled
+
+
+def _check_full_range(values: pixels.Values, name: str) -> None:
+    if not 0 <= values.min() <= values.max() <= pixels.bounds(FULL_RANGE, values.dtype)[1]:
+        raise UnreadableImage(name, _OUT_OF_RANGE)
 
 
 def _why_unidentified(content: bytes) -> str:

@@ -53,6 +53,7 @@ class ByteRange(NamedTuple):
     name: str
     archive: str
     shape: tuple[int, ...] | None = None
+    dtype: str = "uint8"  # of the raw pixels
 
     def describe(self) -> str:
         return f"{self.name} in {self.archive}"

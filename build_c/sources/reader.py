@@ -153,7 +153,8 @@ def _find_images(source: OpenedSource, rules: SourceRules, wanted: Splits, spool
         source.images, source.classes, source.other_labels = read_parquet(tree, reading, spool)
         source.in_rows = True
     elif all(map(is_array_file, tree.files)):
-        source.images, source.in_rows = read_arrays(tree, wanted, spool), True
+        value_range = reading.get("range", "") if "range" in rules.choices else None
+        source.images, source.in_rows = read_arrays(tree, wanted, spool, value_range), True
     elif (samples := read_webdataset(tree, reading.get("image_member"))) is not None:
         source.images = samples
     else:

@@ -130,7 +130,7 @@ FOLDER_SUITE = Suite(
     source=SourceRules(
         list_custom,
         options=("labels", "masks"),
-        choices=("label_column", "image_member", "exif"),
+        choices=("label_column", "image_member", "exif", "range", "background"),
         upright=True,  # people expect their own photographs to be upright
     ),
     recipe=IMAGENET,
@@ -144,7 +144,7 @@ COCO_SUITE = Suite(
     about=About("COCO-C", credits.COCO_TERMS, (IMAGECORRUPTIONS.citation, credits.COCO), from_imagenet=False),
     out="coco-c",
     help="Build COCO-C: COCO's images at their own size, with their annotations.",
-    source=SourceRules(list_coco, splits=(), options=("annotations",), choices=("exif",)),
+    source=SourceRules(list_coco, splits=(), options=("annotations",), choices=("exif", "range", "background")),
     recipe=IMAGECORRUPTIONS,
     other_benchmarks=(Benchmark(IMAGECORRUPTIONS_BGR, "COCO-C (BGR)", "coco-c-bgr"),),
     other_recipes=(IMAGENET, IMAGENET_C_BAR),

@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageFile, ImageOps
 
-from build_c.sources.images import decode_file
-from build_c.sources.locations import UnreadableImage
+from build_c.sources.images import decode
+from build_c.sources.locations import DiskFile, UnreadableImage
 from tests.sources.forms import DOT, encoded, turned, write
 from tests.support import photo
 
@@ -22,7 +22,9 @@ PHOTO = Image.fromarray(photo(40, 60))
 
 
 def decoded(content, tmp_path, upright=False):
-    return np.asarray(decode_file(write(tmp_path, {"a.JPEG": content}) / "a.JPEG", upright=upright))
+    return np.asarray(
+        decode(DiskFile(str(write(tmp_path, {"a.JPEG": content}) / "a.JPEG")), grey=False, upright=upright)
+    )
 
 
 @pytest.mark.parametrize(
