@@ -26,10 +26,12 @@ def integer(name: str, value: object, least: int = 1) -> int:
     return number
 
 
-def count(name: str, value: object) -> int | None:
+def count(name: str, value: object, most: int | None = None) -> int | None:
     """A number of things, if one is given."""
     if isinstance(value, bool):
         raise UsageError(f"{name} must be an integer; got {value!r}.")
+    if value is not None and most and integer(name, value) > most:
+        raise UsageError(f"{name} must be from 1 to {most}; got {value!r}.")
     return None if value is None else integer(name, value)
 
 

@@ -36,6 +36,7 @@ PATH_OR_NAME = ValueType(checks.path_text)  # always becomes text
 ADDRESS = ValueType(checks.address)
 COUNT = ValueType(checks.count, int)
 NUMBER = ValueType(functools.partial(checks.integer, least=0), int)
+PERCENT = ValueType(functools.partial(checks.count, most=100), int)
 SWITCH = ValueType(lambda flag, value: bool(value), bool)
 TEXTS = ValueType(lambda flag, value: [checks.text(flag, each) for each in checks.several(value)] or None, list[str])
 PATHS = ValueType(
@@ -107,6 +108,10 @@ Source = Annotated[
         PATH_OR_NAME,
         "S",
     ),
+]
+Images = Annotated[
+    str | Iterable[str] | None,
+    Option("What to corrupt: patterns of image files, or the names of columns or arrays.", TEXTS, "GLOB|NAME,…"),
 ]
 Corruptions = Annotated[
     Names,
@@ -183,6 +188,7 @@ StyleWeights = Annotated[
 ]
 
 Format = Annotated[str | None, Option("jpeg or png. Default: as the suite was published.", TEXT, "jpeg|png", STORAGE)]
+Quality = Annotated[int | None, Option("Of JPEG files, from 1 to 100. Default: 95.", PERCENT, "Q", STORAGE)]
 ShardSize = Annotated[int | None, Option("Samples per shard. Default: at most 1,000.", COUNT, "N", STORAGE)]
 
 Workers = Annotated[

@@ -30,6 +30,8 @@ COMMANDS = {
     "folder": "source recipe keep-size noise-matrix labels masks label-column image-member "
     f"{OWN} {STYLES} {CORRUPTING}",
     "coco": f"source annotations recipe {OWN} {STYLES} {CORRUPTING}",
+    "corrupt": f"source images quality recipe split range noise-matrix {STYLES} "
+    + CORRUPTING.replace(" format", "").replace(" subset", ""),
     "imagenet-p": f"source labels {SEQUENCES}",
     "pack": f"as source clean labels split edition corruptions severities {STORING}",
     "reproduce": f"{INPUTS} out corruptions severities revision workers scheduler json",
@@ -42,7 +44,8 @@ COMMANDS = {
     "pull": "out corruptions severities revision digest json",
     "eval": "model out corruptions severities classes batch-size suite attacks per-class metric ignore-label name "
     f"device precision revision {INPUTS} label-column image-member {OWN} edition split resolution recipe seed format "
-    "limit subset shard-size skip-bad workers scheduler protocol rounds mask-values prompts keep-size",
+    "limit subset shard-size skip-bad workers scheduler protocol rounds mask-values prompts keep-size "
+    "normalize input-size mode skip-checks",
     "score": "reference dataset recipe difficulty pm-k plot json predictions table report intervals raw",
     "compare": "clean shifted baseline against seed plot out json errors accuracies keep table xlabel ylabel",
 }
@@ -100,7 +103,7 @@ def test_every_command_has_its_flags_and_a_function_with_the_same_keywords():
 @pytest.mark.parametrize("name", ["generate", "evaluate", "batches"])
 def test_computing_takes_every_option_that_decides_a_builds_pixels(name):
     others = keywords("out manifest-only title license author description workers scheduler corruptions severities")
-    assert parameters("build").keys() - others - {"layout"} <= parameters(name).keys()
+    assert parameters("build").keys() - others - {"layout", "images", "quality"} <= parameters(name).keys()
 
 
 def test_every_public_name_can_be_imported():

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import msgspec
 
+from build_c.builders.copies.plan import CopyPlan
 from build_c.builders.destinations import Receiver
 from build_c.builders.estimates import default_workers
 from build_c.builders.plan import Plan, VariantsByBlock, listing_digest
@@ -96,7 +97,8 @@ def open_job(
         # Before the source is listed, which may take long or fail under another suite.
         checkpoints.begin({"suite": spec.settings.suite, "recipe": spec.settings.recipe or "none"}, out)
         begun = msgspec.json.decode(checkpoints.load(_VARIANTS_NOTE) or b"[]", type=list[Variant])
-        job = BuildJob(Plan(spec, scratch, earlier, begun), execution, out, scratch, checkpoints, stack)
+        plan = (Plan if spec.suite.kind.has_samples else CopyPlan)(spec, scratch, earlier, begun)
+        job = BuildJob(plan, execution, out, scratch, checkpoints, stack)
         try:
             yield job
         except (BuildCError, OSError) as error:

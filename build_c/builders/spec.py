@@ -18,9 +18,12 @@ from build_c.options import Options
 from build_c.recipes.recipe import Recipe
 from build_c.recipes.recipe_files import load_recipe, recipe_from_manifest
 from build_c.recipes.selection import corruptions_in, filter_variants, select_variants
+from build_c.sources.copies.patterns import split_patterns
 from build_c.sources.samples import SourceOptions
 from build_c.suites import SUITES, Suite, find_suite
 from build_c.variants import CLEAN, Variant
+
+COPY_QUALITY = 95
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,8 @@ def make_spec(suite_name: str, options: Options, *, only_clean: bool = False) ->
         corruptions = options.get("corruptions")
         if not suite.kind.computed:  # by default, whatever the download holds
             corruptions = corruptions or "all"
+        if corruptions is None:
+            corruptions = [each.name for each in recipe.corruptions if each.group in suite.default_groups] or None
         variants = select_variants(recipe, corruptions, options.get("severities"))
     used = corruptions_in(recipe, variants) if recipe else []
     suite = suite.with_citations(used)
@@ -89,6 +94,8 @@ def make_spec(suite_name: str, options: Options, *, only_clean: bool = False) ->
         released=suite.kind is RELEASED,
         reading={name: options[name] for name in suite.source.choices if name in options},
         layout=None if layout == DEFAULT_LAYOUT else layout,
+        images=split_patterns(options.get("images", ())),
+        quality=options.get("quality", COPY_QUALITY) if "quality" in suite.options else None,
     )
     return BuildSpec(
         suite,

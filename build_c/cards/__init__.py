@@ -110,6 +110,7 @@ def refresh_card(
     for name, content in files.items():
         path = root / name
         if not path.is_file() or path.read_bytes() != content:
+            path.parent.mkdir(parents=True, exist_ok=True)
             write_atomic(path, content)
     if LICENSE_NAME in changed and LICENSE_NAME not in files:  # ours, from a download. It would go out of date.
         (root / LICENSE_NAME).unlink()

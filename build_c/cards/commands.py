@@ -13,6 +13,8 @@ from build_c.variants import CLEAN, SEVERITIES, Variant, by_corruption
 
 
 def score_commands(dataset: Dataset, address: str | None) -> list[str]:
+    if not dataset.manifest.settings.kind.has_samples:
+        return ["build-c score results.csv --metric COLUMN"]
     place = [address or "."]
     if dataset.is_manifest_only:
         place = [address or "manifest.json", *_input_flags(dataset.manifest)]
@@ -39,13 +41,17 @@ def build_commands(dataset: Dataset) -> list[str]:
     recipe_is_current = recipe is not None and recipe.data_version == manifest.data_version
     if not suite or settings.parameters or (settings.recipe and not recipe_is_current):
         return []
-    if dataset.layout.name != suite.layout or has_custom_recipe(manifest):
+    if (settings.kind.has_samples and dataset.layout.name != suite.layout) or has_custom_recipe(manifest):
         return []
     command = ["build-c", suite.name] if suite.kind.computed else ["build-c", "pack", "--as", suite.name]
     command += _recipe_flags(suite, manifest)
     if settings.split:
         command += ["--split", settings.split]
-    flags = ["--seed", str(settings.seed), "--format", settings.format] if suite.kind.computed else []
+    flags = ["--seed", str(settings.seed)] if suite.kind.computed else []
+    if "format" in suite.options:
+        flags += ["--format", settings.format]
+    if settings.images:
+        flags += ["--images", ",".join(settings.images), "--quality", str(settings.quality)]
     flags += ["--shard-size", str(settings.shard_size)]
     if settings.limit:
         flags += ["--limit", str(settings.limit)]
@@ -57,7 +63,9 @@ def build_commands(dataset: Dataset) -> list[str]:
         flags += [checks.flag(option), value]
     flags += [*_input_flags(manifest), "--out", "rebuilt"]
     variants = dataset.variants or manifest.variants
-    selections = _selection_flags(recipe, variants, has_plugins=bool(settings.plugins)) if recipe else [[]]
+    selections = (
+        _selection_flags(recipe, variants, by_name=bool(settings.plugins or suite.default_groups)) if recipe else [[]]
+    )
     return [shlex.join([*command, *selection, *flags]) for selection in selections]
 
 
@@ -110,17 +118,17 @@ def _input_flags(manifest: Manifest) -> list[str]:
     return flags
 
 
-def _selection_flags(recipe: Recipe, variants: tuple[Variant, ...], *, has_plugins: bool) -> list[list[str]]:
+def _selection_flags(recipe: Recipe, variants: tuple[Variant, ...], *, by_name: bool) -> list[list[str]]:
     """Return the flags that select exactly these variants, as one list for each command."""
     names_by_severities: dict[tuple[int, ...], list[str]] = {}
     for name, group in by_corruption(variants).items():
         if group != [CLEAN]:
             names_by_severities.setdefault(tuple(variant.severity for variant in group), []).append(name)
-    if not has_plugins and not recipe.frames:  # try the recipe's default corruptions first
+    if not by_name and not recipe.frames:  # try the recipe's default corruptions first
         for severities in (SEVERITIES, *names_by_severities):
             if variants == select_variants(recipe, None, severities):
                 return [["--severities", _severities_text(severities)]]
-    if not has_plugins and variants == select_variants(recipe, None, None):
+    if not by_name and variants == select_variants(recipe, None, None):
         return [[]]
     if not names_by_severities:
         return [["--corruptions", "clean"]]

@@ -237,7 +237,9 @@ LAYOUT_CARDS: dict[str, type[LayoutCard]] = {DEFAULT_LAYOUT: WebDatasetCard}
 def layout_card(dataset: Dataset, address: str | None) -> LayoutCard:
     if dataset.is_manifest_only:  # it has no files to describe
         return LayoutCard(dataset, address)
-    return LAYOUT_CARDS.get(dataset.layout.name, LayoutCard)(dataset, address)
+    from build_c.cards.copies import COPY_CARDS  # it imports this module
+
+    return (LAYOUT_CARDS | COPY_CARDS).get(dataset.layout.name, LayoutCard)(dataset, address)
 
 
 def croissant_field(name: str, data_type: str, file_set: Json, file_property: str, regex: str = "") -> Json:

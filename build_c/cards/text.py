@@ -54,8 +54,8 @@ def card_text(dataset: Dataset, address: str | None, *, with_title: bool = True,
     paragraphs += [purpose(manifest), _summary(shown)]
     if dataset.is_manifest_only:
         paragraphs.append(
-            "**The images are not here.** Anyone who has the source can [rebuild](#rebuild) exactly the same bytes, "
-            "or score a model without storing them."
+            "**The images are not here.** Anyone who has the source can [rebuild](#rebuild) exactly the same bytes"
+            + (", or score a model without storing them." if manifest.settings.kind.has_samples else ".")
         )
     elif with_preview:
         paragraphs.append(f"![The first sample in each variant]({PREVIEW_NAME})")
@@ -103,7 +103,7 @@ def notes(dataset: Dataset) -> list[str]:
         paragraphs.append(f"This is the set's version **{markdown_text(source.edition)}**.")
     if source.partial:
         paragraphs.append(
-            f"**Partial:** these {source.samples:,} images are not the whole standard set, "
+            f"**Partial:** these {source.images:,} images are not the whole standard set, "
             "so scores are not comparable with it."
         )
     if dataset.variants and dataset.is_partial_copy:
@@ -116,7 +116,7 @@ def notes(dataset: Dataset) -> list[str]:
 
 def _summary(dataset: Dataset) -> str:
     manifest, settings = dataset.manifest, dataset.manifest.settings
-    images = f"It has {manifest.source.samples:,} images"
+    images = f"It has {manifest.source.images:,} images"
     if manifest.classes:
         images += f" with {len(manifest.class_subset or manifest.classes):,} possible classes"
     if not settings.kind.has_corruptions:
@@ -125,6 +125,8 @@ def _summary(dataset: Dataset) -> str:
     if not settings.kind.computed:
         return f"{images}, frozen with build-c."
     storage = "JPEG at quality 85" if settings.format == "jpeg" else "lossless PNG"
+    if settings.quality:
+        storage = f"in the source, with JPEG at quality {settings.quality}"
     method = "its own parameters, listed below" if settings.parameters else f"recipe `{settings.recipe}`"
     return f"{images}. They were built with build-c ({method}, seed {settings.seed}), and are stored as {storage}."
 
@@ -192,7 +194,7 @@ def _warnings(manifest: Manifest) -> list[str]:
 
 def storage_note(recipe: Recipe | None, settings: Settings, variants: Iterable[Variant]) -> str | None:
     """Return a warning if a corruption that was published as PNG is stored as JPEG."""
-    if not recipe or settings.format != "jpeg":
+    if not recipe or settings.format != "jpeg" or settings.quality:
         return None
     used = _corruption_names(variants)
     if lossless := [each.name for each in recipe.corruptions if each.lossless and each.name in used]:
@@ -204,6 +206,14 @@ def storage_note(recipe: Recipe | None, settings: Settings, variants: Iterable[V
 
 
 def _score_section(dataset: Dataset, address: str | None) -> list[str]:
+    if not dataset.manifest.settings.kind.has_samples:
+        return [
+            "## Score a model",
+            _MEAN_PERFORMANCE.format(metric="the source's own metric").removesuffix(" Higher is better."),
+            "Do not train or tune on these images. Write a row for each variant, with the columns `corruption`, "
+            "`severity` and the metric. This makes the table; add `--lower-is-better` for an error rate.",
+            _code_block("\n".join(score_commands(dataset, address)), "sh"),
+        ]
     rule = _scoring_rule(dataset.manifest)
     if not rule:
         return []
@@ -260,6 +270,8 @@ def _use_section(dataset: Dataset, address: str | None) -> list[str]:
         "With build-c, which checks every file against the manifest. A sample is `(key, image, label)`.",
         _code_block(f"import build_c\n\n{load}", "python"),
     ]
+    if not dataset.manifest.settings.kind.has_samples:
+        del paragraphs[1:]
     examples = layout_card(dataset, address).examples(variant)
     if examples and address and not hub_repo(address):
         paragraphs += [
@@ -278,11 +290,12 @@ def _variants_section(dataset: Dataset, address: str | None) -> list[str]:
         family = "extra" if known and known.group == EXTRA else (known and known.family) or ""
         severities = ", ".join(str(variant.severity) for variant in variants if variant != CLEAN)
         table.append(f"| `{name}` | {family} | {severities} | {format_size(sum(map(dataset.size, variants)))} |")
-    extras = manifest.source.extras
+    extras, other_files = manifest.source.extras, sum(shard.other_files for shard in dataset.shards)
+    files = f"{other_files:,} files" if other_files else f"{len(dataset.shards):,} shards"
     return [
         "## Variants",
         "\n".join(table),
-        f"In all, {len(dataset.shards):,} shards and {format_size(sum(map(dataset.size, dataset.variants)))}. "
+        f"In all, {files} and {format_size(sum(map(dataset.size, dataset.variants)))}. "
         "Every variant has the same samples in the same order."
         + (f" Each carries the members {_code_list(extras, 20)} unchanged." if extras else ""),
         layout_card(dataset, address).structure(),
@@ -336,16 +349,19 @@ def _skipped_section(manifest: Manifest) -> list[str]:
     if not skipped:
         return []
     more = " The manifest lists them all." if len(skipped) > _MAX_SKIPPED_SHOWN else ""
+    fate = "left out of" if manifest.settings.kind.has_samples else "copied unchanged into"
     return [
         "## Skipped images",
-        f"Unreadable, and left out of every variant: {len(skipped):,}.{more}",
+        f"Unreadable, and {fate} every variant: {len(skipped):,}.{more}",
         _code_block("\n".join(f"{image.key}: {image.reason}" for image in skipped[:_MAX_SKIPPED_SHOWN]), "text"),
     ]
 
 
 def _rebuild_section(dataset: Dataset, address: str | None) -> list[str]:
     manifest, paragraphs = dataset.manifest, ["## Rebuild"]
-    if needs_source(manifest):
+    if not manifest.settings.kind.has_samples:
+        paragraphs.append("Put your own copy of the source in place of `SOURCE`.")
+    elif needs_source(manifest):
         paragraphs.append(
             "Put your own copy of the images in place of `SOURCE`. Add `--labels F` if a table labels them"
             + (", and leave out `--masks` if the source holds its own." if has_masks(manifest) else ".")
@@ -362,7 +378,7 @@ def _rebuild_section(dataset: Dataset, address: str | None) -> list[str]:
         *paragraphs,
         "This rebuilds from the manifest, and checks every shard:",
         _code_block(reproduce_command(manifest, address), "sh"),
-        "`build-c verify .` or `sha256sum -c SHA256SUMS` checks a copy.",
+        "`build-c verify .`" + " or `sha256sum -c SHA256SUMS`" * manifest.settings.kind.has_samples + " checks a copy.",
     ]
 
 

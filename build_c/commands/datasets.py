@@ -24,7 +24,7 @@ Repository = Annotated[str, typer.Argument(metavar="REPO", help="A dataset repos
 
 _PACKED = {name: suite for name, suite in SUITES.items() if not suite.kind.computed}
 _PYTHON_ONLY = {"layout"}  # a layout can be registered only from Python
-_EXAMPLE_VALUES = {"source": "images", "annotations": "instances.json", "limit": "100"}
+_EXAMPLE_VALUES = {"source": "photos", "images": "'val/**'", "annotations": "instances.json", "limit": "100"}
 
 
 def build(suite: str, *, as_json: Json = False, **options: Any) -> None:

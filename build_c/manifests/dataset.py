@@ -55,6 +55,7 @@ class Dataset:
         return not self.variants
 
     def require_shards(self) -> None:
+        self.manifest.settings.kind.require_samples()
         if self.is_manifest_only:
             raise UsageError(
                 f"{self.location} holds a manifest but no images; "

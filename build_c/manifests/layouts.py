@@ -18,7 +18,7 @@ from typing import Any, NamedTuple, Protocol
 import msgspec
 
 from build_c.errors import BuildCError, UsageError, unknown_name
-from build_c.manifests.manifest import DEFAULT_LAYOUT, Count, FilePath, Record, Sha256, default_shard_path
+from build_c.manifests.manifest import COPY_LAYOUTS, DEFAULT_LAYOUT, Count, FilePath, Record, Sha256, default_shard_path
 from build_c.variants import Variant
 
 MAX_MEMBER_BYTES = 1_000_000_000
@@ -189,9 +189,7 @@ def _read_index(path: Path) -> Index:
     return index
 
 
-LAYOUTS: dict[str, Layout] = {
-    layout.name: layout for layout in [WebDataset(), *map(SourceLayout, ("tree", "parquet", "arrays"))]
-}
+LAYOUTS: dict[str, Layout] = {layout.name: layout for layout in [WebDataset(), *map(SourceLayout, COPY_LAYOUTS)]}
 _BUILT_IN = frozenset(LAYOUTS)
 
 

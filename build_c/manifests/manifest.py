@@ -7,20 +7,21 @@ digest, and its `format_version` is the lowest that has all the fields it uses.
 import hashlib
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct, field
 
-from build_c.errors import BuildCError
+from build_c.errors import BuildCError, UsageError
 from build_c.variants import CLEAN, SEVERITIES, Variant
 
 FORMAT_VERSION = 4  # the newest that this release reads
 MANIFEST_NAME = "manifest.json"
 MAX_MANIFEST_BYTES = 256_000_000  # about a million shards
 DEFAULT_LAYOUT = "webdataset"
+COPY_LAYOUTS = ("tree", "parquet", "arrays")  # a source's own
 
 _NAME = r"[a-z0-9][a-z0-9_+-]{0,200}"
 _VARIANT = rf"{_NAME}/[1-9]?[0-9]"
@@ -67,6 +68,14 @@ class DatasetKind:
     images: str  # its name in a results file
     described: str  # the same in words
     origin: str = ""  # its line in `info`
+    has_samples: bool = True  # build-c can read its images and labels back
+
+    def require_samples(self) -> None:
+        if not self.has_samples:
+            raise UsageError(
+                "The copies that `build-c corrupt` makes are read by the source's own harness. Point that at "
+                "data/<corruption>/<severity>, and give its results to `build-c score --metric`."
+            )
 
 
 BUILT = DatasetKind(
@@ -77,6 +86,7 @@ BUILT = DatasetKind(
     described="a rebuild",
     origin="a seeded rebuild, not released files",
 )
+COPY = replace(BUILT, origin="a seeded copy of the source, in which only the images differ", has_samples=False)
 PACKED = DatasetKind(
     computed=False, has_corruptions=False, needs_clean=True, images="released", described="the released files"
 )
@@ -158,6 +168,8 @@ class Settings(ExtendedRecord, frozen=True):
 
     @property
     def kind(self) -> DatasetKind:
+        if self.layout in COPY_LAYOUTS:
+            return COPY
         return kind_of(has_recipe=self.recipe is not None, released=self.released)
 
     @property

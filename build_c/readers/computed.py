@@ -54,6 +54,7 @@ def open_computed(
         work: A folder that keeps the shards' hashes from run to run, so that a rerun need not make them again.
         revisits: Whether each source image will be read many times. Then it is preprocessed only once.
     """
+    spec.suite.kind.require_samples()
     checkpoints = Checkpoints(work / "checkpoints")
     if not checkpoints.names() and (old := migrations.read_old_checkpoints(work)):
         inputs = msgspec.json.decode(old[0], type=BuildInputs)

@@ -70,6 +70,7 @@ def generate(options: Options) -> Samples:
     if not only_clean:
         build_options |= given({"corruptions": names, "severities": options.get("severity") or None})
     spec, scratch = make_spec(options["suite"], build_options, only_clean=only_clean), _ScratchFolder()
+    spec.suite.kind.require_samples()
     if spec.suite.eval_format not in (None, spec.settings.format) and "format" not in options:
         warn(
             f"These are the pixels of a stored {spec.suite.name} build, after JPEG. `build-c eval --suite` and the "

@@ -115,7 +115,7 @@ def decode(
         image = Image.fromarray(_row_values(location))
         return image if image.mode == mode else image.convert(mode)
 
-    with _naming_failures(location):
+    with naming_failures(location):
         image = _rotated(unrotated_image(location, reading.get("range")), location, upright)
         if background != NO_BACKGROUND and image.has_transparency_data:
             image = pixels.on_background(image, background)
@@ -134,7 +134,7 @@ def unrotated_image(location: Location, value_range: str | None) -> Image.Image:
         return _to_eight_bits(load_image(location.read()), location.describe())
     values, value_range = deep_values(location), value_range or FULL_RANGE
     if value_range == FULL_RANGE:
-        _check_full_range(values, location.describe())
+        check_full_range(values, location.describe())
     image = pixels.to_image(values, value_range, white_is_zero=found.white_is_zero)
     if header := read_header(location):
         image.getexif()[ExifTags.Base.Orientation] = header.orientation
@@ -163,7 +163,7 @@ def _row_values(row: ByteRange) -> pixels.Values:
 
 
 @contextmanager
-def _naming_failures(location: Location) -> Iterator[None]:
+def naming_failures(location: Location) -> Iterator[None]:
     """Turn whatever a decoder raises into an `UnreadableImage`."""
     name = location.describe()
     # Training scripts often turn this on for their whole process, but a padded image must not get in.
@@ -259,13 +259,13 @@ def _to_eight_bits(image: Image.Image, name: str) -> Image.Image:
     if image.mode != "F" and not image.mode.startswith("I"):
         return image
     values = np.asarray(image)
-    _check_full_range(values, name)
+    check_full_range(values, name)
     scaled = Image.fromarray(pixels.to_levels(values, FULL_RANGE))
     scaled.getexif()[ExifTags.Base.Orientation] = _orientation(image)
     return scaled
 
 
-def _check_full_range(values: pixels.Values, name: str) -> None:
+def check_full_range(values: pixels.Values, name: str) -> None:
     if not 0 <= values.min() <= values.max() <= pixels.bounds(FULL_RANGE, values.dtype)[1]:
         raise UnreadableImage(name, _OUT_OF_RANGE)
 

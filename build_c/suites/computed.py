@@ -3,12 +3,13 @@
 from dataclasses import replace
 from functools import partial
 
-from build_c.manifests.manifest import About
+from build_c.manifests.manifest import COPY, About
 from build_c.recipes.c_bar import CIFAR_C_BAR, IMAGENET_C_BAR
 from build_c.recipes.imagecorruptions import IMAGECORRUPTIONS, IMAGECORRUPTIONS_BGR
 from build_c.recipes.imagenet import CIFAR, IMAGENET, IMAGENET_P, INCEPTION, TINY
 from build_c.recipes.mnist import MNIST
 from build_c.recipes.preprocessing import Preprocessing, require_size
+from build_c.recipes.recipe import BENCHMARK, PLUGIN
 from build_c.sources.coco import list_coco
 from build_c.sources.custom import list_custom
 from build_c.sources.imagenet import demo_images, list_imagenet, list_tiny_imagenet
@@ -154,6 +155,20 @@ COCO_SUITE = Suite(
     task="detection",
     published_samples=5_000,
 )
+CORRUPT_SUITE = Suite(
+    name="corrupt",
+    about=About("Corrupted copies", credits.OWN_TERMS, (IMAGECORRUPTIONS.citation,), from_imagenet=False),
+    out="corrupted",
+    help="Copy any dataset in its own layout, with only the images corrupted.",
+    kind=COPY,
+    source=SourceRules(list_custom, choices=("split", "range")),  # it is listed whole, by `sources.copies`
+    recipe=IMAGECORRUPTIONS,
+    takes_any_recipe=True,
+    default_groups=(BENCHMARK, PLUGIN),
+    layout="tree",
+    max_shard_size=250,
+    is_benchmark=False,
+)
 
 COMPUTED_SUITES = (
     DEMO_SUITE,
@@ -163,6 +178,7 @@ COMPUTED_SUITES = (
     CIFAR100_SUITE,
     MNIST_SUITE,
     FOLDER_SUITE,
+    CORRUPT_SUITE,
     COCO_SUITE,
     IMAGENET_P_SUITE,
 )

@@ -46,6 +46,7 @@ class Suite:
     other_benchmarks: tuple[Benchmark, ...] = ()  # published on the same images
     other_recipes: tuple[Recipe, ...] = ()  # allowed for --recipe, but not published on these images
     takes_any_recipe: bool = False  # whether --recipe may name any registered recipe of still images
+    default_groups: tuple[str, ...] = ()  # what is built without --corruptions, if not the recipe's default
     follows_recipe: bool = False  # whether --recipe also sets the preprocessing and the format
 
     # Storage
@@ -95,6 +96,8 @@ class Suite:
         """The options of `build` that this suite takes, besides those that every suite takes."""
         names = [] if self.source.bundled else ["source"]
         names += [*self.source.options, *self.source.choices]
+        if self.kind.has_samples:
+            names += ["subset", "layout"]
         if "test" in self.standard_sizes:
             names.append("split")
         if self._has_resolutions:
@@ -106,7 +109,7 @@ class Suite:
         if self.kind.has_corruptions:
             names += ["corruptions", "severities"]
         if self.recipe and self.kind.computed:
-            names += ["seed", "format"]
+            names += ["seed", "format"] if self.kind.has_samples else ["seed", "images", "quality"]
             names += [asset.option for recipe in self.recipes.values() for asset in recipe.assets]
             if not self.recipe.frames:
                 names.append("plugin")
