@@ -265,7 +265,9 @@ def test_croissant_keeps_the_users_answers_and_names_the_open_ones(build):
     assert {"rai:dataBiases", "prov:wasDerivedFrom"} <= document["build-c"]["unanswered"].keys()
     answers = {"rai:dataBiases": "Only moths.", "rai:dataUseCases": "Traps.", "keywords": ["moth"]}
     extra = {"@type": "cr:FileObject", "@id": "sites.csv"}
-    path.write_text(json.dumps(document | answers | {"distribution": [extra, *document["distribution"]]}))
+    path.write_text(
+        json.dumps(document | answers | {"distribution": [extra, *document["distribution"]]}, sort_keys=True)
+    )
     document = json.loads((build(corruptions="brightness:1", author="Ng") / "croissant.json").read_bytes())
     assert answers.items() <= document.items()
     assert (document["creator"][0]["name"], document["distribution"][-1], len(document["recordSet"])) == (

@@ -70,7 +70,7 @@ def render_croissant(dataset: Dataset, address: str | None, edit: Edit, license:
 
 def read_croissant(content: str) -> Edit:
     """Find the user's edits in `croissant.json`."""
-    found = msgspec.json.decode(content, type=Json)
+    found = msgspec.json.decode(content.strip() or "{}", type=Json)
     record = msgspec.convert(found.pop(_OURS, {}), Json).get("record", "").split()
     ours, added = {}, {}
     for name in _LISTS:

@@ -29,7 +29,7 @@ class Edit:
     def fingerprint(self) -> str:
         """A hash that is the same for the same edits, however the keys are ordered or spelled. Empty without edits."""
         comments = re.findall(r"(?m)(?:^|\s)(#.*)", self.yaml)
-        parts = [sorted(self.fields.items()), comments, self.above, self.below, self.content.split()]
+        parts = [self.fields, comments, self.above, self.below, self.content.split()]
         return _hash(parts) if any(parts) else ""
 
 
@@ -54,4 +54,5 @@ def edited_fields(found: Mapping[str, Any], record: Collection[str]) -> dict[str
 
 
 def _hash(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, default=str).encode()).hexdigest()
+    plain = json.loads(json.dumps(value, default=str))  # now all keys are text, and can be sorted
+    return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()

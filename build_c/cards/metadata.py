@@ -70,11 +70,11 @@ class Quoted(str):
     """Text that YAML always quotes, so that no parser reads a class named `1e3` or `no` as a number or a boolean."""
 
 
-class _Dumper(yaml.SafeDumper):
+class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
     pass
 
 
-_Dumper.add_representer(Quoted, lambda dumper, text: dumper.represent_scalar("tag:yaml.org,2002:str", text, '"'))
+_Dumper.add_representer(Quoted, lambda dumper, text: dumper.represent_scalar("tag:yaml.org,2002:str", str(text), '"'))
 
 
 def to_yaml(fields: Mapping[str, Any]) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import yaml
@@ -71,6 +72,7 @@ def add_gate_fields(content: str) -> str:
     return f"---\n{_as_typed(header, found, found)}{to_yaml(missing)}---\n{text}" if missing else content
 
 
+@lru_cache(maxsize=8)  # a push reads a card several times, and 1,000 class names are slow to parse
 def _split(content: str) -> tuple[dict[str, Any], str, str]:
     """Return a card's keys, the YAML that holds them, and its text."""
     from huggingface_hub import DatasetCard  # slow to import, and a new folder has no card to read
