@@ -187,7 +187,12 @@ StyleWeights = Annotated[
     AnyPath | None, Option("The folder of vgg_normalised.pth and decoder.pth, for stylize.", PATH, "DIR", CORRUPTION)
 ]
 
-Format = Annotated[str | None, Option("jpeg or png. Default: as the suite was published.", TEXT, "jpeg|png", STORAGE)]
+Format = Annotated[
+    str | None,
+    Option(
+        "jpeg, png, or raw-png for uncompressed PNG. Default: as the suite was published.", TEXT, "jpeg|png", STORAGE
+    ),
+]
 Quality = Annotated[int | None, Option("Of JPEG files, from 1 to 100. Default: 95.", PERCENT, "Q", STORAGE)]
 ShardSize = Annotated[int | None, Option("Samples per shard. Default: at most 1,000.", COUNT, "N", STORAGE)]
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import loky
 import psutil
 
-from build_c.builders.encoding import encode_jpeg
+from build_c.builders.encoding import ENCODERS
 from build_c.builders.renderer import Renderer
 from build_c.console import format_size, log, warn
 from build_c.recipes.selection import corruptions_in
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 # Bytes per pixel of a JPEG file. These are means over ImageNet photographs at 224×224.
 _USUAL_RATE = 0.21
 _GRAINY_RATE = 0.62
+_GRAINY_PNG_FRACTION = 0.7  # of the raw bytes
 _CORRUPTED_OVER_CLEAN = 0.85
 _MEMBER_OVERHEAD = 900  # what the layout adds to a file, and an image's own header
 _LABEL_BYTES = 1024
@@ -38,7 +39,7 @@ _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.
 def estimate_size(plan: "Plan", wanted: "VariantsByBlock") -> int:
     """Estimate the bytes of these shards from the first samples."""
     renderer, settings, samples = plan.renderer, plan.settings, plan.samples[:200]
-    pixels, rate = _pixels_and_rate(renderer, samples)
+    pixels, rate, grainy_rate = _pixels_and_rates(renderer, samples)
     images = statistics.fmean(len(sample.images) for sample in samples)
     labels = statistics.fmean(map(_label_bytes, samples))
     extras = statistics.fmean(sum(_size(at) + _MEMBER_OVERHEAD for _, at in each.extras) for each in samples[:16])
@@ -46,8 +47,8 @@ def estimate_size(plan: "Plan", wanted: "VariantsByBlock") -> int:
     @cache
     def sample_bytes(variant: Variant) -> float:
         corruptions = corruptions_in(renderer.recipe, [variant]) if renderer.recipe else []
-        is_grainy = settings.format == "jpeg" and any(corruption.grainy for corruption in corruptions)
-        file_bytes = pixels * (_GRAINY_RATE if is_grainy else rate) + _MEMBER_OVERHEAD
+        is_grainy = any(corruption.grainy for corruption in corruptions)
+        file_bytes = pixels * (grainy_rate if is_grainy else rate) + _MEMBER_OVERHEAD
         return images * len(settings.image_members(variant)) * file_bytes + labels + extras
 
     return int(sum(len(plan.blocks[block]) * sum(map(sample_bytes, variants)) for block, variants in wanted.items()))
@@ -84,25 +85,28 @@ def available_memory() -> int:
     return int(min(amounts))
 
 
-def _pixels_and_rate(renderer: Renderer, samples: Sequence[Sample]) -> tuple[float, float]:
-    """Return the mean pixels of an image, and the bytes stored for each. For a packed set, its bytes and 1."""
+def _pixels_and_rates(renderer: Renderer, samples: Sequence[Sample]) -> tuple[float, float, float]:
+    """Return an image's mean pixels, and the bytes stored for each, usually and if grainy. A packed byte is a pixel."""
     if renderer.recipe is None:
-        return _mean(map(_size, _images(samples))), 1
+        return _mean(map(_size, _images(samples))), 1, 1
     side = renderer.preprocessing.side if renderer.preprocessing else None
     pixels = side**2 if side else _mean(map(pixel_count, _images(samples)))
-    if renderer.settings.format == "png":
-        return pixels, 1 if renderer.recipe.grey else 3
-    return pixels, _USUAL_RATE if side else _measured_rate(renderer, samples[:4])
+    if renderer.settings.format == "jpeg":
+        return pixels, _USUAL_RATE if side else min(_USUAL_RATE, _measured_rate(renderer, samples[:4])), _GRAINY_RATE
+    channels = 1 if renderer.recipe.grey else 3
+    if renderer.settings.compressed:
+        return pixels, _measured_rate(renderer, samples[:4]), channels * _GRAINY_PNG_FRACTION
+    return pixels, channels, channels
 
 
 def _measured_rate(renderer: Renderer, samples: Sequence[Sample]) -> float:
-    """Encode a few images, because large photographs have less detail per pixel than ImageNet's."""
-    stored = pixels = 0
+    """Encode a few images, because the detail in a pixel differs much from source to source."""
+    encode, stored, pixels = ENCODERS[renderer.settings.encoder], 0, 0
     for sample in samples:
         with suppress(UnreadableImage, MemoryError):  # the task that meets the image will name it
             for image in renderer.read(sample):
-                stored, pixels = stored + len(encode_jpeg(image)), pixels + image.size // 3
-    return min(_USUAL_RATE, _CORRUPTED_OVER_CLEAN * stored / max(1, pixels))
+                stored, pixels = stored + len(encode(image)), pixels + image.shape[0] * image.shape[1]
+    return _CORRUPTED_OVER_CLEAN * stored / max(1, pixels)
 
 
 def _images(samples: Iterable[Sample]) -> list[Location]:

@@ -211,6 +211,8 @@ class Plan:
         settings = replace(settings, assets=before.assets, machine_dependent=before.machine_dependent)
         if self.spec.any_format:
             settings = replace(settings, format=before.format)
+        if settings.format == before.format and not before.compressed:  # uncompressed PNG is continued as it is
+            settings = replace(settings, compressed=False)
         given = [(plugin.sha256, plugin.corruptions) for plugin in settings.plugins]  # a file may have been renamed
         if all((plugin.sha256, plugin.corruptions) in given for plugin in before.plugins):
             before = replace(before, plugins=settings.plugins)

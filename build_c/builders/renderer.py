@@ -105,7 +105,7 @@ class Renderer:
     def _image_renderer(self, variants: Sequence[Variant], decoding: bool) -> _RenderImage:
         assert self.recipe
         corruptor = Corruptor(self.recipe, variants, self.settings.seed, self.assets)
-        encode = ENCODERS[self.settings.format]
+        encode = ENCODERS[self.settings.encoder]
         members_by_variant = [self.settings.image_members(variant) for variant in variants]
 
         def render_image(sample: Sample, name: str, image: Pixels) -> Iterator[RenderedSample]:
@@ -176,7 +176,7 @@ class ReleasePacker(Renderer):
                 return RenderedSample([np.frombuffer(content, np.uint8)], {self.settings.extension: content})
         except UnreadableImage as error:
             raise BuildCError(f"{error} Fetch it again, or leave out {variant.corruption}.") from None
-        return RenderedSample([pixels], {self.settings.extension: ENCODERS[self.settings.format](pixels)})
+        return RenderedSample([pixels], {self.settings.extension: ENCODERS[self.settings.encoder](pixels)})
 
 
 def make_renderer(spec: BuildSpec, settings: Settings, listing: Listing, variants: Sequence[Variant]) -> Renderer:

@@ -18,6 +18,7 @@ from build_c.builders.renderer import Renderer
 from build_c.console import log, warn
 from build_c.corruptions.stream import Stream
 from build_c.errors import some_of
+from build_c.manifests.manifest import RAW_PNG
 from build_c.recipes.assets import pattern_image
 from build_c.recipes.corruptor import Corruptor
 from build_c.recipes.preprocessing import resize_bilinear
@@ -63,7 +64,7 @@ def self_check(renderer: Renderer, variants: Sequence[Variant], *, decoding: boo
     expected = known["common"] | (known.get(answers_name(recipe), {}) if recipe else {})
     steps = dict.fromkeys(step for variant in variants for step in steps_of(renderer.recipe, variant))
     with event.install_listener("numba:compile", _CompileListener()):
-        answers = common_answers([renderer.settings.format], decoding=decoding)
+        answers = common_answers([renderer.settings.encoder], decoding=decoding)
         if recipe and renderer.settings.kind.computed:
             answers |= kernel_answers(recipe, [step for step in steps if str(step) in expected])
     differing = (part for part, answer in answers.items() if answer != expected[part])
@@ -86,9 +87,12 @@ def common_answers(formats: Collection[str] = tuple(ENCODERS), *, decoding: bool
         "resizing": b"".join(resize_bilinear(Image.fromarray(image), side, side).tobytes() for side in (17, 64)),
         "the random stream": Stream(0, "", 0, "").normal((20_000,)).tobytes(),
     }
-    for name in formats:
-        results[f"{name.upper()} encoding"] = ENCODERS[name](image)
+    if RAW_PNG in formats:
+        results["PNG encoding"] = ENCODERS[RAW_PNG](image)
+    if "png" in formats:
+        results["PNG encoding/compressed"] = ENCODERS["png"](np.tile(image, (4, 5, 1)).repeat(2, axis=0))
     if "jpeg" in formats:
+        results["JPEG encoding"] = ENCODERS["jpeg"](image)
         results["JPEG encoding/whole blocks"] = ENCODERS["jpeg"](pattern_image(48, 48))
         if decoding:
             decoded = np.empty((48, 48, 3), np.uint8)

@@ -13,7 +13,7 @@ from build_c.cards.metadata import about_fields
 from build_c.console import log
 from build_c.errors import BuildCError, UsageError, one_of, some_of, unknown_name
 from build_c.manifests.layouts import find_layout
-from build_c.manifests.manifest import DEFAULT_LAYOUT, RELEASED, Format, Manifest, Settings
+from build_c.manifests.manifest import DEFAULT_LAYOUT, RAW_PNG, RELEASED, Manifest, Settings
 from build_c.options import Options
 from build_c.recipes.recipe import Recipe
 from build_c.recipes.recipe_files import load_recipe, recipe_from_manifest
@@ -45,6 +45,9 @@ class BuildSpec:
     @property
     def data_version(self) -> int:
         return self.suite.recipe.data_version if self.suite.recipe else 1
+
+    def uncompressed(self) -> Self:
+        return replace(self, settings=msgspec.structs.replace(self.settings, compressed=False))
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,7 @@ def make_spec(suite_name: str, options: Options, *, only_clean: bool = False) ->
     used = corruptions_in(recipe, variants) if recipe else []
     suite = suite.with_citations(used)
     lossless = bool(used) and all(corruption.lossless for corruption in used) and not options.get("format")
+    encoder = "png" if lossless else _encoder(options.get("format") or suite.format)
     layout = find_layout(options.get("layout", suite.layout)).name
     settings = Settings(
         suite=suite.name,
@@ -87,7 +91,8 @@ def make_spec(suite_name: str, options: Options, *, only_clean: bool = False) ->
         resize=suite.preprocessing.name if suite.preprocessing else None,
         split=_split(suite, options.get("split") or "test"),
         seed=options.get("seed", 0),
-        format="png" if lossless else _format(options.get("format") or suite.format),
+        format="jpeg" if encoder == "jpeg" else "png",
+        compressed=encoder == "png" and suite.kind.computed and suite.compresses_png,
         shard_size=1,
         limit=options.get("limit"),
         subset=None,
@@ -214,7 +219,8 @@ def _split(suite: Suite, typed: str) -> Literal["test", "train"] | None:
     return cast(Literal["test", "train"], name)
 
 
-def _format(typed: str) -> Format:
-    if typed.lower() not in ("jpeg", "jpg", "png"):
-        raise unknown_name("format", typed, ("jpeg", "png"))
-    return "png" if typed.lower() == "png" else "jpeg"
+def _encoder(typed: str) -> str:
+    name, known = typed.lower().replace("jpg", "jpeg"), ("jpeg", "png", RAW_PNG)
+    if name not in known:
+        raise unknown_name("format", typed, known)
+    return name

@@ -49,7 +49,7 @@ def build_commands(dataset: Dataset) -> list[str]:
         command += ["--split", settings.split]
     flags = ["--seed", str(settings.seed)] if suite.kind.computed else []
     if "format" in suite.options:
-        flags += ["--format", settings.format]
+        flags += ["--format", settings.encoder if suite.compresses_png else settings.format]
     if settings.images:
         flags += ["--images", ",".join(settings.images), "--quality", str(settings.quality)]
     flags += ["--shard-size", str(settings.shard_size)]

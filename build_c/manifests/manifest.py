@@ -21,6 +21,7 @@ FORMAT_VERSION = 4  # the newest that this release reads
 MANIFEST_NAME = "manifest.json"
 MAX_MANIFEST_BYTES = 256_000_000  # about a million shards
 DEFAULT_LAYOUT = "webdataset"
+RAW_PNG = "raw-png"  # the value of --format for PNG without compression
 COPY_LAYOUTS = ("tree", "parquet", "arrays")  # a source's own
 
 _NAME = r"[a-z0-9][a-z0-9_+-]{0,200}"
@@ -45,6 +46,7 @@ Parameters = dict[str, ParameterValues]  # by name
 _FORMAT_OF_FIELD = {  # the other fields with defaults came with format 2
     "archives": 3,
     "layout": 4,
+    "compressed": 4,
     "images": 4,
     "quality": 4,
     "copy": 4,
@@ -152,6 +154,7 @@ class Settings(ExtendedRecord, frozen=True):
     frames: dict[Name, Annotated[int, Meta(ge=2, le=100)]] = {}  # the length of each sequence
     reading: dict[Name, str] = {}  # the options that say how to read an ambiguous source
     layout: Name | None = None  # None for DEFAULT_LAYOUT
+    compressed: bool = False  # whether the PNG files that build-c writes are
     images: tuple[str, ...] = ()  # in a copy: the patterns, columns or arrays that are corrupted
     quality: Annotated[int, Meta(ge=1, le=100)] | None = None  # in a copy: that of its JPEG files
     levels: dict[Name, tuple[float, ...]] = {}  # the level of each severity, where a recipe file chose them
@@ -171,6 +174,11 @@ class Settings(ExtendedRecord, frozen=True):
         if self.layout in COPY_LAYOUTS:
             return COPY
         return kind_of(has_recipe=self.recipe is not None, released=self.released)
+
+    @property
+    def encoder(self) -> str:
+        """The value of --format that gives these files."""
+        return RAW_PNG if self.format == "png" and not self.compressed else self.format
 
     @property
     def extension(self) -> str:

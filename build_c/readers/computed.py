@@ -56,7 +56,10 @@ def open_computed(
     """
     spec.suite.kind.require_samples()
     checkpoints = Checkpoints(work / "checkpoints")
-    if not checkpoints.names() and (old := migrations.read_old_checkpoints(work)):
+    old = migrations.read_old_checkpoints(work)
+    if old:  # the releases that wrote them compressed no PNG
+        spec = spec.uncompressed()
+    if old and not checkpoints.names():
         inputs = msgspec.json.decode(old[0], type=BuildInputs)
         begin_checkpoints(checkpoints, inputs, work.parent)
         for result in old[1]:

@@ -76,7 +76,7 @@ def generate(options: Options) -> Samples:
             f"These are the pixels of a stored {spec.suite.name} build, after JPEG. `build-c eval --suite` and the "
             f"published scores use no JPEG; for their pixels, give --format={spec.suite.eval_format}."
         )
-    plan = Plan(spec, scratch.path)
+    plan = Plan(spec.uncompressed(), scratch.path)  # the same pixels, sooner
     samples = _readable_samples(plan) if spec.skip_bad else plan.samples
     variants = named_variants(spec.suite.recipe, plan.variants, options)
     warn_of_deviations(plan.renderer, variants)  # this also compiles the kernels, before any worker needs them

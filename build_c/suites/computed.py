@@ -43,6 +43,7 @@ def _cifar(classes: int, batches: CifarBatches) -> Suite:
         preprocessing=Preprocessing("exactly-32", 32, require_size),
         other_benchmarks=(Benchmark(CIFAR_C_BAR, f"CIFAR-{classes}-C-bar", f"{name}-c-bar"),),
         format="png",
+        compresses_png=False,
         export_format="cifar-c",
         adaptation_batch_size=200,
     )
@@ -120,6 +121,7 @@ MNIST_SUITE = Suite(
     recipe=MNIST,
     preprocessing=Preprocessing("exactly-28", 28, require_size),
     format="png",
+    compresses_png=False,
     export_format="mnist-c",
     shows_accuracy=True,
 )

@@ -52,6 +52,7 @@ class Suite:
     # Storage
     format: Format = "jpeg"
     eval_format: Format | None = None  # the default of `eval --suite`, if it is not `format`
+    compresses_png: bool = True  # False for tiny images, which keep the digests of their uncompressed files
     layout: str = DEFAULT_LAYOUT  # a name in `manifests.layouts.LAYOUTS`
     max_shard_size: int = 1000  # limits the default of --shard-size
     export_format: str = "folders"  # a name in `exports.export.EXPORT_FORMATS`

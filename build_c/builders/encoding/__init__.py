@@ -14,6 +14,7 @@ from PIL import Image
 from build_c.builders.encoding.png import encode_png, png_chunk
 from build_c.builders.jpeg import JpegEncoder
 from build_c.corruptions.jit import Bytes, kernel
+from build_c.manifests.manifest import RAW_PNG
 
 __all__ = ["ENCODERS", "encode_jpeg", "encode_png", "png_chunk"]
 
@@ -69,4 +70,4 @@ def _pillows_jpeg(pixels: Bytes, quality: int) -> bytes:
     return image.tobytes("jpeg", "RGB", quality)
 
 
-ENCODERS = {"jpeg": encode_jpeg, "png": partial(encode_png, compress=False)}
+ENCODERS = {"jpeg": encode_jpeg, "png": encode_png, RAW_PNG: partial(encode_png, compress=False)}
