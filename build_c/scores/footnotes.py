@@ -55,8 +55,10 @@ def counted_text(score: ModelScore) -> str:
         return f"{text} at severity {levels[0]}"
     if len(variants) == len(names):
         return f"{text} at one severity each"
-    is_range = len(levels) == levels[-1] - levels[0] + 1
-    text += f" at severities {f'{levels[0]}–{levels[-1]}' if is_range else ', '.join(map(str, levels))}"
+    if len(levels) == levels[-1] - levels[0] + 1:
+        text += f" at severities {levels[0]}–{levels[-1]}"
+    else:
+        text += f" at severities {', '.join(map(str, levels[:-1]))} and {levels[-1]}"
     return text if len(variants) == len(names) * len(levels) else f"{text} ({len(variants)} variants)"
 
 

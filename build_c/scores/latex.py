@@ -1,4 +1,4 @@
-"""A table of models as LaTeX. It is turned or cut to fit the page, so that its type is never made smaller."""
+"""A table of models as LaTeX. It is turned or cut to fit the page, so that its type stays readable."""
 
 import re
 from itertools import groupby
@@ -8,7 +8,8 @@ from build_c.markup import pdflatex_text
 from build_c.scores.formats import PaperTable
 
 # In letters: a column of a two-column paper (3.25 inches), and the text of a one-column paper (5.5 inches).
-_COLUMN, _PAGE = 50, 86
+# A table of that many letters may have to shrink by a tenth.
+_COLUMN, _PAGE = 62, 100
 _NAME_WIDTH, _HEADING_WIDTH, _GAP = 24, 9, 1.4
 _LINES_PER_PAGE, _HEADER_LINES = 42, 4
 _MARKS = {"†": r"\dagger", "‡": r"\ddagger", "§": r"\S"}
@@ -42,7 +43,7 @@ class _Name(NamedTuple):
     def cell(self, width: int) -> _Cell:
         """Break the name into lines, between words or after a sign."""
         lines = [""]
-        for word in re.findall(rf"[^\s/_+-]{{1,{_NAME_WIDTH}}}[\s/_+-]*|.", self.text):
+        for word in re.findall(rf"[^\s/_+-]{{1,{_NAME_WIDTH}}}[\s/_+-]*(?:.$)?|.", self.text):
             if lines[-1] and len((lines[-1] + word).strip()) > width:
                 lines.append("")
             lines[-1] += word
@@ -60,6 +61,10 @@ class _Grid(NamedTuple):
 
     def turned(self) -> "_Grid":
         return _Grid(self.title, self.columns, self.rows, {(j, i): cell for (i, j), cell in self.cells.items()})
+
+    def fitted(self, width: float) -> "_Grid | None":
+        """Return it as it is, or else turned, if that fits into `width`."""
+        return next((each for each in (self, self.turned()) if len(each.column_groups(width)) == 1), None)
 
     def column_groups(self, width: float) -> list[range]:
         """Cut the columns into groups that fit into `width`. A section stays together if it can."""
@@ -93,13 +98,10 @@ def as_latex(table: PaperTable) -> str:
         columns = [_Name(section, heading.replace("_", " ")) for section, heading in wide.columns.to_list()]
         cells = {(i, j): cell or _Cell(["--"], 2) for i, row in enumerate(wide.values) for j, cell in enumerate(row)}
         grids.append(_Grid(title, models, columns, cells))
-    narrow = [
-        next((each for each in (grid, grid.turned()) if len(each.column_groups(_COLUMN)) == 1), None) for grid in grids
-    ]
-    fits = all(narrow)
+    fits = all(grid.fitted(_COLUMN) for grid in grids)
 
     pages, free_lines = list[list[str]](), 0
-    for grid in filter(None, narrow if fits else grids):
+    for grid in (each.fitted(_COLUMN if fits else _PAGE) or each for each in grids):
         for columns_of_piece in grid.column_groups(_PAGE):
             for rows in _row_groups(grid):
                 lines = _HEADER_LINES + sum(map(grid.height, rows))

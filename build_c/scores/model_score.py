@@ -282,11 +282,9 @@ class ModelScore:
 
     def _notes(self, rows: pd.DataFrame) -> Iterator[str]:
         totals, keys = self.at("total"), self.metric.keys
-        if self.corruptions and not self.reference and not standards.why_no_reference(self.results):
-            if self.results.guessed and self.metric.task != OWN:
-                yield "There is no CE until --recipe, --dataset or --reference names the benchmark."
-            else:
-                yield "For CE against another model, give --reference."
+        lacks_reference = self.corruptions and not self.reference and not standards.why_no_reference(self.results)
+        if lacks_reference and self.results.guessed and self.metric.task != OWN:
+            yield "There is no CE until --recipe, --dataset or --reference names the benchmark."
         if keys.retained and keys.mean in totals and keys.retained not in totals:
             why = "the clean value is not above 0" if keys.clean in totals else f"the results lack {CLEAN}"
             yield f"There is no {keys.retained}: {why}."

@@ -134,7 +134,7 @@ class Verdict(NamedTuple):
 def verdict(name: str, score: ModelScore) -> Verdict | None:
     """Describe the differences in the mean and in the headline value. Return None if neither is known."""
     pairing = score.against_first
-    if not pairing:
+    if not pairing or score.unlike:
         return None
     wanted = dict.fromkeys([score.metric.keys.mean, score.headline or ""])
     keys = [key for key in wanted if key in pairing.totals and key in score.totals]

@@ -52,13 +52,13 @@ def comparable(scores: Scores) -> Scores | None:
 
 
 def _on_the_same_variants(scores: Scores) -> Scores:
-    """Where the models' means are over different variants, keep only those over the most."""
+    """Where the models' means are over different variants, keep those that agree with the fullest results."""
     if len(scores) < 2:
         return scores
-    rows = pd.concat({name: score.summary for name, score in scores.items()}, names=["model", None])
+    fullest_first = sorted(scores, key=lambda name: -len(scores[name].counted))
+    rows = pd.concat({name: scores[name].summary for name in fullest_first}, names=["model", None])
     rows = rows.assign(key=rows["key"].str.removeprefix(INDICATIVE), owner=rows.index.get_level_values("model"))
-    by_size = rows.sort_values("over", key=lambda column: -column.map(len), kind="stable")
-    kept = by_size.groupby([*PLACE, "key"])[["over", "owner"]].transform("first").reindex(rows.index)
+    kept = rows.groupby([*PLACE, "key"])[["over", "owner"]].transform("first")
     differs = rows["over"] != kept["over"]
     return {
         name: scores[name].without(differs.loc[name], owner)

@@ -47,7 +47,7 @@ def report_page(scores: Scores, options: Options) -> str:
         style_of=charts.style_of,
         interval_text=interval_text,
         picture=own_picture(options["picture"]) if "picture" in options else None,
-        examples=examples_for(max(scores.values(), key=lambda score: len(score.counted))),
+        examples=examples_for(first),
         subject=footnotes.common_subject(scores) or ", ".join(filter(None, dict.fromkeys(titles))),
         answer=_answer(scores, table.ranks_all),
         headline_bars=_headline_bars(scores),
