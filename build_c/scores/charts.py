@@ -186,8 +186,7 @@ def reliability_chart(score: ModelScore, style: Style) -> Chart:
         sizes = calibration.bin_sizes[used]
         x, y = 100 * calibration.bin_confidence[used] / sizes, 100 * calibration.bin_correct[used] / sizes
         points = list(zip(x.tolist(), map(Estimate, y.tolist()), strict=True))
-        curves.append(
-            Curve(images, GREY if images == "clean" else style, points, 0.4 + 2.5 * np.sqrt(sizes / sum(sizes)))
-        )
+        marker_sizes = (0.4 + 2.5 * np.sqrt(sizes / sizes.sum())).tolist()
+        curves.append(Curve(images, GREY if images == "clean" else style, points, marker_sizes))
     ticks = {float(tick): str(tick) for tick in range(0, 101, 25)}
     return Chart("", curves, Axis("confidence (%)", 0, 100, ticks), Axis("correct (%)", 0, 100, ticks))

@@ -2,21 +2,25 @@
 
 import math
 from collections.abc import Sequence
-from itertools import combinations, cycle
+from itertools import combinations, cycle, product
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import pandas as pd
+import numpy as np
+from numpy.typing import NDArray
 
 from build_c.console import log, warn
 from build_c.errors import UsageError, some_of
 from build_c.options import Options
 from build_c.scores import output_files
-from build_c.scores.footnotes import BASELINE, WARNING
-from build_c.scores.formats import PaperTable, as_text, interval_text, interval_texts
 from build_c.scores.model_table import ModelTable, ask_for_meaning
-from build_c.scores.robustness import Shift, correlation
-from build_c.scores.terminal import join_blocks
+from build_c.scores.robustness import Accuracies, Shift, correlation
+from build_c.scores.text import BASELINE, WARNING, aligned, interval_text, join_blocks, join_lines
+
+if TYPE_CHECKING:  # pandas takes longer to import than the whole comparison
+    import pandas as pd
+
+    from build_c.scores.formats import PaperTable
 
 _HEADINGS = {
     "clean": "clean",
@@ -34,15 +38,25 @@ class Comparison(dict[str, Any]):
         >>> best = result.to_pandas().nlargest(5, "effective_robustness")
     """
 
-    _table = pd.DataFrame()
-
-    def to_pandas(self) -> pd.DataFrame:
+    def to_pandas(self) -> "pd.DataFrame":
         """Return a row for each shift and model.
 
         The columns are `shift`, `model`, `clean`, `shifted`, `effective_robustness`, its interval's `low` and `high`,
         `relative_robustness` (with `against`) and `baseline`.
         """
-        return self._table.copy()
+        import pandas as pd
+
+        rows = [
+            {
+                "shift": name,
+                "model": model,
+                **row,
+                **dict(zip(("low", "high"), row["interval"] or [math.nan] * 2, strict=True)),
+            }
+            for name, shift in self.get("shifts", {}).items()
+            for model, row in shift["models"].items()
+        ]
+        return pd.DataFrame(rows).drop(columns="interval", errors="ignore")
 
 
 def compare_files(paths: Sequence[Path], options: Options) -> Comparison:
@@ -51,11 +65,11 @@ def compare_files(paths: Sequence[Path], options: Options) -> Comparison:
     joined = ModelTable(paths, options)
     only_joins = "out" in options and not options.keys() & {"clean", "table", "plot"}
     if "shifted" not in options and not only_joins:
-        raise UsageError(f"Give --clean and --shifted; the columns are {some_of(list(joined.frame.columns), 12)}.")
+        raise UsageError(f"Give --clean and --shifted; the columns are {some_of(list(joined.columns), 12)}.")
     shifts = _measure_shifts(joined, options)
     if path := options.get("out"):
         joined.write(path)
-        log.info(f"Wrote {path}: {len(joined.frame):,} models, {len(joined.frame.columns):,} columns.")
+        log.info(f"Wrote {path}: {len(joined.models):,} models, {len(joined.columns):,} columns.")
     warnings = [f"{WARNING} {model}: Warning: {each}" for model, own in joined.warnings.items() for each in own]
     if not shifts:
         for note in joined.notes:
@@ -73,7 +87,6 @@ def compare_files(paths: Sequence[Path], options: Options) -> Comparison:
         correlations=[correlation(*pair) for pair in combinations(shifts, 2)],
         doubts=joined.warnings,
     )
-    result._table = pd.concat({each.shifted: each.models for each in shifts}, names=["shift", "model"]).reset_index()
     if path := options.get("plot"):
         from build_c.scores.scatter import scatter_plot  # matplotlib is slow to import
 
@@ -93,7 +106,7 @@ def _check_options(paths: Sequence[Path], options: Options) -> None:
                 raise UsageError(f"Give --{name} once, or once for each --shifted.")
     if options.keys() & {"xlabel", "ylabel"} and "plot" not in options:
         raise UsageError("--xlabel and --ylabel label the picture of --plot; give that too.")
-    if "out" in options and options["out"].suffix.lower() in output_files.TABLE_FORMATS.keys() - {".csv"}:
+    if "out" in options and options["out"].suffix.lower() in (".tex", ".md"):
         raise UsageError(f"--out saves the joined table as CSV; for {options['out'].name}, give --table.")
     output_files.check_paths(options, paths)
 
@@ -106,16 +119,18 @@ def _measure_shifts(joined: ModelTable, options: Options) -> list[Shift]:
     baseline = joined.select(options.get("baseline", []))
     against = joined.model(options["against"]) if "against" in options else None
     shifts = []
-    for clean_name, shifted_name in zip(cycle(options.get("clean", [])), names):
-        clean, shifted = joined.accuracies(clean_name), joined.accuracies(shifted_name)
-        _check_meaning(joined, clean[baseline], shifted[baseline])
-        shifts.append(Shift.measure(clean, shifted, baseline, against, options.get("seed", 0)))
+    for pair in zip(cycle(options.get("clean", [])), names):
+        clean, shifted = (Accuracies(each, joined.accuracies(each)) for each in map(joined.column, pair))
+        _check_meaning(joined, clean, shifted, baseline)
+        shifts.append(
+            Shift.measure(list(joined.models.values()), clean, shifted, baseline, against, options.get("seed", 0))
+        )
     return shifts
 
 
-def _check_meaning(joined: ModelTable, clean: "pd.Series[float]", shifted: "pd.Series[float]") -> None:
+def _check_meaning(joined: ModelTable, clean: Accuracies, shifted: Accuracies, baseline: NDArray[np.bool_]) -> None:
     """A column that nothing describes is read as accuracies. Stop where the table speaks against that."""
-    names = [str(clean.name), str(shifted.name)]
+    names = [clean.name, shifted.name]
     undescribed = [name for name in names if name not in joined.holds_errors]
     if not undescribed:
         return
@@ -123,92 +138,89 @@ def _check_meaning(joined: ModelTable, clean: "pd.Series[float]", shifted: "pd.S
         raise UsageError(
             f"{errors[0]} holds errors, but what does {undescribed[0]} hold? {ask_for_meaning(undescribed[0])}"
         )
-    both = clean.notna() & shifted.notna()
-    if ((clean[both] - clean[both].mean()) * (shifted[both] - shifted[both].mean())).sum() < -1e-12:
-        raise UsageError(
-            f"{names[1]} falls as {names[0]} rises, as if one of them held errors; name each of them with --errors or "
-            "--accuracies."
-        )
-    gains = (shifted - clean).dropna()
-    if len(gains) and (gains > 0).mean() >= 0.9 and clean.median() < 0.5:
-        raise UsageError(
-            f"{names[1]} is above {names[0]}, as errors would be; name each of them with --errors or --accuracies."
-        )
+    fitted = baseline & ~np.isnan(clean.values + shifted.values)
+    x, y = clean.values[fitted], shifted.values[fitted]
+    advice = "name each of them with --errors or --accuracies."
+    if len(x) > 1 and np.cov(x, y)[0, 1] < -1e-12:
+        raise UsageError(f"{shifted.name} falls as {clean.name} rises, as if one of them held errors; {advice}")
+    if len(x) and (y > x).mean() >= 0.9 and np.median(x) < 0.5:
+        raise UsageError(f"{shifted.name} is above {clean.name}, as errors would be; {advice}")
 
 
-def _marks(result: Comparison, rows: pd.DataFrame) -> dict[str, str]:
-    return {
-        model: (BASELINE if in_baseline else "") + (WARNING if model in result["doubts"] else "")
-        for model, in_baseline in zip(rows["model"], rows["baseline"], strict=True)
-    }
+def _marks(result: Comparison, model: str, row: dict[str, Any]) -> str:
+    return (BASELINE if row["baseline"] else "") + (WARNING if model in result["doubts"] else "")
 
 
-def _ranked(rows: pd.DataFrame) -> pd.DataFrame:
-    return rows.sort_values("effective_robustness", ascending=False, kind="stable")
+def _ranked(models: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    def rank(model: str) -> float:
+        value = models[model]["effective_robustness"]
+        return math.inf if value is None else -float(value)
+
+    return {model: models[model] for model in sorted(models, key=rank)}
 
 
-def _paper_table(result: Comparison) -> PaperTable:
+def _fit_text(shift: dict[str, Any]) -> str:
+    interval = f" (95% CI {interval_text(shift['slope_interval'], 4)})" if shift["slope_interval"] else ""
+    line = f"slope {shift['slope']:.4f}{interval}, intercept {shift['intercept']:.4f}"
+    return f"{line}, from {shift['baseline_models']} baseline models"
+
+
+def _paper_table(result: Comparison) -> "PaperTable":
     """The rows are ranked by their effective robustness on the first shift."""
-    rows = result.to_pandas()
-    on_first = rows["shift"] == result["shifted"]
-    models = pd.concat([_ranked(rows[on_first]), rows[~on_first]]).drop_duplicates("model")
-    keys = [key for key in _HEADINGS if key in rows]
-    columns = pd.MultiIndex.from_product([list(result["shifts"]), keys], names=["shift", "key"]).to_frame(index=False)
-    cells = columns.reset_index(names="column").merge(rows.melt(["shift", "model"], keys, "key").dropna())
-    cells = cells.assign(section=cells["shift"], heading=cells["key"].map(_HEADINGS), part="")
-    cells = cells.assign(csv_name=cells["shift"] + "/" + cells["heading"], higher_is_better=True, digits=2)
-    cells = cells.assign(low=math.nan, high=math.nan)
+    import pandas as pd
+
+    from build_c.scores.formats import PaperTable
+
+    models, cells, notes = _ranked(result["models"]), [], [f"{BASELINE} In the baseline."]
+    for number, ((name, shift), (key, heading)) in enumerate(product(result["shifts"].items(), _HEADINGS.items())):
+        column = {"column": number, "section": name, "heading": heading, "csv_name": f"{name}/{heading}"}
+        cells += [{"model": model, "value": row.get(key), **column} for model, row in shift["models"].items()]
+    for name, shift in result["shifts"].items():
+        models |= shift["models"]
+        notes += [f"{shift['clean']} to {name}: {_fit_text(shift)}.", *shift["notes"]]
 
     caption = "Accuracy in percent, and effective robustness in points above the baseline's trend."
     if result["against"]:
         caption += f" Relative robustness is against {result['against']}."
-    notes = [f"{BASELINE} In the baseline."]
-    for name, shift in result["shifts"].items():
-        fit = f"slope {shift['slope']:.4f}, intercept {shift['intercept']:.4f}"
-        notes += [
-            f"{shift['clean']} to {name}: {fit}, from {shift['baseline_models']} baseline models.",
-            *shift["notes"],
-        ]
-    facts = pd.DataFrame(
-        {
-            "baseline": ["yes" if each else "no" for each in models["baseline"]],
-            "doubts": [" ".join(result["doubts"].get(model, [])) for model in models["model"]],
-        },
-        index=list(models["model"]),
+    facts = {
+        model: {"baseline": "yes" if row["baseline"] else "no", "doubts": " ".join(result["doubts"].get(model, []))}
+        for model, row in models.items()
+    }
+    return PaperTable(
+        pd.DataFrame(cells).dropna().assign(part="", higher_is_better=True, digits=2, low=math.nan, high=math.nan),
+        caption,
+        notes + result["table_notes"],
+        {model: _marks(result, model, row) for model, row in models.items()},
+        [list(models)],
+        pd.DataFrame.from_dict(facts, orient="index"),
+        signed=("effective", "relative"),
     )
-    marks = _marks(result, models)
-    notes += result["table_notes"]
-    return PaperTable(cells, caption, notes, marks, [list(marks)], facts, signed=("effective", "relative"))
 
 
 def comparison_text(result: Comparison) -> str:
     """Write the text that `compare` prints."""
-    blocks = [_shift_text(result, str(name), rows) for name, rows in result.to_pandas().groupby("shift", sort=False)]
-    if pairs := result["correlations"]:
-        table = pd.DataFrame(
-            [{"r": _signed(pair["r"]), "models": pair["models"]} for pair in pairs],
-            index=[" and ".join(pair["shifts"]) for pair in pairs],
+    blocks = [_shift_text(result, shift) for shift in result["shifts"].values()]
+    if rows := [[" and ".join(each["shifts"]), _signed(each["r"]), each["models"]] for each in result["correlations"]]:
+        blocks.append(
+            f"Correlation of effective robustness, outside the baseline\n{aligned(rows, ['', 'r', 'models'])}"
         )
-        blocks.append(f"Correlation of effective robustness, outside the baseline\n{as_text(table)}")
-    return join_blocks(*blocks, "\n".join(result["table_notes"]))
+    return join_blocks(*blocks, join_lines(*result["table_notes"]))
 
 
-def _shift_text(result: Comparison, name: str, rows: pd.DataFrame) -> str:
-    shift, rows = result["shifts"][name], _ranked(rows)
-    slope = f"{shift['slope']:.4f}"
-    columns = {key: rows[key].map("{:.2f}".format).to_list() for key in ("clean", "shifted")}
-    columns["effective"] = list(map(_signed, rows["effective_robustness"]))
-    if shift["slope_interval"]:
-        low, high = shift["slope_interval"]
-        slope += f" (95% CI {interval_text(low, high, 4)})"
-        columns["95% CI"] = interval_texts(rows, 2)
-    if result["against"]:
-        columns["relative"] = list(map(_signed, rows["relative_robustness"]))
-    table = pd.DataFrame(columns, index=[f"{model} {marks}" for model, marks in _marks(result, rows).items()])
-    fit = f"slope {slope}, intercept {shift['intercept']:.4f}, from {shift['baseline_models']} baseline models (*)"
-    heading = f"{shift['clean']} -> {name}\n{fit}"
-    return join_blocks(heading, as_text(table.rename_axis("model")), "\n".join(shift["notes"]))
+def _shift_text(result: Comparison, shift: dict[str, Any]) -> str:
+    rows = []
+    for model, row in _ranked(shift["models"]).items():
+        cells = {"model": f"{model} {_marks(result, model, row)}"}
+        cells |= {key: f"{row[key]:.2f}" for key in ("clean", "shifted")}
+        cells["effective"] = _signed(row["effective_robustness"])
+        if shift["slope_interval"]:
+            cells["95% CI"] = interval_text(row["interval"], 2)
+        if result["against"]:
+            cells["relative"] = _signed(row["relative_robustness"])
+        rows.append(list(cells.values()))
+    heading = f"{shift['clean']} -> {shift['shifted']}\n{_fit_text(shift)} ({BASELINE})"
+    return join_blocks(heading, aligned(rows, list(cells)), join_lines(*shift["notes"]))
 
 
 def _signed(value: float | None) -> str:
-    return "none" if pd.isna(value) else f"{value:+z.2f}"
+    return "none" if value is None else f"{value:+z.2f}"

@@ -5,13 +5,8 @@ from collections.abc import Callable, Iterable
 
 from build_c.scores.model_score import ModelScore, Scores
 from build_c.scores.standards import benchmark_title, table_notes
+from build_c.scores.text import ASSUMED, NO_PROTOCOL, NOT_STANDARD, WARNING, count_of
 from build_c.variants import CLEAN, by_corruption
-
-WARNING, NOT_STANDARD, ASSUMED, NO_PROTOCOL, BASELINE = "!", "†", "‡", "§", "*"
-
-
-def count_of(count: int, thing: str) -> str:
-    return f"1 {thing}" if count == 1 else f"{count:,} {thing}s"
 
 
 def collect(scores: Scores, sentences_of: Callable[[ModelScore], Iterable[str]]) -> list[str]:

@@ -10,6 +10,7 @@ import pandas as pd
 from build_c.markup import markdown_text
 from build_c.options import Options
 from build_c.scores.sheets import to_csv
+from build_c.scores.text import interval_text
 
 
 @dataclass(frozen=True)
@@ -59,12 +60,12 @@ class PaperTable:
     def name(self, model: str) -> str:
         return f"{model} {self.marks[model]}".rstrip()
 
-    def parts(self, format_cell: Callable[[Any], object]) -> Iterator[tuple[str, pd.DataFrame]]:
+    def parts(self, format_cell: Callable[[Any], Any]) -> Iterator[tuple[str, pd.DataFrame]]:
         """Yield each part's title and `pivot`. `format_cell` gets a cell with its `text`, `interval` and `is_best`."""
         cells = self.cells.copy()
         rows = list(cells[["heading", "value", "low", "high", "digits"]].itertuples(index=False, name=None))
         cells["text"] = [f"{value:{'+' * (name in self.signed)}z.{digits}f}" for name, value, _, _, digits in rows]
-        cells["interval"] = [interval_text(*row[2:]) if self.with_intervals else "" for row in rows]
+        cells["interval"] = [interval_text(row[2:4], row[4]) if self.with_intervals else "" for row in rows]
 
         # Values are ranked by the digits that are shown.
         merit = cells["text"].astype(float) * cells["higher_is_better"].map({True: 1, False: -1})
@@ -97,23 +98,6 @@ def with_section_rows(wide: pd.DataFrame, title: str, indent: str = "") -> pd.Da
             names.append(indent + heading if section else heading)
             rows.append(cells)
     return pd.DataFrame(rows, index=names, columns=wide.index)
-
-
-def interval_texts(rows: pd.DataFrame, digits: int) -> list[str]:
-    return [interval_text(low, high, digits) for low, high in zip(rows["low"], rows["high"], strict=True)]
-
-
-def interval_text(low: float, high: float, digits: int = 1) -> str:
-    return "" if pd.isna(low) else f"{low:z.{digits}f} to {high:z.{digits}f}"
-
-
-def as_text(frame: pd.DataFrame, *, header: bool = True) -> str:
-    """Align a table of texts for a terminal: the index to the left, and the rest to the right."""
-    alignment = ["left"] + ["right"] * len(frame.columns)
-    headers = "keys" if header else ()
-    return frame.to_markdown(
-        tablefmt="plain", headers=headers, colalign=alignment, disable_numparse=True, preserve_whitespace=True
-    )
 
 
 def text_cell(cell: Any, bold: str = "") -> str:

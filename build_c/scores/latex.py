@@ -95,7 +95,7 @@ def as_latex(table: PaperTable) -> str:
     grids = []
     for title, wide in table.parts(_value_cell):
         models = [_Name("", model, table.marks[model]) for model in wide.index]
-        columns = [_Name(section, heading.replace("_", " ")) for section, heading in wide.columns.to_list()]
+        columns = [_Name(names[0], names[1].replace("_", " ")) for names in wide.columns]
         cells = {(i, j): cell or _Cell(["--"], 2) for i, row in enumerate(wide.values) for j, cell in enumerate(row)}
         grids.append(_Grid(title, models, columns, cells))
     fits = all(grid.fitted(_COLUMN) for grid in grids)

@@ -9,7 +9,7 @@ from statistics import fmean
 from unicodedata import normalize
 
 import numpy as np
-import pandas as pd
+from numpy.typing import NDArray
 
 from build_c.errors import UsageError, some_of, unknown_name
 from build_c.markup import one_line
@@ -17,7 +17,7 @@ from build_c.options import Options
 from build_c.recipes.selection import sort_variants
 from build_c.scores import standards
 from build_c.scores.metadata import RunMetadata
-from build_c.scores.metrics import LABELS, Metric, MetricOptions, main_metric
+from build_c.scores.metrics import LABELS, Metric, MetricOptions, Values, main_metric
 from build_c.scores.output_files import renamed
 from build_c.scores.results import Results
 from build_c.scores.results_reader import Context, is_results_header, read_values, split_by_model
@@ -38,7 +38,8 @@ class ModelTable:
     """Joins files on the model's name.
 
     Attributes:
-        frame: A row per model. A column holds fractions or text.
+        models: Each model's name in the files, with the name to show.
+        columns: Each column's fractions or texts, by the model's name in the files.
         holds_errors: For each column that is known to hold errors or accuracies, which of the two.
         warnings: By model, why its values may be wrong.
     """
@@ -48,8 +49,8 @@ class ModelTable:
         self.holds_errors: dict[str, bool] = {}
         self.warnings: dict[str, list[str]] = {}
         self._options = options
-        self._models: dict[str, None] = {}
-        self._cells = defaultdict[str, dict[str, Cell]](dict)  # by column, then by model
+        self.models: dict[str, str] = {}
+        self.columns = defaultdict[str, dict[str, Cell]](dict)
         named = [*options.get("clean", []), *options.get("shifted", [])]
         self._number_columns = set(map(simplify, named))
         self._text_columns = {simplify(condition.partition("=")[0]) for condition in options.get("baseline", [])}
@@ -63,21 +64,19 @@ class ModelTable:
                 self._add_table(sheet)
         for dataset, files in _by_dataset(evaluated).items():
             self._add_results(dataset, files)
-        if not self._models:
+        if not self.models:
             raise UsageError(f"{paths[0]} has a header but no models.")
-        if len(self._models) > MAX_MODELS:
-            raise UsageError(f"There are {len(self._models):,} models, over the limit of {MAX_MODELS:,}.")
-        self.frame = pd.DataFrame(dict(self._cells), index=list(self._models), dtype=object)
-        self._new_names = dict(zip(self._models, renamed(list(self._models), options), strict=True))
-        self.frame = self.frame.rename(index=self._new_names)
-        self.warnings = {self._new_names[model]: warnings for model, warnings in self.warnings.items()}
+        if len(self.models) > MAX_MODELS:
+            raise UsageError(f"There are {len(self.models):,} models, over the limit of {MAX_MODELS:,}.")
+        self.models = dict(zip(self.models, renamed(list(self.models), options), strict=True))
+        self.warnings = {self.models[model]: warnings for model, warnings in self.warnings.items()}
         for name in [*options.get("errors", []), *options.get("accuracies", [])]:
             if self.holds_errors.get(self.column(name)) is False and name in options.get("errors", []):
                 raise UsageError(f"{name} comes from a results file, and holds accuracies; leave out --errors.")
 
     def column(self, name: str) -> str:
         """Find the column that a user named. A results file's column may be named without its dataset."""
-        names = list(self.frame.columns)
+        names = list(self.columns)
         if simplify(name) not in map(simplify, names):
             endings = [each for each in self.holds_errors if simplify(each.partition("/")[2]) == simplify(name)]
             if len(endings) > 1:
@@ -86,25 +85,28 @@ class ModelTable:
         return _find("column", name, names)
 
     def model(self, name: str) -> str:
-        return _find("model", self._new_names.get(name, name), list(self.frame.index))
+        return _find("model", self.models.get(name, name), list(self.models.values()))
 
-    def accuracies(self, name: str) -> "pd.Series[float]":
+    def accuracies(self, column: str) -> Values:
         """Return a column as accuracies from 0 to 1. A missing value is NaN."""
-        column = self.frame[self.column(name)]
-        if any(isinstance(cell, str) for cell in column):
-            raise UsageError(f"The column {name} does not hold accuracies.")
-        return 1 - column.astype(float) if self.holds_errors.get(self.column(name)) else column.astype(float)
+        cells = self.columns[column]
+        if any(isinstance(cell, str) for cell in cells.values()):
+            raise UsageError(f"The column {column} does not hold accuracies.")
+        values = np.array([cells.get(model, np.nan) for model in self.models])
+        return 1 - values if self.holds_errors.get(column) else values
 
-    def select(self, conditions: Sequence[str]) -> "pd.Series[bool]":
+    def select(self, conditions: Sequence[str]) -> NDArray[np.bool_]:
         """Mark the models that meet any `COLUMN=VALUE`, or all models if there is no condition."""
-        chosen = pd.Series(not conditions, index=self.frame.index)
+        chosen = np.full(len(self.models), not conditions)
         for condition in conditions:
             name, _, value = (part.strip() for part in condition.partition("="))
             if not value:
                 raise UsageError(f"--baseline is written COLUMN=VALUE, like kind=standard; got {condition!r}.")
-            column = self.frame.index.to_series() if simplify(name) == "model" else self.frame[self.column(name)]
-            cells = column.fillna("").astype(str)
-            matches = cells.map(_simplify_value) == _simplify_value(value)
+            column = (
+                {each: each for each in self.models} if simplify(name) == "model" else self.columns[self.column(name)]
+            )
+            cells = np.array([str(column.get(model, "")) for model in self.models], object)
+            matches = np.array([_simplify_value(cell) == _simplify_value(value) for cell in cells])
             if not matches.any():
                 raise unknown_name(f"value in the column {name},", value, sorted(set(cells) - {""}))
             chosen |= matches
@@ -117,11 +119,14 @@ class ModelTable:
         if path.exists():
             raise UsageError(f"{path} exists already; choose a new file for --out.")
         headings = []
-        for name, cells in self._cells.items():
+        for name, cells in self.columns.items():
             unit = " (%)" if any(isinstance(cell, float) for cell in cells.values()) else ""
             is_unmarked_error = self.holds_errors.get(name) and not _words(name) & _ERROR_WORDS
             headings.append(f"{name} error{unit}" if is_unmarked_error else name + unit)
-        rows = ([model, *map(_saved_cell, cells)] for model, *cells in self.frame.itertuples(name=None))
+        rows = (
+            [name, *(_saved_cell(cells.get(model, "")) for cells in self.columns.values())]
+            for model, name in self.models.items()
+        )
         write_sheet(path, [["model", *headings], *rows])
 
     def _is_header(self, row: list[str]) -> bool:
@@ -129,7 +134,7 @@ class ModelTable:
         return is_results_header(row) or (len(names) > 1 and bool(names & {*_MODEL_HEADINGS, *self._number_columns}))
 
     def _put(self, path: Path, model: str, column: str, value: Cell) -> None:
-        earlier = self._cells[column].setdefault(model, value)
+        earlier = self.columns[column].setdefault(model, value)
         is_close = isinstance(earlier, float) and isinstance(value, float) and abs(earlier - value) < 1e-6
         if earlier != value and not is_close:
             raise UsageError(f"{path} and another file give {model} different values in {column}.")
@@ -148,7 +153,7 @@ class ModelTable:
             if is_summary(model) and model not in self._options.get("keep", []):
                 raise sheet.error(row, f"is {model!r} a model? If so, give --keep={model}; if not, remove the row.")
             lines[model] = row.line
-        self._models |= dict.fromkeys(lines)
+        self.models |= {model: model for model in lines}
 
         headings = {i: without_unit(each) for i, each in enumerate(sheet.header) if each and i != name_column}
         used = [index for index, heading in headings.items() if simplify(heading) in self._number_columns]
@@ -165,7 +170,7 @@ class ModelTable:
             elif heading != sheet.header[index] and not is_text:
                 with suppress(UsageError):  # a column that is not used may hold anything
                     values = sheet.fractions(rows, index)
-            self._cells.setdefault(heading, {})
+            self.columns.setdefault(heading, {})
             for model, value in zip(lines, values, strict=True):
                 if value is not None:
                     self._put(sheet.path, model, heading, value)
@@ -200,7 +205,7 @@ class ModelTable:
                 normalize("NFC", one_line(results.metadata.model or path.stem)),
                 results.by_variant(metric.name),
             )
-            self._models[model] = None
+            self.models[model] = model
             if warnings := standards.warnings_of(results):
                 self.warnings[model] = list(dict.fromkeys([*self.warnings.get(model, []), *warnings]))
             means = {
@@ -250,7 +255,7 @@ def _saved_cell(cell: Cell) -> Cell | None:
     """A fraction is saved in percent, and a number that was read as text is saved as a number."""
     if isinstance(cell, str):
         return cell if cell.endswith("%") or parse_number(cell) is None else parse_number(cell)
-    return None if np.isnan(cell) else 100 * cell
+    return 100 * cell
 
 
 def _dataset_name(metadata: RunMetadata) -> str:

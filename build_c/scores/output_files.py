@@ -4,17 +4,18 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from build_c.console import log
 from build_c.errors import UsageError, one_of, some_of
 from build_c.files import write_atomic
 from build_c.markup import one_line
 from build_c.options import Options
-from build_c.scores.formats import PaperTable, as_csv, as_markdown
-from build_c.scores.latex import as_latex
 
-TABLE_FORMATS = {".tex": as_latex, ".md": as_markdown, ".csv": as_csv}
-_SUFFIXES = {"table": tuple(TABLE_FORMATS), "plot": (".png", ".pdf", ".svg"), "report": (".html", ".htm")}
+if TYPE_CHECKING:
+    from build_c.scores.formats import PaperTable
+
+_SUFFIXES = {"table": (".tex", ".md", ".csv"), "plot": (".png", ".pdf", ".svg"), "report": (".html", ".htm")}
 
 
 def check_paths(options: Options, inputs: Sequence[Path | None]) -> None:
@@ -55,8 +56,12 @@ def renamed(names: list[str], options: Options) -> list[str]:
     return names
 
 
-def write_table(path: Path, table: PaperTable) -> None:
-    write(path, TABLE_FORMATS[path.suffix.lower()](table).encode(errors="replace"))
+def write_table(path: Path, table: "PaperTable") -> None:
+    from build_c.scores.formats import as_csv, as_markdown  # these import pandas
+    from build_c.scores.latex import as_latex
+
+    as_text = {".tex": as_latex, ".md": as_markdown, ".csv": as_csv}[path.suffix.lower()]
+    write(path, as_text(table).encode(errors="replace"))
 
 
 def write(path: Path, content: bytes) -> None:

@@ -60,10 +60,8 @@ def _on_the_same_variants(scores: Scores) -> Scores:
     rows = rows.assign(key=rows["key"].str.removeprefix(INDICATIVE), owner=rows.index.get_level_values("model"))
     kept = rows.groupby([*PLACE, "key"])[["over", "owner"]].transform("first")
     differs = rows["over"] != kept["over"]
-    return {
-        name: scores[name].without(differs.loc[name], owner)
-        for name, owner in kept["owner"][differs].groupby("model").first().items()
-    }
+    owners = kept["owner"][differs].groupby("model").first()
+    return {name: scores[name].without(differs.loc[name], owners[name]) for name in scores if name in owners}
 
 
 def table_parts(scores: Scores) -> dict[str, Scores]:

@@ -14,7 +14,7 @@ from build_c.options import Options
 from build_c.scores import charts, footnotes
 from build_c.scores.diagnostics import worst_classes
 from build_c.scores.examples import examples_for, own_picture
-from build_c.scores.formats import interval_text, pivot, with_section_rows
+from build_c.scores.formats import pivot, with_section_rows
 from build_c.scores.intervals import Estimate
 from build_c.scores.model_score import ModelScore, Scores
 from build_c.scores.pairing import verdict, why_no_verdict
@@ -23,6 +23,7 @@ from build_c.scores.results import variant_of
 from build_c.scores.sequences import sequence_title
 from build_c.scores.standards import benchmark_title, heading_of
 from build_c.scores.terminal import calibration_table
+from build_c.scores.text import interval_text
 from build_c.variants import CLEAN
 
 _MAX_CLASSES, _MODELS_PER_TABLE = 8, 6
@@ -31,7 +32,12 @@ _MAX_CLASSES, _MODELS_PER_TABLE = 8, 6
 def report_page(scores: Scores, options: Options) -> str:
     loader = jinja2.PackageLoader(__package__, ".")
     templates = jinja2.Environment(
-        loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
+        loader=loader,
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
+        optimized=False,  # it is rendered only once
     )
     intervals, first = "intervals" in options or len(scores) == 1, next(iter(scores.values()))
     table = score_table(scores, raw="raw" in options, intervals=intervals, every_total=True).captioned(options)
@@ -123,7 +129,7 @@ def _difference_cell(cell: Any) -> str:
     elif difference.interval:
         text = f'<b class="{"better" if (difference.value > 0) == cell.higher_is_better else "worse"}">{text}</b>'
     if difference.interval:
-        text += f" <small>{interval_text(difference.low, difference.high)}</small>"
+        text += f" <small>{interval_text(difference.interval)}</small>"
     return text.replace("-", "−")
 
 

@@ -1,11 +1,12 @@
 """Effective and relative robustness on one shift (Taori et al. 2020)."""
 
+import math
 from dataclasses import dataclass
-from typing import Any, Self
+from itertools import compress
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-import pandas as pd
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from build_c.errors import UsageError, some_of
 from build_c.scores.metrics import Values
@@ -56,17 +57,20 @@ def _least_squares(x: Values, y: Values) -> tuple[float, float]:
     return slope, float(y.mean() - slope * x.mean())
 
 
+class Accuracies(NamedTuple):
+    """A column's name, and each model's accuracy as a fraction. A missing one is NaN."""
+
+    name: str
+    values: Values
+
+
 @dataclass(frozen=True)
 class Shift:
-    """The models on one shift.
-
-    `models` has a row for each model with both accuracies: `clean`, `shifted`, `baseline`, `effective_robustness`, its
-    interval's `low` and `high`, and perhaps `relative_robustness`. The values are in percent.
-    """
+    """The models on one shift. `models` has the JSON of each model with both accuracies, in percent."""
 
     clean: str
     shifted: str
-    models: pd.DataFrame
+    models: dict[str, dict[str, Any]]
     trend: Trend
     fitted_models: int
     notes: list[str]
@@ -74,47 +78,52 @@ class Shift:
     @classmethod
     def measure(
         cls,
-        clean: "pd.Series[float]",
-        shifted: "pd.Series[float]",
-        baseline: "pd.Series[bool]",
+        names: list[str],
+        clean: Accuracies,
+        shifted: Accuracies,
+        baseline: NDArray[np.bool_],
         against: str | None,
         seed: int,
     ) -> Self:
-        """Fit the trend to the `baseline` models. The series are indexed by model, and named after their columns."""
-        present = clean.notna() & shifted.notna()
-        scored = present & clean.between(0, 1, inclusive="neither")
-        fitted = baseline & scored & shifted.between(0, 1, inclusive="neither")
+        """Fit the trend to the `baseline` models."""
+        x, y = clean.values, shifted.values
+        present = ~np.isnan(x + y)
+        scored = present & (x > 0) & (x < 1)
+        fitted = baseline & scored & (y > 0) & (y < 1)
         left_out = {
             f"Left out for an empty cell in {clean.name} or {shifted.name}": ~present,
             "No effective robustness, as a clean accuracy of 0 or 100 has no logit": present & ~scored,
             "Left out of the fit, as an accuracy of 0 or 100 has no logit": baseline & scored & ~fitted,
         }
-        notes = [f"{why}: {some_of(list(clean.index[which]))}." for why, which in left_out.items() if which.any()]
-        if clean[fitted].nunique() < 2:
+        notes = [f"{why}: {some_of(list(compress(names, which)))}." for why, which in left_out.items() if which.any()]
+        if len(set(x[fitted])) < 2:
             raise UsageError(
                 f"A line from {clean.name} to {shifted.name} needs two --baseline models that have both accuracies "
-                f"strictly between 0 and 100 and differ in the first; there are {clean[fitted].nunique()}."
+                f"strictly between 0 and 100 and differ in the first; there are {len(set(x[fitted]))}."
             )
         if fitted.sum() == 2:
             notes.append("The line passes through both baseline models, so theirs is 0 and there is no band.")
-        if against and pd.isna(shifted[against]):
+        if against and math.isnan(y[names.index(against)]):
             raise UsageError(f"{against} has no value in {shifted.name} for --against.")
 
-        trend = Trend.fit(clean[fitted].to_numpy(), shifted[fitted].to_numpy(), seed)
-        x, y = clean[scored].to_numpy(), shifted[scored]
-        band_low, band_high = trend.band(x)
-        columns = {"clean": clean, "shifted": shifted, "effective_robustness": y - trend.predict(x)}
-        columns |= {"low": y - band_high, "high": y - band_low}
+        trend, expected = Trend.fit(x[fitted], y[fitted], seed), np.full((3, len(names)), np.nan)
+        expected[:, scored] = trend.predict(x[scored]), *trend.band(x[scored])
+        effective, high, low = (100 * (y - expected)).tolist()
+        columns = {"clean": 100 * x, "shifted": 100 * y}
         if against:
-            columns["relative_robustness"] = shifted - shifted[against]
-        models = (100 * pd.DataFrame(columns, index=clean.index)).assign(baseline=baseline)
-        return cls(str(clean.name), str(shifted.name), models[present], trend, int(fitted.sum()), notes)
+            columns["relative_robustness"] = 100 * (y - y[names.index(against)])
+        models = {
+            names[index]: {
+                **{key: float(column[index]) for key, column in columns.items()},
+                "effective_robustness": effective[index] if scored[index] else None,
+                "interval": None if math.isnan(low[index]) else [low[index], high[index]],
+                "baseline": bool(baseline[index]),
+            }
+            for index in np.flatnonzero(present)
+        }
+        return cls(clean.name, shifted.name, models, trend, int(fitted.sum()), notes)
 
     def as_json(self) -> dict[str, Any]:
-        models = {}
-        for name, row in self.models.astype(object).where(self.models.notna(), None).to_dict("index").items():
-            low, high = row.pop("low"), row.pop("high")
-            models[name] = row | {"interval": None if low is None else [low, high]}
         resampled = self.trend.resampled
         intervals = np.percentile(resampled, (2.5, 97.5), axis=0).T.tolist() if len(resampled) else (None, None)
         return {
@@ -126,14 +135,15 @@ class Shift:
             "intercept_interval": intervals[1],
             "baseline_models": self.fitted_models,
             "notes": self.notes,
-            "models": models,
+            "models": self.models,
         }
 
 
 def correlation(first: Shift, second: Shift) -> dict[str, Any]:
     """Return Pearson's r between two shifts' effective robustness, over the models outside the baseline."""
-    columns = [shift.models["effective_robustness"][~shift.models["baseline"]] for shift in (first, second)]
-    pairs = pd.concat(columns, axis=1).dropna().to_numpy().T
+    rows = [(row, second.models[name]) for name, row in first.models.items() if name in second.models]
+    values = [[each["effective_robustness"] for each in pair] for pair in rows if not pair[0]["baseline"]]
+    pairs = np.array([pair for pair in values if None not in pair]).reshape(-1, 2).T
     is_defined = pairs.shape[1] >= 3 and np.ptp(pairs, axis=1).min() > 1e-10
     return {
         "shifts": [first.shifted, second.shifted],

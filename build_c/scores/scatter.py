@@ -34,8 +34,9 @@ def scatter_plot(
 
 
 def _draw_shift(axes: Axes, shift: Shift) -> None:
-    models = shift.models.dropna(subset="effective_robustness").query("0 < shifted < 100")
-    x, y, in_baseline = models["clean"].to_numpy() / 100, models["shifted"].to_numpy() / 100, models["baseline"]
+    models = {name: row for name, row in shift.models.items() if 0 < row["clean"] < 100 and 0 < row["shifted"] < 100}
+    x, y = np.array([[row["clean"], row["shifted"]] for row in models.values()]).T / 100
+    in_baseline = np.array([row["baseline"] for row in models.values()])
     x_limits, y_limits = _limits(x), _limits(y)
     axes.set(xscale="logit", yscale="logit", xlim=x_limits, ylim=y_limits)
     for label, chosen, colour, marker in (
@@ -59,7 +60,7 @@ def _draw_shift(axes: Axes, shift: Shift) -> None:
     axes.set_xlabel(f"clean accuracy (%)\n{fill(shift.clean, 48)}")
     axes.set_ylabel(f"shifted accuracy (%)\n{fill(shift.shifted, 44)}")
     if len(models) <= _MAX_NAMED_MODELS:
-        for name, *point in zip(models.index, x, y, strict=True):
+        for name, *point in zip(models, x, y, strict=True):
             offset, side = ((6, -3), "left") if logit(point[0]) < logit(x_limits).mean() else ((-6, 3), "right")
             axes.annotate(name, (point[0], point[1]), offset, textcoords="offset points", ha=side, size=7)
 

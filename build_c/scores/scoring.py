@@ -96,8 +96,8 @@ class _Reader:
 
     def models(self, path: Path) -> list[Model]:
         context = self._context._replace(
-            dataset=self._dataset and RunMetadata.from_dataset(self._dataset),
-            like=self._recorded_reference and self._recorded_reference.metadata,
+            dataset=RunMetadata.from_dataset(self._dataset) if self._dataset else None,
+            like=self._recorded_reference.metadata if self._recorded_reference else None,
         )
         return self._read(path, context, self.metric_options)
 

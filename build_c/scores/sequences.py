@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from build_c.scores.footnotes import count_of
 from build_c.scores.metrics import Values
 from build_c.scores.model_score import ModelScore, Scores
 from build_c.scores.results import Step
 from build_c.scores.standards import heading_of
+from build_c.scores.text import count_of
 from build_c.variants import CLEAN
 
 # What neighbouring steps must have in common to be shown as one, from fine to coarse.

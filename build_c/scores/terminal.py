@@ -8,13 +8,14 @@ import pandas as pd
 
 from build_c.errors import some_of
 from build_c.scores import footnotes
-from build_c.scores.formats import as_text, interval_text, text_cell, with_section_rows
+from build_c.scores.formats import text_cell, with_section_rows
 from build_c.scores.intervals import Estimate
 from build_c.scores.model_score import MEAN_ATTACK, ModelScore, Scores
 from build_c.scores.pairing import verdict, why_no_verdict
 from build_c.scores.paper_tables import comparable, corruption_sections, score_table, select_cells, step_entries
 from build_c.scores.sequences import shared_sequences
 from build_c.scores.tasks import ATTACKS
+from build_c.scores.text import aligned, interval_text, join_blocks, join_lines
 
 
 def scores_text(scores: Scores, *, raw: bool = False, intervals: bool = False) -> str:
@@ -25,13 +26,13 @@ def scores_text(scores: Scores, *, raw: bool = False, intervals: bool = False) -
     table = score_table(shown, raw=raw, intervals=intervals, every_total=True)
     return join_blocks(
         *(
-            _join_lines([title, as_text(with_section_rows(wide.rename(index=table.name), "{}", "  "))])
+            join_lines(title, _frame_text(with_section_rows(wide.rename(index=table.name), "{}", "  ")))
             for title, wide in table.parts(text_cell)
         ),
         table.caption,
         _calibration_text(shown),
-        _join_lines([*map(_verdict_text, shown, shown.values()), *footnotes.collect(shown, why_no_verdict)]),
-        _join_lines([*footnotes.other_notes(shown), *table.footnotes]),
+        join_lines(*map(_verdict_text, shown, shown.values()), *footnotes.collect(shown, why_no_verdict)),
+        join_lines(*footnotes.other_notes(shown), *table.footnotes),
     )
 
 
@@ -49,8 +50,8 @@ def _model_text(score: ModelScore) -> str:
         _attacks_text(score),
         _calibration_text({"": score}),
         _reasons_text(score),
-        _join_lines(notes),
-        _join_lines(footnotes.warnings(score)),  # last, where they stay in view
+        join_lines(*notes),
+        join_lines(*footnotes.warnings(score)),  # last, where they stay in view
     )
 
 
@@ -67,7 +68,7 @@ def _corruptions_text(score: ModelScore) -> str:
     def row(means: Mapping[str, Estimate], scope: str, name: str) -> dict[str, str]:
         cells = {str(each): number(score.at(scope, name, each), main) for each in severities if len(severities) > 1}
         cells |= {score.label(key): number(means, key) for key in keys}
-        return cells | {f"95% CI of {score.label(main)}": interval_text(*means[main][1:]) if main in means else ""}
+        return cells | {f"95% CI of {score.label(main)}": interval_text(means[main].interval) if main in means else ""}
 
     keys = list(dict.fromkeys(key for name in score.corruptions for key in score.at("corruption", name)))
     if score.metric is not score.results.main_metric:
@@ -78,7 +79,7 @@ def _corruptions_text(score: ModelScore) -> str:
             rows[section] = row(score.at("family", section), "family", section)
         rows |= {f"  {name}" if section else name: row(score.at("corruption", name), "variant", name) for name in names}
     table = pd.DataFrame.from_dict(rows, orient="index", dtype=object)
-    return as_text(table.loc[:, (table != "").any()])
+    return _frame_text(table.loc[:, (table != "").any()])
 
 
 def _steps_text(score: ModelScore) -> str:
@@ -111,7 +112,7 @@ def _calibration_text(scores: Scores) -> str:
         return ""
     table = pd.concat(tables).sort_index(level=1, sort_remaining=False)
     table.index = pd.Index([f"  {images:9}  {name}".rstrip() for name, images in table.index])
-    return as_text(table.rename_axis("calibration"))
+    return _frame_text(table, "calibration")
 
 
 def _reasons_text(score: ModelScore) -> str:
@@ -121,7 +122,7 @@ def _reasons_text(score: ModelScore) -> str:
     if score.reference:
         means = [ratio.mean for ratio in score.ratios if not ratio.minus_clean]
         claim += f", so not {' or '.join(map(score.label, means))}"
-    return _join_lines([f"{claim}:", *(f"  - {reason}" for reason in score.reasons)])
+    return join_lines(f"{claim}:", *(f"  - {reason}" for reason in score.reasons))
 
 
 def _verdict_text(name: str, score: ModelScore) -> str:
@@ -135,17 +136,12 @@ def _verdict_text(name: str, score: ModelScore) -> str:
 
 
 def _estimates_text(estimates: Iterable[tuple[str, Estimate, int]]) -> str:
-    names, rows = [], []
+    rows = []
     for name, (value, low, high), digits in estimates:
-        interval = interval_text(low, high, digits)
-        names.append(name)
-        rows.append([f"{value:z.{digits}f}", "95% CI" if interval else "", interval])
-    return as_text(pd.DataFrame(rows, index=names, dtype=object), header=False) if rows else ""
+        interval = interval_text((low, high), digits)
+        rows.append([name, f"{value:z.{digits}f}", "95% CI" if interval else "", interval])
+    return aligned(rows)
 
 
-def _join_lines(lines: Iterable[str]) -> str:
-    return "\n".join(filter(None, lines))
-
-
-def join_blocks(*blocks: str) -> str:
-    return "\n\n".join(filter(None, blocks))
+def _frame_text(frame: pd.DataFrame, corner: str = "") -> str:
+    return aligned(frame.itertuples(name=None), [corner, *frame.columns])

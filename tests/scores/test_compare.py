@@ -229,3 +229,8 @@ def test_a_download_that_differs_from_the_published_one_gets_a_warning():
     ]
     doubts = compare_json(*files, "--clean", "inc/clean", "--shifted", "inc")["doubts"]
     assert "does not match blur.tar" in doubts["m0.5"][0]
+
+
+def test_compare_starts_without_pandas(table):
+    imports = run("compare", table, *ARGS, env={"PYTHONPROFILEIMPORTTIME": "1"}).err.split()
+    assert ("numpy" in imports, "pandas" in imports) == (True, False)
