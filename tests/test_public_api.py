@@ -46,8 +46,10 @@ COMMANDS = {
     f"device precision revision {INPUTS} label-column image-member {OWN} edition split resolution recipe seed format "
     "limit subset shard-size skip-bad workers scheduler protocol rounds mask-values prompts keep-size "
     "normalize input-size mode skip-checks",
-    "score": "reference dataset recipe difficulty pm-k plot json predictions table report intervals raw",
-    "compare": "clean shifted baseline against seed plot out json errors accuracies keep table xlabel ylabel",
+    "score": "reference dataset recipe difficulty pm-k plot json predictions table report intervals raw "
+    "caption label rename picture metric lower-is-better higher-is-better",
+    "compare": "clean shifted baseline against seed plot out json errors accuracies keep table xlabel ylabel "
+    "caption label rename",
 }
 # The function of each command that is not a build, and the parameters that may be given by position.
 FUNCTIONS = {

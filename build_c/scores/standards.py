@@ -182,13 +182,12 @@ def _other_recipe(metadata: RunMetadata) -> str | None:
 
 
 def _other_storage(metadata: RunMetadata) -> str | None:
-    recipe, suite = metadata.known_recipe, metadata.known_suite
+    recipe = metadata.known_recipe
     if not recipe or recipe.frames or not metadata.kind.computed:  # sequences were published as video
         return None
-    published = (suite and suite.eval_format) or recipe.storage
-    if (metadata.storage, published) == ("png", "jpeg"):
+    if (metadata.storage, recipe.storage) == ("png", "jpeg"):
         return "lossless storage, where the benchmark is JPEG"
-    if (metadata.storage, published) == ("jpeg", "png"):
+    if (metadata.storage, recipe.storage) == ("jpeg", "png"):
         return "lossy JPEG storage, where the benchmark is lossless"
     return None
 

@@ -117,7 +117,9 @@ def summarize(members: pd.DataFrame) -> pd.DataFrame:
         estimates.append(estimate_mean(mean, scale, lowest, highest))
         means.append(mean if scope in ("total", "corruption") else None)  # pairing needs these; the rest take room
         over.append(frozenset(variants[row] for row in positions[group]))
-    return with_estimates(summary, estimates).assign(samples=pd.Series(means, dtype=object), over=pd.Series(over, dtype=object))
+    return with_estimates(summary, estimates).assign(
+        samples=pd.Series(means, dtype=object), over=pd.Series(over, dtype=object)
+    )
 
 
 def with_estimates(table: pd.DataFrame, estimates: list[Estimate]) -> pd.DataFrame:

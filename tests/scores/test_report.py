@@ -222,7 +222,7 @@ def test_the_report_shows_the_corruptions_on_no_image_of_the_users_unless_asked(
 
     file = record("r.csv", {"clean/0": 0.9, "contrast/5": 0.5, "rain/1": 0.5}, suite="folder", plugins=("rain",))
     clean, contrast = section(report(file), "The corruptions").find_all("img")
-    assert contrast.parent.text.strip() == "contrast 5"
+    assert (contrast.parent.text.strip(), "severity is 5" in contrast.parent.parent.parent.text) == ("contrast", True)
     assert np.abs(pixels(contrast) - build_c.corrupt(pixels(clean).astype(np.uint8), "contrast", 5)).mean() < 3
 
     Image.new("RGB", (9, 7), "white").save("own.png")
