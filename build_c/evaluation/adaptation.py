@@ -12,8 +12,10 @@ import pyarrow.compute as pc
 
 from build_c.console import log, progress_bar
 from build_c.errors import UsageError
-from build_c.evaluation.checkpoints import latest_rows
+from build_c.evaluation.checkpoints import latest_rows, load_table, save_table
 from build_c.evaluation.data import EvalBatch, EvalData
+from build_c.evaluation.model_checks import NumberingCheck
+from build_c.evaluation.references import with_raw_outputs
 from build_c.evaluation.results import ResultsWriter
 from build_c.evaluation.schedule import Schedule
 from build_c.evaluation.tasks.task import Pending, Task
@@ -43,6 +45,7 @@ class ProtocolRun:
         self._keys = pa.array(self._schedule.keys)
         self._rows: list[pa.Table] = []  # of the steps under way
         self._counts = Counter[RowKey]()
+        self._numbering = NumberingCheck(task)
         self._digest = ""
         self._last_kept = self._resume()
         if not task.model.can_reset:
@@ -69,7 +72,7 @@ class ProtocolRun:
             rows = pa.concat_tables(step.table.slice(position, 1) for step, position in stored if step)
             if set(rows[BATCH.name].to_pylist()) != {batch.number}:
                 raise UsageError(f"{self._results.output.path} was begun with another order; choose another --out.")
-            yield batch, rows
+            yield batch, load_table(self._results.output.references, f"batch.{batch.number}") or rows
 
     def batches(self) -> Generator[EvalBatch, None, None]:
         """Yield the batches after the steps that are kept. Pass each to `record` before taking the next."""
@@ -83,8 +86,13 @@ class ProtocolRun:
                 self._results.output.predictions.path(step).unlink(missing_ok=True)
         yield from self._read("Evaluating", self._last_kept.stop if self._last_kept else 0, None)
 
-    def record(self, batch: EvalBatch, outputs: Pending) -> None:
-        rows = batch.add_columns(self._task.rows(batch.samples.samples, outputs()))
+    def record(self, batch: EvalBatch, wait: Pending) -> None:
+        outputs = wait()
+        rows = batch.add_columns(self._task.rows(batch.samples.samples, outputs))
+        self._numbering.see_rows(rows)
+        if batch.reset:
+            reference = with_raw_outputs(self._task, rows, outputs)
+            save_table(self._results.output.references, f"batch.{batch.number}", reference)
         self._rows.append(rows.append_column(BATCH, pa.array([batch.number] * len(rows), BATCH.type)))
         self._counts.update(batch.row_keys)
         self._digest = batch.digest

@@ -34,7 +34,7 @@ class PredictionCheckpoints:
         for block in list(self._unsaved):
             names = self._row_files(block)
             number = int(names[-1].rpartition(".")[2]) + 1 if names else 0
-            self._save(f"rows.{block}.{number:09}", pa.concat_tables(self._unsaved.pop(block)))
+            save_table(self._files, f"rows.{block}.{number:09}", pa.concat_tables(self._unsaved.pop(block)))
 
     def started_blocks(self) -> list[int]:
         """Return the blocks that have saved rows."""
@@ -42,8 +42,7 @@ class PredictionCheckpoints:
 
     def load_rows(self, block: int) -> pa.Table | None:
         """Return all the rows of a block that is under way, oldest first."""
-        saved = [table for table in map(self._load, self._row_files(block)) if table is not None]
-        tables = saved + self._unsaved.get(block, [])
+        tables = load_tables(self._files, f"rows.{block}.*") + self._unsaved.get(block, [])
         return pa.concat_tables(tables).combine_chunks() if tables else None
 
     def delete_rows(self, block: int, rows: pa.Table, variants: Collection[Variant]) -> None:
@@ -59,11 +58,11 @@ class PredictionCheckpoints:
             self._files.delete(name)
 
     def save_shard(self, variant: Variant, block: int, rows: pa.Table) -> None:
-        self._save(_shard_name(variant, block), rows)
+        save_table(self._files, _shard_name(variant, block), rows)
 
     def load_shard(self, variant: Variant, block: int) -> pa.Table | None:
         """Return a shard's rows in the dataset's order, or None if the file is missing or damaged."""
-        return self._load(_shard_name(variant, block))
+        return load_table(self._files, _shard_name(variant, block))
 
     def delete_shards(self, variant: Variant, blocks: Collection[int]) -> None:
         for block in blocks:
@@ -75,18 +74,26 @@ class PredictionCheckpoints:
     def _row_files(self, block: int) -> list[str]:
         return self._files.names(f"rows.{block}.*")
 
-    def _save(self, name: str, table: pa.Table) -> None:
-        content = pa.BufferOutputStream()
-        options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
-        with pa.ipc.new_stream(content, table.schema, options=options) as stream:
-            stream.write_table(table.combine_chunks())
-        self._files.save(name, content.getvalue().to_pybytes())
 
-    def _load(self, name: str) -> pa.Table | None:
-        content = self._files.load(name)
-        if content is None:
-            return None
-        return pa.ipc.open_stream(content, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
+def save_table(files: Checkpoints, name: str, table: pa.Table) -> None:
+    content = pa.BufferOutputStream()
+    options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+    with pa.ipc.new_stream(content, table.schema, options=options) as stream:
+        stream.write_table(table.combine_chunks())
+    files.save(name, content.getvalue().to_pybytes())
+
+
+def load_table(files: Checkpoints, name: str) -> pa.Table | None:
+    content = files.load(name)
+    if content is None:
+        return None
+    return pa.ipc.open_stream(content, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
+
+
+def load_tables(files: Checkpoints, pattern: str = "*") -> list[pa.Table]:
+    """Load the checkpoints that match a glob pattern and are not damaged."""
+    tables = (load_table(files, name) for name in files.names(pattern))
+    return [table for table in tables if table is not None]
 
 
 def latest_rows(rows: pa.Table, row_key: RowKey, keys: pa.Array) -> pa.Table:

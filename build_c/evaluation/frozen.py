@@ -2,26 +2,29 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Collection, Generator, Iterator
+from collections.abc import Collection, Generator, Iterable, Iterator
 from contextlib import closing
 from itertools import groupby
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from build_c.console import log, progress_bar
 from build_c.errors import BuildCError, UsageError
-from build_c.evaluation.checkpoints import PredictionCheckpoints, latest_rows
+from build_c.evaluation.checkpoints import PredictionCheckpoints, latest_rows, load_tables, save_table
 from build_c.evaluation.data import EvalBatch, EvalData
+from build_c.evaluation.model_checks import DependenceCheck, NumberingCheck
+from build_c.evaluation.references import with_raw_outputs
 from build_c.evaluation.results import ResultsWriter
 from build_c.evaluation.tasks.task import Pending, Task
-from build_c.readers.reader import BlockEnd, SampleBatch, samples_per_batch
+from build_c.readers.reader import BlockEnd, SampleBatch, SampleName, samples_per_batch
 from build_c.scores.tasks import ATTACKS
 from build_c.variants import CLEAN, Variant
 
 CHECKPOINT_SECONDS = 30
-_FULLY_CHECKED_VARIANTS = 8  # with more variants than this, each gets this share of `Task.check_size`
-_IMAGES_IN_OTHER_BATCH = 4
+_CLEAN_SAMPLES_FIRST = 2000  # enough to show another numbering of 1,000 classes
+_MAX_REFERENCE_BATCHES = 8
 
 
 class FrozenRun:
@@ -38,21 +41,29 @@ class FrozenRun:
         self._block_keys: dict[int, dict[str, None]] = defaultdict(dict)  # the keys of each block, in order
         self._saved_hashes: dict[int, dict[tuple[str, str], int]] = {}  # by block, then by variant and key
         self._unread: tuple[EvalBatch, Pending] | None = None
-        self._dependence = DependenceCheck(task)
-        self._earlier_rows: dict[Variant, pa.Table] = {}  # a few of each variant, to check the model with
+        self._numbering, self._dependence = NumberingCheck(task), DependenceCheck(task)
+        self._earlier_rows: dict[Variant, pa.Table] = {}  # the first few of each variant
         self._blocks_to_do = self._resume()
+        if not self._earlier_rows:
+            results.output.references.clear()
+        self._references = load_tables(results.output.references)
+        self._referenced = {name for rows in self._references for name in rows["row_key"].to_pylist()}
 
     def earlier_batches(self) -> Generator[tuple[EvalBatch, pa.Table], None, None]:
-        """Yield the first samples of each variant that has earlier predictions, with their rows."""
-        earlier = {variant: rows for variant, rows in self._earlier_rows.items() if variant in self._data.info.variants}
-        for variant, rows in earlier.items():
-            images = self._task.check_size // min(len(earlier), _FULLY_CHECKED_VARIANTS)
-            earlier[variant] = rows[: max(1, images // len(self._data.info.settings.image_members(variant)))]
+        """Yield the reference batches with their rows. Results without any have their first rows repeated instead."""
+        variants = {str(variant): variant for variant in self._data.info.variants}
+
+        def usable(tables: Iterable[pa.Table]) -> list[pa.Table]:
+            return [rows for rows in tables if variants.keys() >= set(rows["row_key"].to_pylist())]
+
+        def names(rows: pa.Table) -> list[SampleName]:
+            return [(variants[row["row_key"]], row["key"]) for row in rows.select(["row_key", "key"]).to_pylist()]
+
+        earlier = usable(self._references) or usable(self._earlier_rows.values())[:_MAX_REFERENCE_BATCHES]
         if not earlier:
             return
-        requests = ([(variant, key) for key in rows["key"].to_pylist()] for variant, rows in earlier.items())
-        with closing(self._data.reader.fetch(requests)) as fetched:
-            for rows, samples in zip(earlier.values(), fetched, strict=True):
+        with closing(self._data.reader.fetch(map(names, earlier))) as fetched:
+            for rows, samples in zip(earlier, fetched, strict=True):
                 # The samples of an unfinished shard may have changed since. Those will be predicted again.
                 hashes = rows["hash"].to_pylist() if "hash" in rows.column_names else samples.hashes
                 unchanged = [index for index, old in enumerate(hashes) if old == samples.hashes[index]]
@@ -73,16 +84,9 @@ class FrozenRun:
             keys = {sample.key for sample in self._data.choose_samples()}
             total = total * len(keys) // sum(info.blocks.values())
 
-        # Each attack is a pass of its own over the clean images, so that its batches are full.
-        passes: dict[Variant | None, dict[Variant, set[int]]] = defaultdict(dict)
-        for variant, blocks in to_do.items():
-            if variant in ATTACKS:
-                passes[variant][CLEAN] = set(blocks)
-            else:
-                passes[None][variant] = set(blocks)
         try:
             with progress_bar("Evaluating", total, " samples") as self._bar:
-                for attack, shards in passes.items():
+                for shards, attack in self._passes():
                     yield from self._scan(shards, keys, attack)
                 self._bar.total = self._bar.n  # unreadable images may have been skipped
         finally:
@@ -92,10 +96,11 @@ class FrozenRun:
     def record(self, batch: EvalBatch, outputs: Pending) -> None:
         """Take a batch's outputs. They are read when the next batch has started, so that a GPU does not wait."""
         self._read_outputs()
+        self._dependence.see_outputs(batch, outputs)
         self._unread = batch, outputs
 
     def finish(self) -> None:
-        self._results.warn([self._dependence.warning()])
+        self._dependence.run()
         self._results.finish()
 
     def _resume(self) -> dict[Variant, set[int]]:
@@ -108,6 +113,8 @@ class FrozenRun:
                 results.keep(variant, stored)
                 to_do.pop(variant, None)
                 self._keep_first_rows(variant, stored.table)
+                if variant == CLEAN:
+                    self._task.check_numbering(stored.table)
             elif has_checkpoints:
                 for block in blocks:
                     if (shard := checkpoints.load_shard(variant, block)) is not None:
@@ -131,8 +138,27 @@ class FrozenRun:
 
     def _keep_first_rows(self, variant: Variant, rows: pa.Table) -> None:
         if len(rows) and variant not in self._earlier_rows:
-            count = min(len(rows), self._task.check_size)
-            self._earlier_rows[variant] = rows.take(list(range(count)))  # a slice would keep all the rows in memory
+            rows = rows.take(list(range(min(len(rows), self._task.batch_size))))  # a slice would keep all in memory
+            if "row_key" not in rows.column_names:
+                rows = rows.append_column("row_key", pa.repeat(str(variant), len(rows)))
+            self._earlier_rows[variant] = rows
+
+    def _passes(self) -> list[tuple[dict[Variant, set[int]], Variant | None]]:
+        """Return the shards and the attack of each pass.
+
+        Some clean images come first, so that the checks can stop the run early. Each attack is a pass of its own over
+        the clean images, so that its batches are full.
+        """
+        to_do, first, samples = self._blocks_to_do, set[int](), 0
+        for block in sorted(to_do.get(CLEAN, ())):
+            if samples < _CLEAN_SAMPLES_FIRST:
+                first.add(block)
+                samples += self._data.info.blocks[block]
+        rest = {variant: set(blocks) for variant, blocks in to_do.items() if variant not in ATTACKS}
+        rest[CLEAN] = rest.get(CLEAN, set()) - first
+        attacks = [({CLEAN: set(blocks)}, variant) for variant, blocks in to_do.items() if variant in ATTACKS]
+        passes = [({CLEAN: first}, None), (rest, None), *attacks]
+        return [(shards, attack) for shards, attack in passes if any(shards.values())]
 
     def _scan(
         self, shards: dict[Variant, set[int]], keys: Collection[str] | None, attack: Variant | None
@@ -162,13 +188,26 @@ class FrozenRun:
     def _read_outputs(self) -> None:
         if self._unread is None:
             return
-        (batch, outputs), self._unread = self._unread, None
-        rows = batch.add_columns(self._task.rows(batch.samples.samples, outputs()))
-        self._dependence.see_rows(batch, rows)
+        (batch, wait), self._unread = self._unread, None
+        outputs = wait()
+        rows = batch.add_columns(self._task.rows(batch.samples.samples, outputs))
+        if not batch.attack:
+            self._keep_as_reference(rows, outputs)
+            if set(batch.row_keys) == {CLEAN} or CLEAN not in self._data.variants:
+                self._numbering.see_rows(rows)
         assert batch.samples.block is not None
         self._checkpoints.add_rows(batch.samples.block, rows)
         if time.monotonic() - self._saved_at >= CHECKPOINT_SECONDS:
             self._save_checkpoint()
+
+    def _keep_as_reference(self, rows: pa.Table, outputs: Any) -> None:
+        """Keep the first few batches that have a new variant."""
+        if len(self._references) < _MAX_REFERENCE_BATCHES:
+            variants = set(rows["row_key"].to_pylist())
+            if not variants <= self._referenced:
+                self._referenced |= variants
+                self._references.append(with_raw_outputs(self._task, rows, outputs))
+                save_table(self._results.output.references, str(len(self._references)), self._references[-1])
 
     def _save_checkpoint(self) -> None:
         if self._checkpoints.has_unsaved_rows:
@@ -205,47 +244,6 @@ class FrozenRun:
             raise BuildCError(f"A checkpoint of {variant} was lost during the run. Run the same command again.")
         self._results.write(variant, pa.concat_tables(shard for shard in shards if shard))
         self._checkpoints.delete_shards(variant, blocks)
-
-
-class DependenceCheck:
-    """Notices a model that is not frozen. It repeats one batch after the run, when that can change no result."""
-
-    def __init__(self, task: Task) -> None:
-        self._task = task
-        self._batch: EvalBatch | None = None
-        self._rows: pa.Table | None = None
-
-    def see_batch(self, batch: EvalBatch) -> None:
-        """Copy the first of the largest batches, before the model can write into it."""
-        if not batch.attack and (self._batch is None or len(batch.samples) > len(self._batch.samples)):
-            self._batch, self._images = batch, batch.samples.images.copy()
-
-    def see_rows(self, batch: EvalBatch, rows: pa.Table) -> None:
-        if batch is self._batch:
-            self._rows = rows
-
-    def warning(self) -> str | None:
-        if self._rows is None:
-            return None
-        indices = list(range(len(self._rows)))
-        few = min(_IMAGES_IN_OTHER_BATCH, (len(indices) + 1) // 2)
-        if self._task.model.weights_changed() or not self._repeats(indices):
-            cause = "what it saw before, or on chance"
-        elif not self._repeats([index % few for index in indices]):  # as many, since some models take only one size
-            cause = "the other images in its batch"
-        else:
-            return None
-        return (
-            f"The predictions of {self._task.model.name} depend on {cause}, and this run fixed neither the order nor "
-            "the batches. For a model that adapts, give --protocol."
-        )
-
-    def _repeats(self, indices: list[int]) -> bool:
-        assert self._batch is not None
-        assert self._rows is not None
-        samples = [self._batch.samples.samples[index] for index in indices]
-        outputs = self._task.predict(self._images[indices])()
-        return self._task.matches(self._rows.take(indices), samples, outputs)
 
 
 def _split_into_batches(samples: SampleBatch, indices: list[int], batch_size: int) -> Iterator[list[int]]:

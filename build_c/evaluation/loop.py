@@ -15,7 +15,8 @@ from build_c.evaluation.adaptation import ProtocolRun
 from build_c.evaluation.data import EvalBatch, open_data
 from build_c.evaluation.frozen import FrozenRun
 from build_c.evaluation.models.model import ModelSpec
-from build_c.evaluation.models.registry import load_model
+from build_c.evaluation.models.registry import open_model
+from build_c.evaluation.references import repeats
 from build_c.evaluation.results import ResultsWriter, lock_results
 from build_c.evaluation.schedule import default_batch_size
 from build_c.evaluation.settings import EvalSettings, split_options
@@ -32,17 +33,18 @@ def evaluate(model: object, out: Path, options: Options) -> None:
         if settings.protocol and not settings.batch_size:
             settings = replace(settings, batch_size=default_batch_size(data.info))
 
-        with closing(load_model(_model_spec(model, task_type.name, settings))) as loaded:
+        with open_model(model_spec(model, task_type.name, settings)) as loaded:
             task = task_type(loaded, data.info, settings)
             task.inspect_targets(data.reader.annotations())
             results = ResultsWriter(output, data, task)
             run = ProtocolRun(data, task, results) if settings.protocol else FrozenRun(data, task, results)
 
             _check_same_model(run, task, out)
-            with closing(run.batches()) as batches:
-                for batch in batches:
-                    run.record(batch, _predict(task, batch))
-            run.finish()
+            with results.stopping_at_failed_checks():
+                with closing(run.batches()) as batches:
+                    for batch in batches:
+                        run.record(batch, _predict(task, batch))
+                run.finish()
 
 
 def _predict(task: Task, batch: EvalBatch) -> Pending:
@@ -58,7 +60,7 @@ def _check_same_model(run: FrozenRun | ProtocolRun, task: Task, out: Path) -> No
     with closing(run.earlier_batches()) as batches:
         for batch, earlier_rows in batches:
             outputs = _predict(task, batch)()
-            if not task.matches(earlier_rows, batch.samples.samples, outputs):
+            if not repeats(task, earlier_rows, batch.samples.samples, outputs):
                 adapts = "" if task.settings.protocol else ", or adapts and needs --protocol"
                 raise UsageError(
                     f"{out} was begun with another model: {task.model.name} now predicts differently in "
@@ -66,7 +68,8 @@ def _check_same_model(run: FrozenRun | ProtocolRun, task: Task, out: Path) -> No
                 )
 
 
-def _model_spec(model: object, task: str, settings: EvalSettings) -> ModelSpec:
+def model_spec(model: object, task: str, settings: EvalSettings) -> ModelSpec:
+    """Return the settings for loading what the user gave as the model."""
     is_name = isinstance(model, str | os.PathLike)
     if is_name:
         model = name = checks.path_text("--model", model)
@@ -74,5 +77,5 @@ def _model_spec(model: object, task: str, settings: EvalSettings) -> ModelSpec:
         name = str(getattr(model, "name_or_path", "") or getattr(model, "__name__", type(model).__name__))
     if not name:
         raise UsageError("--model is empty.")
-    adapts = settings.protocol is not None
-    return ModelSpec(model, name, task, settings.device, settings.precision, adapts, from_caller=not is_name)
+    options = {each: getattr(settings, each) for each in ("device", "precision", "normalize", "input_size", "mode")}
+    return ModelSpec(model, name, task, adapts=settings.protocol is not None, from_caller=not is_name, **options)

@@ -12,11 +12,12 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from build_c import checks
 from build_c.checkpoint import Checkpoints, check_fingerprint
 from build_c.console import log, warn
 from build_c.errors import BuildCError, UsageError
 from build_c.evaluation.data import EvalData
-from build_c.evaluation.tasks.task import Task
+from build_c.evaluation.tasks.task import FailedCheck, Task
 from build_c.files import locked
 from build_c.scores.metadata import RunMetadata
 from build_c.scores.metrics import compute_metrics
@@ -42,6 +43,11 @@ class OutputFiles(NamedTuple):
     @property
     def checkpoints(self) -> Checkpoints:
         return Checkpoints(self.predictions.folder / ".checkpoints")
+
+    @property
+    def references(self) -> Checkpoints:
+        """The reference batches, which a rerun repeats."""
+        return Checkpoints(self.predictions.folder / ".references")
 
     def has_predictions(self) -> bool:
         return any(self.predictions.folder.glob("[!.]*")) or bool(self.checkpoints.names())
@@ -112,6 +118,8 @@ class ResultsWriter:
 
         self._warnings = list(data.info.warnings)  # the source's reader has printed these
         self.warn([*task.model.warnings, *task.warnings.values()])
+        if task.settings.skip_checks:
+            self.warn(["The run had `--skip-checks`, so no check on the model could stop it."])
         if output.earlier:
             self._warnings = list(dict.fromkeys([*self._warnings, *output.earlier.warnings]))
 
@@ -121,6 +129,20 @@ class ResultsWriter:
             if message and message not in self._warnings:
                 warn(message)
                 self._warnings.append(message)
+
+    @contextmanager
+    def stopping_at_failed_checks(self) -> Iterator[None]:
+        """If a check fails before there is any value, leave no file. If it fails later, mark the values."""
+        try:
+            yield
+        except FailedCheck as failure:
+            if not (self.values or self.output.earlier):
+                self.output.checkpoints.clear()
+                self.output.path.unlink(missing_ok=True)
+            elif self._has_new_values:
+                self._warnings.append(failure.message)
+                self.save()
+            raise
 
     def load(self, key: RowKey) -> StoredPredictions | None:
         """Return the stored predictions of a variant or step, or None if they are missing or damaged."""
@@ -137,6 +159,8 @@ class ResultsWriter:
 
     def write(self, key: RowKey, rows: pa.Table, sequence_digest: str = "") -> None:
         """Store a finished variant or step. `rows` also has the columns `key`, `hash` and, in a step, `batch`."""
+        if variant_of(key) == CLEAN:
+            self._task.check_numbering(rows)
         schema = SCHEMAS[self._task.name]
         for name, value in variant_of(key)._asdict().items():
             rows = rows.append_column(name, pa.repeat(value, len(rows)))
@@ -177,7 +201,7 @@ class ResultsWriter:
 
     def finish(self, sequence_digest: str = "") -> None:
         """Run the last checks, and write the results with their final digest. If nothing changed, leave the file."""
-        self.warn([*self._task.warnings.values(), self._check_numbering()])
+        self.warn([*self._task.warnings.values(), self._numbering_warning()])
         manifest, predictions = self._data.reader.manifest(), self.output.predictions
         final = self._add_run_to(RunMetadata.from_manifest(manifest, self._data.info.name))
         self._metadata = replace(final, sequence_digest=sequence_digest)
@@ -209,15 +233,14 @@ class ResultsWriter:
     def _compute_metrics(self, key: RowKey, table: pa.Table) -> dict[str, float]:
         return compute_metrics(self._task.name, variant_of(key), table, self._metadata)
 
-    def _check_numbering(self) -> str | None:
-        """Check the clean images. A run that has none uses the model's best and worst variants instead."""
-        keys = [key for key in self.values if variant_of(key) == CLEAN][:1]
-        if not keys:
-            by_main_metric = sorted(self.values, key=lambda key: next(iter(self.values[key].values()), 0))
-            keys = [by_main_metric[-1], by_main_metric[0]]
-        for key in keys:
+    def _numbering_warning(self) -> str | None:
+        """Without clean images, test the best and worst variants. It only warns: a corruption may mix up classes."""
+        if CLEAN in map(variant_of, self.values) or "numbering" in self._task.warnings:
+            return None
+        by_main_metric = sorted(self.values, key=lambda key: next(iter(self.values[key].values()), 0))
+        for key in (by_main_metric[-1], by_main_metric[0]):
             stored = self.load(key)
-            if stored and (warning := self._task.check_numbering(stored.table)):
+            if stored and (warning := self._task.numbering_problem(stored.table)):
                 return warning
         return None
 
@@ -230,6 +253,7 @@ class ResultsWriter:
             precision=task.model.precision,
             classes=self._data.metadata.classes,
             per_class=self._data.metadata.per_class,
+            **task.model.metadata,
             **task.metadata,
         )
         if settings.protocol:
@@ -244,6 +268,9 @@ class ResultsWriter:
             earlier = replace(earlier, digest=self._metadata.digest)
         now = self._metadata
         check_fingerprint(_in_words(_fingerprint_of(earlier)), _in_words(_fingerprint_of(now)), self.output.path)
+        inputs = {checks.flag(name): name for name in ("normalize", "input_size", "mode") if getattr(earlier, name)}
+        old, new = ({flag: getattr(run, name) or "unknown" for flag, name in inputs.items()} for run in (earlier, now))
+        check_fingerprint(old, new, self.output.path)
 
 
 def _fingerprint_of(

@@ -1,12 +1,13 @@
 """The settings of an evaluation."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from build_c.errors import UsageError, unknown_name
+from build_c import checks
+from build_c.errors import UsageError, one_of, unknown_name
 from build_c.evaluation.protocols import Protocol, find_protocol
 from build_c.options import Options
 from build_c.scores.tasks import ATTACKS
@@ -14,6 +15,7 @@ from build_c.variants import Names, Variant
 
 MAX_BATCH_SIZE = 65_536
 MAX_ROUNDS = 1000
+MAX_INPUT_SIZE = 4096
 _PRECISIONS = {"float32": "", "float16": "float16", "bfloat16": "bfloat16"}  # as the results store them
 _SHORT_PRECISIONS = {"half": "float16", "fp16": "float16", "bf16": "bfloat16", "fp32": "float32"}
 
@@ -25,6 +27,10 @@ class EvalSettings:
     name: str | None = None
     device: str = ""
     precision: str = ""
+    normalize: str = ""
+    input_size: int | None = None
+    mode: str = ""
+    skip_checks: bool = False
     batch_size: int | None = None
     protocol: Protocol | None = None
     rounds: int = 1
@@ -45,15 +51,18 @@ def split_options(options: Options) -> tuple[EvalSettings, Options]:
         "name": _parse_name,
         "device": str,
         "precision": _parse_precision,
+        "normalize": lambda name: _parse_choice("--normalize", name, ("imagenet", "none")),
+        "mode": lambda name: _parse_choice("--mode", name, ("eval", "train")),
         "protocol": find_protocol,
         "attacks": _parse_attacks,
     }
     settings = EvalSettings(**{name: parsers[name](value) if name in parsers else value for name, value in own.items()})
 
-    if settings.batch_size and settings.batch_size > MAX_BATCH_SIZE:
-        raise UsageError(f"--batch-size is at most {MAX_BATCH_SIZE:,}; got {settings.batch_size:,}.")
-    if settings.rounds > MAX_ROUNDS:
-        raise UsageError(f"--rounds is at most {MAX_ROUNDS:,}; got {settings.rounds:,}.")
+    for name, most in (("batch_size", MAX_BATCH_SIZE), ("rounds", MAX_ROUNDS), ("input_size", MAX_INPUT_SIZE)):
+        if own.get(name, 0) > most:
+            raise UsageError(f"{checks.flag(name)} is at most {most:,}; got {own[name]:,}.")
+    if settings.mode == "train" and not settings.protocol:
+        raise UsageError("With --mode=train the outputs depend on the batches, so give a --protocol that fixes them.")
     if "rounds" in options and not settings.protocol:
         raise UsageError("--rounds repeats the sequence of a --protocol; give one.")
     if settings.attacks and settings.protocol:
@@ -65,6 +74,12 @@ def _parse_name(name: str) -> str:
     if not name.strip():
         raise UsageError("--name is empty.")
     return " ".join(name.split())
+
+
+def _parse_choice(flag: str, name: str, choices: Sequence[str]) -> str:
+    if name.lower() not in choices:
+        raise UsageError(f"{flag} is {one_of(choices)}; got {name!r}.")
+    return name.lower()
 
 
 def _parse_precision(precision: object) -> str:

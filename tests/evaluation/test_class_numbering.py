@@ -1,10 +1,12 @@
 """The checks for a classifier that numbers its classes differently from the dataset."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 from build_c import evaluate
-from build_c.evaluation.tasks.class_names import numbering_warning
+from build_c.evaluation.tasks.class_names import numbering_problem
 from tests.evaluation.painted import nearest, paint, register_named_kind
 
 PETS = ["cat", "dog", "sea_lion"]
@@ -12,7 +14,7 @@ PETS = ["cat", "dog", "sea_lion"]
 
 def warning(true, predicted):
     pairs = list(zip(true.tolist(), predicted.tolist(), strict=True))
-    return numbering_warning(pairs, "", likely_fix=[(true, predicted + 1) for true, predicted in pairs if true])
+    return numbering_problem(pairs, "", likely_fix=[(true, predicted + 1) for true, predicted in pairs if true])
 
 
 def right_for(fraction, true, classes, random):
@@ -20,7 +22,7 @@ def right_for(fraction, true, classes, random):
 
 
 @pytest.mark.parametrize(("classes", "images"), [(2, 16), (2, 300), (3, 30), (10, 100), (12, 24), (1000, 300)])
-def test_random_weak_and_biased_models_get_no_warning(classes, images):
+def test_random_weak_and_biased_models_pass(classes, images):
     for seed in range(200):
         random = np.random.default_rng(seed)
         even = random.integers(classes, size=images)
@@ -46,22 +48,31 @@ def test_another_numbering_is_noticed(classes, images, accuracy, renumber):
     assert warning(true, renumber(right_for(accuracy, true, classes, random)))
 
 
-def test_the_warning_stays_when_a_finished_run_is_repeated():
-    dataset = paint("inc", [*range(9)] * 3, {"clean/0": [*range(1, 10)] * 3}, shard_size=27)
-    first, again = (evaluate(nearest, dataset, out="results.csv")["doubts"] for _ in range(2))
-    assert "1 were 0" in first[0]
+def test_shifted_classes_stop_on_the_first_clean_images_unless_the_checks_are_skipped():
+    labels, seen = [*range(9)] * 10, []
+    dataset = paint("inc", labels, {"clean/0": [label + 1 for label in labels], "fog/1": [200] * 90}, shard_size=90)
+    options = {"model": lambda batch: seen.append(batch) or nearest(batch), "dataset": dataset, "out": "results.csv"}
+    with pytest.raises(ValueError, match=r"1 were 0.*skip_checks"):
+        evaluate(**options, batch_size=9)
+    assert sum(map(len, seen)) < 90
+    assert list(Path().iterdir()) == [dataset]
+    first, again = (evaluate(**options, skip_checks=True) for _ in range(2))
+    assert first["clean_error"] == 100
+    assert "1 were 0" in first["doubts"][1]
     assert again == first
+    with pytest.raises(ValueError, match="1 were 0"):
+        evaluate(**options)
 
 
-def test_a_model_trained_on_folders_in_text_order_keeps_its_score_and_gets_a_warning():
+def test_a_model_trained_on_folders_in_text_order_is_stopped():
     dataset = paint("inc", [*range(12)], {"clean/0": [*range(12)]}, classes=tuple(map(str, range(12))), shard_size=12)
 
     def score(order):
         return evaluate(lambda batch: np.eye(12)[batch[:, 0, 0, 0]][:, order], dataset)
 
-    wrong, right = score(sorted(range(12), key=str)), score(list(range(12)))
-    assert wrong["clean_error"] == pytest.approx(100 * 10 / 12)
-    assert "classnames.txt" in wrong["doubts"][0]
+    with pytest.raises(ValueError, match=r"classnames\.txt"):
+        score(sorted(range(12), key=str))
+    right = score(list(range(12)))
     assert (right["clean_error"], right["doubts"]) == (0, [])
 
 

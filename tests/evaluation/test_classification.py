@@ -15,7 +15,7 @@ CALIBRATION = ["confidence", "nll", "brier"]
 
 def predictions(scores, labels, **options):
     """Return the predictions and the score of a model that gives these rows of scores."""
-    classes = tuple(f"class{index}" for index in range(options.pop("classes", scores.shape[1])))
+    classes = tuple(f"class{index}" for index in range(options.pop("classes", scores.shape[-1])))
     images = {"clean/0": list(range(len(scores)))}
     dataset = paint("inc", list(labels), images, shard_size=99, classes=classes, subset=options.pop("subset", None))
     score = evaluate(lambda batch: scores[batch[:, 0, 0, 0]], dataset, out="results.csv", **options)
@@ -43,10 +43,26 @@ def test_scores_are_found_in_the_usual_forms_of_output(form):
     assert (score["clean_error"], score["doubts"]) == (0, [])
 
 
-def test_of_several_that_fit_the_first_is_taken_with_a_warning():
-    score = score_of(lambda batch: (nearest(batch), -nearest(batch)))
+def test_of_several_that_fit_the_first_is_taken_only_if_the_checks_are_skipped():
+    def model(batch):
+        return nearest(batch), -nearest(batch)
+
+    with pytest.raises(ValueError, match="2 arrays"):
+        score_of(model)
+    assert score_of(model, skip_checks=True)["clean_error"] == 0
+
+
+@pytest.mark.parametrize("form", [lambda logits: logits, lambda logits: 1 / (1 + np.exp(-logits[:, None]))])
+def test_two_classes_need_only_one_logit_or_probability(form):
+    logits = np.array([-3, 0.25, 2, -0.25])
+    columns, score = predictions(form(logits), [0, 1, 1, 0], classes=2)
     assert score["clean_error"] == 0
-    assert "2 arrays" in score["doubts"][0]
+    np.testing.assert_allclose(columns["confidence"], 1 / (1 + np.exp(-np.abs(logits))), rtol=1e-6)
+
+
+def test_one_score_that_was_misread_as_a_probability_stops_the_run():
+    with pytest.raises(ValueError, match="sigmoid"):
+        predictions(np.array([0.25, -3]), [1, 0], classes=2, batch_size=1)
 
 
 @pytest.mark.parametrize(
@@ -108,6 +124,30 @@ def test_calibration_agrees_with_torchmetrics(outputs, subset):
     }
     assert score["calibration"]["clean"] == pytest.approx(expected, rel=1e-5)
     assert outputs in str(score)
+
+
+@pytest.mark.parametrize("rounding", [lambda each: np.round(each * 256) / 256, lambda each: np.round(each, 2)])
+def test_a_rounded_softmax_has_the_calibration_of_the_exact_one(rounding):
+    logits = np.random.default_rng(0).normal(0, 1, (60, 1000)) + 8 * np.eye(60, 1000)
+    exact = np.exp(logits) / np.exp(logits).sum(axis=1, keepdims=True)
+    assert rounding(exact).sum(axis=1).mean() < 0.8
+    ece = predictions(rounding(exact), range(60))[1]["calibration"]["clean"]["ece"]
+    assert ece == pytest.approx(100 - 100 * exact.max(axis=1).mean(), abs=0.1)
+
+
+@pytest.mark.parametrize(
+    "scores",
+    [
+        [[0.9, 0.8, 0.1], [0.2, 0.3, 0.1]],  # sigmoids
+        [[0.3, -0.1, 0.2], [0.1, 0.2, 0.1]],  # cosines
+        [[7, 2, 1], [1, 9, 0]],  # votes
+        [[70.5, 20, 9.5], [10, 89.5, 0.5]],  # percent
+        [[0.7, 0.2, 0.1], [-3, 4, 1]],  # probabilities, and then logits
+    ],
+)
+def test_scores_that_are_neither_logits_nor_probabilities_have_no_calibration(scores):
+    score = predictions(np.array(scores), [0, 1], batch_size=1)[1]
+    assert (score["clean_error"], score["calibration"], score["doubts"]) == (0, None, [])
 
 
 def test_one_hot_scores_have_no_calibration():

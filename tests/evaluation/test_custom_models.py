@@ -1,5 +1,6 @@
 """Models from users' own code, and a kind of model that a user registers."""
 
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +33,15 @@ def test_a_function_that_builds_a_model_is_called_once(dataset, capsys):
     Path("mine.py").write_text(CODE)
     assert build_c.evaluate("mine.py:build", dataset)["clean_error"] == 0
     assert capsys.readouterr().out == "built\n"
+
+
+def test_a_model_imports_from_its_folder_while_it_runs_and_the_path_is_restored(dataset):
+    Path("code").mkdir()
+    Path("code/late_helper.py").write_text("from tests.evaluation.painted import nearest")
+    Path("code/mine.py").write_text("def model(batch): return __import__('late_helper').nearest(batch)")
+    before = list(sys.path)
+    assert build_c.evaluate("code/mine.py:model", dataset)["clean_error"] == 0
+    assert sys.path == before
 
 
 @pytest.mark.parametrize(

@@ -132,10 +132,20 @@ def test_boxes_in_another_convention_are_refused(box, label, named):
         score(finding([label], [box]))
 
 
-def test_a_detector_that_counts_its_categories_from_another_start_gets_a_warning():
-    right, shifted = score(finding([1, 2, 3])), score(finding([2, 3, 4]))
-    assert (right["p"], right["doubts"], shifted["p"]) == (pytest.approx(100), [], 0)
-    assert "category ids" in shifted["doubts"][0]
+def test_a_detector_that_counts_its_categories_from_another_start_is_stopped():
+    right = score(finding([1, 2, 3]))
+    assert (right["p"], right["doubts"]) == (pytest.approx(100), [])
+    with pytest.raises(ValueError, match="category ids"):
+        score(finding([2, 3, 4]))
+
+
+@pytest.mark.parametrize("ids", [(5,), (1, 4, 6)])
+def test_a_detector_that_numbers_its_categories_by_position_is_stopped(ids):
+    options = {"ids": ids, "names": [f"thing {id}" if id in ids else "" for id in range(1, 7)]}
+    with pytest.raises(ValueError, match="position"):
+        score(finding([1, 2, 3][: len(ids)]), **options)
+    with_another_class = finding([*ids, 2], [*([8 * at] * 2 + [8 * at + 8] * 2 for at in range(len(ids) + 1))])
+    assert score(with_another_class, **options)["p"] == pytest.approx(100)
 
 
 @pytest.mark.parametrize(

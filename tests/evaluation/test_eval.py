@@ -104,8 +104,8 @@ def test_images_reach_the_model_as_stored():
     sizes = [(6, 8), (6, 8), (6, 8), (9, 5)]
     images = [np.random.default_rng(0).integers(0, 255, (*size, 3), np.uint8) for size in sizes]
     run("eval", paint("own", LABELS, {"clean/0": images}, shard_size=9), "--model", MODEL, "--batch-size", 2)
-    assert [batch.shape for batch in painted.batches[:3]] == [(2, 6, 8, 3), (1, 6, 8, 3), (1, 9, 5, 3)]
-    assert np.array_equal(painted.batches[2][0], images[-1])
+    assert [batch.shape for batch in painted.batches[1:4]] == [(2, 6, 8, 3), (1, 6, 8, 3), (1, 9, 5, 3)]
+    assert np.array_equal(painted.batches[3][0], images[-1])
     grey = paint("grey", LABELS, {"clean/0": [np.zeros((4, 4), np.uint8)]}, suite="mnist", recipe="mnist")
     run("eval", grey, "--model", MODEL, "--out", "g.csv")
     assert painted.batches[-1].shape == (1, 4, 4, 1)
@@ -125,6 +125,9 @@ def test_a_damaged_shard_is_never_scored():
         ("--source val --limit 3", "--limit"),
         ("--suite imagenet", "--suite"),
         ("--device cpu", "--device"),
+        ("--normalize imagenet", "--normalize"),
+        ("--normalize cifar", "imagenet or none"),
+        ("--mode train", "--protocol"),
         ("--attacks all", "--attacks"),
         ("--attacks pgd.linf.eps3", "pgd.linf.eps2"),
         ("--metric miou", "masks"),
@@ -141,21 +144,6 @@ def test_an_option_that_cannot_apply_is_refused_and_nothing_is_written(options, 
 
 def test_a_dataset_without_labels_is_refused():
     assert "labels" in run("eval", paint("bare", None, IMAGES), "--model", MODEL, status=2).err
-
-
-def test_a_model_that_depends_on_its_batch_or_its_past_gets_a_warning():
-    def centring(batch):
-        return painted.nearest(batch - batch.min())
-
-    def drifting(batch):
-        return painted.nearest(batch + len(painted.batches))
-
-    dataset = paint("spread", LABELS[:4], {"clean/0": [4, 5, 1, 2]}, shard_size=4)
-    for model, cause in ((drifting, "before"), (centring, "batch")):
-        with pytest.warns(build_c.BuildCWarning, match="protocol"):
-            (warning,) = build_c.evaluate(model, dataset)["doubts"]
-        assert cause in warning.partition(",")[0]
-    assert not build_c.evaluate(lambda batch: painted.nearest(np.add(batch, 1, out=batch)), dataset)["doubts"]
 
 
 @pytest.mark.parametrize(("suite", "border"), [("imagenet-v2", 0), ("objectnet", 2)])

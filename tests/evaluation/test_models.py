@@ -1,7 +1,6 @@
 """timm's, transformers' and users' torch models, with random weights, so that nothing is downloaded."""
 
 import json
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -30,11 +29,11 @@ model = Nearest()
 """
 
 
-def log_probabilities(model):
+def log_probabilities(model, **options):
     """Return what the model gives for IMAGE, from the stored NLL of that image under each label."""
     with TemporaryDirectory() as folder:
         dataset = paint(Path(folder, "ten"), list(range(10)), {"clean/0": [IMAGE] * 10}, shard_size=10)
-        evaluate(model, dataset, out=Path(folder, "results.csv"))
+        evaluate(model, dataset, out=Path(folder, "results.csv"), **options)
         return -pq.read_table(Path(folder, "results.predictions"))["nll"].to_numpy()
 
 
@@ -58,13 +57,48 @@ def save_resnet(processor, head="ResNetForImageClassification"):
     return network
 
 
-def test_a_timm_model_gets_its_normalisation_and_no_crop():
-    from torchvision.transforms import functional
+def expected_from(network, mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225), size=32):
+    from torchvision.transforms import InterpolationMode, functional
 
+    floats = functional.resize(functional.to_tensor(IMAGE), size, InterpolationMode.BICUBIC).clamp(0, 1)
+    return pytest.approx(network(functional.normalize(floats, mean, std)[None]).log_softmax(1)[0].tolist(), abs=1e-5)
+
+
+def test_a_timm_model_gets_its_normalisation_and_size_by_name_or_loaded():
     mean, std = (0.1, 0.5, 0.9), (0.2, 0.3, 0.4)
-    network = save_timm("test_resnet", mean=mean, std=std)
-    expected = network(functional.normalize(functional.to_tensor(Image.fromarray(IMAGE)), mean, std)[None])
-    np.testing.assert_allclose(log_probabilities("net"), expected.detach().log_softmax(1)[0], atol=1e-5)
+    network = save_timm("test_resnet", mean=mean, std=std, input_size=(3, 48, 48), interpolation="bicubic")
+    by_name = log_probabilities("net")
+    assert by_name == expected_from(network, mean, std, 48)
+    assert log_probabilities("net", normalize="imagenet", input_size=32) == expected_from(network)
+    loaded = timm.create_model("local-dir:net", checkpoint_path="net/model.safetensors")
+    for model in (loaded, torch.nn.DataParallel(loaded)):
+        assert np.array_equal(log_probabilities(model), by_name)
+
+    options = {"dataset": paint("inc", [0], {"clean/0": [IMAGE]}), "out": "results.csv"}
+    score = evaluate("net", **options)
+    assert (score["normalize"], score["input_size"]) == ("mean 0.1 0.5 0.9 std 0.2 0.3 0.4", "48x48")
+    with pytest.raises(ValueError, match=r"input_size.* 48x48"):
+        evaluate("net", input_size=32, **options)
+
+
+def test_a_timm_model_that_was_made_for_another_size_gets_that():
+    network = timm.create_model("test_vit", num_classes=10, img_size=32)
+    assert evaluate(network, paint("inc", [0], {"clean/0": [IMAGE]}))["input_size"] == "32x32"
+
+
+def test_a_torchvision_network_stops_until_its_normalisation_is_known():
+    from torchvision import models, transforms
+
+    network = models.VisionTransformer(32, 16, 1, 1, 8, 8, num_classes=10).eval()
+    torch.nn.init.normal_(network.heads.head.weight)
+    wrapped = torch.nn.Sequential(network, torch.nn.Identity())
+    for model in (network, torch.nn.DataParallel(network), torch.compile(network, backend="eager"), wrapped):
+        with pytest.raises(ValueError, match="normalize='imagenet'"):
+            log_probabilities(model)
+    assert log_probabilities(network, normalize="imagenet") == expected_from(network)
+    assert log_probabilities(wrapped, normalize="none") == expected_from(network, 0, 1)
+    normalising = torch.nn.Sequential(transforms.Normalize(0.5, 0.25), network)
+    assert log_probabilities(normalising) == expected_from(network, 0.5, 0.25)
 
 
 def test_a_model_of_fixed_size_runs_on_small_grey_images_and_new_weights_do_not_resume():
@@ -123,19 +157,6 @@ def test_a_network_in_training_is_evaluated_and_left_as_it_was():
         evaluate(network, dataset, out="results.csv")
 
 
-@pytest.mark.parametrize(
-    "wrap", [lambda network: network, torch.nn.DataParallel, partial(torch.compile, backend="eager")]
-)
-def test_a_librarys_network_is_known_inside_a_wrapper(wrap):
-    model = wrap(timm.create_model("test_resnet", num_classes=10).eval())
-    assert "normalised" in evaluate(model, paint("inc", [0], {"clean/0": [IMAGE]}))["doubts"][0]
-
-
-def test_a_timm_model_that_asserts_on_other_sizes_gets_its_own():
-    assert not save_timm("halonet26t").default_cfg["fixed_input_size"]
-    assert "256×256" in run("eval", paint("inc", [0], {"clean/0": [IMAGE]}), "--model", "net").err
-
-
 def test_half_precision_weights_are_recorded_and_not_attacked():
     network = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(48, 10)).bfloat16()
     dataset = paint("inc", [0], {"clean/0": [0]})
@@ -178,21 +199,40 @@ def test_a_torchscript_module_is_run():
     assert evaluate(torch.jit.script(network), dataset, name="m") == evaluate(network, dataset, name="m")
 
 
-def test_a_module_that_learns_a_little_without_a_protocol_is_noticed():
+def test_a_module_that_learns_a_little_without_a_protocol_is_stopped():
     class Learning(torch.nn.Linear):
         def forward(self, images):
             self.bias += 1e-6
             return super().forward(images.flatten(1))
 
-    (warning,) = evaluate(Learning(48, 10), paint("learnt", [0, 1], {"clean/0": [0, 200]}))["doubts"]
-    assert "--protocol" in warning
+    with pytest.raises(ValueError, match="protocol"):
+        evaluate(Learning(48, 10), paint("learnt", [0, 1], {"clean/0": [0, 200]}))
 
 
-@pytest.mark.parametrize("kind", [Learner, Resetting])
-def test_a_module_that_adapts_keeps_its_mode_and_is_reset_or_copied(kind):
+@pytest.mark.parametrize(("kind", "mode"), [(Learner, "train"), (Resetting, None)])
+def test_a_module_that_adapts_keeps_its_mode_and_is_reset_or_copied(kind, mode):
     network, dataset = kind(), paint("inc", [0, 1], {name: [9, 9] for name in ("clean/0", "fog/5", "snow/5")})
     for _ in range(2):  # the rerun must find the same fingerprint
         with torch.inference_mode():
-            score = evaluate(network, dataset, protocol="per-shift", batch_size=1, out="results.csv")
+            score = evaluate(network, dataset, protocol="per-shift", mode=mode, batch_size=1, out="results.csv")
         assert score["mean_error"] == 0
     assert network.resets == 3 if kind is Resetting else network.weight == 0
+
+
+def test_under_a_protocol_a_module_that_was_left_in_training_mode_needs_its_mode():
+    head = torch.nn.Linear(48, 2)
+    head.weight.data, head.bias.data = torch.tensor([[-1.0], [1.0]]).repeat(1, 48), torch.zeros(2)
+    network = torch.nn.Sequential(torch.nn.BatchNorm2d(3), torch.nn.Flatten(), head)
+    dataset = paint("inc", [0, 1], {"clean/0": [0, 9], "fog/5": [100, 200]}, classes=("dark", "bright"))
+
+    def error(model, **options):
+        return evaluate(model, dataset, protocol="continual", **options)["mean_error"]
+
+    for model in (network, torch.nn.Sequential(torch.nn.Dropout(), network[1:]), Learner()):
+        with pytest.raises(ValueError, match="mode='eval'"):
+            error(model)
+    assert (error(network, mode="eval"), error(network, mode="train")) == (50, 0)
+    assert network.training
+    assert error(torch.nn.Sequential(torch.nn.Dropout(0.0), network[1:])) == error(network.eval()) == 50
+    network[0].train()  # on purpose, since the rest is in evaluation mode
+    assert error(network) == 0

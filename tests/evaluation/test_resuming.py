@@ -6,6 +6,7 @@ import signal
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
 from PIL import Image
@@ -20,14 +21,14 @@ from tests.test_stored_release import CASES, STORED
 LABELS = [0, 1, 2, 3, 4]
 IMAGES = {"clean/0": [0, 1, 2, 3, 9], "fog/1": [0, 1, 2, 9, 9], "fog/2": [0, 9, 9, 9, 9]}
 EVAL = ("eval", "inc", "--model", MODEL)
-REPEATED = 4  # after a run, its first batch is repeated twice, to notice a model that adapts
+REPEATED = 4  # two batches of two test whether the model is frozen
 KILLED = """\
 import os, signal
 from build_c.evaluation import frozen
 from tests.evaluation.painted import Hashing
 frozen.CHECKPOINT_SECONDS = 0
 def model(batch, hashing=Hashing()):
-    if hashing.images >= 16:
+    if hashing.images >= 48:
         os.kill(os.getpid(), signal.SIGKILL)
     return hashing(batch)
 """
@@ -84,20 +85,20 @@ def assert_same_as_a_straight_run():
 
 
 def test_a_stopped_run_resumes_at_its_shard():
-    assert crash_after(4) == 7
+    assert crash_after(5) == 7 + 2
     run(*EVAL)
-    assert images_seen() == 7 + 8 + REPEATED  # the earlier ones check the model
+    assert images_seen() == 4 + 8 + REPEATED  # a batch of each earlier variant checks the model
     run(*EVAL)
-    assert images_seen() == 15
+    assert images_seen() == 6
     assert_same_as_a_straight_run()
 
 
 def test_a_damaged_checkpoint_is_made_again():
-    crash_after(5)
+    crash_after(6)
     for file in Path("results.predictions/.checkpoints").glob("*.0"):
         file.write_bytes(file.read_bytes()[:-20])
     run(*EVAL)
-    assert images_seen() == 7 + 8 + REPEATED
+    assert images_seen() == 4 + 8 + REPEATED
     assert_same_as_a_straight_run()
 
 
@@ -106,7 +107,7 @@ def test_damaged_predictions_are_made_again():
     Path("results.predictions/fog.1.parquet").write_bytes(b"PAR1")
     images_seen()
     run(*EVAL)
-    assert images_seen() == 10 + 5 + REPEATED
+    assert images_seen() == 6 + 5 + REPEATED
     assert_same_as_a_straight_run()
 
 
@@ -124,7 +125,7 @@ def test_a_spreadsheets_copy_is_left_alone_until_variants_are_added():
 
 @pytest.mark.parametrize("is_finished", [True, False])
 def test_another_run_never_overwrites_results(is_finished):
-    run(*EVAL) if is_finished else crash_after(1)
+    run(*EVAL) if is_finished else crash_after(2)
     before = Path("results.csv").read_bytes()
     Path("two.txt").write_text("class0\nclass1\n")
     refusals = {
@@ -152,7 +153,8 @@ def test_results_do_not_lose_a_row_whose_predictions_are_gone():
     [
         ("nearest(batch * (batch != 7))", 2),  # shows in one variant only
         ("nearest(batch) / 2", 2),  # the same ranking, but another calibration
-        ("nearest(batch) + np.arange(10) / 1e4", 0),  # as on another device, rounding decides the ties
+        ("nearest(batch) * 1.001", 2),  # the weights have moved a little
+        ("nearest(batch) + np.arange(10) / 1e6", 0),  # as on another device, rounding decides the ties
     ],
 )
 def test_an_edited_function_resumes_only_if_it_predicts_the_same(edit, status):
@@ -160,6 +162,24 @@ def test_an_edited_function_resumes_only_if_it_predicts_the_same(edit, status):
     for body, expected in (("nearest(batch)", 0), (edit, status)):
         Path("mine.py").write_text(f"from tests.evaluation.painted import *\nrun = lambda batch: {body}")
         run("eval", dataset, "--model", "mine.py:run", status=expected)
+
+
+@pytest.mark.parametrize("protocol", [None, "per-shift"])
+def test_a_function_in_bfloat16_resumes_within_its_own_precision(protocol):
+    weights = np.random.default_rng(0).normal(0, 3, (10, 10))
+
+    def on_a_gpu(device, scale=1.0):
+        def model(batch):  # its rounding depends on the device and the batch size
+            noise = np.random.default_rng([device, len(batch)]).normal(1, 2**-8, weights.shape)
+            logits = np.float32(weights * noise * scale)[batch[:, 0, 0, 0]]
+            return (logits.view(np.uint32) & 0xFFFF0000).view(np.float32)
+
+        return model
+
+    options = {"dataset": "inc", "out": "results.csv", "protocol": protocol, "severities": "1-2"}
+    assert build_c.evaluate(on_a_gpu(0), **options) == build_c.evaluate(on_a_gpu(1), **options)
+    with pytest.raises(ValueError, match="another model"):
+        build_c.evaluate(on_a_gpu(0, 1.1), **options)
 
 
 def test_results_with_and_without_the_extension_do_not_share_their_predictions():
@@ -189,7 +209,7 @@ def test_a_killed_run_resumes_inside_its_shards_and_its_temporary_folder_goes(co
     model = Hashing()
     assert build_c.evaluate(model, batch_size=4, **computed) == straight[0]
     assert pq.read_table("results.predictions") == straight[1]
-    assert model.images == 12 + 48 + 8  # those of the killed run, the rest, and a batch twice more
+    assert model.images == 20 + 20 + 8  # five reference batches, the rest, and a batch twice more
     assert not list(temporary.iterdir())
 
 
@@ -237,7 +257,7 @@ def test_predictions_on_other_pixels_are_never_counted(built, photos, computed, 
 
     computed |= {"source": source, "batch_size": 4}
     with pytest.raises(build_c.BuildCError, match="AssertionError"):
-        build_c.evaluate(Hashing(most=12), **computed)
+        build_c.evaluate(Hashing(most=8), **computed)
     shutil.copy(photos / name, Path(source, name))
     shutil.rmtree("results.predictions/.computed", ignore_errors=True)  # as if no block had ended
     assert build_c.evaluate(Hashing(), **computed) == straight[0]

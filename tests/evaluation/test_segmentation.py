@@ -122,9 +122,9 @@ def test_black_and_white_masks_with_grey_edges_stop_too(image):
 
 def test_masks_in_which_0_is_no_class_get_a_warning_that_names_the_option():
     write([np.maximum(BANDS, 1) - 1] * 4, [BANDS] * 4)
-    unsaid, said = score(), score(mask_values="ade20k")
-    assert unsaid["p"] == 12.5
-    assert "--mask-values" in unsaid["doubts"][0]
+    with pytest.raises(ValueError, match="mask_values"):
+        score()
+    said = score(mask_values="ade20k")
     assert (said["p"], said["doubts"]) == (100, [])
 
 

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from build_c import evaluate
-from build_c.evaluation.tasks.prompts import class_prompts, shared_prompts_warning
+from build_c.evaluation.tasks.prompts import class_prompts
 from tests.evaluation.painted import paint
 from tests.support import photo
 
@@ -22,11 +22,24 @@ def prompts(text, classes=CLASSES):
     return class_prompts(classes, range(len(classes)), Path("prompts.txt"))
 
 
-def test_classes_get_their_english_names_and_no_two_of_imagenets_the_same():
+@pytest.fixture(autouse=True)
+def _empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setattr("pooch.os_cache", lambda name: tmp_path / "cache")
+
+
+def test_classes_get_their_english_names_and_no_two_the_same():
     assert class_prompts(CLASSES, [0, 1], None) == [["This is a photo of tench."], ["This is a photo of sea lion."]]
-    same_names = ["n02012849", "n03126707", "n03710637", "n03710721"]
-    assert not shared_prompts_warning(class_prompts(same_names, range(4), None))
-    assert shared_prompts_warning(class_prompts(["sea_lion", "sea lion"], range(2), None))
+    with pytest.raises(ValueError, match="'sea_lion' and 'sea lion'"):
+        class_prompts(["sea_lion", "sea lion"], range(2), None)
+
+
+@pytest.mark.torch
+def test_imagenets_classes_get_the_published_names_and_templates():
+    pytest.importorskip("open_clip")
+    classes = ["n13133613", "n03773504", "n04008634"]  # an ear of corn; and two that are both published as "missile"
+    corn, missile, projectile = class_prompts(classes, range(3), None)
+    assert (len(corn), corn[0], missile) == (80, "a bad photo of a corn cob.", projectile)
+    assert prompts("art of {}", classes)[0] == ["art of corn cob"]
 
 
 @pytest.mark.parametrize(
@@ -64,7 +77,7 @@ def save(family):
     torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
     from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
-    words = ["<pad>", "<unk>", "a", "<end>", "This", "is", "photo", "of", "art", "tench", "sea", "lion", "dog"]
+    words = ["<pad>", "<unk>", "a", "<end>", "This", "this", "is", "photo", "of", "art", "tench", "sea", "lion", "dog"]
     splitter = Tokenizer(models.WordLevel({word: index for index, word in enumerate(words)}, "<unk>"))
     splitter.pre_tokenizer = pre_tokenizers.Whitespace()
     splitter.post_processor = processors.TemplateProcessing("$A <end>", special_tokens=[("<end>", 3)])
@@ -97,7 +110,8 @@ def test_a_zero_shot_model_ranks_as_transformers_own_pipeline(family):
     from transformers import pipeline
 
     oracle = pipeline("zero-shot-image-classification", network, tokenizer=tokenizer, image_processor=processor)
-    expected = oracle(list(map(Image.fromarray, IMAGES)), candidate_labels=NAMES)
+    template = "this is a photo of {}" if family == "Siglip" else "This is a photo of {}."  # as each was trained
+    expected = oracle(list(map(Image.fromarray, IMAGES)), candidate_labels=NAMES, hypothesis_template=template)
     found = stored("net", "results")
     assert found["top5"] == [[[NAMES.index(each["label"]) for each in ranking]] for ranking in expected]
     fractions = np.array([[each["score"] for each in ranking] for ranking in expected])
@@ -119,6 +133,20 @@ def test_a_classs_prompts_are_averaged_and_other_prompts_do_not_resume():
     np.testing.assert_allclose(found["confidence"], logits.softmax(dim=1).amax(dim=1).detach(), atol=2e-3)
     with pytest.raises(ValueError, match="prompts"):
         stored("net", "results")
+
+
+@pytest.mark.torch
+def test_text_embeddings_are_cached_for_the_same_weights_and_prompts():
+    save("CLIP")
+    network, calls = pytest.importorskip("transformers").AutoModel.from_pretrained("net"), []
+    network.text_model.register_forward_hook(lambda *_: calls.append(1))
+    assert stored(network, "first") == stored(network, "second")
+    assert len(calls) == 3
+    Path("prompts.txt").write_text("dog,a dog")
+    stored(network, "one new prompt", prompts="prompts.txt")
+    network.text_projection.weight.data += 1
+    stored(network, "new weights")
+    assert len(calls) == 3 + 1 + 3
 
 
 @pytest.mark.torch

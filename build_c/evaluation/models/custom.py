@@ -22,11 +22,8 @@ class FunctionModel(Model):
 
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(spec)
-        if spec.device or spec.precision:
-            raise UsageError(
-                f"{spec.name} is a function, so it chooses its own device and precision. "
-                "Leave out --device and --precision."
-            )
+        options = "device", "precision", "normalize", "input_size", "mode"
+        spec.refuse_options(*options, reason="is a function, so it gets uint8 images and decides the rest itself")
         self._function = spec.source
         first = _first_parameter(spec.source)
         self._may_be_factory = first is not None and first.default is None  # such as `resnet(weights=None)`

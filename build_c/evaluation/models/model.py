@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from build_c import checks
 from build_c.errors import BuildCError, UsageError
 
 Images = NDArray[np.uint8]  # N×H×W×C
@@ -30,6 +31,9 @@ class ModelSpec:
         precision: "float16" or "bfloat16", or "" to leave the model as it is.
         adapts: Whether the model runs under a protocol, where it may change from batch to batch.
         from_caller: Whether the caller passed the object in. It then stays on its device, unless `device` is set.
+        normalize: "imagenet" or "none", or "" for the model's own normalisation.
+        input_size: The side to resize images to, or None for the model's own size.
+        mode: "eval" or "train", or "" to choose a module's mode as the manual says.
     """
 
     source: Any
@@ -39,6 +43,15 @@ class ModelSpec:
     precision: str = ""
     adapts: bool = False
     from_caller: bool = False
+    normalize: str = ""
+    input_size: int | None = None
+    mode: str = ""
+
+    def refuse_options(self, *names: str, reason: str) -> None:
+        """Raise an error if the user gave one of these options, which this kind of model cannot apply."""
+        for name in names:
+            if getattr(self, name):
+                raise UsageError(f"Leave out {checks.flag(name)}: {self.name} {reason}.")
 
     @property
     def is_name(self) -> bool:
@@ -74,6 +87,7 @@ class Model(ABC):
     Attributes:
         fingerprint: A digest of the weights. A rerun is refused if it has changed.
         precision: "float16" or "bfloat16" if the model runs in half precision.
+        metadata: The `normalize`, `input_size` and `mode` that the results record, if they are known.
         class_names: The name of each output index, if known. They are compared with the dataset's classes.
         strict_class_names: Whether to refuse the model if none of those names is a class of the dataset.
         mask_values: For a segmenter, the `mask_values` of the masks that it was trained on.
@@ -85,6 +99,7 @@ class Model(ABC):
         self.name = spec.name
         self.fingerprint = ""
         self.precision = ""
+        self.metadata: dict[str, str] = {}
         self.class_names: Mapping[int, str] = {}
         self.strict_class_names = True
         self.mask_values = ""

@@ -1,13 +1,15 @@
-"""The kinds of model. `load_model` finds the kind that matches what the user gave, and calls its loader."""
+"""The kinds of model. `open_model` finds the kind that matches what the user gave, and calls its loader."""
 
 import importlib.util
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
 from build_c.errors import UsageError
 from build_c.evaluation.models import custom
-from build_c.evaluation.models.model import Model, ModelSpec
+from build_c.evaluation.models.model import Model, ModelSpec, unwrap
 
 
 class ModelKind(NamedTuple):
@@ -17,8 +19,19 @@ class ModelKind(NamedTuple):
     load: Callable[[ModelSpec], Model]
 
 
+@contextmanager
+def open_model(spec: ModelSpec) -> Iterator[Model]:
+    """Load a model, and close it afterwards. Its code may import from its own folder until then."""
+    search_path = list(sys.path)
+    try:
+        with closing(load_model(spec)) as model:
+            yield model
+    finally:
+        sys.path[:] = search_path
+
+
 def load_model(spec: ModelSpec) -> Model:
-    """Load a model with the first kind that matches it. Close the model after use."""
+    """Load a model with the first kind that matches it."""
     for kind in (*reversed(_REGISTERED.values()), *_BUILT_IN):
         if kind.matches(spec):
             return kind.load(spec)
@@ -62,6 +75,10 @@ def _is_transformers(spec: ModelSpec) -> bool:
     return spec.config is not None and "architecture" not in spec.config
 
 
+def _is_timm(spec: ModelSpec) -> bool:
+    return spec.is_name or (spec.is_module and hasattr(unwrap(spec.source), "pretrained_cfg"))
+
+
 # The next three import their libraries late: these are optional, and slow to import.
 
 
@@ -98,7 +115,7 @@ _REGISTERED: dict[str, ModelKind] = {}
 _BUILT_IN = (
     ModelKind(custom.is_code_address, _load_from_code),
     ModelKind(_is_transformers, _load_transformers),
-    ModelKind(lambda spec: spec.is_name, _load_timm),
+    ModelKind(_is_timm, _load_timm),
     ModelKind(lambda spec: spec.is_module, _load_module),
     ModelKind(custom.is_factory, _load_from_factory),
     ModelKind(lambda spec: callable(spec.source), custom.FunctionModel),

@@ -1,19 +1,41 @@
-"""What all torch models share: the device, the mode, the precision, resets and the digest of the weights."""
+"""What all torch models share: the device, the mode, the precision, the input, resets and the digest of the weights."""
 
 import copy
 import hashlib
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from build_c.console import log
 from build_c.errors import UsageError
 from build_c.evaluation.models.model import DifferentiableModel, Images, Model, ModelSpec, report_errors, unwrap
+from build_c.evaluation.models.modules import expects_normalised_input, mode_matters
 
 _HALF_PRECISIONS = {torch.float16: "float16", torch.bfloat16: "bfloat16"}
+
+
+class Normalisation(NamedTuple):
+    """The mean and the standard deviation of each channel."""
+
+    mean: Sequence[float]
+    std: Sequence[float]
+
+    def __str__(self) -> str:
+        """Return its name, or else its numbers."""
+        mean, std = (tuple(round(value, 4) + 0 for value in values) for values in self)  # adding 0 turns -0 into 0
+        for name, known in _NORMALISATIONS.items():
+            if (mean, std) in (known, (known.mean * 3, known.std * 3)):
+                return name
+        return f"mean {' '.join(map(str, mean))} std {' '.join(map(str, std))}"
+
+
+_NORMALISATIONS = {
+    "imagenet": Normalisation((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
+    "none": Normalisation((0,), (1,)),
+}
 
 
 class TorchModel(Model):
@@ -25,15 +47,17 @@ class TorchModel(Model):
         self._original_device = _device_of(module)
         self._original_modes = [(part, part.training) for part in module.modules()]
         self._autocast = spec.precision
-        self._adapts = spec.adapts and not spec.is_name  # a model that is loaded by name has no way to adapt
+        self._adapts = spec.mode == "train" if spec.is_name else spec.adapts  # by name, it has no other way to adapt
+        if self._adapts and not spec.mode:
+            _check_mode_was_chosen(spec.name, unwrap(module))
 
         self.device = _check_device(spec.device or (self._original_device if spec.from_caller else _best_device()))
         if str(self.device) != self._original_device:
             _move(module, self.device)
-        if not self._adapts:
-            if module.training and not spec.is_name:
-                log.info(f"{self.name} was in training mode, and runs in evaluation mode. To adapt, give --protocol.")
-            module.eval()
+        if spec.mode or not self._adapts:
+            module.train(spec.mode == "train")
+        is_training = any(part.training and mode_matters(part) for part in module.modules())
+        self.metadata["mode"] = spec.mode or ("train" if is_training else "eval")
 
         self._needs_reset = True
         self.reset()  # so that the fingerprint is of the weights that a run begins with
@@ -73,13 +97,29 @@ class TorchModel(Model):
 
 
 class FloatInputModel(TorchModel, DifferentiableModel):
-    """A torch model whose input is floats in [0, 1], N×C×H×W. A subclass preprocesses them in `call_module`."""
+    """A torch model that gets floats, N×C×H×W. They are resized and normalised as it needs, unless options decide."""
 
     channels_last = False
 
-    def __init__(self, spec: ModelSpec, module: Any) -> None:
+    def __init__(
+        self,
+        spec: ModelSpec,
+        module: Any,
+        normalisation: Normalisation = _NORMALISATIONS["none"],
+        size: tuple[int, ...] | None = None,
+        interpolation: str = "bicubic",
+    ) -> None:
         super().__init__(spec, module)
         self._copy_stream = torch.cuda.Stream(self.device) if self.device.type == "cuda" else None
+        normalisation = _NORMALISATIONS.get(spec.normalize, normalisation)
+        with no_gradients():
+            self._mean, self._std = (torch.tensor(each, device=self.device).view(-1, 1, 1) for each in normalisation)
+        self.size = (spec.input_size, spec.input_size) if spec.input_size else size
+        self.interpolation = "bilinear" if interpolation == "bilinear" else "bicubic"
+        self.metadata["normalize"] = str(normalisation)
+        self.metadata["input_size"] = "x".join(map(str, self.size)) if self.size else "unchanged"
+        if self.size:
+            log.info(f"It gets images of {self.metadata['input_size']}, with the normalisation {normalisation}.")
 
     def predict(self, images: Images) -> Any:
         with no_gradients():
@@ -90,11 +130,25 @@ class FloatInputModel(TorchModel, DifferentiableModel):
         return floats if self.channels_last else floats.contiguous()
 
     def forward(self, floats: Any) -> Any:
+        if self.size and floats.shape[2:] != self.size:
+            floats = self.resize(floats, self.size)
+        inputs = self.normalise(floats).to(self.dtype)
         with self.running():
-            return self.call_module(floats.to(self.dtype))
+            return self.call_module(inputs)
 
-    def call_module(self, floats: Any) -> Any:
-        return self.module(floats)
+    def resize(self, floats: Any, size: tuple[int, ...]) -> Any:
+        """Resize whole images, with no crop."""
+        if floats.is_mps:  # before torch 2.8 it cannot antialias
+            floats = floats.cpu()
+        resized = torch.nn.functional.interpolate(floats, size, mode=self.interpolation, antialias=True)
+        return resized.clamp(0, 1).to(self.device)
+
+    def normalise(self, floats: Any) -> Any:
+        """Normalise a batch. Three means also turn grey into three channels."""
+        return (floats - self._mean) / self._std
+
+    def call_module(self, inputs: Any) -> Any:
+        return self.module(inputs)
 
     def _upload(self, images: Images) -> Any:
         """Copy a batch to the device. On CUDA the copy overlaps with the work on the previous batch."""
@@ -111,18 +165,54 @@ class FloatInputModel(TorchModel, DifferentiableModel):
 
 
 class CustomModule(FloatInputModel):
-    """A user's `torch.nn.Module`. It normalises its input itself."""
+    """A user's `torch.nn.Module`. It normalises its input itself, unless `--normalize` is given."""
 
     def __init__(self, spec: ModelSpec) -> None:
-        super().__init__(spec, spec.source)
         module = unwrap(spec.source)
+        if not spec.normalize and expects_normalised_input(module):
+            raise _unknown_normalisation(spec.name, module)
+        super().__init__(spec, spec.source)
         self.class_names = getattr(getattr(module, "config", None), "id2label", None) or {}
-        is_from_library = type(module).__module__.startswith(("timm.", "transformers.", "torchvision.models."))
-        if is_from_library and not hasattr(module, "transform"):  # torchvision's detectors normalise in `transform`
-            self.warnings.append(
-                f"{self.name} gets images in [0, 1], but its library's models expect them normalised. "
-                "Put the normalisation before it in a torch.nn.Sequential, or give a pretrained model by its name."
-            )
+        self._may_lack_normalisation = not spec.normalize
+
+    def call_module(self, inputs: Any) -> Any:
+        if not self._may_lack_normalisation:
+            return self.module(inputs)
+
+        # Watch the first batch. A wrapper may hand it straight to a library's network.
+        receivers, version = [], inputs._version  # the version counts changes in place
+
+        def note(part: Any, arguments: tuple[Any, ...]) -> None:
+            if arguments and arguments[0] is inputs:
+                receivers.append(part)
+
+        with ExitStack() as hooks:
+            for part in filter(expects_normalised_input, self.module.modules()):
+                hooks.enter_context(part.register_forward_pre_hook(note))
+            output = self.module(inputs)
+        if receivers and inputs._version == version:
+            raise _unknown_normalisation(self.name, receivers[0])
+        self._may_lack_normalisation = False
+        return output
+
+
+def _unknown_normalisation(name: str, network: Any) -> UsageError:
+    return UsageError(
+        f"In {name}, a {type(network).__name__} would get images from 0 to 1, and it does not say how it was trained. "
+        "Give --normalize=imagenet, which most pretrained networks need, or --normalize=none. For other values, put a "
+        "Normalize before it in a torch.nn.Sequential."
+    )
+
+
+def _check_mode_was_chosen(name: str, module: Any) -> None:
+    """Every new module is in training mode, so that may be an oversight. One with `reset` is meant to adapt."""
+    if module.training and not callable(getattr(module, "reset", None)):
+        for part in module.modules():
+            if part.training and mode_matters(part):
+                raise UsageError(
+                    f"{name} is in training mode, which changes what its {type(part).__name__} computes. Give "
+                    "--mode=eval for a frozen model, or --mode=train for batch-norm adaptation."
+                )
 
 
 @contextmanager
@@ -130,13 +220,6 @@ def no_gradients() -> Iterator[None]:
     """Use `no_grad`, which a model that adapts can undo. Leave the caller's `inference_mode`, which it cannot."""
     with torch.inference_mode(False), torch.no_grad():
         yield
-
-
-def resize(floats: Any, size: tuple[int, ...] | None, mode: str = "bicubic") -> Any:
-    """Resize whole images, with no crop. None keeps their size."""
-    if not size or floats.shape[2:] == size:
-        return floats
-    return torch.nn.functional.interpolate(floats, size, mode=mode, antialias=True).clamp(0, 1)
 
 
 def _device_of(module: Any) -> str:

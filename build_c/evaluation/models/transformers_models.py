@@ -1,23 +1,29 @@
 """transformers' classifiers, zero-shot classifiers, detectors and segmenters, each with its own image processor."""
 
+import hashlib
+import string
 from abc import abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pooch
 import torch
 import transformers
+from numpy.typing import NDArray
 from PIL import Image
 from torch.nn.functional import normalize
 
-from build_c.console import log
+from build_c.checkpoint import Checkpoints
+from build_c.console import progress_bar
 from build_c.errors import UsageError, some_of
 from build_c.evaluation.models.model import Images, Model, ModelSpec, ZeroShotModel, report_errors, unwrap
-from build_c.evaluation.models.torch_models import FloatInputModel, TorchModel, no_gradients, resize
+from build_c.evaluation.models.torch_models import FloatInputModel, Normalisation, TorchModel, no_gradients
 
 _TEST_IMAGE_SIDE = 301  # no processor resizes to this
-_TEXT_BATCH_SIZE = 256
+_NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 
 
 def load_transformers_model(spec: ModelSpec) -> Model:
@@ -43,22 +49,20 @@ class _ClassifierBase(FloatInputModel):
 
     def __init__(self, spec: ModelSpec, head: str) -> None:
         module, processor = _load_module_and_processor(spec, head)
-        super().__init__(spec, module)
-        # Black and the three primary colours show all that a processor does to values, such as an offset or BGR.
-        colours = [Image.new("RGB", (_TEST_IMAGE_SIDE,) * 2, colour) for colour in ("#000", "#f00", "#0f0", "#00f")]
-        processed = processor(colours, return_tensors="pt")["pixel_values"].to(self.device, self.dtype)
+        # Black, white and red show all that a processor does to values, such as an offset or BGR.
+        colours = [Image.new("RGB", (_TEST_IMAGE_SIDE,) * 2, colour) for colour in ("black", "white", "red")]
+        processed = processor(colours, return_tensors="pt")["pixel_values"].double()
         height, width = processed.shape[2:]
-        self._black, *primaries = processed[:, :, height // 2, width // 2, None, None]
-        self._channel_weights = [primary - self._black for primary in primaries]
-        self._size = None if height == _TEST_IMAGE_SIDE else (height, width)
-        self._mode = "bilinear" if getattr(processor, "resample", None) == Image.Resampling.BILINEAR else "bicubic"
-        if self._size:
-            log.info(f"Images that are not {height}×{width} are resized for {self.name}, with no crop.")
+        black, white, red = processed[:, :, height // 2, width // 2]
+        self._is_bgr = bool((red - black).argmax() == 2)
+        std = 1 / (white - black)
+        size = None if height == _TEST_IMAGE_SIDE else (height, width)
+        interpolation = "bilinear" if getattr(processor, "resample", None) == Image.Resampling.BILINEAR else "bicubic"
+        super().__init__(spec, module, Normalisation((-black * std).tolist(), std.tolist()), size, interpolation)
 
-    def _normalise(self, floats: Any) -> Any:
-        channels = floats.expand(-1, 3, -1, -1).split(1, dim=1)
-        terms = (channel * weight for channel, weight in zip(channels, self._channel_weights, strict=True))
-        return sum(terms, self._black)
+    def normalise(self, floats: Any) -> Any:
+        floats = floats.expand(-1, 3, -1, -1)
+        return super().normalise(floats.flip(1) if self._is_bgr else floats)
 
 
 class ImageClassifier(_ClassifierBase):
@@ -68,8 +72,8 @@ class ImageClassifier(_ClassifierBase):
         super().__init__(spec, "ImageClassification")
         self.class_names = unwrap(self.module).config.id2label
 
-    def call_module(self, floats: Any) -> Any:
-        return self.module(pixel_values=self._normalise(resize(floats, self._size, self._mode)))
+    def call_module(self, inputs: Any) -> Any:
+        return self.module(pixel_values=inputs)
 
 
 class ClipClassifier(_ClassifierBase, ZeroShotModel):
@@ -79,44 +83,59 @@ class ClipClassifier(_ClassifierBase, ZeroShotModel):
         super().__init__(spec, "ZeroShotImageClassification")
         self._tokenizer = _from_pretrained(transformers.AutoTokenizer.from_pretrained, spec)
         self._class_embeddings = torch.empty(0)
+        self._cache = Checkpoints(pooch.os_cache("build-c") / "text-embeddings" / self.fingerprint[:32])
 
     def set_prompts(self, prompts: list[list[str]]) -> None:
-        texts = [text for class_prompts in prompts for text in class_prompts]
-        with no_gradients(), report_errors(f"{self.name} failed on its prompts"):
-            starts = range(0, len(texts), _TEXT_BATCH_SIZE)
-            embeddings = torch.cat([self._embed_texts(texts[start : start + _TEXT_BATCH_SIZE]) for start in starts])
-            by_class = embeddings.split(list(map(len, prompts)))
-            self._class_embeddings = normalize(torch.stack([each.mean(dim=0) for each in by_class]))
+        embeddings = []
+        with (
+            no_gradients(),
+            report_errors(f"{self.name} failed on its prompts"),
+            progress_bar("Embedding and caching the prompts", sum(map(len, prompts)), " prompts", delay=2) as bar,
+        ):
+            for texts in prompts:
+                embeddings.append(self._embed_class(texts))
+                bar.update(len(texts))
+            self._class_embeddings = normalize(torch.tensor(np.stack(embeddings), device=self.device))
 
-    def call_module(self, floats: Any) -> Any:
+    def call_module(self, inputs: Any) -> Any:
         module = unwrap(self.module)
-        features = module.get_image_features(pixel_values=self._normalise(self._resize_in_8_bits(floats)))
+        features = module.get_image_features(pixel_values=inputs)
         with torch.autocast(self.device.type, enabled=False):  # the classes' cosines differ in the third digit
             return _unit_vectors(features) @ self._class_embeddings.T * module.logit_scale.float().exp()
 
-    def _embed_texts(self, texts: list[str]) -> Any:
-        module = unwrap(self.module)
-        length = module.config.text_config.max_position_embeddings
-        padding = "max_length" if module.config.model_type == "siglip" else "longest"  # SigLIP reads the last token
-        tokens = self._tokenizer(texts, padding=padding, max_length=length, truncation=True, return_tensors="pt")
-        return _unit_vectors(module.get_text_features(**tokens.to(self.device)))
-
-    def _resize_in_8_bits(self, floats: Any) -> Any:
+    def resize(self, floats: Any, size: tuple[int, ...]) -> Any:
         """Resize as the processor does: the width, then the height, rounding each time. The gradient skips rounding."""
-        if not self._size or floats.shape[2:] == self._size:
-            return floats
-        for size in ((floats.shape[2], self._size[1]), self._size):
-            floats = resize(floats, size, self._mode)
+        for next_size in ((floats.shape[2], size[1]), size):
+            floats = super().resize(floats, next_size)
             floats = floats + ((floats * 255).round() / 255 - floats).detach()
         return floats
+
+    def _embed_class(self, texts: list[str]) -> NDArray[np.float32]:
+        """Return the mean embedding of a class's prompts. It is cached by the weights and the tokens."""
+        module, padding = unwrap(self.module), "longest"
+        if module.config.model_type == "siglip":  # trained on lower case without punctuation; it reads the last token
+            texts, padding = [text.lower().translate(_NO_PUNCTUATION) for text in texts], "max_length"
+        length = module.config.text_config.max_position_embeddings
+        texts = [" ".join(text.split()) for text in texts]
+        tokens = self._tokenizer(texts, padding=padding, max_length=length, truncation=True, return_tensors="pt")
+        name = hashlib.sha256(str(tokens["input_ids"].tolist()).encode()).hexdigest()[:32]
+        content = self._cache.load(name)
+        if content is None:
+            embeddings = _unit_vectors(module.get_text_features(**tokens.to(self.device)))
+            content = embeddings.mean(dim=0).cpu().numpy().tobytes()
+            with suppress(OSError):  # the home folder may be read-only
+                self._cache.save(name, content)
+        return np.frombuffer(content, np.float32)
 
 
 class _ProcessorModel(TorchModel):
     """A model whose image processor handles both its input and its output."""
 
     def __init__(self, spec: ModelSpec, *heads: str) -> None:
+        spec.refuse_options("normalize", "input_size", reason="gets its input from its own image processor")
         module, self._processor = _load_module_and_processor(spec, *heads)
         super().__init__(spec, module)
+        self.metadata |= {"normalize": "processor", "input_size": "processor"}
         self.class_names = unwrap(module).config.id2label
 
     def predict(self, images: Images) -> Any:

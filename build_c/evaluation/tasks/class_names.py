@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from build_c.errors import UsageError, some_of
 from build_c.evaluation.models.model import Model
+from build_c.evaluation.tasks.task import Task
 from build_c.sources.classes import synonyms
 
 Pair = tuple[int, int]  # a true class, and the class that was predicted for it in one image
@@ -19,32 +20,34 @@ _MIN_GAIN = 0.05
 _MAX_P_LIKELY_FIX, _MAX_P_LEARNT = 5e-5, 2e-5
 
 
-def check_class_order(model: Model, outputs: Sequence[str], classes: Sequence[str], dataset: str) -> str | None:
+def check_class_order(task: Task, outputs: Sequence[str], classes: Sequence[str]) -> None:
     """Compare the names of a classifier's outputs with the dataset's classes.
 
-    Raise an error if they show another order, and return a warning if some names are only different.
+    The check fails if they show another order. Names that are only different may be synonyms, and get a warning.
     """
+    model, dataset = task.model, task.info.name
     has_no_names = all(map(_is_placeholder, outputs)) and set(outputs) != set(classes)
     if len(outputs) != len(classes) or has_no_names:
-        return None
+        return
     theirs, ours = _with_synonyms(outputs), _with_synonyms(classes)
     outputs_by_word = _numbers_by_word(dict(enumerate(theirs)))
     matching = [{output for word in _words(name) for output in outputs_by_word.get(word, ())} for name in ours]
     different = [index for index, found in enumerate(matching) if index not in found]
     moved = [index for index in different if matching[index]]
     advice = "Correct its class names, or wrap it in a torch.nn.Module that gives the dataset's classes in order."
-    if len(moved) > _CHANCE_MATCHES * len(ours):
-        raise UsageError(
-            f"{model.name} has its classes in another order than {dataset}: {classes[moved[0]]!r} is class "
-            f"{moved[0]} of the dataset and class {min(matching[moved[0]])} of the model. {advice}"
-        )
-    if not different:
-        return None
     examples = some_of([f"{outputs[index]!r} for {classes[index]!r}" for index in different], 3)
     dataset_has_words = not (all(map(_is_placeholder, ours)) or all(map(_WORDNET_ID.fullmatch, ours)))
-    if len(different) == len(ours) and dataset_has_words and model.strict_class_names:
-        raise UsageError(f"{model.name} names none of the classes of {dataset}: it has {examples}. {advice}")
-    return f"{model.name} has {examples}. Its classes are assumed to be the dataset's, in order."
+    if len(moved) > _CHANCE_MATCHES * len(ours):
+        task.fail_check(
+            "class names",
+            f"{model.name} has its classes in another order than {dataset}: {classes[moved[0]]!r} is class "
+            f"{moved[0]} of the dataset and class {min(matching[moved[0]])} of the model. {advice}",
+        )
+    elif len(different) == len(ours) and dataset_has_words and model.strict_class_names:
+        problem = f"{model.name} names none of the classes of {dataset}: it has {examples}."
+        task.fail_check("class names", f"{problem} {advice}")
+    elif different:
+        task.warnings["class names"] = f"{model.name} has {examples}. They are taken as the same classes."
 
 
 def match_categories(
@@ -87,8 +90,8 @@ def same_name_groups(categories: Mapping[int, str]) -> list[set[int]]:
     return [ids for ids in _numbers_by_word(categories).values() if len(ids) > 1]
 
 
-def numbering_warning(pairs: Sequence[Pair], advice: str, likely_fix: Sequence[Pair] = ()) -> str | None:
-    """Return a warning if another one-to-one numbering agrees with the labels far better than ours and than chance.
+def numbering_problem(pairs: Sequence[Pair], advice: str, likely_fix: Sequence[Pair] = ()) -> str | None:
+    """Return a message if another one-to-one numbering agrees with the labels far better than ours and than chance.
 
     That numbering is learnt on each half of the pairs and tested on the other half. `likely_fix` has the pairs as they
     would be without the most common mistake. It needs no learning, so that mistake shows on fewer images.

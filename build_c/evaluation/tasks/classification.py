@@ -3,7 +3,6 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from enum import IntEnum
 from typing import Any
 
 import msgspec
@@ -15,17 +14,17 @@ from numpy.typing import NDArray
 from build_c.errors import BuildCError, UsageError
 from build_c.evaluation.models.model import DifferentiableModel, Model, ZeroShotModel
 from build_c.evaluation.settings import EvalSettings
-from build_c.evaluation.tasks.class_names import check_class_order, numbering_warning
-from build_c.evaluation.tasks.outputs import describe, find_arrays, is_complex, several_arrays_warning, start_copy
-from build_c.evaluation.tasks.prompts import class_prompts, shared_prompts_warning
+from build_c.evaluation.tasks.class_names import check_class_order, numbering_problem
+from build_c.evaluation.tasks.outputs import describe, find_arrays, start_copy
+from build_c.evaluation.tasks.prompts import class_prompts
+from build_c.evaluation.tasks.score_types import ScoreType, calibration
 from build_c.evaluation.tasks.task import Frames, Pending, Task
 from build_c.manifests.layouts import StoredSample
 from build_c.readers.reader import DatasetInfo
-from build_c.scores.tasks import CALIBRATION_COLUMNS, CLASSIFICATION, TOP, class_target
+from build_c.scores.tasks import CLASSIFICATION, TOP, class_target
 from build_c.variants import CLEAN, Variant
 
 _IMAGENET_CLASSES = 1000  # TensorFlow's ImageNet models have one more score, for the background, which comes first
-_SUM_TOLERANCE = 0.01  # a softmax in bfloat16 misses 1 by up to 0.004
 
 # What another device or batch size may change. Two classes may swap if their scores differ by less than a fraction of
 # the range of the best scores, plus a fraction of their size. The confidence may move by a little, on average.
@@ -34,22 +33,8 @@ _ROUNDING, _HALF_PRECISION_ROUNDING = 1e-5, 0.03
 _CONFIDENCE_TOLERANCE, _HALF_PRECISION_CONFIDENCE_TOLERANCE = 0.005, 0.06
 
 
-class ScoreType(IntEnum):
-    """What a model's scores are. Each type can look like those before it, so the highest one seen so far counts."""
-
-    ONE_HOT = 0
-    PROBABILITIES = 1
-    LOGITS = 2
-
-    @classmethod
-    def of(cls, scores: NDArray[Any]) -> "ScoreType":
-        if scores.min() < 0 or np.abs(scores.sum(axis=1) - 1).max() > _SUM_TOLERANCE:
-            return cls.LOGITS
-        return cls.ONE_HOT if np.count_nonzero(scores) == len(scores) else cls.PROBABILITIES
-
-
 class Classification(Task):
-    """The model returns N×classes scores. With a class subset, only the scores of that subset count."""
+    """The model returns N×classes scores, or one for two classes. With a class subset, only its scores count."""
 
     name = CLASSIFICATION
     options = ("classes", "per_class", "attacks", "prompts")
@@ -60,6 +45,8 @@ class Classification(Task):
         self._classes = np.array(self._subset or range(len(info.classes)), np.int32)  # those that can be predicted
         self._columns_by_width = _columns_by_width(len(info.classes), self._subset)
         self._score_type = ScoreType.ONE_HOT
+        self._has_read_probabilities = False
+        self._one_score_is_logit = self._one_score_was_ambiguous = False
         self._has_checked_gradient = False
         if settings.attacks:
             self._check_attacks()
@@ -82,7 +69,7 @@ class Classification(Task):
             batch = frames[start : start + self.batch_size]
             with self._report_errors(batch):
                 copies.append(start_copy(self._find_scores(self.model.predict(batch), len(batch))))
-        return lambda: _join([wait() for wait in copies])
+        return lambda: self._from_one_score(_join([wait() for wait in copies]))
 
     def predict_attacked(self, images: Frames, keys: Sequence[str], attack: Variant) -> Pending:
         from build_c.evaluation import attacks  # imports torch
@@ -91,7 +78,7 @@ class Classification(Task):
         assert isinstance(model, DifferentiableModel)
 
         def logits(floats: Any) -> Any:
-            return self._select_subset(self._find_scores(model.forward(floats), len(floats)))
+            return self._select_subset(self._from_one_score(self._find_scores(model.forward(floats), len(floats))))
 
         with self._report_errors(batch):
             floats = model.to_floats(batch)
@@ -102,7 +89,7 @@ class Classification(Task):
                 start = attacks.random_start(self.info.settings.seed, attack, keys, floats)
                 output = model.forward(attacks.pgd(logits, floats, attack, start))
             wait = start_copy(self._find_scores(output, len(batch)))
-        return lambda: _join([wait()])
+        return lambda: self._from_one_score(_join([wait()]))
 
     def rows(self, samples: Sequence[StoredSample], outputs: NDArray[Any]) -> pa.Table:
         is_packed = not self.info.settings.kind.has_corruptions
@@ -119,7 +106,8 @@ class Classification(Task):
         label_rows, label_values = labels.value_parent_indices().to_numpy(), labels.values.to_numpy()
         label_columns = np.searchsorted(self._classes, label_values)
         in_subset = self._classes.take(label_columns, mode="clip") == label_values
-        numbers = calibration(scores[::frames], self._score_type, label_rows[in_subset], label_columns[in_subset])
+        right = label_rows[in_subset], label_columns[in_subset]
+        numbers = calibration(scores[::frames], self._score_type, *right, is_subset=scores.shape != outputs.shape)
 
         columns = {
             "labels": labels,
@@ -131,17 +119,17 @@ class Classification(Task):
         return pa.Table.from_arrays([columns[name] for name in self.schema.names], schema=self.schema)
 
     def matches(self, earlier: pa.Table, samples: Sequence[StoredSample], outputs: NDArray[Any]) -> bool:
-        scores = self._select_subset(outputs)
+        scores, is_half = self._select_subset(outputs), bool(self.half_precision(outputs))
         old_rankings = pc.list_flatten(earlier["top5"]).to_pylist()
         for row, old, new in zip(scores, old_rankings, self._best_classes(scores).tolist(), strict=True):
-            if old != new and not (len(old) == len(new) and self._ranks_almost_as(row, old)):
+            if old != new and not (len(old) == len(new) and self._ranks_almost_as(row, old, is_half)):
                 return False
         # Another temperature changes no ranking, but it changes the calibration.
         confidence = self.rows(samples, outputs)["confidence"].fill_null(1)  # one-hot scores are certain
         change = pc.mean(pc.abs(pc.subtract(earlier["confidence"], confidence))).as_py() or 0
-        return bool(change <= (_HALF_PRECISION_CONFIDENCE_TOLERANCE if self.model.precision else _CONFIDENCE_TOLERANCE))
+        return bool(change <= (_HALF_PRECISION_CONFIDENCE_TOLERANCE if is_half else _CONFIDENCE_TOLERANCE))
 
-    def check_numbering(self, rows: pa.Table) -> str | None:
+    def numbering_problem(self, rows: pa.Table) -> str | None:
         pairs = []
         for row in rows.select(["labels", "prediction", "anchors"]).to_pylist():
             is_neighbour_frame = row["anchors"] and all(anchor["offset"] != 0 for anchor in row["anchors"])
@@ -150,7 +138,7 @@ class Classification(Task):
                 pairs.append((predicted if predicted in row["labels"] else row["labels"][0], predicted))
         names = self.info.classes
         in_text_order = sorted(range(len(names)), key=names.__getitem__)  # as torchvision's ImageFolder numbers them
-        return numbering_warning(
+        return numbering_problem(
             pairs,
             likely_fix=[(true, in_text_order[predicted]) for true, predicted in pairs],
             advice="A classnames.txt beside the source's images decides the dataset's numbers: list the classes there "
@@ -177,8 +165,6 @@ class Classification(Task):
             raise UsageError(f"{model.name} is a zero-shot model, and {self.info.name} has no class names.")
         prompts = class_prompts(self.info.classes, self._classes.tolist(), self.settings.prompts)
         model.set_prompts(prompts)
-        if warning := shared_prompts_warning(prompts):
-            self.warnings["prompts"] = warning
         self.metadata["prompts"] = hashlib.sha256(json.dumps(prompts).encode()).hexdigest()[:16]
         self.fingerprint = f"prompts {self.metadata['prompts']}"
 
@@ -189,8 +175,7 @@ class Classification(Task):
             classes = [classes[index] for index in self._subset]
         elif len(outputs) == len(classes) + 1 == _IMAGENET_CLASSES + 1:
             outputs = outputs[1:]
-        if warning := check_class_order(self.model, outputs, classes, self.info.name):
-            self.warnings["class names"] = warning
+        check_class_order(self, outputs, classes)
 
     def _find_scores(self, output: Any, count: int) -> Any:
         """Return the array or tensor in `output` that has a row of class scores for each of `count` images."""
@@ -200,6 +185,8 @@ class Classification(Task):
             return len(shape) >= 2 and shape[0] == count and shape[1] > 0 and set(shape[2:]) <= {1}
 
         found = find_arrays(output, lambda shape: has_rows(shape) and (not classes or shape[1] in widths))
+        if not found and len(self._classes) == 2:
+            found = find_arrays(output, lambda shape: shape[:1] == (count,) and set(shape[1:]) <= {1})
         if not found:
             shapes = " or ".join(f"({count}, {width})" for width in widths or ["classes"])
             problem = f"They must have the shape {shapes}, alone or in a tuple or dict; it returned {describe(output)}"
@@ -209,11 +196,23 @@ class Classification(Task):
                     f"{problem}. Wrap it in a module or function that returns one score for each class, in order."
                 )
             raise BuildCError(f"{name} does not give a row of class scores for each image. {problem}.")
-        if len(found) > 1:
-            self.warnings["several arrays"] = several_arrays_warning(name, len(found))
-        if is_complex(found[0]):
-            raise BuildCError(f"{name} returned complex numbers as its class scores.")
-        return found[0].reshape(count, -1)
+        return self._only_array(found).reshape(count, -1)
+
+    def _from_one_score(self, scores: Any) -> Any:
+        """Turn one score for two classes into two. It is the second's probability, unless it has left 0 to 1."""
+        if scores.shape[1] != 1 or len(self._classes) != 2:
+            return scores
+        self._one_score_is_logit |= bool(scores.min() < 0 or scores.max() > 1)
+        if not self._one_score_is_logit:
+            self._one_score_was_ambiguous |= bool(((scores > 0) & (scores <= 0.5)).any())
+        elif self._one_score_was_ambiguous:
+            raise UsageError(
+                f"{self.model.name} gives one score for two classes. The first ones looked like probabilities, but "
+                "later ones are logits. Return the sigmoid of the logit."
+            )
+        both = scores[:, [0, 0]]
+        both[:, 0] = 0 if self._one_score_is_logit else 1 - scores[:, 0]
+        return both
 
     def _select_subset(self, scores: Any) -> Any:
         return scores[:, self._columns_by_width.get(scores.shape[1], slice(None))]
@@ -230,54 +229,25 @@ class Classification(Task):
         return self._classes[best] if self._subset else best
 
     def _update_score_type(self, scores: NDArray[Any]) -> None:
-        before = self._score_type
-        if before is not ScoreType.LOGITS:
-            self._score_type = max(before, ScoreType.of(scores))
-        if before is ScoreType.PROBABILITIES and self._score_type is ScoreType.LOGITS:
-            self.warnings["score type"] = (
-                f"The first scores of {self.model.name} looked like probabilities, but later ones are logits, so its "
-                "calibration mixes the two."
-            )
-        self.metadata["outputs"] = "logits" if self._score_type is ScoreType.LOGITS else "probabilities"
+        if self._score_type is not ScoreType.LOGITS:
+            self._score_type = max(self._score_type, ScoreType.of(scores))
+        self._has_read_probabilities |= self._score_type is ScoreType.PROBABILITIES
+        if self._score_type <= ScoreType.PROBABILITIES:
+            self.metadata["outputs"] = "probabilities"
+        elif self._score_type is ScoreType.LOGITS and not self._has_read_probabilities:
+            self.metadata["outputs"] = "logits"
+        else:
+            self.metadata["outputs"] = "scores"  # which get no calibration
 
-    def _ranks_almost_as(self, scores: NDArray[Any], ranking: list[int]) -> bool:
+    def _ranks_almost_as(self, scores: NDArray[Any], ranking: list[int], is_half: bool) -> bool:
         """Return whether `ranking` differs from the ranking of `scores` only in classes that almost tie."""
         columns = np.searchsorted(self._classes, ranking) if self._subset else np.array(ranking)
         if columns.max() >= len(scores):
             return False
         best = -np.sort(-scores)[: TOP + 1]
-        rounding = _HALF_PRECISION_ROUNDING if self.model.precision else _ROUNDING
+        rounding = _HALF_PRECISION_ROUNDING if is_half else _ROUNDING
         tolerance = _TIE_TOLERANCE * (best[0] - best[-1]) + rounding * abs(best[0])
         return bool(best[0] > best[-1] and np.allclose(scores[columns], best[:TOP], rtol=0, atol=tolerance))
-
-
-def calibration(
-    scores: NDArray[Any], score_type: ScoreType, rows: NDArray[Any], columns: NDArray[Any]
-) -> dict[str, NDArray[np.float32]]:
-    """Return each sample's confidence, negative log-likelihood and Brier score, or NaN where it has none.
-
-    The right classes are at `rows` and `columns`. Several right classes of a sample count as one, with the sum of
-    their probabilities.
-    """
-    count = len(scores)
-    if score_type is ScoreType.ONE_HOT or not len(rows):
-        return dict.fromkeys(CALIBRATION_COLUMNS, np.full(count, np.nan, np.float32))
-    with np.errstate(divide="ignore", over="ignore"):
-        if score_type is ScoreType.LOGITS:
-            shifted = (scores - scores.max(axis=1, keepdims=True)).astype(np.float32, copy=False)
-            label_logs = shifted[rows, columns].astype(np.float64)
-            weights, highest = np.exp(shifted, out=shifted), np.ones(count)
-        else:
-            weights = np.where(scores.any(axis=1, keepdims=True), scores, 1)  # all may lie outside the class subset
-            label_logs, highest = np.log(weights[rows, columns], dtype=np.float64), weights.max(axis=1)
-    total = weights.sum(axis=1).astype(np.float64)
-    label_logs -= np.log(total)[rows]
-    log_right = np.full(count, -np.inf)
-    np.logaddexp.at(log_right, rows, label_logs)
-    wrong_squares = np.vecdot(weights, weights) / total**2 - np.bincount(rows, np.exp(2 * label_logs), count)
-    values = {"confidence": highest / total, "nll": -log_right, "brier": wrong_squares + np.expm1(log_right) ** 2}
-    has_label = np.bincount(rows, minlength=count) > 0
-    return {name: np.where(has_label, np.maximum(each, 0), np.nan).astype(np.float32) for name, each in values.items()}
 
 
 def _columns_by_width(classes: int, subset: Sequence[int] | None) -> dict[int, slice | list[int]]:

@@ -8,11 +8,12 @@ from typing import Any
 import msgspec
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from build_c.errors import BuildCError, UsageError, some_of
 from build_c.evaluation.models.model import Model
 from build_c.evaluation.settings import EvalSettings
-from build_c.evaluation.tasks.class_names import Pair, match_categories, numbering_warning, same_name_groups
+from build_c.evaluation.tasks.class_names import Pair, match_categories, numbering_problem, same_name_groups
 from build_c.evaluation.tasks.outputs import as_array, describe, is_complex, start_copy
 from build_c.evaluation.tasks.task import Frames, Pending, Task
 from build_c.manifests.layouts import StoredSample
@@ -26,6 +27,7 @@ _MAX_BOXES_PER_CATEGORY = 100  # pycocotools ignores any more in one image
 _BOXES_COMPARED = 3
 _IMAGES_FOR_NUMBERING = 1000
 _SAME_OBJECT_IOU = 0.5
+_MIN_POSITION_MATCHES = 3
 
 
 class _BoxAnnotation(msgspec.Struct):
@@ -54,7 +56,6 @@ class Detection(Task):
 
     name = DETECTION
     default_batch_size = 4
-    check_size = 4
 
     def __init__(self, model: Model, info: DatasetInfo, settings: EvalSettings) -> None:
         super().__init__(model, info, settings)
@@ -105,15 +106,30 @@ class Detection(Task):
         return pa.Table.from_pylist(rows, self.schema)
 
     def matches(self, earlier: pa.Table, samples: Sequence[StoredSample], outputs: list[list[Box]]) -> bool:
-        return all(map(self._same_detections, earlier["detections"].to_pylist(), outputs))
+        tolerance = 0.1 if self.half_precision(outputs) else 0.01
+        pairs = zip(earlier["detections"].to_pylist(), outputs, strict=True)
+        return all(self._same_detections(old, new, tolerance) for old, new in pairs)
 
-    def check_numbering(self, rows: pa.Table) -> str | None:
+    def raw_outputs(self, outputs: list[list[Box]]) -> NDArray[np.float64]:
+        """Take the best scores. Unlike their boxes, they change little when two detections swap places."""
+        scores = [[box["score"] for box in boxes] + [0] * _BOXES_COMPARED for boxes in outputs]
+        return np.array([row[:_BOXES_COMPARED] for row in scores], np.float64)
+
+    def numbering_problem(self, rows: pa.Table) -> str | None:
         images = rows.slice(0, _IMAGES_FOR_NUMBERING).to_pylist()
-        return numbering_warning(
-            [pair for image in images for pair in _class_pairs(image["objects"], image["detections"])],
-            advice="The category ids of the annotation file decide: a detector's labels must be those ids, or it must "
-            "name its classes as the file does.",
-        )
+        pairs = [pair for image in images for pair in _class_pairs(image["objects"], image["detections"])]
+        advice = "A detector's labels must be the category ids of the annotation file, or it must name its classes."
+        if self._are_positions(pairs):
+            return f"{self.model.name} seems to number the categories by their position in the list. {advice}"
+        return numbering_problem(pairs, advice)
+
+    def _are_positions(self, pairs: list[Pair]) -> bool:
+        """Return whether most labels are right as positions from 1, where that differs. One must be no id at all."""
+        id_at = dict(enumerate(sorted(self._categories), 1))
+        differing = [(true, label) for true, label in pairs if id_at.get(label) != label]
+        right = [label for true, label in differing if id_at.get(label) == true]
+        has_unknown = not self._categories.keys() >= set(right)
+        return has_unknown and len(right) >= max(_MIN_POSITION_MATCHES, 2 / 3 * len(differing))
 
     def _match_categories(self, skipped: set[int]) -> None:
         self._ids_by_label, warnings = match_categories(self.model, self._categories, skipped)
@@ -153,7 +169,8 @@ class Detection(Task):
 
         detections, counts = [], Counter[int]()
         for index in np.argsort(-scores, kind="stable"):
-            category = self._ids_by_label.get(int(labels[index]))
+            label = int(labels[index])  # one that is no category id is kept for the checks, and AP ignores it
+            category = self._ids_by_label.get(label) if self.model.class_names else label
             if category is not None and counts[category] < _MAX_BOXES_PER_CATEGORY:
                 counts[category] += 1
                 detections.append({"category_id": category, "bbox": boxes[index].tolist(), "score": scores[index]})
@@ -170,9 +187,9 @@ class Detection(Task):
             unknown = some_of([str(label) for label in sorted(self._unknown_labels)])
             self.warnings["labels"] = f"Boxes labelled {unknown} are skipped: the annotations have no such category id."
 
-    def _same_detections(self, old: list[Box], new: list[Box]) -> bool:
+    def _same_detections(self, old: list[Box], new: list[Box], tolerance: float) -> bool:
         """Return whether there are about as many boxes, and the best few of each list are also in the other."""
-        tolerance = 0.1 if self.model.precision else 0.01
+        old, new = ([box for box in boxes if box["category_id"] in self._categories] for boxes in (old, new))
 
         def is_among(box: Box, others: list[Box]) -> bool:
             return any(

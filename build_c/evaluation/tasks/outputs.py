@@ -27,10 +27,6 @@ def find_arrays(output: Any, fits: ShapeTest) -> list[Any]:
     return _fitting([output], fits)
 
 
-def several_arrays_warning(model: str, count: int) -> str:
-    return f"{model} returns {count} arrays that could be its scores, and the first is used. Return only the right one."
-
-
 def describe(output: Any) -> str:
     """Describe an output for an error message, as in "a tuple of 2 (the shape (8, 10); the shape (8, 512))"."""
     output = _named_part(output)

@@ -1,13 +1,14 @@
 """The prompts that describe each class to a zero-shot model, and the `--prompts` file."""
 
+import importlib.util
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
 from build_c.console import log
 from build_c.errors import UsageError, some_of
-from build_c.sources.classes import english_name
+from build_c.sources.classes import class_numbers, english_name
 from build_c.tables import read_lines
 
 DEFAULT_TEMPLATE = "This is a photo of {}."  # the same as in transformers' pipeline
@@ -28,19 +29,32 @@ def class_prompts(classes: Sequence[str], indices: Sequence[int], file: Path | N
             f"a file with a line for each, such as: {unnamed[0]},a photo of a cat. Or name the classes in a "
             "classnames.txt beside the source's images."
         )
-    prompts = []
+    is_imagenet = set(classes) <= class_numbers("imagenet").keys()
+    if is_imagenet:
+        published_names, published_templates = _published_prompts()
+        names = [published_names[class_numbers("imagenet")[name]] for name in classes]
+        templates = templates or published_templates
+
+    prompts, first_with = [], dict[tuple[str, ...], int]()
     for index in indices:
         texts = own.get(index) or templates or [DEFAULT_TEMPLATE]
         prompts.append([names[index].join(_PLACEHOLDER.split(" ".join(text.split()))) for text in texts])
+        first = first_with.setdefault(tuple(prompts[-1]), index)
+        if first != index and (index in own or not is_imagenet):  # the published names have two such pairs
+            raise UsageError(
+                f"The classes {classes[first]!r} and {classes[index]!r} both have the prompt {prompts[-1][0]!r}, so "
+                "the second could never be predicted. Give each its own line in --prompts."
+            )
     return prompts
 
 
-def shared_prompts_warning(prompts: Sequence[Sequence[str]]) -> str | None:
-    """Return a warning if several classes have the same prompts."""
-    shared = [repr(texts[0]) for texts, count in Counter(map(tuple, prompts)).items() if count > 1]
-    if not shared:
-        return None
-    return f"Several classes have the prompt {some_of(shared, 3)}, so only the first can win; give them --prompts."
+def _published_prompts() -> tuple[Sequence[str], list[str]]:
+    """Return the names of ImageNet's classes and the 80 templates that Radford et al. (2021) used."""
+    if not importlib.util.find_spec("open_clip"):
+        raise UsageError("ImageNet's published prompts need build-c's [eval] extra: pip install open-clip-torch.")
+    from open_clip import IMAGENET_CLASSNAMES, OPENAI_IMAGENET_TEMPLATES
+
+    return IMAGENET_CLASSNAMES, [template("{}") for template in OPENAI_IMAGENET_TEMPLATES]
 
 
 def _read_prompts(file: Path, classes: Sequence[str], names: Sequence[str]) -> tuple[list[str], dict[int, list[str]]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,16 +13,9 @@ from build_c.console import log
 from build_c.errors import BuildCError, UsageError, some_of
 from build_c.evaluation.models.model import Model
 from build_c.evaluation.settings import EvalSettings
-from build_c.evaluation.tasks.class_names import numbering_warning
+from build_c.evaluation.tasks.class_names import numbering_problem
 from build_c.evaluation.tasks.mask_values import MAX_CLASSES, NO_CLASS, Mask, find_mask_values
-from build_c.evaluation.tasks.outputs import (
-    describe,
-    find_arrays,
-    is_complex,
-    is_tensor,
-    several_arrays_warning,
-    start_copy,
-)
+from build_c.evaluation.tasks.outputs import describe, find_arrays, is_tensor, start_copy
 from build_c.evaluation.tasks.task import Frames, Pending, Task
 from build_c.manifests.images import decode_member
 from build_c.manifests.layouts import StoredSample
@@ -31,6 +24,12 @@ from build_c.scores.tasks import PIXEL_COUNTS, SEGMENTATION
 from build_c.sources.masks import is_mask_member
 
 _MAJORITY = 2 / 3  # `taken_for` is the class that was predicted for this fraction of a class's pixels in an image
+_RAW_GRID = 4  # the raw scores are kept at about this many rows and columns
+
+
+class SegmenterOutputs(NamedTuple):
+    classes: NDArray[np.int64]  # N×H×W
+    raw: NDArray[Any]  # for each image: the scores of a few pixels, or else the number of pixels in each class
 
 
 class Segmentation(Task):
@@ -38,7 +37,6 @@ class Segmentation(Task):
 
     name = SEGMENTATION
     default_batch_size = 2
-    check_size = 4
     options = ("ignore_label", "mask_values")
 
     def __init__(self, model: Model, info: DatasetInfo, settings: EvalSettings) -> None:
@@ -73,26 +71,30 @@ class Segmentation(Task):
         with self._report_errors(batch):
             scores = self._find_scores(self.model.predict(batch), batch.shape[:3])
             lowest, highest = start_copy(scores.min()), start_copy(scores.max())
+            few = start_copy(scores[:, :, :: batch.shape[1] // _RAW_GRID + 1, :: batch.shape[2] // _RAW_GRID + 1])
             if scores.shape[1] > 1:
                 self._class_count = scores.shape[1]
                 pixels = start_copy(scores.argmax(1))
             else:
                 pixels = start_copy(scores[:, 0])
 
-        def wait() -> NDArray[np.int64]:
+        def wait() -> SegmenterOutputs:
             if not np.isfinite([lowest(), highest()]).all():
                 raise BuildCError(f"{self.model.name} returned NaN or infinity among its class scores.")
-            values = pixels()
-            return (self._threshold(values) if values.dtype.kind == "f" else values).astype(np.int64)
+            values, raw = pixels(), few().reshape(len(batch), -1)
+            classes = (self._threshold(values) if values.dtype.kind == "f" else values).astype(np.int64)
+            if raw.dtype.kind != "f":
+                raw = np.array([np.bincount(each.astype(np.uint8).ravel(), minlength=256) for each in classes])
+            return SegmenterOutputs(classes, raw)
 
         return wait
 
-    def rows(self, samples: Sequence[StoredSample], outputs: NDArray[np.int64]) -> pa.Table:
-        rows = [self._row(_mask(sample), output) for sample, output in zip(samples, outputs, strict=True)]
+    def rows(self, samples: Sequence[StoredSample], outputs: SegmenterOutputs) -> pa.Table:
+        rows = [self._row(_mask(sample), output) for sample, output in zip(samples, outputs.classes, strict=True)]
         return pa.Table.from_pylist(rows, self.schema)
 
-    def matches(self, earlier: pa.Table, samples: Sequence[StoredSample], outputs: NDArray[np.int64]) -> bool:
-        tolerance = 0.1 if self.model.precision else 0.005
+    def matches(self, earlier: pa.Table, samples: Sequence[StoredSample], outputs: SegmenterOutputs) -> bool:
+        tolerance = 0.1 if self.half_precision(outputs) else 0.005
         for old, new in zip(earlier.to_pylist(), self.rows(samples, outputs).to_pylist(), strict=True):
             change = np.zeros((MAX_CLASSES, len(PIXEL_COUNTS)), np.int64)
             change[old["classes"]] += np.array([old[name] for name in PIXEL_COUNTS], np.int64).T
@@ -101,11 +103,14 @@ class Segmentation(Task):
                 return False
         return True
 
-    def check_numbering(self, rows: pa.Table) -> str | None:
+    def raw_outputs(self, outputs: SegmenterOutputs) -> NDArray[Any]:
+        return outputs.raw
+
+    def numbering_problem(self, rows: pa.Table) -> str | None:
         rows = rows.filter(rows["taken_for"].is_valid())  # earlier releases did not store it
         classes, taken_for = (pc.list_flatten(rows[name]).to_pylist() for name in ("classes", "taken_for"))
         pairs = [(true, predicted) for true, predicted in zip(classes, taken_for, strict=True) if predicted != NO_CLASS]
-        return numbering_warning(
+        return numbering_problem(
             pairs,
             likely_fix=[(true, predicted + 1) for true, predicted in pairs if true],
             advice="--mask-values decides what a mask's values mean: ade20k if 0 is not a class, cityscapes for its "
@@ -130,11 +135,7 @@ class Segmentation(Task):
                 f"shape {shape}, or scores of the shape ({count}, classes, {size[0]}, {size[1]}), alone or in a tuple "
                 f"or dict. It returned {describe(output)}.{advice}"
             )
-        if len(found) > 1:
-            self.warnings["several arrays"] = several_arrays_warning(name, len(found))
-        array = found[0]
-        if is_complex(array):
-            raise BuildCError(f"{name} returned complex numbers as its class scores.")
+        array = self._only_array(found)
         if array.ndim == 3:
             return array[:, None]
         return array if list(array.shape[2:]) == size else array.swapaxes(1, 3).swapaxes(2, 3)
