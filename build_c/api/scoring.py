@@ -8,6 +8,7 @@ from build_c import options
 from build_c.checks import AnyPath
 from build_c.files import temporary_folder
 from build_c.options import (
+    ADAPTATION,
     ANYTHING,
     COUNT,
     MODEL,
@@ -60,10 +61,25 @@ def evaluate(
     name: Annotated[str | None, Option("The model's name in the results.", TEXT, "N", MODEL)] = None,
     device: Annotated[object, Option("Such as cpu or cuda:1. Default: a GPU, if any.", ANYTHING, "D", MODEL)] = None,
     precision: Annotated[object, Option("float16 or bfloat16, for half precision.", ANYTHING, "P", MODEL)] = None,
+    normalize: Annotated[
+        str | None,
+        Option(
+            "Normalise a torch model's input. Default: as its library says, if it does.", TEXT, "imagenet|none", MODEL
+        ),
+    ] = None,
+    input_size: Annotated[
+        int | None, Option("Resize the images to N×N. Default: as the model's library says.", COUNT, "N", MODEL)
+    ] = None,
+    skip_checks: Annotated[
+        bool, Option("Go on if the model fails a check, and mark the score.", SWITCH, heading=MODEL)
+    ] = False,
     batch_size: options.BatchSize = None,
     prompts: Annotated[AnyPath | None, Option("A zero-shot model's templates, one per line.", PATH, "F", MODEL)] = None,
     protocol: options.Protocol = None,
     rounds: options.Rounds = None,
+    mode: Annotated[
+        str | None, Option("A module's mode: train gives batch-norm adaptation.", TEXT, "eval|train", ADAPTATION)
+    ] = None,
     classes: options.Classes = None,
     per_class: options.PerClass = None,
     attacks: Annotated[
