@@ -6,7 +6,7 @@ come from the manifest, such as its title and terms, are also in today's card. A
 
 import json
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -20,6 +20,9 @@ from build_c.manifests.manifest import Manifest
 
 _WORD = r"[\w`\"./+-]+(?:,[0-9]{3})*"
 _HOLE = rf"{_WORD}(?:, {_WORD})*(?: and [0-9,]+ more)?"
+_SETTINGS = "as|recipe|resolution|split|corruptions|severities|seed|format|shard-size|limit|label-column|image-member"
+_FLAG = rf"--(?:{_SETTINGS}|exif|edition|plugin) (?:[^\s']+|'[^']*')|--keep-size|--skip-bad|--[a-z-]+ [A-Z_]+"
+_COMMAND = rf"build-c (?:reproduce \S+|[a-z0-9-]+)(?: (?>{_FLAG}))* --out rebuilt"
 
 
 @dataclass(frozen=True)
@@ -30,13 +33,8 @@ class OwnParts:
     lines: set[str]
 
     def has_paragraph(self, paragraph: str) -> bool:
-        return bool(self.lines) and all(map(self._has_line, paragraph.splitlines()))
-
-    def _has_line(self, line: str) -> bool:
-        if line.startswith("build-c "):  # today's commands may have more flags, and name no repository
-            words = set(re.sub(r"^build-c reproduce \S+", "build-c", line).split())
-            return any(words <= set(ours.split()) for ours in self.lines)
-        return line in self.lines or bool(_earlier_lines().fullmatch(line))
+        lines = paragraph.splitlines()
+        return bool(self.lines) and all(line in self.lines or _earlier_lines().fullmatch(line) for line in lines)
 
 
 def own_parts(manifest: Manifest | None, found: dict[str, Any]) -> OwnParts:
@@ -45,15 +43,15 @@ def own_parts(manifest: Manifest | None, found: dict[str, Any]) -> OwnParts:
         return OwnParts([], set())
     configs = str(found.get("configs"))
     held = tuple(variant for variant in manifest.variants if f"data/{variant}/" in configs)
-    whole = Dataset(Path(), manifest, manifest.variants)
-    dataset = replace(whole, variants=held or manifest.variants)
+    dataset = Dataset(Path(), manifest, held or manifest.variants)
     loading = json.dumps(layout_card(dataset, None).loading_fields())
     earlier = loading.replace(json.dumps(dict(enumerate(readable_classes(manifest)))), json.dumps(manifest.classes))
     fields = [*default_fields(manifest).items(), *json.loads(loading).items(), *json.loads(earlier).items()]
-    return OwnParts(fields, {*card_text(dataset, None).splitlines(), *card_text(whole, None).splitlines()})
+    return OwnParts(fields, set(card_text(dataset, None).splitlines()))
 
 
 @cache
 def _earlier_lines() -> re.Pattern[str]:
     templates = (files(__package__) / "unmarked.txt").read_text("utf-8").splitlines()
-    return re.compile("|".join(_HOLE.join(map(re.escape, template.split("{}"))) for template in templates))
+    patterns = [_HOLE.join(map(re.escape, template.split("{}"))) for template in templates]
+    return re.compile("|".join([*patterns, _COMMAND]))
