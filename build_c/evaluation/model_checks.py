@@ -67,17 +67,18 @@ class DependenceCheck:
         rows, samples = task.rows(self._samples, self._outputs).take(others), [self._samples[at] for at in others]
         outputs = task.predict(self._images[others])()
         rows_match = task.matches(rows, samples, outputs)
-        change = distance(self._raw(self._outputs)[others], self._raw(outputs))
+        raw = self._raw(outputs)
+        change = distance(self._raw(self._outputs)[others], raw)
         matters = change > _LARGE_DISTANCE or not rows_match
 
-        if task.model.weights_changed() or ((matters or change > task.tolerance(outputs)) and self._drifts()):
+        if task.model.weights_changed() or ((matters or change > task.tolerance(raw)) and self._drifts()):
             cause = "the batches that it saw before"
-        elif matters and self._depends_on_batch(others):
+        elif matters and self._depends_on_batch(others, few):
             cause = "the other images in its batch"
         else:
             if matters:
                 task.warnings["dependence"] = (
-                    f"{name} gives other outputs for the same images, so a rerun will give another score. "
+                    f"{name} gives other outputs for the same images, so a rerun may give another score. "
                     "If it adapts, and is not just random, give --protocol."
                 )
             return
@@ -97,12 +98,12 @@ class DependenceCheck:
             previous = moved
         return True
 
-    def _depends_on_batch(self, others: list[int]) -> bool:
-        """Return whether other images in the batch change the outputs far more than a repeat does."""
+    def _depends_on_batch(self, others: list[int], few: int) -> bool:
+        """Return whether other images in the batch change the first few outputs far more than a repeat does."""
         in_own, in_other = [], []
         for _ in range(_REPEATS):
-            in_own.append(self._predict()[others])
-            in_other.append(self._predict(others))
+            in_own.append(self._predict()[:few])
+            in_other.append(self._predict(others)[:few])
             spread = max((distance(*pair) for each in (in_own, in_other) for pair in pairwise(each)), default=0)
             if min(map(distance, in_own, in_other)) <= _MIN_GAP * spread:
                 return False

@@ -27,4 +27,5 @@ def repeats(task: Task, earlier: pa.Table, samples: Sequence[StoredSample], outp
     if "raw" not in earlier.column_names or not (old := earlier["raw"].drop_null().to_pylist()):
         return True
     new = task.raw_outputs(outputs).reshape(len(samples), -1)[: len(old), :_NUMBERS]
-    return distance(np.array(old), new) <= max(task.tolerance(outputs), earlier["tolerance"][0].as_py())
+    tolerance = max(task.tolerance(np.append(old, new)), earlier["tolerance"][0].as_py())
+    return distance(np.array(old), new) <= tolerance

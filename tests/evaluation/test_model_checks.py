@@ -59,10 +59,12 @@ def test_a_model_that_begins_to_adapt_late_stops_at_the_end_and_its_values_are_m
     assert "--protocol" in Path("results.csv").read_text()
 
 
-@pytest.mark.parametrize("batch_size", [1, 2, 4])
-def test_a_random_model_goes_on(dataset, batch_size):
-    random = np.random.default_rng(0)
-    (warning,) = evaluate(lambda batch: random.random((len(batch), 10)), dataset, batch_size=batch_size)["doubts"]
+@pytest.mark.parametrize(("batch_size", "seed"), [(1, None), (2, None), (4, None), (4, 7)])
+def test_a_random_model_goes_on(dataset, batch_size, seed):
+    def model(batch, random=np.random.default_rng(0)):  # noqa: B008
+        return np.random.default_rng(seed or random).random((len(batch), 10))
+
+    (warning,) = evaluate(model, dataset, batch_size=batch_size)["doubts"]
     assert "random" in warning
 
 

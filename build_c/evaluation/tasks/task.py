@@ -87,9 +87,9 @@ class Task(ABC):
         """Return "float16" or "bfloat16" if the model says or its outputs show that it computes so, and else ""."""
         return self.model.precision or half_precision_of(self.raw_outputs(outputs))
 
-    def tolerance(self, outputs: Any) -> float:
-        """Return the `distance` between raw outputs that rounding can explain."""
-        return max(TOLERANCES[self.half_precision(outputs)], device_tolerance())
+    def tolerance(self, raw: NDArray[Any]) -> float:
+        """Return the `distance` between these raw outputs that rounding can explain."""
+        return max(TOLERANCES[self.model.precision or half_precision_of(raw)], device_tolerance())
 
     def numbering_problem(self, rows: pa.Table) -> str | None:
         """Return a message if these rows show that the model numbers its classes differently from the dataset."""
