@@ -169,9 +169,10 @@ def export(
     dir: Folder,
     *,
     out: Annotated[AnyPath, Option("An empty or new folder.", PATH, "DIR")],
-    no_empty_folders: Annotated[
-        bool, Option("Write labels.json in place of the empty folders that keep a loader's labels right.", SWITCH)
+    partial: Annotated[
+        bool, Option("Also export a part that the usual loaders would misread, with a file of its labels.", SWITCH)
     ] = False,
+    no_empty_folders: Annotated[bool, Option("The same as --partial.", SWITCH)] = False,
 ) -> Path:
     """Write a dataset in the form of its original release, for existing evaluation code.
 
@@ -184,6 +185,6 @@ def export(
     from build_c.console import log
     from build_c.exports import export as exporter
 
-    dataset = exporter.export(Path(dir), Path(out), empty_folders=not no_empty_folders)
+    dataset = exporter.export(Path(dir), Path(out), partial=partial or no_empty_folders)
     log.info(f"Exported {dataset.manifest.source.samples:,} samples in {len(dataset.variants):,} variant(s) to {out}.")
     return Path(out)

@@ -1,9 +1,10 @@
 """Export formats made of .npy files: those of CIFAR-C and MNIST-C."""
 
+import json
+
 import numpy as np
 from numpy.typing import NDArray
 
-from build_c.console import warn
 from build_c.errors import some_of
 from build_c.exports.job import ExportJob
 from build_c.files import errors_naming
@@ -11,11 +12,13 @@ from build_c.manifests.images import decode_sample
 from build_c.variants import CLEAN, SEVERITIES, Variant
 
 ROWS_PER_SEVERITY = 10_000  # what the loaders of CIFAR-C expect
+SEVERITIES_NAME = "severities.json"
 
 
 def write_stacked_arrays(job: ExportJob) -> None:
     """Write `<corruption>.npy` with the severities stacked, and `labels.npy`."""
     stacks = job.dataset.variants_by_corruption
+    _describe_if_partial(job, stacks)
     for name, variants in stacks.items():
         path = job.out / f"{name}.npy"
         with errors_naming(path), path.open("xb") as file:  # one severity at a time, to save memory
@@ -30,23 +33,25 @@ def write_stacked_arrays(job: ExportJob) -> None:
                 file.write(images.data)
     label_type = np.min_scalar_type(max(len(job.dataset.manifest.classes) - 1, 0))
     np.save(job.out / "labels.npy", np.tile(labels, max(map(len, stacks.values()))).astype(label_type))
-    _warn_if_incomplete(stacks, len(labels))
 
 
-def _warn_if_incomplete(stacks: dict[str, list[Variant]], rows: int) -> None:
-    incomplete = [
-        f"{name}.npy has {','.join(str(each.severity) for each in variants)}"
-        for name, variants in stacks.items()
-        if variants != [CLEAN] and tuple(each.severity for each in variants[: len(SEVERITIES)]) != SEVERITIES
-    ]
-    if incomplete:
-        warn(f"The released arrays stack all five severities, but these have fewer: {some_of(incomplete, 3)}.")
-    if incomplete or rows != ROWS_PER_SEVERITY:
-        warn(
-            f"RobustBench misreads this export, because it reads severity s from row {ROWS_PER_SEVERITY:,}·(s − 1). "
-            f"Here each severity has {rows:,} rows. For RobustBench, export the whole test set at all five "
-            "severities, and use its n_examples instead of --limit."
+def _describe_if_partial(job: ExportJob, stacks: dict[str, list[Variant]]) -> None:
+    """The loaders of CIFAR-C take severity s from row 10,000·(s − 1), whatever the file's length."""
+    rows = job.dataset.manifest.source.samples
+    severities = {f"{name}.npy": [variant.severity for variant in variants] for name, variants in stacks.items()}
+    problems = [] if rows == ROWS_PER_SEVERITY else [f"a severity has {rows:,} rows"]
+    for (name, own), (first, *_) in zip(severities.items(), stacks.values(), strict=True):
+        corruption = job.corruption(first)
+        expected = list(corruption.severities if corruption else SEVERITIES)
+        if first != CLEAN and own[: len(expected)] != expected:
+            problems.append(f"{name} has only the severities {','.join(map(str, own))}")
+    if problems:
+        job.check_partial(
+            f"RobustBench and other loaders expect {ROWS_PER_SEVERITY:,} rows for each of five severities, and would "
+            f"take the wrong rows here: {some_of(problems, 3)}.",
+            SEVERITIES_NAME,
         )
+        job.write(SEVERITIES_NAME, json.dumps({"rows_per_severity": rows, "severities": severities}).encode())
 
 
 def write_array_folders(job: ExportJob) -> None:

@@ -1,11 +1,11 @@
 """The export formats by name, and the function that runs one."""
 
+import functools
 import shutil
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
-from build_c.console import progress_bar, warn
+from build_c.console import log, progress_bar
 from build_c.errors import BuildCError, UsageError
 from build_c.exports.arrays import write_array_folders, write_stacked_arrays
 from build_c.exports.folders import write_coco, write_folders
@@ -18,8 +18,8 @@ from build_c.suites import SUITES
 # A suite names one of these as its `export_format`.
 EXPORT_FORMATS: dict[str, Callable[[ExportJob], None]] = {
     "folders": write_folders,
-    "imagenet": partial(write_folders, jpeg_extension="JPEG"),
-    "imagenet-v2": partial(write_folders, jpeg_extension="jpeg", numbered_classes=True),
+    "imagenet": functools.partial(write_folders, jpeg_extension="JPEG"),
+    "imagenet-v2": functools.partial(write_folders, jpeg_extension="jpeg", numbered_classes=True),
     "imagenet-p": write_videos,
     "cifar-c": write_stacked_arrays,
     "mnist-c": write_array_folders,
@@ -27,7 +27,7 @@ EXPORT_FORMATS: dict[str, Callable[[ExportJob], None]] = {
 }
 
 
-def export(folder: Path, out: Path, *, empty_folders: bool = True) -> Dataset:
+def export(folder: Path, out: Path, *, partial: bool = False) -> Dataset:
     """Write the dataset in `folder` in its suite's export format. Nothing appears in `out` until all is written."""
     dataset, out = open_dataset(folder), out.expanduser()
     dataset.require_shards()
@@ -45,7 +45,9 @@ def export(folder: Path, out: Path, *, empty_folders: bool = True) -> Dataset:
         shutil.rmtree(staging, ignore_errors=True)  # left by an export that was killed
         staging.mkdir()
         try:
-            write(ExportJob(dataset, staging, empty_folders, bar.update))
+            write(ExportJob(dataset, staging, partial, bar.update))
+        except BuildCError:
+            raise
         except (LookupError, ValueError, TypeError) as error:  # a dataset may come from anyone
             suite = dataset.manifest.settings.suite
             raise BuildCError(f"The shards of {folder} do not hold what a {suite} dataset holds.") from error
@@ -58,7 +60,7 @@ def _export_format(dataset: Dataset) -> Callable[[ExportJob], None]:
     settings = dataset.manifest.settings
     if suite := SUITES.get(settings.suite):
         return EXPORT_FORMATS[suite.export_format]
-    warn(f"This version of build-c does not know the suite {settings.suite}, so it writes plain folders.")
+    log.info(f"This version of build-c does not know the suite {settings.suite}, so it writes plain folders.")
     return write_videos if settings.has_sequences else write_folders
 
 

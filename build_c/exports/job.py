@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from build_c.errors import UsageError
 from build_c.files import errors_naming
 from build_c.manifests.dataset import Dataset
 from build_c.manifests.layouts import StoredSample
@@ -16,7 +17,7 @@ from build_c.variants import Variant
 MASKS_FOLDER = "masks"
 EXTRAS_FOLDER = "extras"
 
-_UNSAFE_NAME = re.compile(r'[\x00-\x1f/\\:*?"<>|]|\A[. ]*\Z')
+_UNSAFE_NAME = re.compile(r'[\x00-\x1f/\\:*?"<>|]|(\A|[. ])\Z|\A(con|prn|aux|nul|com[0-9]|lpt[0-9]) *(\.|\Z)', re.I)
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class ExportJob:
 
     dataset: Dataset
     out: Path
-    empty_folders: bool  # whether empty folders may stand for classes that have no image
+    partial: bool  # whether to go on if the usual loader would misread the result
     on_progress: Callable[[int], object]
 
     def samples(self, variant: Variant) -> Iterator[StoredSample]:
@@ -33,6 +34,11 @@ class ExportJob:
         for shard in self.dataset.shards_by_variant[variant]:
             yield from self.dataset.reader(shard)
             self.on_progress(shard.samples)
+
+    def check_partial(self, problem: str, notes: str) -> None:
+        """Stop because of a `problem` for the usual loader, unless the user will read the file of `notes`."""
+        if not self.partial:
+            raise UsageError(f"{problem} Export the whole set, or add --partial and read {notes}.")
 
     def corruption(self, variant: Variant) -> Corruption | None:
         """Return the recipe's declaration of a variant's corruption, if this version of build-c has it."""

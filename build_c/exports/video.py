@@ -10,8 +10,8 @@ from pathlib import Path
 import loky
 
 from build_c.errors import BuildCError
-from build_c.exports.folders import preserve_labels, write_images
-from build_c.exports.job import ExportJob, file_stem
+from build_c.exports.folders import StemOf, name_samples, write_images
+from build_c.exports.job import ExportJob
 from build_c.manifests.images import decode_sample
 from build_c.manifests.layouts import StoredSample
 from build_c.variants import CLEAN, Variant
@@ -22,15 +22,16 @@ def write_videos(job: ExportJob) -> None:
     ffmpeg = shutil.which("ffmpeg")
     if not ffmpeg:
         raise BuildCError("Sequences are exported as MP4 video. Install ffmpeg, with libx264.")
-    labels = write_images(job, {CLEAN: _folder(CLEAN)}, "JPEG")
+    extension = "JPEG" if job.dataset.manifest.settings.format == "jpeg" else "png"
+    stem_of = name_samples(job, extension)
+    write_images(job, {CLEAN: _folder(CLEAN)}, extension, stem_of)
     cores = loky.cpu_count()
     with ThreadPoolExecutor(cores) as pool:
         for variant in job.dataset.variants:
             if variant != CLEAN:
                 samples = job.samples(variant)
                 while batch := list(islice(samples, 4 * cores)):  # `map` alone would read the whole variant at once
-                    list(pool.map(partial(_write_video, job, ffmpeg, variant), batch))
-    preserve_labels(job, labels, [_folder(variant) for variant in job.dataset.variants])
+                    list(pool.map(partial(_write_video, job, ffmpeg, stem_of, variant), batch))
 
 
 def _folder(variant: Variant) -> Path:
@@ -39,8 +40,8 @@ def _folder(variant: Variant) -> Path:
     return Path(variant.corruption if variant.severity == 1 else f"{variant.corruption}_{variant.severity}")
 
 
-def _write_video(job: ExportJob, ffmpeg: str, variant: Variant, sample: StoredSample) -> None:
-    path = job.out / _folder(variant) / f"{file_stem(sample.key)}.mp4"
+def _write_video(job: ExportJob, ffmpeg: str, stem_of: StemOf, variant: Variant, sample: StoredSample) -> None:
+    path = job.out / _folder(variant) / f"{stem_of(sample)}.mp4"
     frames = decode_sample(job.dataset.manifest.settings, variant, sample)
     _, height, width, _ = frames.shape
     corruption = job.corruption(variant)

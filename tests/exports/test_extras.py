@@ -31,7 +31,7 @@ def test_mmsegmentations_rule_pairs_each_image_with_its_unchanged_mask(tmp_path)
     given = write(tmp_path / "gt", {f"{name}_gtFine_labelTrainIds.png": mask for name, mask in masks.items()})
     out = exported(source, tmp_path, masks=given)
     for variant in ("clean/0", "contrast/1", "contrast/2"):
-        stems = [name.removesuffix(".jpg") for name in files_in(out / variant)]
+        stems = [name.removesuffix(".png") for name in files_in(out / variant)]
         paired = {stem: (out / "masks" / f"{stem}.png").read_bytes() for stem in stems}
         assert paired == {f"{name}_leftImg8bit": mask for name, mask in masks.items()}
 
@@ -40,4 +40,4 @@ def test_a_webdatasets_other_members_are_written_once(tmp_path):
     extras = {"s0.txt": b"a caption", "s0.json": b'{"a": 1}', "s0.seg.png": DEEP_MASK}
     out = exported(write(tmp_path / "in.tar", {"s0.png": IMAGE, **extras}), tmp_path)
     assert files_in(out / "extras") == extras
-    assert files_in(out / "contrast").keys() == {"1/s0.jpg", "2/s0.jpg"}
+    assert files_in(out / "contrast").keys() == {"1/s0.png", "2/s0.png"}

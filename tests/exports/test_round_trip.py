@@ -26,9 +26,10 @@ def arrays(side, channels):
 def test_an_export_is_packed_and_exported_to_the_same_files(suite, write_source, corruptions, tmp_path):
     source = write_source(tmp_path / "source")
     built = build_c.build(suite, source=source, out=tmp_path / "built", corruptions=corruptions, workers=1)
-    export(built, out=tmp_path / "first")
+    export(built, out=tmp_path / "first", partial=True)
     export(
         build_c.build(f"{suite}-c", source=tmp_path / "first", out=tmp_path / "packed", workers=1),
         out=tmp_path / "second",
+        partial=True,
     )
     assert files_in(tmp_path / "second") == files_in(tmp_path / "first")

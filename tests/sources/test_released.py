@@ -87,8 +87,8 @@ def test_every_form_of_imagenet_c_gives_the_same_dataset():
 )
 def test_every_byte_is_exported_again_and_the_export_rebuilds_the_dataset(suite, name, files):
     pack(suite, write(name, under("download", files)), "packed")
-    build_c.export("packed", out="exported")
-    exported = (path for path in Path("exported").rglob("*") if path.is_file())
+    build_c.export("packed", out="exported", partial=True)
+    exported = (path for path in Path("exported").rglob("*") if path.suffix not in ("", ".json", ".txt"))
     assert {path.relative_to("exported").as_posix(): path.read_bytes() for path in exported} == files
     assert shard_bytes(build_c.reproduce("packed", source="exported", out="again", workers=1)) == shard_bytes("packed")
     corruption, severity = variants_in("packed")[-1].split("/")
