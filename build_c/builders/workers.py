@@ -1,8 +1,10 @@
 """Workers: a local pool or a Dask cluster. They only decide where a task runs."""
 
 import ctypes
+import logging
 import multiprocessing
 import os
+import pickle
 import platform
 import shutil
 import signal
@@ -166,28 +168,62 @@ def cluster_workers(address: str, requirements: WorkerRequirements) -> Iterator[
     """Connect to a Dask cluster, and check its workers."""
     try:
         from distributed import Client, KilledWorker
+        from distributed.comm import CommClosedError
     except ImportError:
         raise UsageError("--scheduler needs Dask: install build-c with its [dask] extra.") from None
     try:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise BuildCError(f"No Dask scheduler answers at {address} ({error}).") from None
-    with client:
-        if not client.nthreads():
-            log.info(f"Waiting for a worker to join {address}.")
-            client.wait_for_workers(1)
+    with _without_dasks_tracebacks(), client:
         try:
-            replies = client.run(_unmet, requirements, on_error="return")
-        except Exception as error:  # whatever the cluster raises when it cannot load build-c
-            raise BuildCError(f"The cluster cannot run build-c ({error}); install it on every node.") from None
-        problems = [
-            f"{worker} {reply if isinstance(reply, str) else f'cannot run build-c ({reply})'}"
-            for worker, reply in replies.items()
-            if reply
-        ]
-        if problems:
-            raise BuildCError(f"Nothing was started: worker {some_of(problems, 3)}.")
-        yield Workers(client.get_executor(pure=False), sum(client.nthreads().values()), requirements, (KilledWorker,))
+            _check_cluster(client, address, requirements)
+            count = sum(client.nthreads().values())
+            yield Workers(client.get_executor(pure=False), count, requirements, (KilledWorker,))
+        except Exception as error:
+            if client.status == "running" and not isinstance(error, futures.CancelledError | CommClosedError):
+                raise
+            raise BuildCError(
+                f"The scheduler at {address} has stopped, or cannot be reached. Run the same command again to resume."
+            ) from None
+
+
+@contextmanager
+def _without_dasks_tracebacks() -> Iterator[None]:
+    """Dask's client logs a long traceback when it loses its scheduler. Our own error says that in a sentence."""
+    loggers = [logging.getLogger(f"distributed.{name}") for name in ("client", "batched")]
+
+    def has_no_traceback(record: logging.LogRecord) -> bool:
+        return not record.exc_info
+
+    for logger in loggers:
+        logger.addFilter(has_no_traceback)
+    try:
+        yield
+    finally:
+        for logger in loggers:
+            logger.removeFilter(has_no_traceback)
+
+
+def _check_cluster(client: Any, address: str, requirements: WorkerRequirements) -> None:
+    try:
+        client.run_on_scheduler(bool, requirements)  # it unpickles every task, although it runs none
+    except (ImportError, AttributeError, pickle.UnpicklingError) as error:
+        raise BuildCError(f"The scheduler at {address} cannot load build-c ({error}); install it there too.") from None
+    if not client.nthreads():
+        log.info(f"Waiting for a worker to join {address}.")
+        client.wait_for_workers(1)
+    try:
+        replies = client.run(_unmet, requirements, on_error="return")
+    except Exception as error:  # whatever the cluster raises when it cannot load build-c
+        raise BuildCError(f"The cluster cannot run build-c ({error}); install it on every node.") from None
+    problems = [
+        f"{worker} {reply if isinstance(reply, str) else f'cannot run build-c ({reply})'}"
+        for worker, reply in replies.items()
+        if reply
+    ]
+    if problems:
+        raise BuildCError(f"Nothing was started: worker {some_of(problems, 3)}.")
 
 
 @cache

@@ -95,3 +95,22 @@ def test_every_task_run_twice_at_once(client, address, photos, built, tmp_path, 
     build_c.build(source=photos, out=tmp_path, scheduler=address, **BUILT_OPTIONS)
     assert [first == second for first, second in twins] == [True] * 3
     assert files(tmp_path) == files(built)
+
+
+def test_a_scheduler_without_build_c(address, photos, tmp_path, monkeypatch):
+    monkeypatch.setattr(workers.WorkerRequirements, "__reduce__", lambda _: (__import__, ("build_c_is_missing",)))
+    with pytest.raises(BuildCError, match=r"scheduler.*build_c_is_missing"):
+        build_c.build(source=photos, out=tmp_path, scheduler=address, **BUILT_OPTIONS)
+
+
+def test_a_scheduler_that_dies(photos, tmp_path, monkeypatch):
+    submit = workers.TaskGroup.submit
+    with LocalCluster(host="127.0.0.1", protocol="tcp", dashboard_address=None, n_workers=1, processes=False) as dying:
+
+        def submit_after_its_end(group, function):
+            dying.close()
+            submit(group, function)
+
+        monkeypatch.setattr(workers.TaskGroup, "submit", submit_after_its_end)
+        with pytest.raises(BuildCError, match=r"scheduler.*resume"):
+            build_c.build(source=photos, out=tmp_path, scheduler=dying.scheduler_address, **BUILT_OPTIONS)
