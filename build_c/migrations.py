@@ -94,3 +94,11 @@ def name_column_guesses(images_named: dict[int, int]) -> list[Callable[[Column],
 def class_column_guesses(is_split: Callable[[str], object]) -> list[Callable[[Column], object]]:
     """Return the filters by which 0.2 and 0.3 guessed the class column of a table of labels, without recording it."""
     return [lambda column: not column.counts_rows() and not all(map(is_split, column.cells))]
+
+
+def guessed_labels(made_by: str) -> bool:
+    """Return whether the release `made_by` made two guesses that its manifests do not record.
+
+    It read the line `a.jpg cat 3` as the class `cat 3`, and gave an array of images the labels of another split.
+    """
+    return made_by.startswith(("0.1.", "0.2.", "0.3."))

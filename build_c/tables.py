@@ -115,7 +115,9 @@ def parse_integer(cell: str) -> int | None:
 
 def read_text(path: Path, max_bytes: int = MAX_TABLE_BYTES) -> str:
     """Read a text file in any common encoding."""
-    if not path.exists() or path.is_dir():
+    if path.is_dir():
+        raise UsageError(f"{path} is a folder, but a file is needed.")
+    if not path.exists():
         raise UsageError(f"There is no file {path}.")
     with path.open("rb") as file:
         content = file.read(max_bytes + 1) if path.stat().st_size <= max_bytes else None

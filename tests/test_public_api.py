@@ -27,7 +27,7 @@ COMMANDS = {
     "cifar10": f"source split recipe {CORRUPTING}",
     "cifar100": f"source split recipe {CORRUPTING}",
     "mnist": f"source split noise-matrix {CORRUPTING}",
-    "folder": "source recipe keep-size noise-matrix labels masks label-column image-member "
+    "folder": "source split recipe keep-size noise-matrix labels masks label-column image-member "
     f"{OWN} {STYLES} {CORRUPTING}",
     "coco": f"source annotations recipe {OWN} {STYLES} {CORRUPTING}",
     "corrupt": f"source images quality recipe split range noise-matrix {STYLES} "
@@ -39,7 +39,7 @@ COMMANDS = {
     "preview": "out recipe plugin corruptions severities seed range background",
     "info": "json",
     "verify": "against json",
-    "export": "out no-empty-folders",
+    "export": "out partial no-empty-folders",
     "push": "public accept-imagenet-terms manifest-only dry-run json",
     "pull": "out corruptions severities revision digest json",
     "eval": "model out corruptions severities classes batch-size suite attacks per-class metric ignore-label name "
@@ -129,7 +129,7 @@ def test_a_command_or_a_quoted_name_in_a_message_stays_as_it_is():
 
 def test_a_function_logs_and_prints_nothing(built, caplog, capsys):
     with caplog.at_level(logging.INFO, "build_c"):
-        build_c.export(built, out="exported")
+        build_c.export(built, out="exported", partial=True)
     assert "exported" in caplog.text
     assert capsys.readouterr().out == ""
 

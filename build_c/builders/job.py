@@ -6,6 +6,7 @@ import shutil
 import uuid
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -15,17 +16,16 @@ from build_c.builders.copies.plan import CopyPlan
 from build_c.builders.destinations import Receiver
 from build_c.builders.estimates import default_workers
 from build_c.builders.plan import Plan, VariantsByBlock, listing_digest
+from build_c.builders.plugin_check import changed_variants
 from build_c.builders.self_check import warn_of_deviations
 from build_c.builders.spec import BuildSpec, Execution
 from build_c.builders.tasks import BlockTask, TaskResult, steps_done
 from build_c.builders.workers import WorkerRequirements, Workers, cluster_workers, local_workers
-from build_c.cards.text import storage_note
 from build_c.checkpoint import Checkpoints
-from build_c.console import progress_bar, warn
-from build_c.errors import BuildCError, UsageError, some_of
+from build_c.console import progress_bar
+from build_c.errors import BuildCError, UsageError
 from build_c.manifests.dataset import Dataset
 from build_c.manifests.manifest import Archive, Manifest, Record, Settings, Shard
-from build_c.recipes.selection import corruptions_in
 from build_c.sources.released.download import checked_archives
 from build_c.variants import Variant
 
@@ -95,7 +95,8 @@ def open_job(
     with ExitStack() as stack:
         stack.callback(shutil.rmtree, scratch, ignore_errors=True)
         # Before the source is listed, which may take long or fail under another suite.
-        checkpoints.begin({"suite": spec.settings.suite, "recipe": spec.settings.recipe or "none"}, out)
+        recipe = {} if spec.recipe_may_change else {"recipe": spec.settings.recipe or "none"}
+        checkpoints.begin({"suite": spec.settings.suite, **recipe}, out)
         begun = msgspec.json.decode(checkpoints.load(_VARIANTS_NOTE) or b"[]", type=list[Variant])
         plan = (Plan if spec.suite.kind.has_samples else CopyPlan)(spec, scratch, earlier, begun)
         job = BuildJob(plan, execution, out, scratch, checkpoints, stack)
@@ -165,12 +166,17 @@ class BuildJob:
         plan = self.plan
         if plan.listing.released:
             self._archives = checked_archives(plan.listing.released.archives, plan.spec.suite.published_hashes)
-        _warn_about_variants(plan, variants)
         # Before any worker starts, so that the kernels are compiled only once.
         self._deviations = warn_of_deviations(plan.renderer, variants, decoding=decoding)
         self._workers = self._stack.enter_context(self._new_workers(tuple(variants), shared_folder))
         plan.check_source(list(self.results("Comparing the source", self._comparisons(wanted))))
         begin_checkpoints(self._checkpoints, self.inputs, self._out, with_source=not plan.base)
+        run = partial(self.results, "Comparing the plugin's output")
+        if wanted and (changed := changed_variants(plan, self._checkpoints, self.workers, self.scratch, run)):
+            raise UsageError(
+                f"Samples of {changed} no longer come out as they did in {self._out}. The plugin, or a module or file "
+                "that it uses, has changed. Restore that, or choose another --out."
+            )
 
     def tasks(self, wanted: VariantsByBlock, destination: Receiver | None = None) -> list[BlockTask]:
         """Cut the wanted shards into tasks."""
@@ -280,16 +286,3 @@ def split_work(
         parts = min(len(names), max(parts, least(block, len(variants))))
         for part in range(parts):
             yield block, [variant for variant in variants if variant.corruption in names[part::parts]]
-
-
-def _warn_about_variants(plan: Plan, variants: Sequence[Variant]) -> None:
-    recipe, annotations = plan.spec.suite.recipe, plan.listing.spatial
-    if recipe and annotations:
-        moving = [corruption.name for corruption in corruptions_in(recipe, variants) if corruption.moves_pixels]
-        if moving:
-            warn(
-                f"In the {recipe.name} recipe, {some_of(moving)} moves objects away from their {annotations}, "
-                "which are copied unchanged. Leave it out, or use --recipe=imagecorruptions."
-            )
-    if note := storage_note(recipe, plan.settings, variants):
-        warn(note)

@@ -19,7 +19,7 @@ from build_c import migrations
 from build_c.builders.destinations import Receiver
 from build_c.builders.estimates import estimate_size
 from build_c.builders.renderer import make_renderer
-from build_c.builders.spec import BuildSpec
+from build_c.builders.spec import BuildSpec, keeping_objects_in_place
 from build_c.builders.tasks import BlockTask, TaskResult
 from build_c.console import warn
 from build_c.errors import BuildCError, UsageError, some_of
@@ -57,6 +57,9 @@ class Plan:
         self.base = spec.reproduces or (earlier.manifest if earlier else None)  # what the new manifest continues
         held = (earlier.variants or earlier.manifest.variants) if earlier else ()
         self.listing = self._list_source((*held, *begun), scratch)
+        annotations = self.listing.spatial if spec.suite.kind.has_samples else "labels"  # a copy may have any
+        if annotations and not spec.reproduces:
+            self.spec = spec = keeping_objects_in_place(spec, annotations)
         self.variants = self._choose_variants((*held, *begun))
         settings, self.samples = self._choose_samples()
         if "range" in spec.suite.source.choices and not spec.reproduces:
@@ -71,6 +74,9 @@ class Plan:
         self._readings: dict[int, TaskResult] = {}  # the first result of each block
         self._skipped_before: list[Sample] = []
         self.blocks = self._follow_blocks(self.base) if self.base else self._cut_blocks()
+        unusable = [self.listing.unusable[each.key] for each in self.samples if each.key in self.listing.unusable]
+        if unusable and not spec.skip_bad:
+            raise UsageError(f"{some_of(unusable)}. Mend that, or add --skip-bad to leave {len(unusable):,} out.")
 
     @property
     def read_blocks(self) -> list[int]:
@@ -209,8 +215,6 @@ class Plan:
         """Refuse settings that differ from the manifest's. More corruptions may add plugins and assets."""
         before = base.settings
         settings = replace(settings, assets=before.assets, machine_dependent=before.machine_dependent)
-        if self.spec.any_format:
-            settings = replace(settings, format=before.format)
         if settings.format == before.format and not before.compressed:  # uncompressed PNG is continued as it is
             settings = replace(settings, compressed=False)
         given = [(plugin.sha256, plugin.corruptions) for plugin in settings.plugins]  # a file may have been renamed

@@ -54,6 +54,8 @@ def draw_preview(out: Path, options: Options) -> None:
 
 
 def _read_image(path: Path, recipe: Recipe, options: Options) -> Pixels:
+    if path.is_dir():
+        raise UsageError(f"{path} is a folder, but preview takes one image file.")
     if not path.is_file():
         raise UsageError(f"There is no image file {path}.")
     file = DiskFile(str(path))

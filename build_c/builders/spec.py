@@ -1,7 +1,8 @@
 """What to build: a `BuildSpec`, made from a caller's options or from a manifest."""
 
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, Self, cast
@@ -10,18 +11,18 @@ import msgspec
 
 from build_c import checks
 from build_c.cards.metadata import about_fields
-from build_c.console import log
+from build_c.console import log, warn
 from build_c.errors import BuildCError, UsageError, one_of, some_of, unknown_name
 from build_c.manifests.layouts import find_layout
 from build_c.manifests.manifest import DEFAULT_LAYOUT, RAW_PNG, RELEASED, Manifest, Settings
 from build_c.options import Options
-from build_c.recipes.recipe import Recipe
+from build_c.recipes.recipe import Corruption, Recipe
 from build_c.recipes.recipe_files import load_recipe, recipe_from_manifest
 from build_c.recipes.selection import corruptions_in, filter_variants, select_variants
 from build_c.sources.copies.patterns import split_patterns
 from build_c.sources.samples import SourceOptions
 from build_c.suites import SUITES, Suite, find_suite
-from build_c.variants import CLEAN, Variant
+from build_c.variants import CLEAN, Variant, parse_names
 
 COPY_QUALITY = 95
 
@@ -35,12 +36,17 @@ class BuildSpec:
     settings: Settings
     variants: tuple[Variant, ...]
     shard_size: int | None = None  # None lets the plan choose
-    any_format: bool = False  # the format of an existing dataset will do
     subset: Path | None = None
     skip_bad: bool = False
     asset_paths: Mapping[str, Path] = field(default_factory=dict)  # by option
     about: Mapping[str, Any] = field(default_factory=dict)  # the fields of `About` that the user gave
     reproduces: Manifest | None = None  # every shard must come out as this manifest says
+    options: Options = field(default_factory=dict)  # as the caller gave them
+
+    @property
+    def recipe_may_change(self) -> bool:
+        """Whether the recipe is only a default, which is another if the source turns out to have masks."""
+        return bool(self.suite.recipe_for_masks) and not self.reproduces and "recipe" not in self.options
 
     @property
     def data_version(self) -> int:
@@ -82,8 +88,7 @@ def make_spec(suite_name: str, options: Options, *, only_clean: bool = False) ->
         variants = select_variants(recipe, corruptions, options.get("severities"))
     used = corruptions_in(recipe, variants) if recipe else []
     suite = suite.with_citations(used)
-    lossless = bool(used) and all(corruption.lossless for corruption in used) and not options.get("format")
-    encoder = "png" if lossless else _encoder(options.get("format") or suite.format)
+    encoder = _encoder(options.get("format") or _default_format(suite, used))
     layout = find_layout(options.get("layout", suite.layout)).name
     settings = Settings(
         suite=suite.name,
@@ -108,12 +113,43 @@ def make_spec(suite_name: str, options: Options, *, only_clean: bool = False) ->
         _with_recipe_details(settings, recipe) if recipe else settings,
         variants,
         shard_size=options.get("shard_size"),
-        any_format=lossless,
+        options=options,
         subset=options.get("subset"),
         skip_bad=options.get("skip_bad", False),
         asset_paths=_asset_paths(recipe, options),
         about=about_fields(options) | ({"calibration": recipe.calibration} if recipe else {}),
     )
+
+
+def keeping_objects_in_place(spec: BuildSpec, annotations: str) -> BuildSpec:
+    """Return the spec for images whose `annotations`, such as "masks", must stay true.
+
+    A corruption that moves objects is built only if it is named.
+    """
+    if spec.recipe_may_change and spec.suite.recipe_for_masks:
+        name = spec.suite.recipe_for_masks.name
+        log.info(f"Using the recipe {name}, which keeps objects on their {annotations}.")
+        other = make_spec(spec.suite.name, {**spec.options, "recipe": name}, only_clean=spec.variants == (CLEAN,))
+        spec = replace(other, variants=tuple(variant for variant in other.variants if variant in spec.variants))
+    recipe, words = spec.suite.recipe, parse_names(spec.options.get("corruptions"))
+    moving = {each.name for each in corruptions_in(recipe, spec.variants) if each.moves_pixels} if recipe else set()
+    named = moving & {part for word in words for part in re.findall(r"\w+", word)}
+    if named:
+        warn(f"{some_of(sorted(named))} moves objects away from their {annotations}, which are copied unchanged.")
+    if left_out := moving - named:
+        log.info(f"Leaving out {some_of(sorted(left_out))}, which would move objects away from their {annotations}.")
+    return replace(spec, variants=tuple(variant for variant in spec.variants if variant.corruption not in left_out))
+
+
+def _default_format(suite: Suite, used: Sequence[Corruption]) -> str:
+    """Return the format that the corruptions were published in, so that storage adds nothing to them."""
+    lossless = [corruption.name for corruption in used if corruption.lossless]
+    if suite.format == "jpeg" and "format" in suite.options and 0 < len(lossless) < len(used):
+        raise UsageError(
+            f"{some_of(lossless)} was published as PNG, and the other corruptions as JPEG. Build it into a folder of "
+            "its own, or choose one --format for all."
+        )
+    return "png" if lossless else suite.format
 
 
 def spec_from_manifest(manifest: Manifest, options: Options) -> BuildSpec:

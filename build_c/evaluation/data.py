@@ -20,7 +20,7 @@ from build_c.evaluation.settings import EvalSettings
 from build_c.manifests.dataset import WORK_FOLDER, open_dataset
 from build_c.manifests.layouts import StoredSample
 from build_c.manifests.manifest import MANIFEST_NAME
-from build_c.options import Options, given
+from build_c.options import Options
 from build_c.readers.reader import DatasetInfo, DatasetReader, SampleBatch
 from build_c.readers.stored import open_stored
 from build_c.recipes.recipe import Recipe
@@ -176,13 +176,13 @@ def _open_suite(name: str, settings: EvalSettings, options: Options, work: Path)
     if "revision" in options:
         raise UsageError("--revision is for a manifest in a repository, and has no use with --suite.")
     suite = find_suite(name)
-    spec = make_spec(suite.name, given({"format": suite.eval_format, **options}))
+    spec = make_spec(suite.name, options)
     needed = {CLEAN, *_choose_variants(settings, options, spec.suite.recipe, spec.variants)}
     spec = replace(spec, variants=tuple(variant for variant in spec.variants if variant in needed))
     execution = Execution.from_options(options)
     with open_computed(spec.suite.out, spec, execution, work, revisits=bool(settings.protocol)) as reader:
         info, is_partial = reader.info, bool(spec.settings.limit or spec.subset)
-        metadata = RunMetadata.from_settings(spec.settings, info.name, partial=is_partial, plan=info.fingerprint)
+        metadata = RunMetadata.from_settings(info.settings, info.name, partial=is_partial, plan=info.fingerprint)
         available = [variant for variant in info.variants if variant in needed]  # a release may lack some
         variants = _choose_variants(settings, options, spec.suite.recipe, available)
         yield EvalData(reader, info, metadata, variants, info.variants)

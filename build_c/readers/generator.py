@@ -71,14 +71,9 @@ def generate(options: Options) -> Samples:
         build_options |= given({"corruptions": names, "severities": options.get("severity") or None})
     spec, scratch = make_spec(options["suite"], build_options, only_clean=only_clean), _ScratchFolder()
     spec.suite.kind.require_samples()
-    if spec.suite.eval_format not in (None, spec.settings.format) and "format" not in options:
-        warn(
-            f"These are the pixels of a stored {spec.suite.name} build, after JPEG. `build-c eval --suite` and the "
-            f"published scores use no JPEG; for their pixels, give --format={spec.suite.eval_format}."
-        )
     plan = Plan(spec.uncompressed(), scratch.path)  # the same pixels, sooner
     samples = _readable_samples(plan) if spec.skip_bad else plan.samples
-    variants = named_variants(spec.suite.recipe, plan.variants, options)
+    variants = named_variants(plan.spec.suite.recipe, plan.variants, options)
     warn_of_deviations(plan.renderer, variants)  # this also compiles the kernels, before any worker needs them
     positions = own_positions(len(samples), options)
     own = samples[positions.start : positions.stop]

@@ -100,6 +100,8 @@ class PluginFile:
     def read(cls, path: Path) -> Self:
         """Read the file without running it. Line endings and a byte order mark do not change the hash."""
         path = path.expanduser()
+        if path.is_dir():
+            raise UsageError(f"{path} is a folder, but --plugin takes a Python file.")
         if not path.is_file():
             raise UsageError(f"There is no plugin file {path}.")
         if path.stat().st_size > MAX_FILE_BYTES:
@@ -141,8 +143,6 @@ def _run_once(file: PluginFile) -> PluginModule:
     finally:
         sys.path.remove(str(folder))
         local_imports = _unload_modules_in(folder, sys.modules.keys() - imported_before)
-    if str(folder) not in sys.path:
-        sys.path.append(str(folder))  # for imports inside its functions
     functions: dict[str, Callable[..., Any]] = {}
     for name, value in vars(module).items():
         is_decorated = callable(value) and inspect.getattr_static(value, _PARAMETERS, None) is not None
@@ -193,10 +193,14 @@ class PluginKernel:
     def _call(self, image: Pixels, seed: list[int], parameters: dict[str, object]) -> Pixels:
         copy = image.copy() if image.shape[2] == 3 else image.repeat(3, axis=2)  # other variants share the image
         function = self.file.run().functions[self.name]
+        folder = str(self.file.path.parent)
+        sys.path.append(folder)  # for imports inside the function
         try:
             result = function(copy, np.random.Generator(np.random.PCG64(seed)), **parameters)
         except (Exception, SystemExit) as error:
             raise KernelError(f"The corruption {self} raised {self.file.describe_error(error)}.") from error
+        finally:
+            del sys.path[len(sys.path) - 1 - sys.path[::-1].index(folder)]
         return check_result(result, (*image.shape[:2], 3), str(self))
 
 

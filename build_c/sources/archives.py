@@ -64,7 +64,16 @@ def _zip_entries(path: str) -> Entries:
                 raise UsageError(f"{path} uses a rare compression method. Unzip it and pass the folder.")
             sizes = member.compress_size, member.file_size
             deflated = member.compress_type == zipfile.ZIP_DEFLATED
-            yield name, ZipMember(path, member.header_offset, *sizes, deflated, member.CRC, name)
+            yield name, ZipMember(path, member.header_offset, *sizes, deflated, member.CRC, name, _is_garbled(member))
+
+
+def _is_garbled(member: zipfile.ZipInfo) -> bool:
+    """Windows writes names in its local code page, which `zipfile` always takes for cp437."""
+    if member.flag_bits & 0x800 or member.orig_filename.isascii():
+        return False
+    as_utf8 = member.orig_filename.encode("cp437").decode(errors="replace")
+    # Many Chinese characters in GBK are also valid UTF-8, for a letter below U+0800.
+    return "\ufffd" in as_utf8 or (member.create_system == 0 and max(as_utf8) < "\u0800")
 
 
 def _zip_name(member: zipfile.ZipInfo) -> str:

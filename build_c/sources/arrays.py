@@ -11,13 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from build_c import migrations
 from build_c.errors import BuildCError, UsageError, some_of
 from build_c.manifests.layouts import MAX_MEMBER_BYTES
 from build_c.sources.archives import reporting_damage
-from build_c.sources.filenames import is_label_array, normalised
+from build_c.sources.filenames import USE_CORRUPT, is_label_array, normalised
 from build_c.sources.folders import FileTree
 from build_c.sources.locations import TOO_LARGE, ByteRange, DiskFile, SourceFile, SourceImage, Spool, check_size
-from build_c.sources.splits import Splits, wanted_files
+from build_c.sources.splits import Splits, split_of_file, wanted_files
 
 
 class _StoredArray(NamedTuple):
@@ -68,7 +69,9 @@ def read_idx(content: bytes, name: str) -> NDArray[np.uint8]:
     return np.frombuffer(values, np.uint8).reshape(shape)
 
 
-def read_arrays(tree: FileTree, wanted: Splits, spool: Spool, value_range: str | None = None) -> list[SourceImage]:
+def read_arrays(
+    tree: FileTree, wanted: Splits, spool: Spool, value_range: str | None, made_by: str
+) -> list[SourceImage]:
     """Read the one array of images of the wanted split, with the one array of labels if there is any."""
     arrays: dict[str, _StoredArray] = {}
     for name, file in tree.files.items():
@@ -78,7 +81,10 @@ def read_arrays(tree: FileTree, wanted: Splits, spool: Spool, value_range: str |
         elif not is_unpacked_too:
             arrays[name] = _StoredArray(file)
     images = wanted_files((name for name in arrays if not is_label_array(name)), wanted)
-    labels = wanted_files(filter(is_label_array, arrays), wanted)
+    labels = list(filter(is_label_array, arrays))
+    if images and (split := split_of_file(images[0])) and not migrations.guessed_labels(made_by):
+        labels = [name for name in labels if split_of_file(name) in (None, split)]
+    labels = wanted_files(labels, wanted)
     if len(images) != 1 or len(labels) > 1:
         raise UsageError(
             "--source must hold one array of images and one of labels, named like images.npy and labels.npy, or "
@@ -157,7 +163,7 @@ def _as_labels(labels: NDArray[Any], origin: str) -> list[Any]:
     if labels.ndim != 1 or labels.dtype.kind not in "iuf" or (labels % 1 != 0).any():
         raise UsageError(
             f"The labels of {origin} are {labels.dtype} of the shape {labels.shape}. Each image needs one integer or "
-            "one name."
+            f"one name. {USE_CORRUPT}"
         )
     return [None if label == -1 else label for label in labels.astype(np.int64).tolist()]
 

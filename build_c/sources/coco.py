@@ -8,7 +8,7 @@ import msgspec
 from build_c import migrations
 from build_c.console import warn
 from build_c.errors import UsageError, some_of
-from build_c.sources.filenames import base_name, log_skipped, normalised, relative
+from build_c.sources.filenames import USE_CORRUPT, base_name, log_skipped, normalised, relative
 from build_c.sources.images import AnnotatedImage, check_rotation_is_known, exif_choice, read_header
 from build_c.sources.keys import make_keys
 from build_c.sources.locations import DiskFile, SourceImage, read_json
@@ -39,6 +39,8 @@ def list_coco(source: OpenedSource) -> Listing:
     options, path = source.options, source.options.annotations
     if path is None:
         raise UsageError("coco needs --annotations.")
+    if path.is_dir() or path.suffix.lower() == ".xml":
+        raise UsageError(f"--annotations takes one COCO JSON file, but {path} is a folder or XML. {USE_CORRUPT}")
     if not path.is_file():
         raise UsageError(f"There is no file {path} for --annotations.")
     header = read_json(DiskFile(str(path)), dict[str, Any], "a COCO annotation file")

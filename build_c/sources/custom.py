@@ -7,29 +7,37 @@ from build_c.console import log
 from build_c.errors import UsageError, some_of
 from build_c.sources.filenames import (
     CLASS_LIST,
+    USE_CORRUPT,
     base_name,
     folder_of,
+    is_archive,
     is_class_list,
     is_images_folder,
+    is_label_array,
+    is_parquet,
     log_skipped,
     normalised,
     without_extension,
 )
 from build_c.sources.images import AnnotatedImage, exif_choice
 from build_c.sources.keys import make_keys, without_wordnet_suffix
-from build_c.sources.label_tables import TableLabels, read_labels, read_metadata
+from build_c.sources.label_tables import TableLabels, other_splits_have_metadata_labels, read_labels, read_metadata
 from build_c.sources.locations import SourceImage, holds_pixels
 from build_c.sources.masks import CITYSCAPES_IMAGE, add_masks, check_masks, check_no_masks_among, is_mask_member
 from build_c.sources.numbering import (
+    NOT_A_CLASS,
     absent_class_folders,
     as_folder,
     classes_of_names,
     classes_of_numbers,
     declared_classes,
+    joined_labels,
 )
 from build_c.sources.reader import OpenedSource
 from build_c.sources.samples import Listing, Location, Sample
 from build_c.sources.splits import split_folders, split_named
+
+_MANY_ROWS = 10  # fewer may have one class by chance
 
 
 class _Labelling(NamedTuple):
@@ -44,7 +52,12 @@ def list_custom(source: OpenedSource) -> Listing:
     options, images = source.options, source.images
     if options.masks:
         images = add_masks(images, options.masks, source.scratch)
-    if table := _read_table(source, images):
+    try:
+        table = _read_table(source, images)
+    except UsageError as error:
+        advice = " Only one split is read, and --split chooses it." if _other_splits(source) else ""
+        raise UsageError(error.message + advice) from None
+    if table:
         images = table.images
     elif labelled := [image for image in images if image.label is not None]:
         log_skipped([image.name for image in images if image.label is None], "image(s) that have no label")
@@ -54,6 +67,10 @@ def list_custom(source: OpenedSource) -> Listing:
         names, labels, classes = _label_by_folder(source, images, has_masks)
     else:
         names, labels, classes = _label_as_given(source, images, table)
+    if not (has_masks or options.rebuilding or "split" in options.reading):
+        _check_labels_are_not_hidden(source, labels, classes)
+    if not classes:
+        _log_annotation_files(source)
 
     short_names = [without_wordnet_suffix(name, validation_only=True) for name in names]
     keys = make_keys(short_names if len(set(short_names)) == len(names) else names)
@@ -64,13 +81,53 @@ def list_custom(source: OpenedSource) -> Listing:
         if apply_exif is False and not holds_pixels(location):
             location = AnnotatedImage(image.location, None, apply_exif=False)
         samples.append(Sample.single(key, location, label, extras=image.extras))
+    samples, unusable = check_masks(samples, images, apply_exif) if has_masks else (samples, {})
     return Listing(
-        check_masks(samples, images, apply_exif) if has_masks else samples,
+        samples,
         # A folder's name that is not UTF-8 cannot be stored as it is.
         tuple(name.encode(errors="surrogateescape").decode(errors="backslashreplace") for name in classes),
         partial=bool(table and table.lacks_images),
         spatial="masks" if has_masks else "",
+        unusable=unusable,
     )
+
+
+def _other_splits(source: OpenedSource) -> list[str]:
+    """Return the folders and files of the splits that the source has, and that are not read."""
+    tree = source.tree
+    return [f"{name}/" for name in tree.other_splits if not name.startswith("../")] + tree.skipped_splits
+
+
+def _check_labels_are_not_hidden(source: OpenedSource, labels: Sequence[int | None], classes: Sequence[str]) -> None:
+    """Stop if the split that is read by default has no labels, or one label for all, and another may have real ones."""
+    tree, others = source.tree, _other_splits(source)
+    if not others or len(set(labels)) > 1:
+        return
+    other_classes = {name for split, names in tree.other_splits.items() if f"{split}/" in others for name in names}
+    other_classes = {name for name in other_classes if not (NOT_A_CLASS.fullmatch(name) or is_images_folder(name))}
+    if labels[0] is not None:  # such as `test/unknown/`, or a column of zeros
+        is_other_folder = other_classes and classes[labels[0]] not in other_classes and not source.options.labels
+        is_hidden = bool(is_other_folder) or (source.in_rows and len(labels) >= _MANY_ROWS and len(classes) > 1)
+    elif all(map(is_parquet, tree.files)):
+        from build_c.sources.parquet import has_labels  # pyarrow is slow to load
+
+        is_hidden = any(map(has_labels, (*tree.files.values(), *tree.other_parquet)))
+    else:
+        has_label_files = any(is_archive(name) or is_label_array(name) for name in tree.skipped_splits)
+        is_hidden = bool(other_classes) or has_label_files or other_splits_have_metadata_labels(source)
+    if is_hidden:
+        raise UsageError(
+            f"The split that is read by default {'has no labels' if labels[0] is None else 'has one label for all'}, "
+            f"but the source also has {some_of(others)}. Choose one with --split, such as --split=val."
+        )
+
+
+def _log_annotation_files(source: OpenedSource) -> None:
+    """VOC and YOLO have a file of labels for each image, which this dataset will lack."""
+    stems = {without_extension(base_name(image.name)) for image in source.images}
+    files = [name for name in source.tree.skipped if without_extension(base_name(name)) in stems]
+    if 2 * len(files) >= len(stems):
+        log.info(f"Files such as {files[0]} seem to annotate the images, and are left out. {USE_CORRUPT}")
 
 
 def _read_table(source: OpenedSource, images: list[SourceImage]) -> TableLabels | None:
@@ -84,7 +141,7 @@ def _read_table(source: OpenedSource, images: list[SourceImage]) -> TableLabels 
     table = read_labels(options.labels, images, options)
     has_class_list = any(map(is_class_list, tree.side_files)) or tree.outer_class_list
     if not has_class_list and (beside := options.labels.with_name(CLASS_LIST)).is_file():
-        source.warn_about_labels(f"{beside} is not used, because a class list counts only inside the source.")
+        source.stop_about_labels(f"{beside} counts only inside the source. Move it there, or remove it.")
     return table
 
 
@@ -107,6 +164,12 @@ def _label_as_given(source: OpenedSource, images: list[SourceImage], table: Tabl
         classes = classes_of_numbers(all_numbers, declared, class_names or class_folders)
         folders = [(class_folders or classes)[number] for number in numbers]
     else:
+        joined = joined_labels({str(label) for label in (*all_labels, *(image.label for image in images))})
+        if not source.options.rebuilding and (joined := [label for label in joined if label not in declared]):
+            raise UsageError(
+                f"The label {joined[0]!r} looks like several classes, but an image can have only one here. "
+                f"{USE_CORRUPT} If it is one class, list the classes in a {CLASS_LIST} in the source."
+            )
         folders = [as_folder(str(image.label)) for image in images]
         absent = {as_folder(str(label)) for label in all_labels}
         classes, number_of = classes_of_names(source, set(folders), absent, declared)
@@ -130,8 +193,8 @@ def _label_by_folder(source: OpenedSource, images: list[SourceImage], has_masks:
     root, names = _strip_common_folders([normalised(image.name) for image in images], keep_class_folder=not has_masks)
     other_splits = [base_name(name) for name in source.tree.other_splits if not name.startswith("../")]
 
-    first = names[0].partition("/")[0]
-    is_not_a_class = is_images_folder(first) or first in split_folders([first, *other_splits])
+    first, chosen_split = names[0].partition("/")[0], source.options.reading.get("split")
+    is_not_a_class = is_images_folder(first) or first in (*split_folders([first, *other_splits]), chosen_split)
     if is_not_a_class and first not in declared and all(name.startswith(f"{first}/") for name in names):
         names = [name.partition("/")[2] for name in names]
 

@@ -8,6 +8,7 @@ from build_c.console import log
 from build_c.errors import some_of
 
 CLASS_LIST = "classnames.txt"
+USE_CORRUPT = "To corrupt the images and keep all else as it is, use `build-c corrupt`."
 METADATA_FILES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")  # as the `datasets` library reads them
 
 _ARCHIVE_EXTENSIONS = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")

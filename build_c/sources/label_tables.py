@@ -11,7 +11,7 @@ from typing import NamedTuple
 from build_c import migrations
 from build_c.console import log
 from build_c.errors import UsageError, some_of, unknown_name
-from build_c.sources.filenames import folder_of, is_image, is_metadata, is_parquet, log_skipped, normalised
+from build_c.sources.filenames import USE_CORRUPT, folder_of, is_image, is_metadata, is_parquet, log_skipped, normalised
 from build_c.sources.locations import SourceFile, SourceImage, as_path
 from build_c.sources.names import NameIndex, parse_name
 from build_c.sources.reader import OpenedSource
@@ -96,6 +96,12 @@ def read_metadata(source: OpenedSource, images: list[SourceImage]) -> TableLabel
     return labels
 
 
+def other_splits_have_metadata_labels(source: OpenedSource) -> bool:
+    index = NameIndex.of_images(source.images)
+    paths = (as_path(file, source.scratch) for file in source.tree.other_metadata)
+    return any(_read_rows(path, str(path), index, source.options, required=False) for path in paths)
+
+
 def is_row_numbers(table: Table, column: Column) -> bool:
     """Return whether a column counts the rows, and has a heading that says so."""
     return bool(table.header) and column.is_headed(_ROW_NUMBER_HEADINGS) and column.counts_rows()
@@ -103,7 +109,7 @@ def is_row_numbers(table: Table, column: Column) -> bool:
 
 def _read_rows(path: Path, shown: str, index: NameIndex, options: SourceOptions, *, required: bool) -> list[_LabelRow]:
     """Unless classes are `required`, a table may have none, and they are known only by their heading."""
-    table = replace(_read_table(path, shown, index), path=Path(shown))
+    table = replace(_read_table(path, shown, index, options), path=Path(shown))
     names = _select_name_column(table, index, options)
     if names is None:
         if required:
@@ -114,7 +120,7 @@ def _read_rows(path: Path, shown: str, index: NameIndex, options: SourceOptions,
     return [_LabelRow(f"{shown}, line {row.line}", name, *rest) for row, name, *rest in columns if name]
 
 
-def _read_table(path: Path, shown: str, index: NameIndex) -> Table:
+def _read_table(path: Path, shown: str, index: NameIndex, options: SourceOptions) -> Table:
     if is_parquet(path.name):
         from build_c.sources.parquet import read_records  # pyarrow is slow to load
 
@@ -122,7 +128,7 @@ def _read_table(path: Path, shown: str, index: NameIndex) -> Table:
     elif path.suffix.lower() == ".jsonl":
         records = _read_json_lines(path, shown)
     else:
-        return read_table(path, HEADINGS, index.has_file, lambda lines: _split_at_spaces(lines, index, shown))
+        return read_table(path, HEADINGS, index.has_file, lambda lines: _split_at_spaces(lines, index, shown, options))
     header = list(dict.fromkeys(field for record in records.values() for field in record))
     rows = []
     for line, record in records.items():
@@ -141,7 +147,7 @@ def _read_json_lines(path: Path, shown: str) -> dict[int, dict[str, object]]:
     return records
 
 
-def _split_at_spaces(lines: list[str], index: NameIndex, shown: str) -> list[list[str]]:
+def _split_at_spaces(lines: list[str], index: NameIndex, shown: str, options: SourceOptions) -> list[list[str]]:
     """Split lines such as `my cat.jpg tabby cat`, in which all that follows the file name is the class.
 
     If the header or the words show further columns, every word is a cell.
@@ -150,10 +156,17 @@ def _split_at_spaces(lines: list[str], index: NameIndex, shown: str) -> list[lis
     pairs = [row for row in rows if len(row) == 2]
     words = [rest.split() for name, rest in pairs if index.has_file(name)]
     widths = set(map(len, words))
-    if widths <= {1} or not (any(_is_wide_header(*pair) for pair in pairs) or _look_like_columns(words)):
+    if widths <= {1}:
+        return rows
+    has_wide_header = any(_is_wide_header(*pair) for pair in pairs)
+    has_narrow_header = any(is_heading(rest, CLASS_HEADINGS) for name, rest in pairs if not index.has_file(name))
+    names_end_in_integers = has_narrow_header or migrations.guessed_labels(options.made_by)
+    if not (has_wide_header or _look_like_columns(words, names_end_in_integers)):
         return rows
     if len(widths) > 1:
-        raise UsageError(f"In {shown}, spaces seem to separate both columns and words. Put commas between columns.")
+        raise UsageError(
+            f"In {shown}, spaces seem to separate both columns and words. Put commas between columns. {USE_CORRUPT}"
+        )
     return [[name, *" ".join(rest).split()] for name, *rest in rows]
 
 
@@ -171,12 +184,14 @@ def _is_wide_header(first: str, rest: str) -> bool:
     return any(is_heading(word, CLASS_HEADINGS) for word in rest.split())
 
 
-def _look_like_columns(words: list[list[str]]) -> bool:
-    """Return whether all rows start or end with a split or a number. `Boeing 737` is still one name."""
+def _look_like_columns(words: list[list[str]], names_end_in_integers: bool) -> bool:
+    """Return whether all rows start or end with a split or a number. `grade 1` and `grade 2` are still names."""
     firsts, lasts = {row[0] for row in words}, {row[-1] for row in words}
     if all(map(split_named, firsts)) or all(map(split_named, lasts)) or all(map(_NUMBER.fullmatch, firsts)):
         return True
-    return len(firsts) > 1 and all(map(_NUMBER.fullmatch, lasts)) and not all(map(str.isdecimal, lasts))
+    if all(map(str.isdecimal, lasts)):
+        return not names_end_in_integers and (len(firsts) > 1 or len(lasts) == 1)
+    return len(firsts) > 1 and all(map(_NUMBER.fullmatch, lasts))
 
 
 def _is_label_column(column: Column, options: SourceOptions) -> bool:
@@ -241,6 +256,8 @@ def _select_class_columns(
     advice = "choose one with --label-column" if required else "call only one of them `label`"
     if not table.header:
         advice += ", or if they are the words of one class, put a comma after the file name"
+    elif all(parse_integer(cell or "0") in (0, 1) for column in columns for cell in set(column.cells)):
+        advice += ", or for several classes an image, use `build-c corrupt`"
     return table.select_column(columns, *filters, what="classes", advice=advice).cells, []
 
 
@@ -324,7 +341,9 @@ def _match_rows(rows: list[_LabelRow], index: NameIndex) -> tuple[dict[int, _Lab
         elif closeness < other_closeness:
             unmatched.append(row)
         elif row.label != other.label:
-            raise UsageError(f"{row.place}, gives {row.name} a second class: {row.label} after {other.label}.")
+            raise UsageError(
+                f"{row.place}, gives {row.name} a second class: {row.label} after {other.label}. {USE_CORRUPT}"
+            )
     return {position: row for position, (_, row) in sorted(best.items()) if row.label}, unmatched
 
 
@@ -351,7 +370,9 @@ def _parse_labels(rows: Sequence[_LabelRow]) -> dict[str, int | str]:
         where = first_row[label].place
         if numbers.get(label, place) != place:  # as a name, this number would get another label
             word = next(row for row in first_row.values() if row.label not in numbers)
-            raise UsageError(f"{word.place}, has the class {word.label!r}, where other rows have class numbers.")
+            raise UsageError(
+                f"{word.place}, has the class {word.label!r}, where other rows have one class number. {USE_CORRUPT}"
+            )
         if any(unicodedata.category(character) == "Cc" for character in label):
             raise UsageError(f"{where}, has a line break or control character in the class {label!r}.")
         other = spellings.setdefault(_without_typing_slips(label), label)

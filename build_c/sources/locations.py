@@ -72,6 +72,7 @@ class ZipMember(NamedTuple):
     deflated: bool
     crc: int
     name: str
+    garbled: bool = False  # the name is not UTF-8, and the zip does not say what it is
 
     @property
     def archive(self) -> str:

@@ -3,13 +3,13 @@
 import os
 import re
 import shlex
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from build_c.console import log, warn
+from build_c.console import log
 from build_c.errors import UsageError, some_of
 from build_c.manifests.images import is_image_member
 from build_c.sources.filenames import (
@@ -204,11 +204,16 @@ def _likely_masks(names: list[str], *, png_beside_jpeg: bool = False) -> list[st
     return [name for name in places if name not in images and places[name] in image_places]
 
 
-def check_masks(samples: list[Sample], images: list[SourceImage], apply_exif: bool | None) -> list[Sample]:
-    """Give each image the size of its masks. A sample whose mask is missing or does not fit becomes unreadable."""
+def check_masks(
+    samples: list[Sample], images: list[SourceImage], apply_exif: bool | None
+) -> tuple[list[Sample], dict[str, str]]:
+    """Give each image the size of its masks. A sample whose mask is missing or does not fit becomes unreadable.
+
+    Return the samples, and what is wrong with those, by key.
+    """
     kinds = Counter(kind for image in images for kind, _ in image.extras if is_mask_member(kind))
     [(usual_kind, _)] = kinds.most_common(1)
-    checked, annotated, problems = [], [], defaultdict(list)
+    checked, annotated, problems = [], [], {}
     for sample, image in zip(samples, images, strict=True):
         masks = {kind: file for kind, file in image.extras if is_mask_member(kind)}
         header = read_header(image.location)
@@ -216,10 +221,10 @@ def check_masks(samples: list[Sample], images: list[SourceImage], apply_exif: bo
         name, problem = image.location.describe(), ""
         if not masks:
             problem, masks = _NO_MASK, {usual_kind: image.location}
-            problems["no mask"].append(name)
+            problems[sample.key] = f"{name} has no mask"
         elif header and (len(sizes) > 1 or not sizes <= {header.size, header.rotated_size}):
             problem = _OTHER_SIZE
-            problems["a mask of another size"].append(f"{name} ({some_of([f.describe() for f in masks.values()])})")
+            problems[sample.key] = f"{name} has another size than {some_of([f.describe() for f in masks.values()])}"
         elif header and sizes and not holds_pixels(image.location):
             location = AnnotatedImage(image.location, sizes.pop(), apply_exif)
             annotated.append((location, header))
@@ -228,6 +233,4 @@ def check_masks(samples: list[Sample], images: list[SourceImage], apply_exif: bo
         extras |= {kind: _CheckedMask(file, name, problem) for kind, file in masks.items()}
         checked.append(sample._replace(extras=tuple(sorted(extras.items()))))
     check_rotation_is_known(annotated, "masks")
-    for what, names in problems.items():
-        warn(f"{len(names):,} image(s) have {what}, and need --skip-bad: {some_of(names)}.")
-    return checked
+    return checked, problems

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
-from build_c.console import log, warn
+from build_c.console import log
 from build_c.errors import UsageError, some_of
 from build_c.sources.filenames import CLASS_LIST, base_name, is_class_list, is_image, log_skipped, normalised
 from build_c.sources.label_tables import CLASS_HEADINGS
@@ -18,8 +18,9 @@ from build_c.tables import is_heading, read_lines, read_rows, unquoted
 
 MAX_CLASSES = 100_000
 _NUMBERED_LINE = re.compile(r"([0-9]{1,9})\s*[\s,;:|]\s*(\S.*)")
+_LIST_MARK = re.compile(r"\w\s*[|;]\s*\w|\A[\[({].*,.*[\])}]\Z")
 _TITLE = re.compile(r":\Z|\b(classes|class names|labels|categories)\b", re.IGNORECASE)
-_NOT_A_CLASS = re.compile(r"_.*|annotations?|labels?|meta(data)?|docs?|logs?|scripts?|lists?|splits?|imagesets", re.I)
+NOT_A_CLASS = re.compile(r"_.*|annotations?|labels?|meta(data)?|docs?|logs?|scripts?|lists?|splits?|imagesets", re.I)
 
 
 def is_number(name: str) -> bool:
@@ -106,7 +107,9 @@ def classes_of_names(
     if declared:
         if len(declared) != len(classes):
             raise _not_listed(present, declared)
-        source.warn_about_labels(f"{CLASS_LIST} names none of the classes, such as {classes[0]}, so it is not used.")
+        source.stop_about_labels(
+            f"{CLASS_LIST} names none of the classes, such as {classes[0]}. Write those names in it, or remove it."
+        )
     _log_empty_classes([name for name in classes if name not in present])
     return tuple(classes), {name: number for number, name in enumerate(classes)}
 
@@ -114,7 +117,7 @@ def classes_of_names(
 def _sorted_as_numbers(as_text: list[str]) -> list[str]:
     classes = sorted(as_text, key=int)
     if moved := [f"{name} is {label}" for label, name in enumerate(classes) if int(name) != label]:
-        warn(f"The class names differ from their labels ({some_of(moved, 3)}). A {CLASS_LIST} can set the order.")
+        log.info(f"The class names differ from their labels ({some_of(moved, 3)}). A {CLASS_LIST} can set the order.")
     if classes != as_text:
         log.info(f"The classes are sorted as numbers, but torchvision sorts them as text. A {CLASS_LIST} decides.")
     return classes
@@ -161,18 +164,44 @@ def absent_class_folders(source: OpenedSource, root: str, present: set[str], *, 
     empty = top_folders(f"{folder}/" for folder in tree.folders) - present - top_folders(tree.outputs)
     if empty:
         empty -= top_folders(filter(is_image, tree.files))  # such as a folder of masks
-    own = present | {name for name in empty if not _NOT_A_CLASS.fullmatch(name)}
+    own = present | {name for name in empty if not NOT_A_CLASS.fullmatch(name)}
 
-    classes, problems = set(own), []
+    classes, trained = set(own), {}
     for split, folders in tree.other_splits.items():
-        folders = {name for name in map(normalised, folders) if name in own or not _NOT_A_CLASS.fullmatch(name)}
+        folders = {name for name in map(normalised, folders) if name in own or not NOT_A_CLASS.fullmatch(name)}
         if folders & own:
             classes |= folders
-            if "train" in base_name(split).lower() and own - folders:
-                problems.append(f"{split}/ lacks the class(es) {some_of(sorted(own - folders))}")
-    problems += (f"there is no listing of {split}" for split in dict.fromkeys(tree.unseen_splits))
-    if problems and not has_class_list:
+            if "train" in base_name(split).lower():
+                trained[split] = sorted(folders)
+    if has_class_list:
+        return classes - present
+    for split, names in trained.items():
+        if sorted(classes)[: len(names)] != names:
+            source.stop_about_labels(
+                f"{split}/ lacks the class(es) {some_of(sorted(classes - set(names)))}, so a model may number the "
+                f"others differently. List the classes in your model's order in a {CLASS_LIST} in the source."
+            )
+    if unseen := list(dict.fromkeys(tree.unseen_splits)):
         source.warn_about_labels(
-            f"A model may number the classes differently: {'; '.join(problems)}. A {CLASS_LIST} can set the order."
+            f"A model may know more classes: there is no listing of {some_of(unseen)}. A {CLASS_LIST} can list them."
         )
     return classes - present
+
+
+def joined_labels(labels: Collection[str]) -> list[str]:
+    """Return the labels that seem to be several classes at once, such as `Edema|Mass`.
+
+    Many single names have a comma or a space. So there, the other labels must show that the parts are classes.
+    """
+    if listed := sorted(label for label in labels if _LIST_MARK.search(label)):
+        return listed
+    for separator, enough in ((r"\s*[,+&/]\s*", any), (" ", all)):
+        parts = {label: re.split(separator, label) for label in labels}
+        compound = sorted(label for label in labels if len(parts[label]) > 1)
+        joined = [label for label in compound if enough(part in labels for part in parts[label])]
+        if joined and 2 * len(joined) >= len(compound):
+            return joined
+        is_any_number_of_words = len({len(own) for own in parts.values()}) > 2
+        if is_any_number_of_words and len(labels) > 2 * len({part for own in parts.values() for part in own}):
+            return compound
+    return []

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from build_c.console import progress_bar
+from build_c.console import log, progress_bar
 from build_c.errors import BuildCError, UsageError, some_of, unknown_name
-from build_c.sources.filenames import base_name, has_mask_word, is_image, log_skipped, normalised
+from build_c.sources.filenames import USE_CORRUPT, base_name, has_mask_word, is_image, normalised
 from build_c.sources.folders import FileTree
 from build_c.sources.locations import DiskFile, SourceFile, SourceImage, Spool, check_size
 
@@ -27,9 +27,12 @@ class _UsedColumns(NamedTuple):
 
 
 def read_parquet(
-    tree: FileTree, reading: Mapping[str, str], spool: Spool
+    tree: FileTree, reading: Mapping[str, str], spool: Spool, *, may_ask: bool
 ) -> tuple[list[SourceImage], tuple[str, ...], set[str]]:
-    """Return the rows in order, the class names that the files declare, and the class names in other splits' rows."""
+    """Return the rows in order, the class names that the files declare, and the class names in other splits' rows.
+
+    If it `may_ask` for `--image-member`, it does not choose among several columns of images.
+    """
     images: list[SourceImage] = []
     classes: tuple[str, ...] = ()
     unused: set[str] = set()
@@ -38,7 +41,7 @@ def read_parquet(
             origin = file.describe()
             with _opened(file) as table:
                 schema = table.schema_arrow
-                columns = _select_columns(schema, origin, reading)
+                columns = _select_columns(schema, origin, reading, may_ask)
                 declared = _class_names(schema).get(columns.label or "", ())
                 if classes and declared and declared != classes:
                     raise UsageError(f"{origin} has other classes than the files before it. Pass only one dataset.")
@@ -48,7 +51,8 @@ def read_parquet(
                     for row in batch.to_pylist():
                         images.append(_read_row(row, len(images), columns, origin, spool))
             bar.update()
-    log_skipped(sorted(unused), "column(s)")
+    if unused:
+        log.info(f"Skipping {len(unused):,} column(s): {some_of(sorted(unused))}. {USE_CORRUPT * may_ask}".rstrip())
 
     other_labels: set[str] = set()
     if not classes and any(isinstance(image.label, str) for image in images):
@@ -59,6 +63,12 @@ def read_parquet(
 def has_images(file: SourceFile) -> bool:
     with _opened(file) as table:
         return any(_holds_files(field) for field in table.schema_arrow)
+
+
+def has_labels(file: SourceFile) -> bool:
+    with _opened(file) as table:
+        schema = table.schema_arrow
+        return bool(_class_names(schema)) or any(name.lower() in _LABEL_COLUMNS for name in schema.names)
 
 
 def read_records(path: Path) -> list[dict[str, object]]:
@@ -87,18 +97,26 @@ def _holds_files(field: Any) -> bool:
     return kind.startswith("struct<bytes:") or (field.name in _IMAGE_COLUMNS and "binary" in kind)
 
 
-def _select_columns(schema: Any, origin: str, reading: Mapping[str, str]) -> _UsedColumns:
+def _select_columns(schema: Any, origin: str, reading: Mapping[str, str], may_ask: bool) -> _UsedColumns:
     for option in ("image_member", "label_column"):
         if option in reading and reading[option] not in schema.names:
             raise unknown_name(f"column of {origin}", reading[option], schema.names)
     file_columns = [field.name for field in schema if _holds_files(field)]
+    masks = [name for name in file_columns if has_mask_word(name) and name != reading.get("image_member")]
+    if may_ask and len(masks) > 1:
+        raise UsageError(f"{origin} has several columns of masks ({some_of(masks)}). {USE_CORRUPT}")
+    if may_ask and "image_member" not in reading and len(file_columns) - len(masks) > 1:
+        raise UsageError(
+            f"{origin} has several columns of images ({some_of(file_columns)}). Choose one with --image-member. "
+            + USE_CORRUPT
+        )
 
     candidates = [name for name in _IMAGE_COLUMNS if name in schema.names] + sorted(file_columns, key=has_mask_word)
     image = reading.get("image_member") or next(iter(candidates), None)
     if not image:
-        raise UsageError(f"{origin} has no column of images, only {some_of(schema.names)}.")
+        raise UsageError(f"{origin} has no column of images, only {some_of(schema.names)}. {USE_CORRUPT}")
     label = reading.get("label_column") or _label_column(schema, file_columns, origin)
-    mask = next((name for name in file_columns if name != image and has_mask_word(name)), None)
+    mask = next((name for name in masks if name != image), None)
     return _UsedColumns(image, label, mask)
 
 
@@ -146,6 +164,8 @@ def _read_row(row: dict[str, Any], number: int, columns: _UsedColumns, origin: s
 def _read_cell(row: dict[str, Any], column: str, origin: str) -> tuple[bytes, str]:
     """Return the bytes of an image file, and its path if the cell has one."""
     cell = row[column]
+    if cell is None or isinstance(cell, list):
+        raise UsageError(f"{origin} has rows without exactly one image in {column!r}. {USE_CORRUPT}")
     content, path = (cell.get("bytes"), cell.get("path")) if isinstance(cell, dict) else (cell, "")
     if not isinstance(content, bytes):
         raise UsageError(f"{origin} does not hold the image files themselves in {column!r}.")
@@ -161,7 +181,7 @@ def _read_label(row: dict[str, Any], column: str, origin: str) -> int | str | No
         return normalised(label)
     if isinstance(label, int) or (isinstance(label, float) and label.is_integer()):
         return int(label)
-    raise UsageError(f"{origin} must have one class for each image in {column!r}.")
+    raise UsageError(f"{origin} must have one class for each image in {column!r}. {USE_CORRUPT}")
 
 
 def _extension_of(content: bytes) -> str:

@@ -1,5 +1,6 @@
 """Open a source and list its samples, by the rules of a suite."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -7,17 +8,18 @@ from typing import Protocol
 
 from build_c.addresses import is_url, parse_url
 from build_c.console import log, warn
-from build_c.errors import UsageError
+from build_c.errors import UsageError, some_of
 from build_c.sources.arrays import read_arrays
-from build_c.sources.filenames import is_archive, is_array_file, is_image, is_parquet, log_skipped
+from build_c.sources.filenames import folder_of, is_archive, is_array_file, is_image, is_parquet, log_skipped
 from build_c.sources.folders import Files, FileTree, source_path
-from build_c.sources.locations import SourceImage, Spool, holds_pixels
+from build_c.sources.locations import ByteRange, SourceImage, Spool, ZipMember, full_path, holds_pixels
 from build_c.sources.samples import Listing, SourceOptions
-from build_c.sources.splits import Splits
+from build_c.sources.splits import Splits, hub_split, mentions_split, split_named
 from build_c.sources.tree import read_local, unpack_archives
 from build_c.sources.webdataset import read_webdataset
 
 USE_FOLDER = "For your own classes, use `build-c folder`."
+_NOT_UTF8 = re.compile("[\udc80-\udcff]")
 _DOCUMENTS = (".txt", ".md", ".json", ".jsonl", ".csv", ".xml", ".parquet", ".py", ".pdf", ".html", ".yaml")
 
 
@@ -45,6 +47,12 @@ class OpenedSource:
     def warn_about_labels(self, message: str) -> None:
         """Warn now, and keep the message for the score."""
         warn(message)
+        self.warnings.append(message)
+
+    def stop_about_labels(self, message: str) -> None:
+        """Stop, unless a manifest has recorded the labels already. Then its score gets the message."""
+        if not self.options.rebuilding:
+            raise UsageError(message)
         self.warnings.append(message)
 
     def log_unused_extras(self) -> None:
@@ -109,10 +117,13 @@ def _open(rules: SourceRules, options: SourceOptions, scratch: Path) -> OpenedSo
     address = rules.default if options.source is None else options.source
     if address is None:
         raise UsageError(f"{options.title} needs --source: {rules.download}, or its folder.")
-    wanted = ("train",) if options.split == "train" else rules.splits
+    chosen = options.reading.get("split")
+    wanted = (split_named(chosen) or chosen,) if chosen else ("train",) if options.split == "train" else rules.splits
     source = OpenedSource(options, scratch, _read_tree(address, wanted))
     with Spool(scratch) as spool:
         unpack_archives(source.tree, wanted, spool)
+        if "split" in rules.choices and not options.rebuilding:
+            _check_one_split(source.tree)
         _find_images(source, rules, wanted, spool)
     _log_skipped_files(source.tree)
 
@@ -124,7 +135,33 @@ def _open(rules: SourceRules, options: SourceOptions, scratch: Path) -> OpenedSo
         raise UsageError(message)
     if rules.files_only and holds_pixels(source.images[0].location):
         raise UsageError(f"{address} holds arrays, but `pack` stores image files as they are.")
+    if chosen and not mentions_split(full_path(source.images[0].location), wanted[0]):
+        is_in_npz = holds_pixels(source.images[0].location) and source.tree.skipped_splits
+        if not is_in_npz:
+            raise UsageError(f"{address} has no split {chosen!r} for --split.")
+    if not options.rebuilding:
+        _check_names(source.images)
     return source
+
+
+def _check_one_split(tree: FileTree) -> None:
+    splits = sorted({split for name in tree.files if is_parquet(name) and (split := hub_split(name))})
+    if len(splits) > 1:
+        raise UsageError(f"The source has the splits {some_of(splits)}. Choose one with --split.")
+
+
+def _check_names(images: list[SourceImage]) -> None:
+    """Stop if an archive's names are in an unknown encoding. They give the keys, and the order of the classes."""
+    for name, file, *_ in images:
+        if isinstance(file, ZipMember):
+            is_garbled = file.garbled
+        else:
+            is_garbled = isinstance(file, ByteRange) and _NOT_UTF8.search(folder_of(name)) is not None
+        if is_garbled:
+            raise UsageError(
+                f"The names in {file.path} are not UTF-8, such as {name!a}. Unpack it first, in the encoding of the "
+                "computer that made it (as with `unzip -O gbk`), and pass the folder."
+            )
 
 
 def _read_tree(address: str, wanted: Splits) -> FileTree:
@@ -150,11 +187,12 @@ def _find_images(source: OpenedSource, rules: SourceRules, wanted: Splits, spool
     elif all(map(is_parquet, tree.files)):
         from build_c.sources.parquet import read_parquet  # pyarrow is slow to load
 
-        source.images, source.classes, source.other_labels = read_parquet(tree, reading, spool)
+        may_ask = "image_member" in rules.choices and not source.options.rebuilding
+        source.images, source.classes, source.other_labels = read_parquet(tree, reading, spool, may_ask=may_ask)
         source.in_rows = True
     elif all(map(is_array_file, tree.files)):
         value_range = reading.get("range", "") if "range" in rules.choices else None
-        source.images, source.in_rows = read_arrays(tree, wanted, spool, value_range), True
+        source.images, source.in_rows = read_arrays(tree, wanted, spool, value_range, source.options.made_by), True
     elif (samples := read_webdataset(tree, reading.get("image_member"))) is not None:
         source.images = samples
     else:

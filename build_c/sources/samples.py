@@ -136,6 +136,7 @@ class Listing:
         partial: Whether the source lacks images that it should have.
         spatial: "boxes" or "masks" if the samples have them.
         warnings: Reasons why the labels may not be the numbers that a model was trained with.
+        unusable: Why a sample cannot be used, by its key, if that is known without decoding it.
         released: Where the variants of a published benchmark are.
     """
 
@@ -147,4 +148,5 @@ class Listing:
     partial: bool = False
     spatial: str = ""
     warnings: tuple[str, ...] = ()
+    unusable: Mapping[str, str] = field(default_factory=dict)
     released: ReleasedFiles | None = None

@@ -17,6 +17,7 @@ _SPLITS = {
 }  # fmt: skip
 _INSTEAD_OF_VAL = ("eval", "dev")
 _SPLIT_WORD = re.compile(rf"(?<![a-z])({'|'.join((*_SPLITS, *_INSTEAD_OF_VAL))})(?![a-z])")
+_HUB_FILE = re.compile(r"(?:\A|/)(\w+)-[0-9]{5}-of-[0-9]{5}[^/]*\Z")
 
 
 def split_named(word: str) -> str | None:
@@ -54,6 +55,9 @@ def unwanted_folders(
 
     Beside other folders of images, `train` and `test` are classes, unless they have subfolders in common.
     """
+    if len(wanted) == 1 and wanted[0] in siblings and not split_named(wanted[0]):  # any name that --split gives
+        others = (name for name in sorted(siblings) if name != wanted[0] and not has_mask_word(name))
+        return {name: class_folders(name, subfolders) for name in others}
     splits = split_folders(siblings)
     found = set(splits.values())
     chosen = next((split for split in wanted if split in found), None)
@@ -80,6 +84,8 @@ def class_folders(split_folder: str, subfolders: ListSubfolders) -> set[str]:
 def wanted_files(names: Iterable[str], wanted: Splits) -> list[str]:
     """Return the files of the wanted split, or all if none is named after a split, in the order of their numbers."""
     splits = {name: split_of_file(name) for name in sorted(names, key=_natural_order)}
+    if len(wanted) == 1 and (named := [name for name in splits if _is_named(name, wanted[0])]):
+        return named
     if not wanted or not any(splits.values()):
         return list(splits)
     for chosen in (*wanted, None):
@@ -91,6 +97,23 @@ def wanted_files(names: Iterable[str], wanted: Splits) -> list[str]:
 def split_of_file(name: str) -> str | None:
     words = re.findall(r"t10k|[a-z]+", name.lower())
     return next((_SPLITS[word] for word in reversed(words) if word in _SPLITS), None)
+
+
+def hub_split(name: str) -> str | None:
+    """Return the split in a name such as `test_hard-00000-of-00002.parquet`, which is how `datasets` writes them."""
+    match = _HUB_FILE.search(name)
+    return match[1] if match else None
+
+
+def _is_named(name: str, split: str) -> bool:
+    """Return whether a file has exactly this split, so that `test` is not also `test_hard`."""
+    if own := hub_split(name):
+        return split in (own, split_named(own))
+    return not split_named(split) and mentions_split(name, split)
+
+
+def mentions_split(path: str, split: str) -> bool:
+    return split_of_file(path) == split or bool(re.search(rf"(?<![a-z]){re.escape(split)}(?![a-z])", path, re.I))
 
 
 def _natural_order(name: str) -> str:

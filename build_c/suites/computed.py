@@ -133,10 +133,11 @@ FOLDER_SUITE = Suite(
     source=SourceRules(
         list_custom,
         options=("labels", "masks"),
-        choices=("label_column", "image_member", "exif", "range", "background"),
+        choices=("split", "label_column", "image_member", "exif", "range", "background"),
         upright=True,  # people expect their own photographs to be upright
     ),
     recipe=IMAGENET,
+    recipe_for_masks=IMAGECORRUPTIONS,
     takes_any_recipe=True,
     follows_recipe=True,
     max_shard_size=250,
@@ -151,7 +152,7 @@ COCO_SUITE = Suite(
     recipe=IMAGECORRUPTIONS,
     other_benchmarks=(Benchmark(IMAGECORRUPTIONS_BGR, "COCO-C (BGR)", "coco-c-bgr"),),
     other_recipes=(IMAGENET, IMAGENET_C_BAR),
-    eval_format="png",
+    format="png",
     max_shard_size=250,
     export_format="coco",
     task="detection",

@@ -45,13 +45,13 @@ class Suite:
     preprocessing: Preprocessing | None = None  # None keeps each image's own size
     other_benchmarks: tuple[Benchmark, ...] = ()  # published on the same images
     other_recipes: tuple[Recipe, ...] = ()  # allowed for --recipe, but not published on these images
+    recipe_for_masks: Recipe | None = None  # the default in place of `recipe`, if the source has masks
     takes_any_recipe: bool = False  # whether --recipe may name any registered recipe of still images
     default_groups: tuple[str, ...] = ()  # what is built without --corruptions, if not the recipe's default
     follows_recipe: bool = False  # whether --recipe also sets the preprocessing and the format
 
     # Storage
     format: Format = "jpeg"
-    eval_format: Format | None = None  # the default of `eval --suite`, if it is not `format`
     compresses_png: bool = True  # False for tiny images, which keep the digests of their uncompressed files
     layout: str = DEFAULT_LAYOUT  # a name in `manifests.layouts.LAYOUTS`
     max_shard_size: int = 1000  # limits the default of --shard-size

@@ -2,7 +2,6 @@
 
 import json
 import shlex
-import warnings
 
 import numpy as np
 import pytest
@@ -51,7 +50,7 @@ def test_c_bar_has_its_own_folder_title_citation_and_command(suite, recipe, opti
 
 def test_cifar_c_bar_is_exported_as_its_generator_writes_it(tmp_path):
     options = {"recipe": "cifar-c-bar", "corruptions": "circular_motion_blur", "workers": 1}
-    build_c.export(build_c.build("cifar10", source=write_arrays(tmp_path / "in"), **options), out="out")
+    build_c.export(build_c.build("cifar10", source=write_arrays(tmp_path / "in"), **options), out="out", partial=True)
     expected = [build_c.corrupt(x, "circular_motion_blur", s, recipe="cifar-c-bar") for s in range(1, 6) for x in CIFAR]
     assert np.array_equal(np.load(tmp_path / "out/circular_motion_blur.npy"), expected)
 
@@ -79,12 +78,12 @@ def test_the_bgr_recipe_is_the_default_one_on_reversed_channels(name):
     assert not np.array_equal(on_bgr, build_c.corrupt(image, name, 3, recipe="imagecorruptions", key=""))
 
 
-def test_generate_says_how_to_get_the_pixels_that_eval_shows(tmp_path):
+def test_coco_is_stored_without_loss(tmp_path):
     image, listed = photo(30, 40), {"id": 5, "file_name": "5.png", "width": 40, "height": 30}
     Image.fromarray(image).save("5.png")
     (tmp_path / "coco.json").write_text(json.dumps({"categories": [], "images": [listed], "annotations": []}))
     options = {"source": tmp_path, "annotations": "coco.json"}
-    with pytest.warns(build_c.BuildCWarning, match="format='png'"):
-        assert not np.array_equal(build_c.generate("coco", "clean", **options)[0][1], image)
-    with warnings.catch_warnings(action="error", category=build_c.BuildCWarning):
-        assert np.array_equal(build_c.generate("coco", "clean", format="png", **options)[0][1], image)
+    built = build_c.build("coco", out="out", corruptions="gaussian_noise:1", workers=1, **options)
+    expected = build_c.corrupt(image, "gaussian_noise", 1, recipe="imagecorruptions", key="5")
+    for samples in (build_c.load(built, "gaussian_noise", 1), build_c.generate("coco", "gaussian_noise", 1, **options)):
+        assert np.array_equal(samples[0][1], expected)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import build_c
+from build_c.corruptions.stream import Stream
 from build_c.recipes.corruptor import Corruptor
 from build_c.recipes.recipe_files import load_recipe
 from build_c.variants import CLEAN, Variant
@@ -205,3 +206,23 @@ def test_a_renamed_checkout_from_windows_is_the_same_plugin(rainy, own_images, w
 def test_built_in_variants_are_rebuilt_without_the_plugin(rainy, own_images):
     again = build_c.reproduce(rainy, source=own_images, out="again", corruptions="contrast", workers=1)
     assert shard_bytes(again) == {path: data for path, data in shard_bytes(rainy).items() if "rain" not in path}
+
+
+def test_a_rerun_stops_if_a_helper_module_has_changed(own_images, write):
+    body = "import dose; return image // dose.DIVISOR"
+    flags = "--source", own_images, "--plugin", write("p.py", plugin(body)), "--out", "out", "--shard-size", 1
+    path = list(sys.path)
+
+    def build(divisor, corruptions="mine:1", *, status):
+        write("dose.py", f"DIVISOR = {divisor}" + " " * divisor)  # Python's cache goes by the size
+        return run("folder", *flags, "--corruptions", corruptions, "--workers", 1, status=status).err
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("build_c.builders.job.BuildJob.manifest", lambda _: sys.exit(1))  # as a kill before the end
+        build(2, status=1)
+    for corruptions in ("mine:1,mine:2", "mine:3"):  # unfinished, and then finished
+        assert "mine/1" in build(3, corruptions, status=2)
+        build(2, corruptions, status=0)
+    load_recipe("imagenet", [flags[3]]).by_name["mine"].kernel(IMAGE, Stream(0, "", 0, ""))
+    assert sys.path == path
+    del sys.modules["dose"]

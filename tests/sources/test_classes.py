@@ -6,8 +6,21 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import build_c
 from tests.hub_standin import StandInHub
-from tests.sources.forms import DOT, assert_stops, dots, labels_of, manifest_of, messages, npy, parquet, under, write
+from tests.sources.forms import (
+    DOT,
+    assert_stops,
+    build_clean,
+    dots,
+    labels_of,
+    manifest_of,
+    messages,
+    npy,
+    parquet,
+    under,
+    write,
+)
 
 SIX = b"ant\nbee\ncat\ndog\neel\nfox\n"
 GAPS = [0, 2, 5]
@@ -100,6 +113,8 @@ def test_splits_by_other_names(train, test):
 def test_an_empty_folder_and_a_split_beside_the_source_count():
     write("in", dots("val/cat/1.jpg", "train/ant/1.jpg", "train/cat/1.jpg"))
     Path("in/val/bee").mkdir()
+    assert_stops("folder", "in", naming="train/ bee classnames.txt")
+    Path("in/train/bee").mkdir()
     with tarfile.open("in.tar", "w") as archive:
         archive.add("in")
     for source in ("in", "in/val", "in.tar"):
@@ -153,10 +168,60 @@ def test_unclear_classes_stop_the_build(files, naming):
         (dots("ant/1.jpg", "bee/1.jpg") | {"classnames.txt": b"Ameise\nBiene"}, "ant"),
     ],
 )
-def test_labels_that_may_not_be_the_models_get_a_warning_until_a_class_list_decides(files, named):
-    [warning] = [line for line in messages("folder", write("in", files)).splitlines() if "classnames.txt" in line]
-    assert warning.startswith("Warning")
-    assert named in warning
+def test_labels_that_may_not_be_the_models_stop_until_a_class_list_decides(files, named):
+    assert_stops("folder", write("in", files), naming=f"{named} classnames.txt")
     write("in", {"classnames.txt": b"bee\nant"})
     assert labels_of("folder", "in") == {"ant/1": 1, "bee/1": 0}
-    assert "classnames.txt" not in messages("folder", "in")
+
+
+def rows(*labels):
+    return parquet([DOT] * len(labels), [None] * len(labels), ["a", "b"], label=list(labels))
+
+
+@pytest.mark.parametrize(
+    ("files", "split"),
+    [
+        ({"test-00000-of-00001.parquet": rows(-1, -1), "validation-00000-of-00001.parquet": rows(0, 1)}, "validation"),
+        ({"test.parquet": rows(*[0] * 10), "dev.parquet": rows(0, 1)}, "dev"),
+        ({"test-00000-of-00001.parquet": rows(0, 1), "test_hard-00000-of-00001.parquet": rows(1)}, "test"),
+        (dots("test/1.jpg", "val/a/1.jpg", "val/b/2.jpg"), "val"),
+        (dots("test/unknown/1.jpg", "train/a/1.jpg", "train/b/2.jpg"), "train"),
+        (
+            dots("test/1.jpg", "val/1.jpg", "val/2.jpg") | {"val/metadata.csv": b"file_name,label\n1.jpg,a\n2.jpg,b"},
+            "val",
+        ),
+        (
+            {"x_test.npy": PIXELS, "x_train.npy": npy(np.zeros((2, 2, 2), np.uint8)), "y_train.npy": npy([0, 1])},
+            "train",
+        ),
+    ],
+)
+def test_a_default_split_without_real_labels_stops_until_one_is_chosen(files, split):
+    assert_stops("folder", write("in", files), naming="--split")
+    assert sorted(labels_of("folder", "in", split=split).values()) == [0, 1]
+    assert_stops("folder", "in", "--split", "other", naming="split")
+
+
+def test_a_split_has_any_name_and_is_recorded():
+    source = write("in", dots("train/ant/1.jpg", "train/bee/1.jpg", "test/ant/2.jpg", "night/bee/3.jpg"))
+    assert labels_of("folder", source, split="night") == {"bee/3": 1}
+    dataset = build_clean("folder", source, split="night")
+    assert build_c.verify(build_c.reproduce(dataset, source=source, out="again", workers=1)).ok
+    assert_stops("folder", write("plain", dots("ant/1.jpg")), "--split", "val", naming="--split")
+
+
+def test_names_in_a_local_code_page_stop():
+    content = write("ascii.zip", dots("XX/1.jpg", "ant/1.jpg")).read_bytes().replace(b"XX/", "火/".encode("gbk"))
+    assert_stops("folder", write(".", {"in.zip": content}) / "in.zip", naming="in.zip UTF-8 Unpack")
+
+
+def test_a_column_of_images_is_never_guessed():
+    cells = [{"bytes": DOT, "path": None}, None]
+    source = write("in", {"a.parquet": parquet([DOT] * 2, [None] * 2, image="image_1", image_2=cells)})
+    assert_stops("folder", source, naming="image_1 image_2 --image-member corrupt")
+    assert_stops("folder", source, "--image-member", "image_2", naming="image_2 corrupt")
+    assert len(labels_of("folder", source, image_member="image_1")) == 2
+
+
+def test_files_of_boxes_beside_the_images_point_to_corrupt():
+    assert "build-c corrupt" in messages("folder", write("in", dots("JPEGImages/a.jpg", "Annotations/a.xml")))

@@ -31,6 +31,10 @@ def table(text):
         ("0.jpg cat\n1.jpg dog\n2.jpg cat", PETS),
         ("file source label\n0.jpg web cat\n1.jpg zoo dog\n2.jpg zoo cat", PETS),
         ("file class name\n0.jpg a b\n1.jpg c d", {"a b/0": 0, "c d/1": 1}),
+        ("0.jpg Boeing 737\n1.jpg Cessna", {"Boeing 737/0": 0, "Cessna/1": 1}),
+        ("file label\n0.jpg Boeing 737\n1.jpg Airbus 320", {"Boeing 737/0": 1, "Airbus 320/1": 0}),
+        ("0.jpg,mask\n1.jpg,no mask", {"mask/0": 0, "no mask/1": 1}),
+        ('0.jpg,"tench, Tinca"\n1.jpg,cat', {"tench, Tinca/0": 1, "cat/1": 0}),
         ("0.jpg grade 1\n1.jpg grade 2", {"grade 1/0": 0, "grade 2/1": 1}),
         ("0.jpg,é\n1.jpg,e\u0301\n2.jpg,a", {"é/0": 1, "é/1": 1, "a/2": 0}),
         ("image,dog,cat\n0,0.0,1.0\n1,1.0,0.0", {"cat/0": 1, "dog/1": 0}),
@@ -68,7 +72,15 @@ def test_a_row_of_another_split_does_not_label_an_image_of_the_same_name():
         ("0.jpg cat val\n1.jpg dog test", "--label-column"),
         ("0,1\n1,1\n2,0", "file_name --label-column"),
         ("0.jpg tabby cat 0.9\n1.jpg dog 0.8", "t.csv commas"),
-        ("0.jpg,cat\n0.jpg,dog", "line 2 0.jpg"),
+        ("0.jpg,cat\n0.jpg,dog", "line 2 0.jpg corrupt"),
+        ("0.jpg cat 3\n1.jpg dog 5\n2.jpg cat 3", "--label-column"),
+        ("0.jpg cat 3", "--label-column"),
+        ("file,label\n0.jpg,Edema\n1.jpg,Edema|Mass", "'Edema|Mass' corrupt"),
+        ('file,label\n0.jpg,Edema\n1.jpg,"Edema, Mass"', "corrupt"),
+        ("file,label\n0.jpg,\"['a', 'b']\"\n1.jpg,['c']", "corrupt"),
+        ("file,label\n0.jpg,rust\n1.jpg,scab\n2.jpg,scab rust", "corrupt"),
+        ("file,label\n0.jpg,7\n1.jpg,16 0", "corrupt"),
+        ("file,Edema,Mass\n0.jpg,1,1\n1.jpg,0,1", "corrupt"),
         ("0.jpg,cat\n1.jpg,Cat", "'cat' 'Cat'"),
         ("0.jpg,1\n1.jpg,two", "line 2 'two'"),
         ("0.jpg\n1.jpg", "t.csv classes"),
@@ -79,7 +91,13 @@ def test_an_unclear_table_stops_the_build(text, naming):
     assert_stops("folder", "in", "--labels", table(text), naming=naming)
 
 
+def test_a_class_list_says_that_a_label_is_one_class():
+    write("in", {"classnames.txt": b"b|c\na"})
+    assert labels_of("folder", "in", labels=table("file,label\n0.jpg,a\n1.jpg,b|c")) == {"a/0": 1, "b%7Cc/1": 0}
+
+
 def test_the_user_chooses_a_column():
+    assert labels_of("folder", "in", labels=table("0.jpg cat 3\n1.jpg dog 5\n2.jpg cat 1"), label_column="2") == PETS
     labels = table("file,breed,age\n0.jpg,cat,3\n1.jpg,dog,5\n2.jpg,cat,9")
     assert labels_of("folder", "in", labels=labels, label_column="Breed") == PETS
     assert labels_of("folder", "in", labels=table("0,1\n1,1\n2,0"), label_column="2") == {"1/0": 1, "1/1": 1, "0/2": 0}

@@ -1,6 +1,7 @@
 """Masks, and the other members of a WebDataset."""
 
 import io
+import json
 import re
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from PIL import Image
 
 import build_c
 from tests.sources.forms import DOT, assert_stops, build_clean, dots, encoded, messages, parquet, turned, write
-from tests.support import photo, samples_in
+from tests.support import photo, run, samples_in
 
 PHOTO = photo(32, 40)
 JPEG = encoded(PHOTO, "JPEG")
@@ -55,6 +56,23 @@ def test_extras_reach_every_reader_unchanged():
         assert np.array_equal(read["mask.png"], INDICES * 50)
         assert np.array_equal(read["seg.png"], INDICES % 7)
     assert_stops("folder", "in.tar", "--recipe", "cifar", naming="masks")
+
+
+@pytest.mark.parametrize("source", ["in --masks masks", "in.tar"])
+def test_with_masks_nothing_moves_the_objects_unless_it_is_named(source):
+    write(".", {"in/a.jpg": JPEG, "masks/a.png": palette_mask()})
+    write("in.tar", {"a.jpg": JPEG, "a.mask.png": palette_mask()})
+
+    def built(out, flags):
+        run("folder", "--source", *source.split(), "--out", out, "--severities", 2, "--workers", 1, *flags.split())
+        settings = json.loads(Path(out, "manifest.json").read_bytes())["settings"]
+        return settings["recipe"], settings["format"], Path(out, "data/elastic_transform").exists()
+
+    for _ in range(2):  # a rerun comes to the same recipe
+        assert built("default", "--corruptions digital") == ("imagecorruptions", "png", True)
+    assert built("group", "--recipe imagenet --keep-size --corruptions digital") == ("imagenet", "jpeg", False)
+    assert built("group", "--recipe imagenet --keep-size --corruptions elastic_transform") == ("imagenet", "jpeg", True)
+    assert "imagenet" in run("folder", "--source", *source.split(), "--out", "group", status=2).err
 
 
 @pytest.mark.parametrize(
@@ -142,7 +160,7 @@ def test_an_image_never_gets_the_mask_of_another_with_its_name():
 def test_a_missing_unfit_or_cut_mask_is_named_or_skipped():
     masks = write("m", {"a.png": palette_mask(), "b.png": DOT, "d.png": palette_mask()[:-40]})
     source = write("in", {f"{name}.jpg": JPEG for name in "abcd"})
-    printed = messages("folder", source, "--masks", masks, status=1)
+    printed = messages("folder", source, "--masks", masks, status=2)
     assert all(word in printed for word in ("b.png", "c.jpg", "--skip-bad"))
     assert extras_of("folder", source, {}, masks=masks, skip_bad=True).keys() == {"a"}
 
