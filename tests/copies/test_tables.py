@@ -169,12 +169,13 @@ def test_arrays_keep_their_names_shapes_and_types(save):
     assert np.array_equal(part["x_test"], noisy(images[part["y_test"]]))
 
 
-def test_the_only_array_of_images_needs_no_name_and_further_bands_stop():
+def test_the_only_array_of_images_needs_no_name_and_unclear_shapes_stop():
     write("source", {"README": ""})
     np.save("source/images.npy", images := np.stack([photo(24, 32, number) for number in range(2)]))
     np.save("source/labels.npy", [0, 1])
     copy = corrupt("source") / "data" / NOISE
     assert np.array_equal(np.load(copy / "images.npy"), noisy(images))
     assert read(copy)["labels.npy"] == read("source")["labels.npy"]
-    np.save("bands.npy", np.zeros((2, 8, 8, 5), np.uint8))
-    assert "bands" in run("corrupt", "--source", "bands.npy", "--out", "other", status=2).err
+    for shape in ((2, 8, 8, 4), (64, 64, 13), (10, 784), (3, 32, 32)):
+        np.save("odd.npy", np.zeros(shape, np.uint8))
+        assert str(shape) in run("corrupt", "--source", "odd.npy", "--images", "odd", "--out", "other", status=2).err

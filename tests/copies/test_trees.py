@@ -179,8 +179,9 @@ def test_a_limit_keeps_every_class_and_both_images_of_a_pair():
 
 
 def test_a_split_is_a_folder_or_a_list():
-    files = yolo(2) | {"images/train/7.jpg": encoded(0, "JPEG"), "labels/train/7.txt": b""}
-    assert read(corrupt(write("yolo", files), split="validation", **IMAGES) / "data/clean/0") == yolo(2)
+    kept = yolo(2) | {"images/val/train/8.jpg": encoded(0, "JPEG")}  # a class
+    files = kept | {"images/train/7.jpg": encoded(0, "JPEG"), "labels/train/7.txt": b""}
+    assert read(corrupt(write("yolo", files), split="validation", **IMAGES) / "data/clean/0") == kept
     voc = {"images/a.png": encoded(), "labels/a.xml": b"", "val.txt": b"a\n"}
     write("voc", voc | {"images/b.png": encoded(), "labels/b.xml": b""})
     assert read(corrupt("voc", "listed", split="val", **IMAGES) / "data/clean/0") == voc

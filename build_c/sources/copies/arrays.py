@@ -50,7 +50,7 @@ class Array(NamedTuple):
             raise UsageError(f"{self.where} is in Fortran order. Save it again from `numpy.ascontiguousarray`.")
         if is_plain and len(shape) > 2 and (shape[-1] in (1, 3) or (len(shape) > 3 and shape[-3] in (1, 3))):
             return shape[-3:]
-        if is_plain and len(shape) < 4 and shape[-1] > 4:
+        if is_plain and len(shape) < 4 and shape[-1] > max(4, min(16, shape[-2] / 2)):  # fewer would be bands
             return shape[-2:]
         raise UsageError(
             f"{self.where} is {self.dtype} of the shape {shape}. Images are numbers of the shape height×width, "

@@ -27,6 +27,10 @@ _KEYWORDS = {
 
 def read_card(source: SourceFiles) -> dict[str, Any]:
     """Return what the header of the source's card says about loading it."""
+    if ".huggingface.yaml" in source.names:
+        raise UsageError(
+            "Each copy needs a .huggingface.yaml of its own. Move the keys of the source's into README.md."
+        )
     text = source.fetch("README.md").read().decode("utf-8-sig", "replace") if "README.md" in source.names else ""
     match = re.match(r"\s*---\s*?\n(.*?)\n---", text, re.DOTALL)
     try:

@@ -52,9 +52,8 @@ def list_copy(
         files = dict(zip(source.names, fetched, strict=True))
 
     selection = select_images(files, words)
-    if source.root:
-        others = {name: file for name, file in files.items() if name not in selection.image_files}
-        refuse_own_location(others, source.root, {name.partition("/")[0] for name in files})
+    others = {name: file for name, file in files.items() if name not in selection.image_files}
+    refuse_own_location(others, source.root, {name.partition("/")[0] for name in files})
     if split:
         files = parts.keep_named_split(files, selection, split, scratch)
     if limit:

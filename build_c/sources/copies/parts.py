@@ -46,7 +46,9 @@ def keep_folder_split(source: SourceFiles, wanted: str) -> bool:
     chosen = next(named, split_named(wanted))
     if chosen not in splits.values():
         return False
-    dropped = tuple(folder for folder, split in splits.items() if split != chosen)
+    parents = {folder_of(folder[:-1]) for folder, split in splits.items() if split == chosen}
+    # Elsewhere, `train` may be a class.
+    dropped = tuple(folder for folder, split in splits.items() if split != chosen and folder_of(folder[:-1]) in parents)
     source.names = [name for name in source.names if not name.startswith(dropped)]
     source.empty_folders = [name for name in source.empty_folders if not f"{name}/".startswith(dropped)]
     return True

@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,31 +18,13 @@ _PICKLES = (".pkl", ".pickle")
 _SLASH = r"[/\\]+"  # also as JSON escapes it
 
 
-def refuse_own_location(files: Mapping[str, SourceFile], root: Path, top_names: set[str]) -> None:
+def refuse_own_location(files: Mapping[str, SourceFile], root: Path | None, top_names: set[str]) -> None:
     """Stop if one of these files names the folder `root`, which holds the files and folders `top_names`."""
-    spellings = {root, root.resolve()}
-    spellings |= {"~" / each.relative_to(Path.home()) for each in spellings if Path.home() in each.parents}
-    absolute = [_SLASH.join(map(re.escape, each.as_posix().split("/"))) for each in spellings]
-    expression = re.compile(rf"(?<![\w.-])(?:{'|'.join(absolute)})(?![\w-]|\.\w)")
-    folder_names = {each.name for each in spellings}
-    relative = re.compile(rf"(?<![\w.-])(?:{'|'.join(map(re.escape, folder_names))}){_SLASH}([^/\\\s\"',<>]+)")
-
-    def reference(text: str) -> str | None:
-        if not any(name in text for name in folder_names):
-            return None
-        if match := expression.search(text):
-            return match[0]
-        for match in relative.finditer(text) if folder_names.isdisjoint(top_names) else ():
-            is_link = re.search(r"https?:[^\s\"']*\Z", text[max(0, match.start() - 200) : match.start()])
-            if match[1] in top_names and not is_link:
-                return match[0]
-        return None
-
-    found = {}
+    find, found = _finder(root, top_names) if root else lambda _: None, {}
     for name, location in files.items():
         if not is_image(name) and not name.lower().endswith(".md"):
             for text in text_chunks(name, location):
-                if where := _yolo_root(name, text) or reference(text):
+                if where := _yolo_root(name, text) or find(text):
                     found[name] = where
                     break
     if found:
@@ -55,12 +37,43 @@ def refuse_own_location(files: Mapping[str, SourceFile], root: Path, top_names: 
         )
 
 
+def _finder(root: Path, top_names: set[str]) -> Callable[[str], str | None]:
+    """Return a function that finds the folder's absolute path in a text, or its name before one of its own entries."""
+    names = {root.name, root.resolve().name}
+    folders = {
+        root,
+        root.resolve(),
+        *(path.resolve() for name in top_names if (path := root / name).is_symlink() and path.is_dir()),
+    }
+    folders |= {"~" / folder.relative_to(Path.home()) for folder in folders if Path.home() in folder.parents}
+    paths = [_SLASH.join(map(re.escape, folder.as_posix().split("/"))) for folder in folders]
+    absolute = re.compile(rf"(?<![\w.-])(?:{'|'.join(paths)})(?![\w-]|\.\w)")
+    relative = re.compile(rf"(?<![\w.-])(?:{'|'.join(map(re.escape, names))}){_SLASH}([^/\\\s\"',<>]+)")
+
+    def find(text: str) -> str | None:
+        if not any(folder.name in text for folder in folders):  # much faster than the patterns
+            return None
+        if match := absolute.search(text):
+            return match[0]
+        for match in relative.finditer(text) if names.isdisjoint(top_names) else ():
+            before = text[max(0, match.start() - 200) : match.start()]
+            if match[1] in top_names and not re.search(r"https?:[^\s\"']*\Z", before):
+                return match[0]
+        return None
+
+    return find
+
+
 def _yolo_root(name: str, text: str) -> str | None:
     """Ultralytics looks for a `path` in its own folder of datasets. Only without one does it look beside the file."""
     if name.lower().endswith((".yaml", ".yml")):
         with suppress(yaml.YAMLError, ValueError):
             data = yaml.safe_load(text)
-            if isinstance(data, dict) and data.get("path") and not {"val", "train", "test"}.isdisjoint(data):
+            if (
+                isinstance(data, dict)
+                and data.get("path") not in (None, "", ".", "./")
+                and not {"val", "train", "test"}.isdisjoint(data)
+            ):
                 return f"path: {data['path']}"
     return None
 

@@ -15,7 +15,7 @@ from build_c.errors import UsageError
 from build_c.manifests.content import content_digest
 from build_c.manifests.images import raster_formats
 from build_c.sources.archives import reporting_damage
-from build_c.sources.copies.arrays import Array, ArrayFile, is_npz, read_arrays
+from build_c.sources.copies.arrays import Array, ArrayFile, is_npz, is_numpy, read_arrays
 from build_c.sources.copies.files import CopiedFile, ImageFile, InMemory, open_file
 from build_c.sources.copies.selection import Selection
 from build_c.sources.folders import Files
@@ -32,7 +32,7 @@ def image_problem(image: Image.Image | None, found: PixelFormat) -> str:
     if found.is_animated:
         return "several frames"
     if image and image.format == "AVIF":
-        return "AVIF, which cannot be written without loss"
+        return "the format AVIF, which cannot be written without loss"
     if image and image.format == "BMP" and found.has_alpha:
         return "transparency, which cannot be written as BMP"
     return found.problem
@@ -86,8 +86,27 @@ class _Survey:
         return not self._has_range and len(self._extents) < _MOST_MEASURED
 
 
+def _refuse_unclear_shapes(files: Files, selection: Selection) -> None:
+    """Only an array of labels shows whether the first dimension counts images."""
+    arrays = [
+        (array, array.member in selection.members.get(name, ()))
+        for name in filter(is_numpy, files if selection.members else ())
+        for array in read_arrays(name, files[name])
+    ]
+    labelled = {array.shape[0] for array, is_selected in arrays if len(array.shape) == 1 and not is_selected}
+    for array in (array for array, is_selected in arrays if is_selected and len(array.image_shape) == 2):
+        if len(array.shape) == 2 and (array.shape[0] in labelled or len(selection.members) == 1):
+            raise UsageError(f"{array.where} has the shape {array.shape}. Reshape its images to N×height×width.")
+        if len(array.shape) == 3 and array.shape[0] == 3 and 3 not in labelled:
+            raise UsageError(
+                f"{array.where} has the shape {array.shape}. Reshape it to 1×3×height×width if it is one image in "
+                "colour, or to 3×height×width×1 if it is three grey ones."
+            )
+
+
 def survey_files(files: Files, selection: Selection, *, has_range: bool, skip_bad: bool) -> list[CopiedFile]:
     """Return each file as its kind, with the number of its images."""
+    _refuse_unclear_shapes(files, selection)
     copied: dict[str, CopiedFile] = {}
     with progress_bar("Checking the images", len(selection.image_files & files.keys()), "img", delay=2) as bar:
         survey = _Survey(has_range, skip_bad, bar.update)
