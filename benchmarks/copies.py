@@ -63,7 +63,9 @@ def at_ten_times(photos: list[Path], count: int, scratch: Path) -> None:
         one, small, large = (run.seconds for run in runs)
         times = (f"{small:.1f}, {large:.1f}", f"{(large - one) / (small - one):.1f}×")
         rows.append([layout, *times, f"{runs[1].main_megabytes:.0f}, {runs[2].main_megabytes:.0f}"])
-    print_table([f"{count:,} and {10 * count:,} images, one variant", "seconds", "ratio, less start-up", "peak MB"], rows)
+    print_table(
+        [f"{count:,} and {10 * count:,} images, one variant", "seconds", "ratio, less start-up", "peak MB"], rows
+    )
 
 
 def main() -> None:
