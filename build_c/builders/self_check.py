@@ -64,7 +64,8 @@ def self_check(renderer: Renderer, variants: Sequence[Variant], *, decoding: boo
     expected = known["common"] | (known.get(answers_name(recipe), {}) if recipe else {})
     steps = dict.fromkeys(step for variant in variants for step in steps_of(renderer.recipe, variant))
     with event.install_listener("numba:compile", _CompileListener()):
-        answers = common_answers([renderer.settings.encoder], decoding=decoding)
+        encoders = [renderer.settings.encoder] if renderer.settings.kind.has_samples else ["jpeg", "png"]
+        answers = common_answers(encoders, decoding=decoding)
         if recipe and renderer.settings.kind.computed:
             answers |= kernel_answers(recipe, [step for step in steps if str(step) in expected])
     differing = (part for part, answer in answers.items() if answer != expected[part])
@@ -94,10 +95,11 @@ def common_answers(formats: Collection[str] = tuple(ENCODERS), *, decoding: bool
     if "jpeg" in formats:
         results["JPEG encoding"] = ENCODERS["jpeg"](image)
         results["JPEG encoding/whole blocks"] = ENCODERS["jpeg"](pattern_image(48, 48))
-        if decoding:
-            decoded = np.empty((48, 48, 3), np.uint8)
-            ENCODERS["jpeg"](pattern_image(48, 48), decoded)
-            results["JPEG decoding/by the encoder"] = decoded.tobytes()
+        results["JPEG encoding/grey"] = ENCODERS["jpeg"](image[..., 1], quality=95)
+    if "jpeg" in formats and decoding:
+        for part, pixels in (("by the encoder", pattern_image(48, 48)), ("at an edge", image)):
+            ENCODERS["jpeg"](pixels, decoded := np.empty(pixels.shape, np.uint8))
+            results[f"JPEG decoding/{part}"] = decoded.tobytes()
     return {part: xxhash.xxh32_hexdigest(result) for part, result in results.items()}
 
 

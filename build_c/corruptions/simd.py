@@ -178,13 +178,6 @@ def load6_transposed(array: Array, starts: Array, offset: Any) -> tuple[Vector, 
     return tuple(np.transpose([load16(array, start + offset)[:6] for start in starts[:8]]))
 
 
-@compiled_as(lambda *_: types.none, simd_codegen.store_transposed)
-def store_transposed(array: Array, starts: Array, offset: Any, a: Vector, b: Vector, c: Vector, d: Vector) -> None:
-    """Do the reverse of `load_transposed`. Where the targets overlap, the later element wins."""
-    for start, run in zip(starts[:8], np.transpose([a, b, c, d]), strict=True):
-        array[start + offset + np.arange(4)] = run
-
-
 @compiled_as(last_vector_type, simd_codegen.permute)
 def permute(vector: Vector, order: Vector) -> Vector:
     """Return `vector[order]`, for vectors of 8."""

@@ -18,11 +18,11 @@ from numba.extending import lower_builtin, models, register_model
 from build_c.corruptions.jit import Function
 
 _FLOAT, _INTEGER, _BYTE = ir.FloatType(), ir.IntType(32), ir.IntType(8)
-_ELEMENTS = {"floats": _FLOAT, "integers": _INTEGER, "booleans": ir.IntType(1)}
+_ELEMENTS = {"floats": _FLOAT, "integers": _INTEGER, "shorts": ir.IntType(16), "booleans": ir.IntType(1)}
 
 
 class SimdType(types.Type):  # type: ignore[misc]
-    """The Numba type of a vector with `count` elements, which are "floats", "integers" or "booleans"."""
+    """The Numba type of a vector with `count` elements, which are "floats", "integers", "shorts" or "booleans"."""
 
     def __init__(self, count: int, element: str = "floats") -> None:
         self.count, self.element = count, element
@@ -107,7 +107,7 @@ def splat(builder: Any, value: Any, count: int, element: Any = _FLOAT) -> Any:
 def broadcast(builder: Any, *values: Any) -> list[Any]:
     """Turn the numbers among `values` into vectors: of integers next to an integer vector, and otherwise of floats."""
     vectors = [value.type for value in values if isinstance(value.type, ir.VectorType)]
-    element = _INTEGER if vectors[-1].element == _INTEGER else _FLOAT
+    element = _FLOAT if vectors[-1].element == _ELEMENTS["booleans"] else vectors[-1].element
     return [splat(builder, value, vectors[-1].count, element) for value in values]
 
 
@@ -254,13 +254,6 @@ def load6_transposed(builder: Any, data: Any, starts: Any, offset: Any) -> Any:
     integers = words[0].type
     levels = [builder.and_(builder.lshr(words[k // 4], integers(k % 4 * 8)), integers(255)) for k in range(6)]
     return cgutils.pack_array(builder, [builder.sitofp(level, SimdType(8).vector) for level in levels])
-
-
-def store_transposed(builder: Any, data: Any, starts: Any, offset: Any, *vectors: Any) -> None:
-    halves = _transpose(builder, *vectors)
-    for lane, place in enumerate(_addresses(builder, data, starts, offset)):
-        first = 4 * (lane // 4)
-        builder.store(shuffle(builder, range(first, first + 4), halves[lane % 4]), place, align=1)
 
 
 def permute(builder: Any, vector: Any, order: Any) -> Any:

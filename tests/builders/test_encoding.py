@@ -6,26 +6,36 @@ import zlib
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from PIL import Image
 
 from build_c.builders.encoding import encode_jpeg, encode_png
 from tests.support import photo
 
-SHAPES = [(1, 1), (1, 1, 3), (17, 33), (17, 33, 3), (520, 530, 3)]  # the last needs several of Pillow's buffers
 
-
-def assert_as_pillow(pixels):
-    Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG", quality=85)
+def assert_as_pillow(pixels, quality=85):
+    Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG", quality=quality)
     before, decoded, after = np.full((3, *pixels.shape), 7, np.uint8)
-    assert encode_jpeg(pixels) == encode_jpeg(pixels, decoded) == file.getvalue()
+    assert encode_jpeg(pixels, quality=quality) == encode_jpeg(pixels, decoded, quality=quality) == file.getvalue()
     assert np.array_equal(decoded, Image.open(file))
     assert np.all(np.equal([before, after], 7))
 
 
-@pytest.mark.parametrize("shape", SHAPES, ids=str)
-def test_jpeg_is_what_pillow_saves_and_reads(shape):
-    for seed in range(2):  # the second has the first one's canvas
-        pixels = np.random.default_rng(seed).integers(0, 256, shape, np.uint8)[::-1]
+SIDES = st.integers(1, 100)
+
+
+@settings(max_examples=300, deadline=None, derandomize=True, database=None)
+@given(SIDES, SIDES, st.sampled_from([(), (3,)]), st.sampled_from([85, 95]) | SIDES, st.sampled_from([2, 40, 256]))
+def test_jpeg_is_what_pillow_saves_and_reads(height, width, channels, quality, noise):
+    random = np.random.default_rng([height, width, quality])
+    pixels = photo(height, width) + random.integers(0, noise, (height, width, 3), np.uint8)
+    assert_as_pillow(pixels[::-1] if channels else pixels[..., 1], quality)
+
+
+@pytest.mark.parametrize("size", [(427, 640), (520, 531), (3, 9000), (9000, 3)], ids=str)
+def test_a_large_jpeg_is_written_in_parts(size):
+    for pixels in (photo(*size), photo(*size)[..., 0]):
         assert_as_pillow(pixels)
 
 
@@ -43,10 +53,11 @@ def extremes(side):
         yield from colours.repeat(patch, 1).repeat(patch, 2)
 
 
-@pytest.mark.parametrize("side", [16, 32, 48, 64, 224])
-def test_the_own_encoder_gives_pillows_file_and_pixels(side):
-    for pixels in extremes(side):
-        assert_as_pillow(pixels)
+@pytest.mark.parametrize("quality", [1, 50, 85, 95, 100])
+def test_extreme_images_give_pillows_file_and_pixels(quality):
+    for pixels in extremes(32):
+        assert_as_pillow(pixels, quality)
+        assert_as_pillow(pixels[..., 0], quality)
 
 
 def png_samples(content):

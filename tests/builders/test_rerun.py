@@ -1,6 +1,7 @@
 """Running a build again in a folder that holds one, and rebuilding from a manifest."""
 
 import shutil
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -202,7 +203,7 @@ def test_a_manifest_from_a_later_version_is_refused(field, photos, built):
 
 
 def test_another_encoder_is_announced_and_told_from_other_pixels(photos, built, monkeypatch):
-    monkeypatch.setattr(encoding, "JPEG_QUALITY", 84)
+    monkeypatch.setitem(encoding.ENCODERS, "jpeg", partial(encoding.encode_jpeg, quality=84))
     with pytest.warns(BuildCWarning, match="JPEG encoding"):
         other = again(photos, "other")
     assert "encoding" in run("verify", other, "--against", built, "--json", status=1).json["problems"][0]

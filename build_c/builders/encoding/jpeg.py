@@ -1,0 +1,105 @@
+"""JPEG files, with exactly the bytes that Pillow writes and the pixels that it reads from them.
+
+A build encodes 96 images for each that it reads, and libjpeg works on one block at a time. Here, SIMD works on 16 at
+once. The arithmetic is libjpeg's, all in integers: JFIF's YCbCr, 4:2:0, its accurate DCT and its "fancy" enlargement.
+"""
+
+import io
+from functools import lru_cache
+from threading import get_ident
+
+import numba
+import numpy as np
+from numpy import int16, int32, uint8, uint16, uint32
+from PIL import Image
+
+from build_c.builders.encoding.jpeg_decoder import read_colours, read_planes
+from build_c.builders.encoding.jpeg_encoder import FACTORS, read_blocks, transform, write_codes
+from build_c.builders.encoding.jpeg_tables import BATCH, LANES, UNIT_BYTES, tables
+from build_c.corruptions.buffers import aligned_zeros
+from build_c.corruptions.jit import Bytes
+
+_GROUP_UNITS = 16 * LANES  # they go through all steps together, while they are in the cache
+_MAX_UNIT_WORDS = 6 * 54  # that its codes take
+_MAX_SIDE = 65_500
+
+# By the number of channels: where each block starts in its unit.
+_BLOCK_ROWS = {1: [0, 0, 0, 0, 0, 0], 3: [0, 0, 8, 8, 0, 0]}
+_BLOCK_COLUMNS = {1: [0, 8, 16, 24, 32, 40], 3: [0, 8, 0, 8, 0, 0]}
+
+
+def encode_jpeg(pixels: Bytes, decoded: Bytes | None = None, *, quality: int = 85) -> bytes:
+    """Encode grey or RGB. The default quality is part of the published benchmarks.
+
+    The file has the standard Huffman tables. They give the same pixels as optimised ones, and need one pass.
+    """
+    height, width = pixels.shape[:2]
+    if pixels.dtype != uint8 or pixels.shape[2:] not in ((), (3,)):
+        raise ValueError(f"JPEG cannot hold {pixels.dtype} pixels of shape {pixels.shape}.")
+    if decoded is not None and decoded.shape != pixels.shape:
+        raise ValueError(f"Pixels of shape {pixels.shape} cannot be decoded into {decoded.shape}.")
+    if numba.config.DISABLE_JIT or max(height, width) > _MAX_SIDE:  # Pillow has the error for the second
+        return _pillows_jpeg(pixels, decoded, quality)
+    encoder = _encoder(height, width, pixels.size // (height * width), quality, get_ident())
+    return encoder(pixels if pixels.flags.carray else pixels.copy(), decoded)
+
+
+class _Encoder:
+    """Encodes contiguous images of one size, in one thread."""
+
+    def __init__(self, height: int, width: int, channels: int, quality: int, _thread: int) -> None:
+        self._channels, self._tables = channels, tables(quality, "RGB" if channels == 3 else "L")
+        self._header = self._tables.before_size + height.to_bytes(2) + width.to_bytes(2) + self._tables.after_size
+
+        # Each unit's first row and byte, and the first pixel of each of its blocks.
+        tops, lefts = range(0, height, 16 if channels == 3 else 8), range(0, width * channels, UNIT_BYTES)
+        corners = np.stack(np.meshgrid(tops, lefts, indexing="ij"), axis=-1).reshape(-1, 2)
+        y, x = corners[:, :1] + _BLOCK_ROWS[channels], corners[:, 1:] // channels + _BLOCK_COLUMNS[channels]
+        outside = np.packbits((y >= height) | (x >= width), axis=1, bitorder="little").ravel()
+
+        # The blocks are decoded into planes. In colour, blue and red lie side by side below the luma.
+        self._chroma_top, stride = len(tops) * tops.step, len(lefts) * UNIT_BYTES // channels
+        if channels == 3:
+            y[:, 4:], x[:, 4:] = self._chroma_top + y[:, 4:] // 2, x[:, 4:] // 2 + [0, stride // 2]
+        self._planes_shape = y.max() + 8 + 1, stride  # a vector may be loaded from the end of the last row
+        starts = y * stride + x
+
+        groups = [slice(first, first + _GROUP_UNITS) for first in range(0, len(corners), _GROUP_UNITS)]
+        self._groups = [(corners[group], outside[group], starts[group]) for group in groups]
+        batches = -(-min(len(corners), _GROUP_UNITS) // LANES)
+        self._words, self._blocks, self._marks = (aligned_zeros(n * BATCH, int32) for n in (1, batches, batches))
+        self._tile, self._halves = self._words.view(uint8), (self._blocks.view(int16), self._marks.view(uint16))
+        self._scan = np.empty(batches * LANES * _MAX_UNIT_WORDS, uint32)
+
+    def __call__(self, pixels: Bytes, decoded: Bytes | None) -> bytes:
+        own, words, tile, blocks, scan = self._tables, self._words, self._tile, self._blocks, self._scan
+        rows, state, pieces = pixels.reshape(len(pixels), -1), np.zeros(5, np.intp), [self._header]
+        planes = np.empty((0, 0) if decoded is None else self._planes_shape, uint8)
+        for number, (corners, outside, starts) in enumerate(self._groups, 1):
+            read_blocks(rows, self._channels, corners, words, tile, blocks)
+            transform(blocks, len(corners), FACTORS, own.divisions, words, self._marks)
+            bits = write_codes(*self._halves, outside, own.codes, state, scan)
+            size = (bits + 7) // 8 if number == len(self._groups) else bits // 32 * 4
+            pieces.append(scan[: bits // 32 + 1].byteswap().tobytes()[:size].replace(b"\xff", b"\xff\0"))
+            if decoded is not None:
+                read_planes(blocks, own.steps, starts, words, tile, planes)
+        if decoded is not None:
+            self._join_planes(planes, np.frombuffer(decoded.data, uint8).reshape(rows.shape))
+        return b"".join([*pieces, b"\xff\xd9"])
+
+    def _join_planes(self, planes: Bytes, rows: Bytes) -> None:
+        if self._channels == 1:
+            rows[...] = planes[: len(rows), : rows.shape[1]]
+        else:
+            padded = planes.shape[1] + 64
+            read_colours(planes, self._chroma_top, np.empty(padded // 2, int32), np.empty(3 * padded, uint8), rows)
+
+
+_encoder = lru_cache(maxsize=16)(_Encoder)
+
+
+def _pillows_jpeg(pixels: Bytes, decoded: Bytes | None, quality: int) -> bytes:
+    Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG", quality=quality)
+    if decoded is not None:
+        decoded[...] = np.asarray(Image.open(file))
+    return file.getvalue()
