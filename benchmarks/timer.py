@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 import warnings
+from functools import partial
 
 import numpy as np
 
@@ -44,6 +45,20 @@ def kernels(corrupt, image: str, recipe: str, key: str) -> dict[str, float]:
     return seconds
 
 
+def loop(corrupt, image: str) -> float:
+    """What people write today: read a photograph, and save each of the benchmark's 75 variants."""
+    from PIL import Image
+
+    with tempfile.TemporaryDirectory() as folder:
+        started = time.perf_counter()
+        pixels = np.array(Image.open(image).convert("RGB"))
+        for name in NAMES[:15]:
+            for severity in range(1, 6):
+                corrupted = corrupt(pixels, name, severity, recipe="imagecorruptions", key="")
+                Image.fromarray(corrupted).save(f"{folder}/{name}-{severity}.jpg", quality=95)
+        return time.perf_counter() - started
+
+
 def build(**options) -> float:
     import build_c
 
@@ -57,7 +72,8 @@ def main(side: str) -> None:
     corrupt = peer() if side == "peer" else ours()
     for line in sys.stdin:
         job, arguments = json.loads(line)
-        print(json.dumps(kernels(corrupt, **arguments) if job == "kernels" else build(**arguments)), flush=True)
+        jobs = {"kernels": partial(kernels, corrupt), "loop": partial(loop, corrupt), "build": build}
+        print(json.dumps(jobs[job](**arguments)), flush=True)
 
 
 if __name__ == "__main__":
