@@ -2,6 +2,7 @@
 
 import itertools
 import multiprocessing
+import re
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -160,7 +161,8 @@ class Corrupt:
     """A transform for torchvision pipelines. For each image it draws one of `names`, then one of its `severities`.
 
     It takes what `corrupt` takes, and returns the same kind. But a tuple, list or dict is one sample, as `v2.Compose`
-    passes it, and only its first image changes.
+    passes it, and only its first image changes. If it has torchvision's masks or boxes, a corruption that moves
+    objects is drawn only if it is named.
 
     Args:
         names: Corruptions, composites, families or groups, as for a build. `clean` means no corruption.
@@ -183,6 +185,10 @@ class Corrupt:
             for asset in corruption.assets:
                 asset.load(None)  # so that a missing file is reported here, and not in a worker
         self._choices = tuple(by_corruption(variants).values())
+        moving = {each.name for each in self._recipe.corruptions if each.moves_pixels} - set(
+            re.findall(r"\w+", str(words))
+        )
+        self._choices_in_place = tuple(each for each in self._choices if each[0].corruption not in moving)
         self._seed = None if seed is None else checks.integer("The seed", seed, 0)
         self._calls = 0
 
@@ -190,15 +196,19 @@ class Corrupt:
         if others:
             return self((image, *others))
         if isinstance(image, Mapping) and (name := next((k for k in image if _is_image(image[k])), None)) is not None:
-            return {**image, name: self(image[name])}
+            return {**image, name: self._corrupt_images(image[name], image)}
         if type(image) in (tuple, list) and image and _is_image(image[0]):
-            return type(image)([self(image[0]), *image[1:]])
-        return _map_images(image, self._corrupt)
+            return type(image)([self._corrupt_images(image[0], image), *image[1:]])
+        return self._corrupt_images(image, None)
 
-    def _corrupt(self, pixels: Bytes) -> Bytes:
+    def _corrupt_images(self, images: Any, sample: Any) -> Any:
+        choices = self._choices_in_place if _has_positions(sample) else self._choices
+        return _map_images(images, lambda pixels: self._corrupt(pixels, choices))
+
+    def _corrupt(self, pixels: Bytes, choices: Sequence[Sequence[Step]]) -> Bytes:
         seed, key = self._seed or 0, f"{_process_id()}/{self._next_number()}"
         rng = Stream(seed, "", 0, key)
-        variants = self._choices[rng.integer(0, len(self._choices))]
+        variants = choices[rng.integer(0, len(choices))]
         name, severity = variants[rng.integer(0, len(variants))]
         return _corruptor(self._recipe, name, severity, seed).apply_first(pixels, key)
 
@@ -221,9 +231,16 @@ def _is_tensor(value: object) -> bool:
     return "torch" in sys.modules and sys.modules["torch"].is_tensor(value)
 
 
+def _has_positions(value: Any) -> bool:
+    """Return whether a value is or holds torchvision's masks, boxes or key points."""
+    if isinstance(value, Mapping | tuple | list):
+        return any(map(_has_positions, value.values() if isinstance(value, Mapping) else value))
+    return type(value).__name__ in ("Mask", "BoundingBoxes", "KeyPoints")
+
+
 def _is_image(value: Any) -> bool:
     if _is_tensor(value):
-        return bool(value.ndim >= 3)
+        return value.ndim >= 3 and not _has_positions(value)
     return isinstance(value, Image.Image) or (isinstance(value, np.ndarray) and value.ndim >= 2)
 
 

@@ -21,7 +21,7 @@ from build_c.sources.samples import Location, SourceOptions
 
 Result = TypeVar("Result")
 
-_OUT_OF_RANGE = "values that are neither 16-bit nor between 0 and 1"
+_OUT_OF_RANGE = "values that are neither 16-bit nor between 0 and 1, and need a --range"
 _SIGNATURES = (b"\xff\xd8", b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*", b"RIFF")
 _EXIF_CHOICES = {"apply": True, "ignore": False}
 _EXIF_ROTATIONS = {

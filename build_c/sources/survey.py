@@ -135,6 +135,10 @@ def check_range(extents: Mapping[Location, Extent]) -> None:
     if not wrong and len(faint) > (max(1, len(extents) / 4) if len(faint) < len(extents) else 0):
         wrong = faint
     if not wrong:
+        if faint:
+            log.info(
+                f"{len(faint):,} image(s) are faint at the full range: {some_of([i.describe() for i in faint], 3)}."
+            )
         return
     low, high = min(each.low for each in wrong.values()), max(each.high for each in wrong.values())
     white = max(each.white for each in wrong.values())

@@ -98,6 +98,16 @@ def test_in_torchvisions_second_compose_only_the_image_changes():
 
 
 @pytest.mark.torch
+def test_beside_a_mask_nothing_moves_the_objects_unless_it_is_named():
+    mask = pytest.importorskip("torchvision.tv_tensors").Mask(np.zeros((1, 32, 40), np.uint8))
+    in_place = {build_c.corrupt(IMAGE, name, 3).tobytes() for name in ("contrast", "pixelate", "jpeg_compression")}
+    for names, moves in ("digital", False), ("digital,elastic_transform", True):
+        transform = build_c.Corrupt(names, 3, seed=0)
+        drawn = {transform({"mask": mask, "image": IMAGE})["image"].tobytes() for _ in range(20)}
+        assert bool(drawn - in_place) == moves
+
+
+@pytest.mark.torch
 @pytest.mark.parametrize("persistent", [False, True])
 def test_loader_workers_and_epochs_differ_and_follow_torchs_seed(persistent):
     torch = pytest.importorskip("torch")
