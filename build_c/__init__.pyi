@@ -1,5 +1,6 @@
 from . import imagecorruptions as imagecorruptions
 from . import robustbench as robustbench
+from .api.calibration import calibrate as calibrate
 from .api.datasets import build as build
 from .api.datasets import export as export
 from .api.datasets import pull as pull

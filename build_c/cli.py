@@ -16,7 +16,7 @@ from tqdm import tqdm
 from typer.core import TyperGroup
 
 import build_c
-from build_c.commands import datasets, inspection, scoring
+from build_c.commands import calibration, datasets, inspection, scoring
 from build_c.commands.common import examples, without_types
 from build_c.console import log
 from build_c.errors import BuildCError, BuildCWarning
@@ -53,7 +53,7 @@ def application() -> typer.Typer:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    for group in (scoring, datasets, inspection):
+    for group in (scoring, datasets, calibration, inspection):
         app.add_typer(group.app)
     return app
 

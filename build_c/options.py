@@ -207,6 +207,26 @@ Dataset = Annotated[
 Suite = Annotated[
     str | None, Option("Compute the images of this suite, such as imagenet, and store none.", TEXT, "NAME")
 ]
+Device = Annotated[object, Option("Such as cpu or cuda:1. Default: a GPU, if any.", ANYTHING, "D", MODEL)]
+Precision = Annotated[object, Option("float16 or bfloat16, for half precision.", ANYTHING, "P", MODEL)]
+Normalize = Annotated[
+    str | None,
+    Option("Normalise a torch model's input. Default: as its library says, if it does.", TEXT, "imagenet|none", MODEL),
+]
+InputSize = Annotated[
+    int | None, Option("Resize the images to N×N. Default: as the model's library says.", COUNT, "N", MODEL)
+]
+SkipChecks = Annotated[bool, Option("Go on if the model fails a check, and mark the score.", SWITCH, heading=MODEL)]
+Prompts = Annotated[AnyPath | None, Option("A zero-shot model's templates, one per line.", PATH, "F", MODEL)]
+Metric = Annotated[
+    str | None,
+    Option("accuracy, ap or miou. Default: the suite's, or miou if there are masks.", TEXT, "NAME", SCORING),
+]
+MaskValues = Annotated[
+    AnyPath | None,
+    Option("binary, cityscapes, ade20k, or a table of mask values and classes.", PATH_OR_NAME, "NAME|F", SCORING),
+]
+IgnoreLabel = Annotated[int | None, Option("The mask value that mIoU leaves out. Default: 255.", NUMBER, "N", SCORING)]
 BatchSize = Annotated[
     int | None, Option("Default: 64 for a classifier, and 200 in a protocol on CIFAR.", COUNT, "N", MODEL)
 ]

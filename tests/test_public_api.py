@@ -35,6 +35,9 @@ COMMANDS = {
     "imagenet-p": f"source labels {SEQUENCES}",
     "pack": f"as source clean labels split edition corruptions severities {STORING}",
     "reproduce": f"{INPUTS} out corruptions severities revision workers scheduler json",
+    "calibrate": "source out ssim retain model plot corruptions suite images labels annotations masks split exif range "
+    "label-column image-member background limit subset skip-bad recipe keep-size seed plugin format quality device "
+    "precision normalize input-size skip-checks batch-size prompts metric mask-values ignore-label workers json",
     "list": "recipe plugin json",
     "preview": "out recipe plugin corruptions severities seed range background",
     "info": "json",
@@ -54,6 +57,7 @@ COMMANDS = {
 # The function of each command that is not a build, and the parameters that may be given by position.
 FUNCTIONS = {
     "reproduce": "reproduce manifest",
+    "calibrate": "calibrate",
     "list": "list_corruptions",
     "preview": "preview image",
     "info": "info dir",

@@ -14,7 +14,6 @@ from build_c.options import (
     MODEL,
     NUMBER,
     PATH,
-    PATH_OR_NAME,
     PATHS,
     SCORING,
     SWITCH,
@@ -59,22 +58,13 @@ def evaluate(
     corruptions: options.Corruptions = None,
     severities: options.Severities = None,
     name: Annotated[str | None, Option("The model's name in the results.", TEXT, "N", MODEL)] = None,
-    device: Annotated[object, Option("Such as cpu or cuda:1. Default: a GPU, if any.", ANYTHING, "D", MODEL)] = None,
-    precision: Annotated[object, Option("float16 or bfloat16, for half precision.", ANYTHING, "P", MODEL)] = None,
-    normalize: Annotated[
-        str | None,
-        Option(
-            "Normalise a torch model's input. Default: as its library says, if it does.", TEXT, "imagenet|none", MODEL
-        ),
-    ] = None,
-    input_size: Annotated[
-        int | None, Option("Resize the images to N×N. Default: as the model's library says.", COUNT, "N", MODEL)
-    ] = None,
-    skip_checks: Annotated[
-        bool, Option("Go on if the model fails a check, and mark the score.", SWITCH, heading=MODEL)
-    ] = False,
+    device: options.Device = None,
+    precision: options.Precision = None,
+    normalize: options.Normalize = None,
+    input_size: options.InputSize = None,
+    skip_checks: options.SkipChecks = False,
     batch_size: options.BatchSize = None,
-    prompts: Annotated[AnyPath | None, Option("A zero-shot model's templates, one per line.", PATH, "F", MODEL)] = None,
+    prompts: options.Prompts = None,
     protocol: options.Protocol = None,
     rounds: options.Rounds = None,
     mode: Annotated[
@@ -85,17 +75,9 @@ def evaluate(
     attacks: Annotated[
         Names, Option("Also attack the clean images, such as with pgd.linf.eps2.", ANYTHING, "NAME,…|all", SCORING)
     ] = None,
-    metric: Annotated[
-        str | None,
-        Option("accuracy, ap or miou. Default: the suite's, or miou if there are masks.", TEXT, "NAME", SCORING),
-    ] = None,
-    mask_values: Annotated[
-        AnyPath | None,
-        Option("binary, cityscapes, ade20k, or a table of mask values and classes.", PATH_OR_NAME, "NAME|F", SCORING),
-    ] = None,
-    ignore_label: Annotated[
-        int | None, Option("The mask value that mIoU leaves out. Default: 255.", NUMBER, "N", SCORING)
-    ] = None,
+    metric: options.Metric = None,
+    mask_values: options.MaskValues = None,
+    ignore_label: options.IgnoreLabel = None,
     labels: options.Labels = None,
     annotations: options.Annotations = None,
     masks: options.Masks = None,
