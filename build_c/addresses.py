@@ -1,7 +1,7 @@
 """The one rule that tells a local path from a remote address.
 
-A name with a scheme, such as `hf://datasets/ORG/NAME`, is remote. So is `ORG/NAME`, unless a file or folder has that
-name. Everything else is a local path. Another kind of store needs a class here, and a branch in `parse_url`.
+A name with a scheme, such as `hf://datasets/ORG/NAME` or `s3://BUCKET/NAME`, is remote. So is `ORG/NAME`, unless a
+file or folder has that name or it follows --out. Everything else is a local path.
 """
 
 import os
@@ -12,7 +12,8 @@ from urllib.parse import unquote
 
 from build_c.errors import UsageError
 
-_URL_START = r"[A-Za-z]\w+://|hf:|(?:www\.)?(?:huggingface|hf)\.co/"
+_URL_START = r"[A-Za-z][\w+.-]+:/|hf:|(?:www\.)?(?:huggingface|hf)\.co/"  # `Path` turns `s3://` into `s3:/`
+_BUCKET = r"(?P<scheme>(?i:s3|gs))://?(?P<path>[\w.-]+(?:/[^*?\[]*)?)"
 _REPO_ID = r"\w[\w.-]*/\w[\w.-]*"
 _IN_A_REPO = (
     rf"(?P<repo>{_REPO_ID})"
@@ -30,21 +31,33 @@ class HubAddress:
     path: str = ""
 
 
-Address = Path | HubAddress
+@dataclass(frozen=True)
+class BucketAddress:
+    """A folder in a bucket. `path` starts with the bucket's name."""
+
+    scheme: str
+    path: str
+    revision: str | None = None
 
 
-def parse_address(name: str | os.PathLike[str], revision: str | None = None) -> Address:
-    """Return the place of a dataset or its manifest: a local path, which may not exist, or a repository."""
-    if isinstance(name, str) and (is_url(name) or _is_repo_id(name)):
-        return parse_repository(name, revision)
+RemoteAddress = HubAddress | BucketAddress
+
+
+def parse_address(name: str | os.PathLike[str], revision: str | None = None) -> Path | RemoteAddress:
+    """Return the place of a dataset or its manifest: a local path, which may not exist, or a remote."""
+    if is_url(os.fspath(name)) or (isinstance(name, str) and _is_repo_id(name)):
+        return parse_remote(os.fspath(name), revision)
     if revision is not None:
         raise UsageError(f"--revision is for a repository, but {name} is a local path.")
     return Path(name).expanduser()
 
 
-def parse_repository(name: str, revision: str | None = None) -> HubAddress:
-    """Parse a name that can only be a whole repository: `ORG/NAME`, or the URL of the repository or its manifest."""
+def parse_remote(name: str, revision: str | None = None) -> RemoteAddress:
+    """Parse a name that can only be a whole remote dataset: `ORG/NAME`, or the URL of the dataset or its manifest."""
     name = name.strip()
+    if bucket := re.fullmatch(_BUCKET, name):
+        parts = [part for part in bucket["path"].removesuffix("/manifest.json").split("/") if part]
+        return BucketAddress(bucket["scheme"].lower(), "/".join(parts), revision)
     address = parse_url(name) if is_url(name) else _parse_hub_path(name, name)
     if address.path not in ("", "manifest.json"):
         raise _not_a_repository(name)
@@ -62,7 +75,7 @@ def parse_url(url: str) -> HubAddress:
     """Parse `hf://datasets/ORG/NAME[@REVISION][/PATH]`, or the web address of the same place."""
     from huggingface_hub import constants  # local paths do not need the Hub's client
 
-    hub = rf"hf://|(?:https?://)?(?:www\.)?(?:huggingface|hf)\.co/|{re.escape(constants.ENDPOINT)}/"
+    hub = rf"hf://?|(?:https?://)?(?:www\.)?(?:huggingface|hf)\.co/|{re.escape(constants.ENDPOINT)}/"
     if match := re.match(rf"(?:{hub})datasets/", url):
         return _parse_hub_path(url[match.end() :].partition("?")[0], url)
     raise _not_a_repository(url)
@@ -89,4 +102,6 @@ def _parse_hub_path(text: str, typed: str) -> HubAddress:
 
 
 def _not_a_repository(name: str) -> UsageError:
-    return UsageError(f"{name!r} is not a dataset repository on the Hub. Write it as hf://datasets/ORG/NAME.")
+    return UsageError(
+        f"{name!r} is no address of a dataset. Write hf://datasets/ORG/NAME, s3://BUCKET/NAME or gs://BUCKET/NAME."
+    )

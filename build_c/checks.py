@@ -49,9 +49,7 @@ def path_text(name: str, value: object) -> str:
     return typed
 
 
-def path(name: str, value: object) -> Path | None:
-    if value is None:
-        return None
+def path(name: str, value: object) -> Path:
     if is_url(typed := path_text(name, value)):
         raise UsageError(f"{name} takes a local path, not the address {typed}.")
     return Path(typed).expanduser()

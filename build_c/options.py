@@ -202,7 +202,7 @@ Workers = Annotated[
 Scheduler = Annotated[str | None, Option("Run on this Dask cluster.", TEXT, "ADDRESS", EXECUTION)]
 
 Dataset = Annotated[
-    AnyPath | None, Option("A dataset's folder. With --source, a manifest or its repository.", ADDRESS, "DIR")
+    AnyPath | None, Option("A dataset's folder, repository or bucket. With --source, also a manifest.", ADDRESS, "DIR")
 ]
 Suite = Annotated[
     str | None, Option("Compute the images of this suite, such as imagenet, and store none.", TEXT, "NAME")

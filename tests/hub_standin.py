@@ -18,7 +18,9 @@ import hashlib
 import json
 import re
 import threading
+import uuid
 from dataclasses import dataclass, field
+from functools import lru_cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
@@ -26,16 +28,18 @@ import yaml
 
 OWNER, READER, STRANGER = (f"hf_{name}SecretOfTheStandIn" for name in ("owner", "reader", "stranger"))
 _REPO = r"(?P<repo>[^/]+/[^/]+?)"
-_LARGE = (".tar", ".parquet", ".jpg", ".zip")  # kept in LFS, as the Hub's default .gitattributes says
+_LARGE = (".tar", ".parquet", ".jpg", ".png", ".zip")  # kept in LFS, as the Hub's default .gitattributes says
 _LICENSES = re.compile(  # part of the Hub's fixed list
     r"apache-2\.0|mit|bsd-[23]-clause|cc0-1\.0|cc-by(-nc)?(-sa|-nd)?-4\.0|odc-by|odbl|[al]?gpl-3\.0|unknown|other"
 )
 
 
+@lru_cache(maxsize=10_000)
 def sha256(content):
     return hashlib.sha256(content).hexdigest()
 
 
+@lru_cache(maxsize=10_000)
 def git_sha1(content):
     return hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest()
 
@@ -56,7 +60,7 @@ class Repo:
         return self.commits[self.head]
 
     def commit(self, files):
-        name = git_sha1(repr((len(self.commits), {p: sha256(c) for p, c in files.items()})).encode())
+        name = git_sha1(uuid.uuid4().bytes)
         self.commits[name] = files
         return name
 
@@ -98,12 +102,38 @@ def card_errors(card):
     return [f'"{key}" must match {form}' for key, form in needed if not re.fullmatch(form, metadata.get(key, ""))]
 
 
-class StandInHub:
+class Faults:
+    """A server's record of requests, and the faults that it will inject."""
+
     def __init__(self):
-        self.repos, self.objects = {}, {}
-        self.requests, self.uploads, self.faults = [], [], []
-        self.files_per_commit, self.xet = 100, False
-        self.lock = threading.RLock()
+        self.requests, self.faults, self.lock = [], [], threading.RLock()
+
+    def fail(self, method, pattern, how, *, times=1, after=0, message="Injected fault", retry_after=None):
+        """Spoil `times` requests that match both regular expressions, once `after` of them have passed.
+
+        `how` is a status code, "cut" (hang up halfway through the answer, with the work done), "corrupt"
+        (flip a byte of the file sent or received) or a function to call before answering as usual.
+        """
+        self.faults.append(_Fault(method, pattern, how, times, after, message, retry_after))
+
+    def receive(self, method, path):
+        """Record a request, and return the fault that it meets, if any."""
+        with self.lock:
+            self.requests.append((method, path))
+            for fault in self.faults:
+                if re.fullmatch(fault.method, method) and fault.times and re.search(fault.pattern, path):
+                    fault.after -= 1
+                    if fault.after < 0:
+                        fault.times -= 1
+                        return fault
+        return None
+
+
+class StandInHub(Faults):
+    def __init__(self):
+        super().__init__()
+        self.repos, self.objects, self.uploads = {}, {}, []
+        self.files_per_commit, self.largest_card, self.xet = 100, 1_000_000, False
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.hub = self
         self.endpoint = f"http://127.0.0.1:{self._server.server_port}"
@@ -128,14 +158,6 @@ class StandInHub:
         else:
             merged = self.repos[repo].files | files
         return self.repos[repo].commit({path: data for path, data in merged.items() if data is not None})
-
-    def fail(self, method, pattern, how, *, times=1, after=0, message="Injected fault", retry_after=None):
-        """Spoil `times` requests whose path holds the regular expression, once `after` of them have passed.
-
-        `how` is a status code, "cut" (hang up halfway through the answer, with the work done), "corrupt"
-        (flip a byte of the file sent or received) or a function to call before answering as usual.
-        """
-        self.faults.append(_Fault(method, pattern, how, times, after, message, retry_after))
 
     def env(self, home, token=OWNER):
         """Environment variables that send a child process here, with its caches under `home`."""
@@ -180,15 +202,6 @@ class StandInHub:
         self.xet = True
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", False)
 
-    def _fault_for(self, method, path):
-        for fault in self.faults:
-            if fault.method == method and fault.times and re.search(fault.pattern, path):
-                fault.after -= 1
-                if fault.after < 0:
-                    fault.times -= 1
-                    return fault
-        return None
-
 
 def _flipped(content):
     middle = len(content) // 2
@@ -196,10 +209,12 @@ def _flipped(content):
 
 
 def _entry(path, content):
-    entry = {"type": "file", "path": path, "size": len(content), "oid": git_sha1(content)}
+    entry = {"type": "file", "path": path, "size": len(content)}
     if path.endswith(_LARGE):
         entry["oid"] = git_sha1(sha256(content).encode())  # of the pointer, not of the content
         entry["lfs"] = {"oid": sha256(content), "size": len(content), "pointerSize": 130}
+    else:
+        entry["oid"] = git_sha1(content)
     return entry
 
 
@@ -219,6 +234,7 @@ class _Handler(BaseHTTPRequestHandler):
         ("POST", rf"/api/datasets/{_REPO}/paths-info/(?P<revision>[^/]+)", "paths_info"),
         ("POST", rf"/datasets/{_REPO}\.git/info/lfs/objects/batch", "batch"),
         ("GET", rf"/api/datasets/{_REPO}/xet-(?P<use>read|write)-token/[^/]+", "xet_token"),
+        ("PUT", rf"/api/datasets/{_REPO}/settings", "settings"),
         ("PUT", r"/lfs/(?P<oid>\w+)", "store"),
         ("GET", rf"/api/datasets/{_REPO}(/revision/(?P<revision>[^/]+))?", "info"),
         ("GET", rf"/api/datasets/{_REPO}/tree/(?P<revision>[^/]+)(/(?P<folder>.*))?", "tree"),
@@ -232,9 +248,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.hub, self.url = self.server.hub, urlsplit(self.path)
         self.token = self.headers.get("Authorization", "").removeprefix("Bearer ")
         self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        with self.hub.lock:
-            self.hub.requests.append((self.command, unquote(self.url.path)))
-            fault = self.hub._fault_for(self.command, unquote(self.url.path))
+        fault = self.hub.receive(self.command, unquote(self.url.path))
         how = fault.how if fault else None
         if callable(how):
             how()
@@ -299,7 +313,13 @@ class _Handler(BaseHTTPRequestHandler):
             self.hub.seed(repo, {}, private=asked.get("private") or asked.get("visibility") == "private")
         return 409 if existed else 200, {"url": f"{self.hub.endpoint}/datasets/{repo}"}, {}
 
+    def settings(self, repo):
+        self.writable(repo).gated = bool(json.loads(self.body)["gated"])
+        return {}
+
     def validate(self):
+        if len(self.body) > self.hub.largest_card:
+            raise _Refusal(413, "Payload Too Large")
         errors = card_errors(json.loads(self.body)["content"])
         return 400 if errors else 200, {"errors": [{"message": each} for each in errors], "warnings": []}, {}
 
@@ -310,10 +330,13 @@ class _Handler(BaseHTTPRequestHandler):
         return 200, grant, dict(zip(names, grant.values(), strict=True))
 
     def preupload(self, repo):
-        self.writable(repo)
-        paths = [file["path"] for file in json.loads(self.body)["files"]]
-        modes = {path: "lfs" if path.endswith(_LARGE) else "regular" for path in paths}
-        return {"files": [{"path": p, "uploadMode": m, "shouldIgnore": False} for p, m in modes.items()]}
+        held, files = self.writable(repo).files, json.loads(self.body)["files"]
+        for file in files:
+            is_large = file["path"].endswith(_LARGE)
+            file |= {"uploadMode": "lfs" if is_large else "regular", "shouldIgnore": False}
+            if file["path"] in held:  # the client then leaves an unchanged file out of its commit
+                file["oid"] = (sha256 if is_large else git_sha1)(held[file["path"]])
+        return {"files": files}
 
     def batch(self, repo):
         self.writable(repo)

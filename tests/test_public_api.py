@@ -14,7 +14,9 @@ import build_c
 from build_c.cli import application
 from tests.support import run
 
-STORING = "out limit subset shard-size workers scheduler skip-bad json manifest-only title license author description"
+OUT = "out public accept-imagenet-terms"
+CARD = "title license author description"
+STORING = f"{OUT} limit subset shard-size workers scheduler skip-bad json manifest-only {CARD}"
 SEQUENCES = f"corruptions severities seed format {STORING}"
 CORRUPTING = f"plugin {SEQUENCES}"
 OWN = "exif range background"
@@ -34,14 +36,14 @@ COMMANDS = {
     + CORRUPTING.replace(" format", "").replace(" subset", ""),
     "imagenet-p": f"source labels {SEQUENCES}",
     "pack": f"as source clean labels split edition corruptions severities {STORING}",
-    "reproduce": f"{INPUTS} out corruptions severities revision workers scheduler json",
+    "reproduce": f"{INPUTS} {OUT} corruptions severities revision workers scheduler json",
     "calibrate": "source out ssim retain model plot corruptions suite images labels annotations masks split exif range "
     "label-column image-member background limit subset skip-bad recipe keep-size seed plugin format quality device "
     "precision normalize input-size skip-checks batch-size prompts metric mask-values ignore-label workers json",
     "list": "recipe plugin json",
     "preview": "out recipe plugin corruptions severities seed range background",
-    "info": "json",
-    "verify": "against json",
+    "info": "revision json",
+    "verify": "against revision json",
     "export": "out partial no-empty-folders",
     "push": "public accept-imagenet-terms manifest-only dry-run json",
     "pull": "out corruptions severities revision digest json",
@@ -108,7 +110,7 @@ def test_every_command_has_its_flags_and_a_function_with_the_same_keywords():
 
 @pytest.mark.parametrize("name", ["generate", "evaluate", "batches"])
 def test_computing_takes_every_option_that_decides_a_builds_pixels(name):
-    others = keywords("out manifest-only title license author description workers scheduler corruptions severities")
+    others = keywords(f"{OUT} manifest-only {CARD} workers scheduler corruptions severities")
     assert parameters("build").keys() - others - {"layout", "images", "quality"} <= parameters(name).keys()
 
 

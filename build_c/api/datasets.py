@@ -14,10 +14,18 @@ if TYPE_CHECKING:
 
 Out = Annotated[
     AnyPath | None,
-    Option("Where to build. A rerun resumes. Default: named after the suite.", PATH_OR_NAME, "DIR"),
+    Option(
+        "A folder, hf://datasets/ORG/NAME, s3://… or gs://…. A rerun resumes. Default: named after the suite.",
+        PATH_OR_NAME,
+        "DIR",
+    ),
 ]
 Folder = Annotated[AnyPath, Option("A dataset's folder.", PATH)]
-Repository = Annotated[str, Option("A dataset repository on the Hub, as ORG/NAME.", TEXT)]
+Repository = Annotated[str, Option("A repository on the Hub as ORG/NAME, or s3://… or gs://….", TEXT)]
+Public = Annotated[bool, Option("On the Hub: let anyone read it.", SWITCH, heading=STORAGE)]
+AcceptImagenetTerms = Annotated[
+    bool, Option("With --public: publish ImageNet's images behind a gate with its terms.", SWITCH, heading=STORAGE)
+]
 
 
 @public
@@ -56,19 +64,21 @@ def build(
     shard_size: options.ShardSize = None,
     layout: Annotated[str | None, Option("The name of a layout. Default: the suite's.", TEXT)] = None,
     manifest_only: Annotated[bool, Option("Write only the card and manifest.", SWITCH, heading=STORAGE)] = False,
+    public: Public = False,
+    accept_imagenet_terms: AcceptImagenetTerms = False,
     title: Annotated[str | None, Option("The dataset's name.", TEXT, "T", CARD)] = None,
     license: Annotated[str | None, Option("Such as cc-by-4.0.", TEXT, "L", CARD)] = None,
     author: Annotated[str | Iterable[str] | None, Option("You may give several.", TEXTS, "A", CARD)] = None,
     description: Annotated[AnyPath | None, Option("A text file.", PATH, "F", CARD)] = None,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
-) -> Path:
+) -> Path | str:
     """Build a dataset, or resume, repair or extend one.
 
     A suite refuses an option that it has no use for. `build-c SUITE --help` lists the ones it takes.
 
     Returns:
-        The dataset's folder.
+        The dataset's folder, or its address if it went to the Hub or a bucket.
 
     Example:
         >>> folder = build_c.build("imagenet", source="val", corruptions="fog,snow", severities=[1, 3])
@@ -81,7 +91,7 @@ def build(
 
 @public
 def reproduce(
-    manifest: Annotated[AnyPath, Option("A manifest, its folder, or a Hub repository.", ADDRESS)],
+    manifest: Annotated[AnyPath, Option("A manifest, its folder, or its address.", ADDRESS)],
     *,
     source: options.Source = None,
     out: Out = None,
@@ -96,13 +106,15 @@ def reproduce(
     noise_matrix: options.NoiseMatrix = None,
     styles: options.Styles = None,
     style_weights: options.StyleWeights = None,
+    public: Public = False,
+    accept_imagenet_terms: AcceptImagenetTerms = False,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
-) -> Path:
+) -> Path | str:
     """Rebuild all or part of a dataset from its manifest, and prove that it is identical.
 
     Returns:
-        The dataset's folder.
+        The dataset's folder, or its address if it went to the Hub or a bucket.
 
     Example:
         >>> folder = build_c.reproduce("imagenet-c/manifest.json", source="val", out="rebuilt")
@@ -119,14 +131,12 @@ def push(
     dir: Folder,
     repo: Repository,
     *,
-    public: Annotated[bool, Option("Let anyone read it.", SWITCH)] = False,
-    accept_imagenet_terms: Annotated[
-        bool, Option("With --public: you are responsible for keeping ImageNet's terms.", SWITCH)
-    ] = False,
+    public: Public = False,
+    accept_imagenet_terms: AcceptImagenetTerms = False,
     manifest_only: Annotated[bool, Option("Publish the card and manifest, and no images.", SWITCH)] = False,
     dry_run: Annotated[bool, Option("List the files and send nothing.", SWITCH)] = False,
 ) -> "PushResult":
-    """Publish a dataset on the Hugging Face Hub. It is private by default. A rerun resumes.
+    """Publish a dataset on the Hugging Face Hub, privately by default, or in a bucket. A rerun resumes.
 
     Returns:
         What was published, with the fields of `push --json`.

@@ -4,13 +4,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from build_c import options
-from build_c.api.datasets import Folder
 from build_c.checks import AnyPath
 from build_c.options import ADDRESS, PATH, Option, given, public
 from build_c.variants import Levels
 
 if TYPE_CHECKING:
     from build_c.manifests.verification import Verification
+
+Dataset = Annotated[AnyPath, Option("A dataset's folder, its repository as ORG/NAME, or its bucket.", ADDRESS)]
 
 
 @public
@@ -64,7 +65,7 @@ def preview(
 
 
 @public
-def info(dir: Folder) -> dict[str, Any]:
+def info(dir: Dataset, *, revision: options.Revision = None) -> dict[str, Any]:
     """Summarise a dataset.
 
     Returns:
@@ -73,19 +74,20 @@ def info(dir: Folder) -> dict[str, Any]:
     Example:
         >>> digest = build_c.info("imagenet-c")["digest"]
     """
-    from build_c.manifests.dataset import open_dataset
     from build_c.manifests.summary import summary
+    from build_c.remote.lookup import find_dataset
 
-    return summary(open_dataset(dir))
+    return summary(find_dataset(dir, revision))
 
 
 @public
 def verify(
-    dir: Folder,
+    dir: Dataset,
     *,
     against: Annotated[
         AnyPath | None, Option("Also compare with another build, and say why they differ.", ADDRESS, "MANIFEST")
     ] = None,
+    revision: options.Revision = None,
 ) -> "Verification":
     """Check every byte of a dataset against its manifest.
 
@@ -95,7 +97,6 @@ def verify(
     Example:
         >>> assert build_c.verify("imagenet-c").ok
     """
-    from build_c.manifests import verification
-    from build_c.remote.lookup import find_manifest
+    from build_c.remote import lookup
 
-    return verification.verify(dir, find_manifest(against) if against else None)
+    return lookup.verify(dir, revision, lookup.find_manifest(against) if against else None)

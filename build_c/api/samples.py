@@ -22,7 +22,7 @@ WorldSize = Annotated[int, Option("The number of processes. Together they get ev
 
 @public
 def load(
-    dir_or_repo: Annotated[AnyPath, Option("A dataset's folder, or a Hub repository as ORG/NAME.", ADDRESS)],
+    dir_or_repo: Annotated[AnyPath, Option("A dataset's folder, its repository as ORG/NAME, or its bucket.", ADDRESS)],
     corruption: Corruption,
     severity: Severity = None,
     *,
@@ -34,7 +34,7 @@ def load(
 ) -> "Samples":
     """Open the stored samples of a corruption, and verify them.
 
-    From a repository, only the shards that this rank reads are downloaded, into a cache.
+    From a repository or a bucket, only the shards that this rank reads are downloaded, into a cache.
 
     Returns:
         A map-style dataset of `(key, image, label)`, with `classes`. A missing label is -1.

@@ -39,7 +39,9 @@ def _build_as_asked(spec: BuildSpec, options: Options) -> Dataset:
 def find_destination(out: str, options: Options) -> Destination:
     """Return the destination that --out names."""
     if is_url(out):
-        raise UsageError(f"--out takes a local folder, not {out}.")
+        from build_c.builders.remote_destination import Remote
+
+        return Remote(out, options)
     if "public" in options or "accept_imagenet_terms" in options:
         raise UsageError("--public and --accept-imagenet-terms are for an --out like hf://datasets/ORG/NAME.")
     root = Path(out).expanduser().absolute()

@@ -21,6 +21,7 @@ from build_c.builders.estimates import estimate_size
 from build_c.builders.renderer import make_renderer
 from build_c.builders.spec import BuildSpec, keeping_objects_in_place
 from build_c.builders.tasks import BlockTask, TaskResult
+from build_c.cards.gate import with_imagenet_terms
 from build_c.console import warn
 from build_c.errors import BuildCError, UsageError, some_of
 from build_c.manifests.dataset import Dataset, layout_of
@@ -142,6 +143,8 @@ class Plan:
         """Make the manifest, once every shard has a hash. That of a partial copy lists further variants."""
         base = self.base
         about = replace(base.about if base else self.spec.suite.about, **self.spec.about)
+        if self.settings.kind.computed and not self.spec.reproduces:
+            about = with_imagenet_terms(about, (sample.key for sample in self.samples))
         if base and set(self.variants) <= set(base.variants):
             shards = tuple(self._shards[shard.variant, shard.block] for shard in base.shards)
             pairs = zip(shards, base.shards, strict=True)

@@ -1,5 +1,6 @@
 """The commands that make and share a dataset: one per suite, `pack`, `reproduce`, `push`, `pull` and `export`."""
 
+import os
 import shlex
 import time
 from dataclasses import asdict
@@ -14,13 +15,13 @@ from build_c.api import datasets as api
 from build_c.commands.common import Folder, Json, command, print_json, running_users_code
 from build_c.console import format_size
 from build_c.errors import unknown_name
-from build_c.manifests.dataset import open_dataset
 from build_c.manifests.summary import headline, summary
+from build_c.remote.lookup import find_dataset
 from build_c.suites import SUITES, Suite, options_of_other_suites
 
 app = typer.Typer()
 
-Repository = Annotated[str, typer.Argument(metavar="REPO", help="A dataset repository on the Hub, as ORG/NAME.")]
+Repository = Annotated[str, typer.Argument(metavar="REPO", help="ORG/NAME on the Hub, s3://… or gs://….")]
 
 _PACKED = {name: suite for name, suite in SUITES.items() if not suite.kind.computed}
 _PYTHON_ONLY = {"layout"}  # a layout can be registered only from Python
@@ -69,7 +70,7 @@ def pack(
 
 @command(app, "reproduce", api.reproduce, "Build", "build-c reproduce my-lab/imagenet-c --source val --out imagenet-c")
 def reproduce(
-    manifest: Annotated[str, typer.Argument(metavar="MANIFEST", help="A manifest, its folder, or a Hub repository.")],
+    manifest: Annotated[str, typer.Argument(metavar="MANIFEST", help="A manifest, its folder, or its address.")],
     *,
     as_json: Json = False,
     **options: Any,
@@ -80,17 +81,18 @@ def reproduce(
     _print_dataset(root, started, as_json)
 
 
-def _print_dataset(root: Path, started: float, as_json: bool) -> None:
-    dataset = open_dataset(root)
+def _print_dataset(root: Path | str, started: float, as_json: bool) -> None:
+    dataset = find_dataset(root)
     if as_json:
         print_json(summary(dataset))
         return
-    folder = str(root.relative_to(Path.cwd()) if root.is_relative_to(Path.cwd()) else root)
+    is_below = isinstance(root, Path) and root.is_relative_to(Path.cwd())
+    folder = os.path.relpath(root) if is_below else str(root)
     argument = shlex.quote(f"./{folder}" if folder.startswith("-") else folder)
     typer.echo(headline(dataset))
     typer.echo(f"took      {tqdm.format_interval(time.monotonic() - started)}")
     if not dataset.is_manifest_only:
-        typer.echo(f"look at   {Path(folder, 'preview.jpg')}")
+        typer.echo(f"look at   {folder}/preview.jpg")
     typer.echo(f"next      build-c verify {argument}")
 
 
@@ -103,9 +105,10 @@ def push(folder: Folder, repo: Repository, *, as_json: Json = False, **options: 
     if dry_run:
         for path, size in pushed.files.items():
             typer.echo(f"{size:>15,}  {path}")
+    access = {True: " (private)", False: " (public)", None: ""}[pushed.private]
     typer.echo(
         f"{'Would push' if dry_run else 'Pushed'} {len(pushed.files):,} files ({format_size(pushed.bytes)}) "
-        f"to {pushed.repo} ({'private' if pushed.private else 'public'}), tagged {pushed.tag}"
+        f"to {pushed.repo}{access}, tagged {pushed.tag}"
     )
 
 

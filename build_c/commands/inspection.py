@@ -7,11 +7,13 @@ from typing import Annotated, Any
 import typer
 
 from build_c.api import inspection as api
-from build_c.commands.common import Folder, Json, command, print_json, running_users_code
-from build_c.manifests.dataset import open_dataset
+from build_c.commands.common import Json, command, print_json, running_users_code
 from build_c.manifests.summary import details
+from build_c.remote.lookup import find_dataset
 
 app = typer.Typer()
+
+Dataset = Annotated[str, typer.Argument(metavar="DIR", help="A dataset's folder, repository or bucket.")]
 
 
 @command(app, "list", api.list_corruptions, "Inspect", "build-c list --recipe mnist")
@@ -43,15 +45,15 @@ def preview(
 
 
 @command(app, "info", api.info, "Inspect", "build-c info imagenet-c")
-def info(folder: Folder, *, as_json: Json = False) -> None:
+def info(folder: Dataset, *, as_json: Json = False, **options: Any) -> None:
     if as_json:
-        print_json(api.info(folder))
+        print_json(api.info(folder, **options))
     else:
-        typer.echo(details(open_dataset(folder)))
+        typer.echo(details(find_dataset(folder, **options)))
 
 
 @command(app, "verify", api.verify, "Inspect", "build-c verify imagenet-c --against their/manifest.json")
-def verify(folder: Folder, *, as_json: Json = False, **options: Any) -> None:
+def verify(folder: Dataset, *, as_json: Json = False, **options: Any) -> None:
     result = api.verify(folder, **options)
     if as_json:
         print_json({"ok": result.ok, **asdict(result)})

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from build_c import checks
 from build_c.api import scoring as api
 from build_c.commands.common import Json, command, print_json, running_users_code
 from build_c.console import log
@@ -38,7 +39,7 @@ def evaluate(
     from build_c.evaluation import loop
 
     with running_users_code():
-        loop.evaluate(model, out, given({"dataset": dataset, **options}))
+        loop.evaluate(model, checks.path("--out", out), given({"dataset": dataset, **options}))
     log.info(f"Wrote {out}. Next: build-c score {shlex.quote(str(out))}")
 
 

@@ -22,10 +22,10 @@ from build_c.manifests.layouts import StoredSample
 from build_c.manifests.manifest import MANIFEST_NAME
 from build_c.options import Options
 from build_c.readers.reader import DatasetInfo, DatasetReader, SampleBatch
-from build_c.readers.stored import open_stored
+from build_c.readers.stored import open_reader
 from build_c.recipes.recipe import Recipe
 from build_c.recipes.selection import filter_variants
-from build_c.remote.lookup import find_manifest
+from build_c.remote.lookup import find_dataset, find_manifest, open_stored
 from build_c.scores.metadata import RunMetadata
 from build_c.scores.results import RowKey
 from build_c.scores.tasks import class_target
@@ -102,11 +102,11 @@ def open_data(settings: EvalSettings, options: Options, work: Path) -> Iterator[
     options = dict(options)
     dataset, suite = options.pop("dataset", None), options.pop("suite", None)
     if (dataset is None) == (suite is None):
-        raise UsageError("Give either a dataset (a folder, or a manifest with --source) or --suite.")
+        raise UsageError("Give either a dataset (a folder, an address, or a manifest with --source) or --suite.")
     if suite is not None:
         opened = _open_suite(suite, settings, options, work)
     elif _is_stored(dataset, options):
-        opened = _open_stored(dataset, settings, options)
+        opened = _open_stored(dataset, settings, options, work)
     else:
         opened = _open_manifest(dataset, settings, options, work)
 
@@ -127,20 +127,21 @@ def _is_stored(dataset: AnyPath, options: Options) -> bool:
         return False
     address = parse_address(dataset, options.get("revision"))
     if not isinstance(address, Path):
-        if not os.environ.get("BUILD_C_SOURCE"):
-            raise UsageError(f"There is no folder {dataset}. If it is a repository, pull it first, or give --source.")
-        return False
+        return not (os.environ.get("BUILD_C_SOURCE") and find_dataset(dataset, address.revision).is_manifest_only)
     if address.is_file():  # a manifest, with or without its dataset around it
         return address.name == MANIFEST_NAME and any((address.parent / name).exists() for name in ("data", WORK_FOLDER))
     return not open_dataset(address).is_manifest_only
 
 
 @contextmanager
-def _open_stored(folder: AnyPath, settings: EvalSettings, options: Options) -> Iterator[EvalData]:
-    if unused := _first_other_option(options, ()):
+def _open_stored(folder: AnyPath, settings: EvalSettings, options: Options, work: Path) -> Iterator[EvalData]:
+    if unused := _first_other_option(options, ("revision",)):
         raise UsageError(f"{unused} is for computed images. Those of {folder} are stored, so give it to their build.")
-    dataset = open_dataset(folder)
-    with open_stored(dataset, options.get("workers")) as reader:
+    stored = open_stored(folder, options.get("revision"))
+    dataset = stored.dataset
+    if dataset.is_manifest_only:
+        raise UsageError(f"{dataset.location} holds a manifest but no images. Give --source to compute them.")
+    with open_reader(stored, work, options.get("workers")) as reader:
         metadata = RunMetadata.from_manifest(dataset.manifest, reader.info.name)
         recipe = metadata.recipe_for(dataset.manifest.variants)
         available = filter_variants(recipe, dataset.variants, options.get("corruptions"), options.get("severities"))

@@ -3,7 +3,6 @@
 from itertools import pairwise
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from build_c.evaluation.data import EvalBatch
@@ -108,8 +107,6 @@ class DependenceCheck:
             spread = max((distance(*pair) for each in (in_own, in_other) for pair in pairwise(each)), default=0)
             if min(map(distance, in_own, in_other)) <= _MIN_GAP * spread:
                 return False
-            if len(in_own) > 1 and not spread and len(np.unique(in_own)) > 3:  # chance repeats only simpler outputs
-                break
         return True
 
     def _predict(self, indices: list[int] | None = None) -> Any:

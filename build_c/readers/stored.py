@@ -1,16 +1,15 @@
 """Reading a stored dataset. Threads decode ahead of the model, and each shard is verified before it is read."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from itertools import groupby, islice, tee
+from pathlib import Path
 from typing import NamedTuple
 
-from build_c.manifests.dataset import Dataset
 from build_c.manifests.layouts import StoredSample
 from build_c.manifests.manifest import Manifest, Shard
-from build_c.manifests.shards import ShardReader, verify_shards
 from build_c.readers.reader import (
     BlockEnd,
     BlocksByVariant,
@@ -23,6 +22,7 @@ from build_c.readers.reader import (
     model_input,
     samples_per_batch,
 )
+from build_c.remote.stored import StoredDataset
 from build_c.variants import Variant
 
 _LABEL_MEMBERS = ("cls", "json")
@@ -37,73 +37,69 @@ class _DecodedSample(NamedTuple):
 
 
 @contextmanager
-def open_stored(dataset: Dataset, threads: int | None = None) -> Iterator[DatasetReader]:
-    with ThreadPoolExecutor(threads or 8) as pool:
-        yield StoredReader(dataset, pool)
+def open_reader(stored: StoredDataset, work: Path, threads: int | None = None) -> Iterator[DatasetReader]:
+    """Open a reader. The shards of a remote dataset pass through the folder `work`."""
+    with stored.reading(work), ThreadPoolExecutor(threads or 8) as pool:
+        yield StoredReader(stored, pool)
 
 
 class StoredReader(DatasetReader):
-    """Reads the shards in a dataset's folder."""
+    """Reads the shards of a dataset in a folder or a store."""
 
-    def __init__(self, dataset: Dataset, pool: Executor) -> None:
-        self.info = DatasetInfo.of(dataset.root.resolve().name, dataset.manifest, dataset.variants)
+    def __init__(self, stored: StoredDataset, pool: Executor) -> None:
+        self._stored, dataset = stored, stored.dataset
+        self.info = DatasetInfo.of(stored.name, dataset.manifest, dataset.variants)
         self._dataset, self._pool, self._settings = dataset, pool, dataset.manifest.settings
-        self._readers: dict[Shard, ShardReader] = {}
+        self._labels: list[StoredSample] = []
 
     def labels(self) -> list[StoredSample]:
-        return [
+        self._labels = self._labels or [
             StoredSample(key, {name: members[name] for name in _LABEL_MEMBERS if name in members})
             for key, members in self.annotations()
         ]
+        return self._labels
 
     def annotations(self) -> Iterator[StoredSample]:
-        for reader in self._readers_of(self._dataset.variants[0]):
+        for reader in self._stored.stream(self._dataset.shards_by_variant[self._dataset.variants[0]]):
             yield from reader
 
     def scan(
         self, blocks: BlocksByVariant, batch_size: int, keys: Collection[str] | None = None
     ) -> Generator[SampleBatch | BlockEnd, None, None]:
-        for variant in blocks:
+        shards_of = self._dataset.shards_by_variant
+        shards = [shard for variant in blocks for shard in shards_of[variant] if shard.block in blocks[variant]]
+        for reader in self._stored.stream(shards):
+            variant, block = reader.shard.variant, reader.shard.block
             ahead = 2 * batch_size // len(self._settings.image_members(variant))
-            for shard in self._dataset.shards_by_variant[variant]:
-                if shard.block not in blocks[variant]:
-                    continue
-                samples = (sample for sample in self._dataset.reader(shard) if keys is None or sample.key in keys)
-                decoded = self._decode(((variant, sample) for sample in samples), ahead)
-                for _, same_size in groupby(decoded, lambda each: each.frames.shape):
-                    for first in same_size:
-                        others = islice(same_size, samples_per_batch(batch_size, first.frames) - 1)  # noqa: B031
-                        yield _batch([first, *others], shard.block)
-                yield BlockEnd(shard.block, (variant,))
+            decoded = self._decode(((variant, each) for each in reader if keys is None or each.key in keys), ahead)
+            for _, same_size in groupby(decoded, lambda each: each.frames.shape):
+                for first in same_size:
+                    others = islice(same_size, samples_per_batch(batch_size, first.frames) - 1)  # noqa: B031
+                    yield _batch([first, *others], block)
+            yield BlockEnd(block, (variant,))
 
     def fetch(self, batches: Iterable[Sequence[SampleName]]) -> Generator[SampleBatch, None, None]:
-        places: dict[str, tuple[int, int]] = {}  # every variant has the same keys in the same places
-        for number, reader in enumerate(self._readers_of(self._dataset.variants[0])):
-            places |= {key: (number, position) for position, key in enumerate(reader.keys)}
+        # Every variant has the same keys in the same places.
+        positions = ((number, at) for number, size in enumerate(self.info.blocks.values()) for at in range(size))
+        places = dict(zip((sample.key for sample in self.labels()), positions, strict=True))
+        shards = _OpenShards(self._stored)
 
         def read(variant: Variant, key: str) -> tuple[Variant, StoredSample]:
             number, position = places[key]
-            return variant, self._reader(self._dataset.shards_by_variant[variant][number]).read(position)
+            return variant, shards.read(self._dataset.shards_by_variant[variant][number], position)
 
         ahead, current = tee(batches)
         decoded = self._decode((read(variant, key) for batch in ahead for variant, key in batch), _FETCH_AHEAD)
-        for batch in current:
-            yield _batch(list(islice(decoded, len(batch))))
+        with closing(shards):
+            for batch in current:
+                yield _batch(list(islice(decoded, len(batch))))
 
     def check(self, variants: Iterable[Variant]) -> None:
-        verify_shards([reader for variant in dict.fromkeys(variants) for reader in self._readers_of(variant)])
+        shards_of = self._dataset.shards_by_variant
+        self._stored.check([shard for variant in dict.fromkeys(variants) for shard in shards_of[variant]])
 
     def manifest(self) -> Manifest:
         return self._dataset.manifest
-
-    def _reader(self, shard: Shard) -> ShardReader:
-        """Return a reader that is kept, so that the shard is hashed and listed only once."""
-        if shard not in self._readers:
-            self._readers[shard] = self._dataset.reader(shard)
-        return self._readers[shard]
-
-    def _readers_of(self, variant: Variant) -> list[ShardReader]:
-        return [self._reader(shard) for shard in self._dataset.shards_by_variant[variant]]
 
     def _decode(self, samples: Iterable[tuple[Variant, StoredSample]], ahead: int) -> Iterator[_DecodedSample]:
         """Decode samples in the pool, in order, with about `ahead` of them under way."""
@@ -120,6 +116,41 @@ class StoredReader(DatasetReader):
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
+
+
+class _OpenShards:
+    """Reads samples in any order, and releases the shards that will not be needed soon.
+
+    Those are the ones that were read to the end, and the ones that a whole pass over the samples did not touch.
+    """
+
+    def __init__(self, stored: StoredDataset) -> None:
+        self._stored, self._time = stored, 0
+        self._last_use: dict[Shard, int] = {}  # the oldest first
+        self._reads: Counter[Shard] = Counter()
+        self._samples_seen: set[tuple[int, int]] = set()
+
+    def read(self, shard: Shard, position: int) -> StoredSample:
+        sample = self._stored.reader(shard).read(position)
+        self._time += 1
+        self._reads[shard] += 1
+        self._samples_seen.add((shard.block, position))
+        self._last_use.pop(shard, None)
+        self._last_use[shard] = self._time
+        oldest = next(iter(self._last_use))
+        if self._reads[shard] == shard.samples:
+            self._release(shard)
+        elif self._time - self._last_use[oldest] > len(self._samples_seen):
+            self._release(oldest)
+        return sample
+
+    def close(self) -> None:
+        for shard in list(self._last_use):
+            self._release(shard)
+
+    def _release(self, shard: Shard) -> None:
+        del self._last_use[shard], self._reads[shard]
+        self._stored.release(shard)
 
 
 def _batch(decoded: Sequence[_DecodedSample], block: int | None = None) -> SampleBatch:

@@ -1,1 +1,1 @@
-"""Datasets on the Hugging Face Hub: publishing them, and fetching verified files."""
+"""Datasets on the Hugging Face Hub and in buckets: publishing them, and fetching verified files."""

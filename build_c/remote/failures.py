@@ -1,58 +1,55 @@
-"""Failed requests to the Hub: retry the temporary failures, and explain the others in one line.
-
-The major versions of the Hub's client use three different HTTP libraries, so this file names none of their classes.
-"""
+"""Failed requests to a store: retry the temporary failures, wait out rate limits, and explain the rest in one line."""
 
 import re
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from http.client import responses
 from typing import TypeVar
-
-from huggingface_hub import constants, errors, get_token
 
 from build_c.console import log
 from build_c.errors import BuildCError
 
 T = TypeVar("T")
 
-RETRY_DELAYS = (0.5, 1, 2, 4, 8)  # in seconds
-MAX_RATE_LIMIT_WAIT = 310  # the Hub counts requests in windows of five minutes
-_NO_CONNECTION = re.compile("ConnectError|ConnectTimeout|ProxyError|NewConnectionError|NameResolutionError")
-_QUOTA = re.compile("quota|storage limit|egress", re.IGNORECASE)
-_XET_STATUS = re.compile(r"HTTP status (?:client|server) error \((?P<status>\d{3}) ?(?P<reason>[^)]*)")
-_XET_AUTH_ERRORS = ("XetAuthenticationError", "XetAuthorizationError")
-_LOG_IN = "run `hf auth login` or set HF_TOKEN"
+RETRY_DELAYS = (0.5, 1, 2, 4, 8, 16, 32)  # in seconds
+_LONGEST_GUESSED_WAIT = 300
+_MAX_RATE_LIMIT_WAIT = 2 * 3600  # for one request; the Hub counts commits by the hour
+# The clients use five HTTP libraries between them, so this file names none of their classes.
+_NO_CONNECTION = re.compile("Connect(or\\w*|ion)?Error|ConnectTimeout|ProxyError|NameResolutionError")
+_QUOTA = re.compile("quota|storage ?(limit|full)|egress", re.IGNORECASE)
 
 
-class HubError(BuildCError):
-    """A request to the Hub failed. `status` is the HTTP status, if there was a response."""
+class RemoteError(BuildCError):
+    """A request to a store failed. `status` is the HTTP status, if there was a response."""
 
     def __init__(self, message: str, status: int | None = None) -> None:
         super().__init__(message)
         self.status = status
 
 
-class HubUnavailable(HubError):
-    """The Hub cannot be reached, or is not working now. The repository itself may be fine."""
+class Unavailable(RemoteError):
+    """The store cannot be reached, or is not working now. The dataset itself may be fine."""
 
 
 @dataclass(frozen=True)
-class _Failure:
-    """What we know of one failed request. With Xet, a failure may have a `status` but no `headers`."""
+class Failure:
+    """What we know of one failed request."""
 
     cause: BaseException
     reason: str  # the server's or the client's message
     status: int | None = None
+    code: str = ""  # the server's name for the error
     headers: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def is_over_quota(self) -> bool:
-        text = self.headers.get("X-Error-Code", "")
-        if self.status != 429:  # the message of a rate limit may also say "quota"
-            text += self.reason
-        return self.status in (402, 413, 507) or bool(_QUOTA.search(text))
+        # The message of a rate limit may also say "quota".
+        return self.status in (402, 507) or bool(_QUOTA.search(self.code + ("" if self.status == 429 else self.reason)))
+
+    @property
+    def is_rate_limit(self) -> bool:
+        return (self.status == 429 or self.code == "SlowDown") and not self.is_over_quota
 
     @property
     def is_unreachable(self) -> bool:
@@ -60,91 +57,84 @@ class _Failure:
 
     @property
     def is_temporary(self) -> bool:
-        if self.is_over_quota:
-            return False
-        return self.status in (None, 408, 429) or self.status in range(500, 600)
+        """A 409 means that another write is in progress, perhaps our own that timed out."""
+        return not self.is_over_quota and (self.status in (None, 408, 409, 429) or self.status in range(500, 600))
 
     @property
     def retry_after(self) -> int:
-        """The seconds that a rate limit tells us to wait."""
-        if self.status != 429:
-            return 0
-        retry_after, rate_limit = self.headers.get("Retry-After", ""), self.headers.get("RateLimit", "")
-        seconds = re.fullmatch(r"(\d+)", retry_after) or re.search(r"\bt=(\d+)", rate_limit)
+        """The seconds that a rate limit tells us to wait, or 0."""
+        retry_after, rate_limit = self.headers.get("retry-after", ""), self.headers.get("ratelimit", "")
+        seconds = re.fullmatch(r"(\d+)", retry_after) or re.search(r"\br=0;\s*t=(\d+)", rate_limit)
         return int(seconds[1]) if seconds else 0
 
 
-def with_retries(repo: str, request: Callable[[], T], *, writing: bool = False) -> T:
-    """Call `request`, which is about `repo`. Retry after a temporary failure, and raise a `HubError` otherwise."""
-    if constants.HF_HUB_OFFLINE:
-        raise HubUnavailable("Cannot reach the Hub in offline mode: HF_HUB_OFFLINE is set.")
-    token = get_token()
-    if token and not re.fullmatch(r"[!-~]+", token):  # the HTTP library's error would print the token
-        raise HubError(f"The Hugging Face token has invalid characters; {_LOG_IN} again.")
-    delays = list(RETRY_DELAYS)
-    while True:
-        try:
-            return request()
-        except Exception as error:
-            failure = _parse_failure(error, token)
-            if isinstance(failure.cause, OSError) and isinstance(failure.cause.errno, int):
-                raise  # an error of the local disk
+class Requests(ABC):
+    """Sends the requests to one store. A subclass knows the errors of its client."""
+
+    service: str  # what answers them, for messages
+    advice_if_offline: str
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.waits = True  # whether a failure is worth waiting for
+        self._was_reached = False
+
+    @abstractmethod
+    def parse(self, error: BaseException) -> Failure:
+        """Describe an error of the client."""
+
+    @abstractmethod
+    def explain(self, failure: Failure, *, writing: bool) -> str | None:
+        """Return the message for a refusal that the user can mend, or None."""
+
+    def send(self, request: Callable[[], T], *, writing: bool = False) -> T:
+        """Call `request`. Retry after a temporary failure, and raise a `RemoteError` otherwise."""
+        delays, waited = list(RETRY_DELAYS), 0
+        while True:
+            try:
+                result = request()
+                self._was_reached = True
+                return result
+            except BuildCError:
+                raise
+            except Exception as error:
+                failure = self.parse(error)
+                if isinstance(failure.cause, OSError) and failure.cause.errno and not _is_network(failure):
+                    raise  # an error of the local disk
+            if not self.waits or (failure.is_unreachable and not self._was_reached):
+                del delays[1:]  # a user who is offline should not wait long
+            wait = failure.retry_after or min(max(1, waited), _LONGEST_GUESSED_WAIT)
+            if failure.is_rate_limit and self.waits and waited + wait <= _MAX_RATE_LIMIT_WAIT:
+                log.info(f"There is a rate limit on {self.name} ({failure.reason}). Waiting {wait} s.")
+                time.sleep(wait)
+                waited += wait
+            elif failure.is_temporary and not failure.is_rate_limit and delays:
+                time.sleep(delays.pop(0))
+            else:  # outside `except`, so that the traceback omits the client's error, which may contain a secret
+                raise self._error(failure, writing)
+
+    def _error(self, failure: Failure, writing: bool) -> RemoteError:
+        name, reason, status = self.name, failure.reason, failure.status
         if failure.is_unreachable:
-            del delays[1:]  # a user who is offline should not wait long
-        if not delays or not failure.is_temporary or failure.retry_after > MAX_RATE_LIMIT_WAIT:
-            # Raised outside `except`, so that the traceback omits the client's error, which may contain the token.
-            raise _make_error(failure, repo, bool(token), writing)
-        if failure.retry_after > RETRY_DELAYS[-1]:
-            log.info(f"The Hub is limiting requests. Waiting {failure.retry_after} s.")
-        time.sleep(max(delays.pop(0), failure.retry_after))
+            return Unavailable(
+                f"Cannot reach {self.service} ({reason}). You may be offline, or {self.advice_if_offline}."
+            )
+        if failure.is_over_quota:
+            return RemoteError(f"{name} is full or over its quota ({reason}). Make room, and run this again to resume.")
+        if not failure.is_temporary:
+            refusal = f"A request about {name} was refused with status {status} ({reason})."
+            return RemoteError(self.explain(failure, writing=writing) or refusal, status)
+        if status is None:
+            return Unavailable(f"The connection to {self.service} keeps breaking ({reason}). Run this again to resume.")
+        problem = "has a rate limit" if failure.is_rate_limit else f"keeps returning status {status}"
+        return Unavailable(f"{name} {problem} ({reason}). Run this again later to resume.", status)
 
 
-def _parse_failure(error: BaseException, token: str | None) -> _Failure:
-    while type(error) in (ValueError, RuntimeError) and error.__cause__:  # the client wraps errors in these
-        error = error.__cause__
-    if (response := getattr(error, "response", None)) is not None:
-        reason = getattr(error, "server_message", None) or responses.get(response.status_code, "")
-        return _Failure(error, _sanitise(reason, token), response.status_code, response.headers)
-    if match := _XET_STATUS.search(str(error)):
-        return _Failure(error, match["reason"], int(match["status"]))
-    return _Failure(error, _sanitise(str(error), token), 401 if type(error).__name__ in _XET_AUTH_ERRORS else None)
+def _is_network(failure: Failure) -> bool:
+    library = type(failure.cause).__module__
+    return bool(failure.status) or library != "builtins" or isinstance(failure.cause, ConnectionError | TimeoutError)
 
 
-def _sanitise(text: str, token: str | None) -> str:
-    """Make a foreign message safe to print: one short line, without the token or control characters."""
-    if token:
-        text = text.replace(token, "<token>")
+def one_line(text: str) -> str:
+    """Make a foreign message safe to print: one short line, without control characters."""
     return "".join(filter(str.isprintable, " ".join(text.split())))[:300].rstrip(".")
-
-
-def _make_error(failure: _Failure, repo: str, logged_in: bool, writing: bool) -> HubError:
-    reason, status = failure.reason, failure.status
-    if failure.is_unreachable:
-        return HubUnavailable(f"Cannot reach the Hub ({reason}). You may be offline, or HF_ENDPOINT may be wrong.")
-    if failure.is_over_quota:
-        return HubError(f"{repo} is over its quota on the Hub ({reason}). Make room or raise the quota, and try again.")
-    if not failure.is_temporary:
-        return HubError(_explain_refusal(failure, repo, logged_in, writing), status)
-    if status is None:
-        return HubUnavailable(f"The connection to the Hub keeps breaking ({reason}). Run this again to resume.")
-    problem = "is limiting requests" if status == 429 else f"keeps returning status {status}"
-    return HubUnavailable(f"The Hub {problem} ({reason}). Run this again later to resume.", status)
-
-
-def _explain_refusal(failure: _Failure, repo: str, logged_in: bool, writing: bool) -> str:
-    reason, status = failure.reason, failure.status
-    if isinstance(failure.cause, errors.GatedRepoError):
-        then_log_in = "" if logged_in else f", then {_LOG_IN}"
-        return f"No access to {repo}: it is gated. Accept its terms on its Hub page{then_log_in}."
-    if status == 401 and logged_in:
-        return f"The Hub does not accept your token; {_LOG_IN} again."
-    if status == 401 and writing:
-        return f"You are not logged in to the Hub; {_LOG_IN}."
-    if status == 401:
-        return f"There is no repository {repo}, or it is private and you are not logged in; {_LOG_IN}."
-    if status == 403:
-        action = "write there, or the storage is full" if writing else "read there"
-        return f"No access to {repo}: your token has no permission to {action} ({reason})."
-    if isinstance(failure.cause, errors.RepositoryNotFoundError):
-        return f"There is no repository {repo}, or it is private and your account has no access."
-    return f"The Hub refused a request about {repo} with status {status} ({reason})."

@@ -1,51 +1,74 @@
-"""Opening a dataset or a manifest by its address, which may be local or a repository.
+"""Opening a dataset, a manifest or a store by its address.
 
-The Hub's client is slow to import, so it is loaded only for a repository.
+A store's client is slow to import, so it is loaded only when it is needed.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
 
-from build_c.addresses import is_url, parse_address
+from build_c.addresses import HubAddress, RemoteAddress, is_url, parse_address, parse_remote
 from build_c.errors import BuildCError, UsageError
+from build_c.manifests import verification
 from build_c.manifests.dataset import Dataset, open_dataset
-from build_c.manifests.manifest import MANIFEST_NAME, Manifest, Shard, read_manifest
+from build_c.manifests.manifest import MANIFEST_NAME, Manifest, read_manifest
+from build_c.remote.store import Store
+from build_c.remote.stored import RemoteDataset, StoredDataset
+from build_c.remote.verification import verify_remote
 
 
-@dataclass(frozen=True)
-class StoredDataset:
-    """A dataset to read from. Call `fetch` with the shards that you need, and then read them from `dataset.root`."""
+def find_store(address: RemoteAddress) -> Store:
+    if isinstance(address, HubAddress):
+        from build_c.remote.hub import Hub
 
-    dataset: Dataset
-    fetch: Callable[[Sequence[Shard]], None]
+        return Hub(address.repo)
+    from build_c.remote.bucket import Bucket
+
+    return Bucket(address)
+
+
+def store_to_write(name: str) -> Store:
+    address = parse_remote(name)
+    if address.revision not in (None, "main"):
+        raise UsageError(f"build-c writes to the main branch, not to {address.revision!r}. Leave out the revision.")
+    return find_store(address)
 
 
 def open_stored(name: str | PathLike[str], revision: str | None = None) -> StoredDataset:
-    """Open a dataset's folder, or the local cache of a repository."""
+    """Open a dataset to read its shards."""
     address = parse_address(name, revision)
     if isinstance(address, Path):
-        return StoredDataset(open_dataset(address), fetch=lambda shards: None)
-    from build_c.remote.cache import open_cache
-
+        return StoredDataset(open_dataset(address))
     with _mentioning_the_folder(name):
-        cache = open_cache(address)
-    return StoredDataset(cache.dataset, cache.fetch)
+        return RemoteDataset(find_store(address), address.revision)
+
+
+def find_dataset(name: str | PathLike[str], revision: str | None = None) -> Dataset:
+    """Read a dataset's manifest, and which variants it holds."""
+    address = parse_address(name, revision)
+    if isinstance(address, Path):
+        return open_dataset(address)
+    with _mentioning_the_folder(name):
+        return find_store(address).open(address.revision).dataset
 
 
 def find_manifest(name: str | PathLike[str], revision: str | None = None) -> Manifest:
-    """Read a manifest from its file, from a dataset's folder or from a repository."""
+    """Read a manifest from its file, from a dataset's folder or from a store."""
+    address = parse_address(name, revision)
+    if not isinstance(address, Path):
+        return find_dataset(name, revision).manifest
+    if not address.exists():
+        raise UsageError(f"There is no manifest at {name}.")
+    return read_manifest(address / MANIFEST_NAME if address.is_dir() else address)
+
+
+def verify(name: str | PathLike[str], revision: str | None, against: Manifest | None) -> verification.Verification:
     address = parse_address(name, revision)
     if isinstance(address, Path):
-        if not address.exists():
-            raise UsageError(f"There is no manifest at {name}.")
-        return read_manifest(address / MANIFEST_NAME if address.is_dir() else address)
-    from build_c.remote.hub import resolve
-
+        return verification.verify(address, against)
     with _mentioning_the_folder(name):
-        return resolve(address.repo, address.revision).manifest
+        return verify_remote(find_store(address), address.revision, against)
 
 
 @contextmanager
@@ -54,6 +77,6 @@ def _mentioning_the_folder(name: str | PathLike[str]) -> Iterator[None]:
     try:
         yield
     except BuildCError as error:
-        if is_url(str(name)):
+        if is_url(fspath(name)):
             raise
         raise type(error)(f"There is no folder {name}, so it was looked for on the Hub. {error.message}") from None

@@ -4,22 +4,23 @@ import hashlib
 import json
 import re
 import shutil
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from build_c.addresses import parse_repository
+from build_c.addresses import parse_remote
 from build_c.cards import refresh_card
 from build_c.console import log
 from build_c.errors import BuildCError, UsageError
-from build_c.files import write_atomic
+from build_c.files import remove_file, write_atomic
 from build_c.manifests.dataset import CHECKSUMS_NAME, UNFINISHED_MARKER, Dataset, lock_dataset, open_dataset
 from build_c.manifests.manifest import MANIFEST_NAME
 from build_c.manifests.shards import find_damage
 from build_c.recipes.registry import known_recipe
 from build_c.recipes.selection import filter_variants
-from build_c.remote.hub import DOWNLOAD_PREFIX, check_downloadable, download_shards, resolve
-from build_c.variants import Names, Severities, Variant, parse_severities
+from build_c.remote.downloads import DOWNLOAD_PREFIX, Downloads
+from build_c.remote.lookup import find_store
+from build_c.remote.publication import edits_in
+from build_c.variants import MAX_SEVERITY, Names, Severities, Variant, parse_severities
 
 
 @dataclass(frozen=True)
@@ -27,8 +28,8 @@ class PullResult:
     """What a pull did.
 
     Attributes:
-        repo: The repository, as ORG/NAME.
-        commit: The commit that was read.
+        repo: The repository, as ORG/NAME, or the bucket's address.
+        commit: The commit that was read. None for a bucket.
         digest: The dataset's digest.
         variants: All variants that the folder now holds.
         shards: The number of shards that this pull downloaded.
@@ -36,7 +37,7 @@ class PullResult:
     """
 
     repo: str
-    commit: str
+    commit: str | None
     digest: str
     variants: list[str]
     shards: int
@@ -53,19 +54,24 @@ def pull(
     digest: str | None = None,
 ) -> PullResult:
     """Add the selected variants to `out`, and repair the ones that it already holds."""
-    address = parse_repository(repo, revision)
+    address = parse_remote(repo, revision)
     expected_digest = None if digest is None else _parse_digest(digest)
-    parse_severities(severities)  # a wrong call should not wait for the network
-    snapshot = resolve(address.repo, address.revision)
-    manifest, root = snapshot.manifest, out.expanduser()
+    parse_severities(severities, MAX_SEVERITY)  # a wrong call should not wait for the network
+    store = find_store(address)
+    downloads = Downloads(store, address.revision)
+    published, root = downloads.snapshot.dataset, out.expanduser()
+    manifest = published.manifest
     if expected_digest and not manifest.digest.startswith(expected_digest):
         raise BuildCError(
-            f"{snapshot.repo} has the digest {manifest.digest} at this revision, not {expected_digest}. "
+            f"{store.name} has the digest {manifest.digest} at this revision, not {expected_digest}. "
             "For an earlier build, give its tag as --revision. The tag is 'digest-' and the whole digest."
         )
+    if published.is_manifest_only:
+        published.require_shards()
     recipe = known_recipe(manifest.settings.recipe, manifest.data_version)
-    selected = filter_variants(recipe, manifest.variants, corruptions, severities)
+    selected = filter_variants(recipe, published.variants, corruptions, severities)
     whole = Dataset(root, manifest, manifest.variants)
+    remote_edits = edits_in(downloads.head)
     marker = json.dumps({"pull": manifest.digest}).encode()
     with lock_dataset(root) as work:
         resuming = (root / UNFINISHED_MARKER).exists()
@@ -77,16 +83,16 @@ def pull(
         for abandoned in work.glob(f"{DOWNLOAD_PREFIX}*"):
             shutil.rmtree(abandoned)
         needed = list(find_damage([dataset.reader(shard) for shard in dataset.shards]))
-        check_downloadable(snapshot, needed, root)
+        downloads.check(needed, room=root)
         write_atomic(root / UNFINISHED_MARKER, marker)
-        download_shards(snapshot, dataset, needed, scratch=work)
+        downloads.download(dataset, needed, scratch=work)
         if resuming:
             _remove_unfinished_variants(dataset)
-        refresh_card(dataset, earlier)
+        refresh_card(dataset, earlier, store.name, remote_edits)
         dataset.write_manifest()
         (root / UNFINISHED_MARKER).unlink()
-    variants, size = list(map(str, dataset.variants)), sum(shard.size for shard in needed)
-    return PullResult(snapshot.repo, snapshot.commit, manifest.digest, variants, len(needed), size)
+    variants, size = list(map(str, dataset.variants)), sum(shard.total_size for shard in needed)
+    return PullResult(store.name, downloads.snapshot.commit, manifest.digest, variants, len(needed), size)
 
 
 def _parse_digest(text: str) -> str:
@@ -108,7 +114,7 @@ def _earlier_copy(whole: Dataset) -> Dataset | None:
         if not (checksums.is_file() and manifest_hash.encode() in checksums.read_bytes()):
             raise
         # It is the same dataset. Its manifest or selection is damaged, and will be written again.
-        return replace(whole, variants=tuple(each for each in whole.variants if (root / "data" / str(each)).is_dir()))
+        return replace(whole, variants=tuple(_variants_on_disk(whole)))
     if earlier.manifest.digest != whole.manifest.digest:
         raise UsageError(
             f"{root} holds a different dataset (digest {earlier.manifest.digest[:12]}, "
@@ -128,11 +134,9 @@ def _variants_on_disk(dataset: Dataset) -> list[Variant]:
 def _remove_unfinished_variants(dataset: Dataset) -> None:
     """Remove the variants that an interrupted pull began and this one did not select. `verify` would report them."""
     for variant, shards in dataset.shards_by_variant.items():
-        folder = dataset.root / "data" / str(variant)
-        if variant not in dataset.variants and folder.is_dir():
+        begun = [shard.path for shard in shards if (dataset.root / shard.path).is_file()]
+        if begun and variant not in dataset.variants:
             log.info(f"Removing the part of {variant} that an interrupted pull downloaded.")
-            for shard in shards:
-                (dataset.root / shard.path).unlink(missing_ok=True)
-            with suppress(OSError):
-                folder.rmdir()
-                folder.parent.rmdir()
+            for path in begun:
+                for each in (*(file.path for file in dataset.layout.other_files(dataset.root / path)), path):
+                    remove_file(dataset.root, each)

@@ -60,11 +60,10 @@ def test_a_model_that_begins_to_adapt_late_stops_at_the_end_and_its_values_are_m
 
 
 @pytest.mark.parametrize(("batch_size", "seed"), [(1, None), (2, None), (4, None), (4, 7)])
-def test_a_random_model_goes_on(batch_size, seed):
+def test_a_random_model_goes_on(dataset, batch_size, seed):
     def model(batch, random=np.random.default_rng(0)):  # noqa: B008
         return np.random.default_rng(seed or random).random((len(batch), 10))
 
-    dataset = paint("inc", CLEAN, {"clean/0": CLEAN}, shard_size=4)
     (warning,) = evaluate(model, dataset, batch_size=batch_size)["doubts"]
     assert "random" in warning
 

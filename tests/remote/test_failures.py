@@ -68,7 +68,7 @@ def test_why_a_pull_is_refused(hub, built, monkeypatch, tmp_path, token, repo, e
 )
 def test_over_quota(hub, built, method, pattern, status, message):
     hub.fail(method, pattern, status, times=999, message=message)
-    assert f"quota on the Hub ({message})" in error_of(push, built, "org/set")
+    assert f"quota ({message})" in error_of(push, built, "org/set")
 
 
 @pytest.mark.parametrize("refused", ["xet-write-token", "^/xet/"])
@@ -102,8 +102,9 @@ def test_offline_mode_is_named(hub, tmp_path, monkeypatch):
 
 def test_a_lasting_rate_limit_is_named_after_growing_pauses(hub, tmp_path, pauses):
     hub.fail("GET", "/api/datasets", 429, times=999)
-    assert "limiting requests" in error_of(pull, "org/set", out=tmp_path / "out")
-    assert pauses == [0.5, 1, 2, 4, 8]
+    assert "rate limit" in error_of(pull, "org/set", out=tmp_path / "out")
+    assert pauses == sorted(pauses)
+    assert sum(pauses) > 3600  # the Hub counts commits by the hour
 
 
 def test_the_pause_that_the_hub_asks_for_is_kept(hub, published, tmp_path, pauses):

@@ -141,6 +141,8 @@ def test_a_cached_variant_loads_while_the_hub_fails(hub, built, published, pause
         hub.fail(method, pattern, how, times=999)
     with pytest.warns(BuildCWarning, match="org/set"):
         assert plain(load("org/set", "contrast", 3)) == stored(built)
+    assert how != 429 or not pauses
+    hub.fail("HEAD", "tar", 503, times=999)
     with pytest.raises(BuildCError, match="data/contrast/1"):
         load("org/set", "contrast", 1)
 

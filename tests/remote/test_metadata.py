@@ -58,8 +58,14 @@ def test_a_licence_file_is_replaced_only_while_it_is_ours(hub, build):
 def test_a_manifest_only_build_is_pushed_as_one(hub, build, tmp_path):
     pushed = push(build(manifest_only=True), "org/set")
     assert pushed.tag == f"manifest-{digest_of(build('whole'))}"
-    assert set(hub.repos["org/set"].files) == {".gitattributes", "LICENSE", "README.md", "manifest.json"}
-    with pytest.raises(BuildCError, match="build-c reproduce org/set"):
+    assert set(hub.repos["org/set"].files) == {
+        ".gitattributes",
+        "LICENSE",
+        "README.md",
+        "croissant.json",
+        "manifest.json",
+    }
+    with pytest.raises(BuildCError, match="build-c reproduce hf://datasets/org/set"):
         pull("org/set", out=tmp_path / "copy")
 
     push(tmp_path / "whole", "org/set")

@@ -3,10 +3,11 @@ import subprocess
 import sys
 import tarfile
 import threading
+from pathlib import Path
 
 import pytest
 
-from build_c import BuildCError, pull, push, verify
+from build_c import BuildCError, build, pull, push, verify
 from build_c.errors import UsageError
 from tests.remote.folders import digest_of, fetched, files_in, flip_byte, forged, shards_of
 
@@ -42,6 +43,13 @@ def test_a_choice_that_matches_nothing_is_an_error(published, out, choice):
     with pytest.raises(UsageError):
         pull("org/set", out=out, **choice)
     assert not out.exists()
+
+
+def test_a_recipe_may_have_more_than_five_severities(photos, out):
+    Path("seven.toml").write_text('base = "imagenet"\n[contrast]\nlevel = [1, 2, 3, 4, 5, 6, 7]\n')
+    options = {"recipe": "seven.toml", "corruptions": "contrast", "severities": "6,7", "limit": 1, "workers": 1}
+    push(build("folder", source=photos, **options), "org/set")
+    assert pull("org/set", out=out, severities=7).variants == ["clean/0", "contrast/7"]
 
 
 def test_one_commit_is_read_even_if_main_moves_meanwhile(hub, built, published, out):
@@ -128,6 +136,7 @@ def test_a_file_damaged_on_disk_is_repaired(hub, published, out, path):
 @pytest.mark.parametrize("content", [None, b"x"])
 def test_a_repository_that_differs_from_its_manifest_is_refused_early(hub, published, out, content):
     hub.seed("org/set", {SHARD: content})
+    published.tags.clear()  # or the tag's file would be taken
     with pytest.raises(BuildCError, match=SHARD):
         pull("org/set", out=out)
     assert not fetched(hub)
@@ -164,7 +173,7 @@ def test_no_path_in_a_manifest_leads_outside(hub, built, out, path):
     manifest = json.loads((built / "manifest.json").read_bytes())
     manifest["shards"][0]["path"] = path
     hub.seed("org/set", files_in(built) | {"manifest.json": json.dumps(manifest).encode(), path: b"x"})
-    with pytest.raises(BuildCError, match=r"^manifest\.json in org/set.*path"):
+    with pytest.raises(BuildCError, match=r"^org/set/manifest\.json.*path"):
         pull("org/set", out=out)
     assert not fetched(hub)
 
@@ -175,7 +184,7 @@ def test_no_path_in_a_manifest_leads_outside(hub, built, out, path):
 )
 def test_a_shard_with_an_unsafe_member_is_not_kept(hub, built, out, field, value):
     hub.seed("org/set", forged(built, SHARD, lambda member, _: setattr(member, field, value) or b""))
-    with pytest.raises(BuildCError, match=f"^{SHARD} in org/set.*unsafe"):
+    with pytest.raises(BuildCError, match=f"^org/set/{SHARD}.*unsafe"):
         pull("org/set", out=out)
     assert not (out / SHARD).exists()
 
@@ -184,7 +193,7 @@ def test_a_newer_format_and_an_oversized_manifest_are_named(hub, monkeypatch):
     hub.seed("org/set", {"manifest.json": b'{"format_version": 99}'})
     with pytest.raises(BuildCError, match="format_version 99"):
         pull("org/set", out="out")
-    monkeypatch.setattr("build_c.remote.hub.MAX_MANIFEST_BYTES", 10)
+    monkeypatch.setattr("build_c.remote.store.MAX_MANIFEST_BYTES", 10)
     hub.requests.clear()
     with pytest.raises(BuildCError, match="limit"):
         pull("org/set", out="out")

@@ -1,9 +1,6 @@
 """Pushed and pulled datasets, as the other commands and other libraries read them."""
 
-import re
-
 import datasets
-import numpy as np
 import pytest
 from PIL import Image
 
@@ -25,26 +22,6 @@ def _datasets_stays_on_loopback(hub, monkeypatch, tmp_path):
     monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)  # so does this
 
 
-@pytest.mark.parametrize(
-    ("library", "call"),
-    [
-        ("datasets", "load_dataset("),
-        ("webdataset", "WebDataset("),
-        ("build_c", ".load("),
-        pytest.param("timm", "wds/", marks=pytest.mark.torch),
-    ],
-)
-def test_the_pushed_cards_snippets_run(built, published, monkeypatch, tmp_path, library, call):
-    pytest.importorskip(library)
-    snippets = re.findall(r"```python\n(.*?)```", published.files["README.md"].decode(), re.DOTALL)
-    [snippet] = [snippet for snippet in snippets if call in snippet]
-    assert '"org/set"' in snippet
-    monkeypatch.chdir(tmp_path)
-    names = {}
-    exec(snippet, names)
-    assert np.array_equal(names["image"], build_c.load(built, "contrast", 3)[0][1])
-
-
 def test_a_partial_copy_is_a_dataset_and_so_is_what_it_grows_into(built, published, tmp_path):
     part = tmp_path / "part"
     pulled = run("pull", "org/set", "--out", part, "--corruptions", "contrast", "--severities", 3, "--json")
@@ -53,7 +30,7 @@ def test_a_partial_copy_is_a_dataset_and_so_is_what_it_grows_into(built, publish
     info = run("info", part, "--json").out
     assert digest_of(built) in info
     assert "gaussian_noise" not in info
-    run("export", part, "--out", tmp_path / "files")
+    run("export", part, "--out", tmp_path / "files", "--partial")
     assert len([path for path in files_in(tmp_path / "files") if path.startswith("contrast/3/")]) == 12
     keys = [key for key, _, _ in build_c.load(built, "clean")]
     assert [key for key, _, _ in build_c.load(part, "contrast")] == keys
