@@ -96,9 +96,10 @@ def class_column_guesses(is_split: Callable[[str], object]) -> list[Callable[[Co
     return [lambda column: not column.counts_rows() and not all(map(is_split, column.cells))]
 
 
-def guessed_labels(made_by: str) -> bool:
-    """Return whether the release `made_by` made two guesses that its manifests do not record.
+def made_guesses(made_by: str) -> bool:
+    """Return whether the release `made_by` made guesses that its manifests do not record.
 
-    It read the line `a.jpg cat 3` as the class `cat 3`, and gave an array of images the labels of another split.
+    It read the line `a.jpg cat 3` as the class `cat 3`, gave an array of images the labels of another split, and
+    took a shard's `left.jpg` rather than its `right.png`.
     """
     return made_by.startswith(("0.1.", "0.2.", "0.3."))

@@ -97,3 +97,10 @@ def test_a_partial_copy_is_rebuilt_and_completed(tmp_path):
 
 def test_the_demo_keeps_its_digest(tmp_path):
     assert_same_dataset(build_c.build("demo", out=tmp_path, workers=1), "release-0.1.0/manifests/demo.json")
+
+
+@pytest.mark.parametrize(("name", "setting"), [("transparent", "background"), ("masks-imagenet", "recipe")])
+def test_a_dataset_of_an_old_default_is_not_continued_with_the_new_one(name, setting, tmp_path):
+    manifest = f"release-0.3.0/manifests/{name}.json"
+    reproduce(manifest, f"{CASES['manifests'][manifest]} --corruptions clean", tmp_path)
+    assert setting in run("folder", *CASES["manifests"][manifest].split(), "--out", tmp_path, status=2).err

@@ -82,7 +82,7 @@ def read_arrays(
             arrays[name] = _StoredArray(file)
     images = wanted_files((name for name in arrays if not is_label_array(name)), wanted)
     labels = list(filter(is_label_array, arrays))
-    if images and (split := split_of_file(images[0])) and not migrations.guessed_labels(made_by):
+    if images and (split := split_of_file(images[0])) and not migrations.made_guesses(made_by):
         labels = [name for name in labels if split_of_file(name) in (None, split)]
     labels = wanted_files(labels, wanted)
     if len(images) != 1 or len(labels) > 1:

@@ -160,7 +160,7 @@ def _split_at_spaces(lines: list[str], index: NameIndex, shown: str, options: So
         return rows
     has_wide_header = any(_is_wide_header(*pair) for pair in pairs)
     has_narrow_header = any(is_heading(rest, CLASS_HEADINGS) for name, rest in pairs if not index.has_file(name))
-    names_end_in_integers = has_narrow_header or migrations.guessed_labels(options.made_by)
+    names_end_in_integers = has_narrow_header or migrations.made_guesses(options.made_by)
     if not (has_wide_header or _look_like_columns(words, names_end_in_integers)):
         return rows
     if len(widths) > 1:

@@ -193,7 +193,7 @@ def _find_images(source: OpenedSource, rules: SourceRules, wanted: Splits, spool
     elif all(map(is_array_file, tree.files)):
         value_range = reading.get("range", "") if "range" in rules.choices else None
         source.images, source.in_rows = read_arrays(tree, wanted, spool, value_range, source.options.made_by), True
-    elif (samples := read_webdataset(tree, reading.get("image_member"))) is not None:
+    elif (samples := read_webdataset(tree, reading.get("image_member"), source.options.made_by)) is not None:
         source.images = samples
     else:
         for name, file in tree.files.items():

@@ -8,6 +8,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from build_c import migrations
 from build_c.console import log
 from build_c.errors import UsageError, some_of
 from build_c.sources.filenames import has_image_word, has_mask_word, is_image
@@ -22,7 +23,7 @@ _STORABLE_KIND = re.compile(r"(?=.{,90}\Z)[a-z0-9_-]+(\.[a-z0-9_-]+)*")
 _JPEG = ("jpg", "jpeg")
 
 
-def read_webdataset(tree: FileTree, image_member: str | None) -> list[SourceImage] | None:
+def read_webdataset(tree: FileTree, image_member: str | None, made_by: str) -> list[SourceImage] | None:
     """Return the image of each sample, or None if the files are plain images. `image_member` is the user's choice."""
     files = tree.files
     in_tar = all(isinstance(file, ByteRange) for name, file in files.items() if is_image(name))
@@ -38,7 +39,7 @@ def read_webdataset(tree: FileTree, image_member: str | None) -> list[SourceImag
 
     images, used, chosen_kinds = [], set(), set()
     for stem, members in samples.items():
-        image_kind = _select_image(stem, members, image_member)
+        image_kind = _select_image(stem, members, image_member, made_by)
         if image_kind is None:
             continue
         if len(_image_kinds(members)) > 1:
@@ -116,14 +117,15 @@ def _kinds_are_fields(samples: list[Members]) -> bool:
     return in_two_formats == 0 or is_usual(in_two_formats)
 
 
-def _select_image(stem: str, members: Members, image_member: str | None) -> str | None:
+def _select_image(stem: str, members: Members, image_member: str | None, made_by: str) -> str | None:
     """Return the kind of the sample's image. A `png` beside a `jpg` is its mask."""
     kinds = _image_kinds(members)
     if image_member:
         return next((kind for kind in kinds if image_member.lower().lstrip(".") in (kind, _role(kind))), None)
     kinds = [kind for kind in kinds if not has_mask_word(kind)]
     kinds = [kind for kind in kinds if not _role(kind)] or [kind for kind in kinds if has_image_word(kind)] or kinds
-    kinds = [kind for kind in kinds if kind in _JPEG] or kinds
+    if len(set(map(_role, kinds))) == 1 or migrations.made_guesses(made_by):
+        kinds = [kind for kind in kinds if kind in _JPEG] or kinds
     if len(kinds) > 1:
         raise UsageError(
             f"The sample {stem} has the image files {some_of(kinds)}. Keep one, or for `build-c folder` choose one "

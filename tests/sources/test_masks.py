@@ -91,10 +91,10 @@ def test_which_files_of_a_tar_are_one_sample(names, expected):
 
 
 def test_the_user_says_which_member_is_the_image():
-    files = distinct("a.left.png", "a.right.png")
+    files = distinct("a.left.jpg", "a.right.png")
     source = write("a.tar", files | {"a.cls": 0})
-    assert_stops("folder", source, naming="left.png right.png --image-member")
-    assert extras_of("folder", source, files, image_member="right") == {"0/a": {"left.png": "a.left.png"}}
+    assert_stops("folder", source, naming="left.jpg right.png --image-member")
+    assert extras_of("folder", source, files, image_member="right") == {"0/a": {"left.jpg": "a.left.jpg"}}
 
 
 def test_a_table_beside_a_shard_is_not_the_source():
