@@ -16,6 +16,7 @@ from speed import Side, started
 from turns import ROOT, checked_out, in_turns, ratio, stay_on_one_core
 
 FORMATS = ("jpeg", "png")
+PARTS = (*FORMATS, "size")
 TURNS, BUILT = 7, 4  # a turn builds so many photographs, and every turn has others
 
 
@@ -35,11 +36,13 @@ def write_subsets(photos: list[Path], scratch: Path) -> list[list[Path]]:
     return subsets
 
 
-def print_times(trees: dict[str, Path], source: dict[str, object], subsets: list[list[Path]], scratch: Path) -> None:
+def print_times(
+    trees: dict[str, Path], formats: list[str], source: dict[str, object], subsets: list[list[Path]], scratch: Path
+) -> None:
     rows = []
     with ExitStack() as stack:
         sides = [stack.enter_context(started(sys.executable, trees[name], scratch / f"{name}.log")) for name in trees]
-        for name in FORMATS:
+        for name in formats:
             timers = [partial(seconds_per_image, side, source | {"format": name}, subsets) for side in sides]
             for side in sides:  # compiles, and fills tables
                 side.ask("build", suite="coco", subset=subsets[0][0], format=name, **source)
@@ -69,15 +72,15 @@ def main() -> None:
     parser.add_argument("photos", help=f"a folder with at least {TURNS * (BUILT + 1)} of COCO's photographs")
     parser.add_argument("annotations", type=Path, help="their instance annotations")
     parser.add_argument("commit", help="the earlier commit")
-    parser.add_argument("--parts", nargs="+", choices=("time", "size"), default=("time", "size"))
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     options = parser.parse_args()
     source = {"source": Path(options.photos).absolute(), "annotations": options.annotations.absolute()}
     stay_on_one_core()
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         trees = {"now": ROOT, options.commit: checked_out(options.commit, scratch)}
-        if "time" in options.parts:
-            print_times(trees, source, write_subsets(photographs(options.photos), scratch), scratch)
+        if formats := [name for name in FORMATS if name in options.parts]:
+            print_times(trees, formats, source, write_subsets(photographs(options.photos), scratch), scratch)
         if "size" in options.parts:
             print_sizes(trees, source)
 

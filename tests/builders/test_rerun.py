@@ -146,7 +146,7 @@ def test_a_build_that_skipped_an_image_may_be_stopped_while_it_ends(photos, monk
     assert build_c.verify(again(source, "out", skip_bad=True))
 
 
-@pytest.mark.parametrize("good_calls", [0, 15])
+@pytest.mark.parametrize("good_calls", [0, 23])
 def test_a_plugin_that_fails_never_spoils_a_dataset(good_calls, photos, built, copy):
     plugin = Path("rain.py")
     plugin.write_text(PLUGIN.format(good_calls=good_calls))

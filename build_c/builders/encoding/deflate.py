@@ -140,7 +140,7 @@ def _put(out: Bytes, position: Position, code: uint64, length: uint64) -> Positi
     size, held, count = position
     held, count = held | code << count, count + length
     store_word(out, size, held)
-    return size + np.intp(count >> uint64(3)), held >> (count & uint64(56)), count & uint64(7)
+    return size + int(count >> uint64(3)), held >> (count & uint64(56)), count & uint64(7)
 
 
 @kernel

@@ -19,13 +19,14 @@ _SAMPLE_ROWS = 12
 
 def encode_png(pixels: Array, decoded: Array | None = None, *, compress: bool = True) -> bytes:
     """Encode grey, grey and alpha, RGB or RGBA, as uint8 or uint16. What does not shrink is stored as it is."""
+    if pixels.dtype.kind != "u" or pixels.itemsize > 2 or pixels.shape[2:] not in ((), (1,), (2,), (3,), (4,)):
+        raise ValueError(f"PNG cannot hold {pixels.dtype} pixels of shape {pixels.shape}.")
     if decoded is not None:
         decoded[...] = pixels
     height, width = pixels.shape[:2]
     channels = pixels.size // (height * width)
-    rows = pixels.astype(">u2", "C").view(uint8) if pixels.itemsize == 2 else pixels
-    rows = rows.reshape(height, -1)
-    stream = _compressed(np.require(rows, requirements="CW"), channels * pixels.itemsize) if compress else []
+    rows = (pixels.astype(">u2", "C").view(uint8) if pixels.itemsize == 2 else pixels).reshape(height, -1)
+    stream = _compressed(rows if rows.flags.carray else rows.copy(), channels * pixels.itemsize) if compress else []
     if not stream or len(stream[0]) > rows.size + height:
         stream = _stored(rows)
     return b"".join([_start(height, width, channels, pixels.itemsize), *_chunk(b"IDAT\x78\x01", *stream), _END])
