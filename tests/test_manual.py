@@ -149,6 +149,7 @@ def test_making_your_own(follow, hub):
     card = hub.repos["my-lab/rain-c"].files["README.md"].decode()
     assert all(words in card for words in ("# Rain-C", "0.02, 0.04", "20, 50", "author = {My Lab}"))
     assert shard_bytes("rebuilt") == shard_bytes("rain-c")
+    assert "SSIM" in Path("mine-c/README.md").read_text("utf-8")
     assert build_c.load("rebuilt", "rain", 5).classes == ["cat", "coffee"]
     assert "rain" in Path("table.md").read_text("utf-8").lower()
 

@@ -172,9 +172,8 @@ class _Probe:
         return used.number(0, 1) != unused.number(0, 1)
 
     def _corruptor(self, level: float, severity: int) -> Corruptor:
-        recipe, variant = (
-            (self._recipe(level), Variant(self._corruption.name, severity)) if level else (self._base, CLEAN)
-        )
+        recipe = self._recipe(level) if level else self._base
+        variant = Variant(self._corruption.name, severity) if level else CLEAN
         return Corruptor(recipe, [variant], self._sample.seed, self._sample.assets, keep_grey=self._sample.keeps_grey)
 
     def _recipe(self, level: float) -> Recipe:

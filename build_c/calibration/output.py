@@ -11,7 +11,7 @@ import numpy as np
 from build_c.calibration.measures import Measure
 from build_c.calibration.search import Point
 from build_c.console import warn
-from build_c.errors import BuildCError, UsageError, some_of
+from build_c.errors import BuildCError, UsageError
 from build_c.manifests.manifest import Parameters
 from build_c.options import Options
 from build_c.scores import output_files
@@ -109,7 +109,7 @@ def write(options: Options, calibration: Calibration) -> dict[str, Any]:
 
 def _recipe_file(calibration: Calibration) -> str:
     done = [each for each in calibration.corruptions if each.severities]
-    summary = f"The levels of {some_of([each.name for each in done], 99)} were {calibration.method}."
+    summary = f"The levels of {', '.join(each.name for each in done)} were {calibration.method}."
     if misses := calibration.misses():
         summary += f" Not met: {'; '.join(misses)}."
     header = textwrap.wrap(f"The levels were {calibration.method}. {_INTERVALS}", 110)
@@ -121,17 +121,13 @@ def _recipe_file(calibration: Calibration) -> str:
         "# The dataset's card shows this text. If you edit a level, edit it too.",
         f"calibration = {_toml(summary)}",
     ]
-    results = {each.name: each for each in calibration.corruptions}
-    for name, table in (
-        calibration.kept | {name: each.table or calibration.kept.get(name, {}) for name, each in results.items()}
-    ).items():
-        lines += [
-            "",
-            f"[{name}]",
-            *(f"{_toml(key) if not key.isascii() else key} = {_toml(value)}" for key, value in table.items()),
-        ]
-        if name in results:
-            lines += _comments(results[name], calibration)
+    tables = calibration.kept | {each.name: each.table for each in done}
+    comments = {each.name: _comments(each, calibration) for each in calibration.corruptions}
+    for name in tables | comments:
+        lines += ["", f"[{name}]"]
+        for key, value in tables.get(name, {}).items():
+            lines.append(f"{key if key.isascii() else _toml(key)} = {_toml(value)}")
+        lines += comments.get(name, [])
     return "\n".join(lines) + "\n"
 
 
@@ -169,7 +165,7 @@ def _plot(calibration: Calibration, path: Path) -> bytes:
             axes.set_xscale("function", functions=(lambda level: np.sqrt(np.maximum(level, 0)), np.square))
             ticks = [tick for tick in (0, 0.25, 1, 2, 3, 5, 7, 10, 20, 50) if tick <= max(levels)]
             axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
-            axes.set_yticks(sorted({0, *calibration.targets[:: -(-len(calibration.targets) // 6)], 1}))
+            axes.set_yticks(sorted({0, *calibration.targets[:: 1 + len(calibration.targets) // 7], 1}))
             axes.set(title=result.name, xlabel="level", xlim=(0, 1.05 * max(levels)), ylim=(0, max(1.05, *scores)))
         figure.supylabel(calibration.measure.name, fontsize=8)
         add_legend(figure)
