@@ -1,7 +1,7 @@
 """`build-c corrupt` against a loop of imagecorruptions-imaug and Pillow, and at ten times the rows. One core.
 
 Both sides read photographs and write JPEG files at quality 95, under the benchmark's 75 variants. In a turn, we run the
-whole command on all photographs, start-up included. The loop does one of them, and its time is scaled by the pixels.
+whole command on all photographs, and on one. The loop does one of them, and its time is scaled by the pixels.
 """
 
 import argparse
@@ -30,17 +30,18 @@ def against_a_loop(photos: list[Path], turns: int, scratch: Path) -> None:
             number = turn % len(photos)
             return peer.ask("loop", image=photos[number].absolute()) * statistics.fmean(pixels) / pixels[number]
 
-        def ours(turn: int) -> float:
-            return timed_build(*command, **ONE_THREAD).seconds / len(photos)
+        def ours(turn: int) -> tuple[float, float]:
+            whole, one = (timed_build(*command, *limit, **ONE_THREAD).seconds for limit in ((), ("--limit", 1)))
+            return whole / len(photos), (whole - one) / (len(photos) - 1)
 
         loop(0)  # both sides compile first
         timed_build(*command, "--limit", 1)
         seconds = in_turns({"loop": loop, "ours": ours}, turns)
-    row = [f"{statistics.median(seconds[side]) * 1000:,.0f}" for side in ("ours", "loop")]
-    print_table(
-        ["ms per photograph", "build-c corrupt", "the loop", "ratio"],
-        [[f"{len(photos)} photographs, 75 variants", *row, ratio(seconds["loop"], seconds["ours"])]],
-    )
+    rows = []
+    for name, own in zip(("the whole command", "less its start-up"), zip(*seconds["ours"], strict=True), strict=True):
+        medians = (f"{statistics.median(side) * 1000:,.0f}" for side in (own, seconds["loop"]))
+        rows.append([name, *medians, ratio(seconds["loop"], own)])
+    print_table([f"{len(photos)} photographs, 75 variants, ms for each", "build-c corrupt", "the loop", "ratio"], rows)
 
 
 def parquet_source(photos: list[Path], count: int, scratch: Path) -> Path:

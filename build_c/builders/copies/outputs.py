@@ -1,9 +1,9 @@
 """The files that a task of a copy writes for one variant."""
 
 import hashlib
+import math
 import os
 import shutil
-from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
@@ -33,7 +33,7 @@ class Output:
         self.variant, self.pixels = variant, xxhash.xxh3_128()
         self._corruptor, self._folder, self._destination = corruptor, folder, destination
         self._files: list[StoredFile] = []
-        self._needs_preview, self._preview, self._index = previews, b"", b""
+        self.needs_preview, self._preview, self._index = previews, b"", b""
         folder.mkdir()
 
     @property
@@ -44,20 +44,25 @@ class Output:
     def path_of(self, name: str) -> str:
         return f"data/{self.variant}/{name}"
 
-    def render(self, picture: Picture) -> tuple[bytes, bytes]:
-        """Return the hash of a picture's corrupted pixels, and their encoding."""
+    def corrupt(self, picture: Picture) -> Pixels:
         try:
-            pixels = self._corruptor.apply_first(picture.pixels, None)
+            return np.ascontiguousarray(self._corruptor.apply_first(picture.pixels, None))
         except KernelError as error:
             raise KernelError(f"{error.message} The image was {picture.name}.") from error.__cause__
-        return xxhash.xxh3_128_digest(np.ascontiguousarray(pixels).data), picture.encode(pixels)
 
-    def show(self, pixels: Callable[[], Pixels]) -> None:
+    def render(self, picture: Picture) -> bytes:
+        """Corrupt and encode the block's next image."""
+        pixels = self.corrupt(picture)
+        self.pixels.update(xxhash.xxh3_128_digest(pixels.data))
+        self.show(pixels)
+        return picture.encode(pixels)
+
+    def show(self, pixels: Pixels) -> None:
         """Keep the first image for the dataset's preview."""
-        if self._needs_preview:
-            image = Image.fromarray(pixels())
-            image = image.reduce(-(-max(image.size) // _PREVIEW_SIDE))
-            self._needs_preview, self._preview = False, encode_jpeg(np.asarray(image), quality=95)
+        if self.needs_preview:
+            image = Image.fromarray(pixels)
+            image = image.reduce(math.ceil(max(image.size) / _PREVIEW_SIDE))
+            self.needs_preview, self._preview = False, encode_jpeg(np.asarray(image), quality=95)
 
     def add_bytes(self, name: str, content: bytes, digest: str | None = None) -> None:
         if self._destination:

@@ -1,5 +1,6 @@
 """The plan of a copy."""
 
+import dataclasses
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -11,6 +12,7 @@ from build_c.builders.copies.task import CopyTask
 from build_c.builders.destinations import Receiver
 from build_c.builders.plan import Plan, VariantsByBlock, default_shard_size, listing_digest
 from build_c.builders.tasks import BlockTask
+from build_c.cards.gate import with_imagenet_terms
 from build_c.manifests.manifest import Block, Manifest, Settings, Source
 from build_c.sources.copies.files import CopiedFile, ImageFile, file_size
 from build_c.sources.copies.listing import list_copy
@@ -19,7 +21,6 @@ from build_c.variants import CLEAN, Variant
 
 _MOST_BLOCKS = 256  # of images, and as many of other files. It keeps the manifest small
 _TASK_IMAGES, _TASK_VARIANTS = 20_000, 200  # a task should write no more images, and keep no more files open
-_GROWTH = 1.5  # of the images' files. A mean over the benchmark's corruptions of COCO's photographs is about that
 
 
 class CopyPlan(Plan):
@@ -53,11 +54,12 @@ class CopyPlan(Plan):
             yield from (f"data/{variant}/{sample.key}" for variant in variants for sample in self.blocks[block])
 
     def estimate_size(self, wanted: VariantsByBlock) -> int:
-        total = 0.0
+        """A corrupted file is about as large as its source, and other files are stored once."""
+        total = 0
         for block, variants in wanted.items():
-            size, corrupted = sum(file_size(file.location) for file in self._in(block)), len({*variants} - {CLEAN})
-            total += size * (CLEAN in variants) + (size * corrupted * _GROWTH if self.block_images(block) else 0)
-        return int(total)
+            copies = len(variants) if self.block_images(block) else CLEAN in variants
+            total += copies * sum(file_size(file.location) for file in self._in(block))
+        return total
 
     @property
     def _skipped_before_any(self) -> bool:
@@ -81,7 +83,10 @@ class CopyPlan(Plan):
         return settings, self.listing.samples
 
     def _survey_images(self, settings: Settings) -> Settings:
-        """Listing the source has done that."""
+        """Listing the source has done that. The names of images in a table may show that they are ImageNet's."""
+        spec = self.spec
+        about = with_imagenet_terms(spec.suite.about, self._copy.names_in_tables)
+        self.spec = dataclasses.replace(spec, suite=dataclasses.replace(spec.suite, about=about))
         return settings
 
     def _cut_blocks(self) -> dict[int, list[Sample]]:

@@ -58,7 +58,7 @@ class _Image:
         for output in run.clean:
             run.progress.add(1)
             if self._picture:
-                run.show(output, content)
+                output.show(self._picture.pixels)
 
     @cached_property
     def _picture(self) -> Picture | None:
@@ -69,15 +69,21 @@ class _Image:
         if not (result := self._cached(self._cache, output) if self._cache else self._compute(output)):
             return self._location.content
         output.pixels.update(result[:_HASH_BYTES])
-        self._run.show(output, content := result[_HASH_BYTES:])
+        content = result[_HASH_BYTES:]
+        if output.needs_preview and (stored := self._run.picture(InMemory(content, self._location.where))):
+            output.show(stored.pixels)
         return content
 
     def _compute(self, output: Output) -> bytes:
-        return b"".join(output.render(self._picture)) if self._picture else b""
+        """Return the hash of the corrupted pixels and then their file, or nothing if the image is skipped."""
+        if not self._picture:
+            return b""
+        pixels = output.corrupt(self._picture)
+        return xxhash.xxh3_128_digest(pixels.data) + self._picture.encode(pixels)
 
     def _cached(self, cache: Path, output: Output) -> bytes:
         folder = cache / "-".join(map(str, output.variant))
-        for each in (cache, folder):
+        for each in (cache, folder):  # but never the task's own, whose removal stops it
             each.mkdir(exist_ok=True)
         path = folder / xxhash.xxh3_128_hexdigest(self._location.content)
         with FileLock(f"{path}.lock"):

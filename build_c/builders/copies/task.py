@@ -3,13 +3,11 @@
 import hashlib
 import os
 import shutil
-from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import xxhash
 
 from build_c.builders.copies.outputs import Output
@@ -22,9 +20,9 @@ from build_c.manifests.manifest import Skipped
 from build_c.manifests.shards import is_whole
 from build_c.recipes.corruptor import Corruptor
 from build_c.sources.copies.arrays import ArrayFile, ArrayWriter, read_arrays
-from build_c.sources.copies.files import CopiedFile, ImageFile, InMemory, file_size, open_file
+from build_c.sources.copies.files import CopiedFile, ImageFile, file_size, open_file
 from build_c.sources.locations import UnreadableImage
-from build_c.sources.pixels import FULL_RANGE, Values
+from build_c.sources.pixels import FULL_RANGE
 from build_c.sources.samples import Location
 from build_c.variants import CLEAN
 
@@ -95,9 +93,6 @@ class CopyRun:
             self._skipped.append(Skipped(key or error.name, error.reason))
             return None
 
-    def show(self, output: Output, content: bytes) -> None:
-        output.show(lambda: read_picture(InMemory(content, "the preview"), self._range, 100).pixels)
-
     def _add(self, file: CopiedFile) -> str:
         """Write a file in each variant, and return a hash of the source's own."""
         if not self.outputs or not file.images:
@@ -139,13 +134,11 @@ class CopyRun:
     def _add_image(self, file: ImageFile) -> str:
         if picture := self.picture(file.location, file.name):
             for output in self.corrupted:
-                pixels_hash, content = output.render(picture)
-                output.pixels.update(pixels_hash)
+                content = output.render(picture)
                 output.add_bytes(file.name, content, None if picture.is_portable else image_digest(content))
-                self.show(output, content)
                 self.progress.add(1)
             for output in self.clean:
-                output.show(lambda: picture.pixels)
+                output.show(picture.pixels)
         self.progress.add(len(self.clean if picture else self.outputs))
         return self._add_unchanged(file, self.clean if picture else self.outputs)
 
@@ -160,19 +153,11 @@ class CopyRun:
                         member.write(array.header)
                     for values in array.images() if array.member in file.members else ():
                         picture = array_picture(values, self._range, array.where)
-                        for member, content in zip(members, self._in_each_variant(picture, values), strict=True):
-                            member.write(content)
+                        for output, member in zip(self.corrupted, members, strict=True):
+                            member.write(output.render(picture))
+                        for output in self.clean:
+                            output.show(picture.pixels)
+                        self.progress.add(len(self.outputs))
                     for chunk in iter(partial(array.values.read, _CHUNK_BYTES), b""):
                         for member in members:
                             member.write(chunk)
-
-    def _in_each_variant(self, picture: Picture, values: Values) -> Iterator[bytes]:
-        for output in self.clean:
-            output.show(lambda: picture.pixels)
-        for output in self.corrupted:
-            pixels_hash, content = output.render(picture)
-            output.pixels.update(pixels_hash)
-            changed = np.frombuffer(content, values.dtype).reshape(values.shape)
-            output.show(lambda: array_picture(changed, self._range, picture.name).pixels)  # noqa: B023
-            yield content
-        self.progress.add(len(self.outputs))

@@ -28,6 +28,11 @@ class CopyListing:
     files: list[CopiedFile]
     copy: Copy
 
+    @property
+    def names_in_tables(self) -> list[str]:
+        """What each parquet file calls its first images."""
+        return [getattr(file, "first_names", "") for file in self.files if file.digest]
+
 
 def list_copy(
     options: SourceOptions, words: Sequence[str], limit: int | None, scratch: Path, *, skip_bad: bool = False

@@ -23,6 +23,7 @@ _BATCH_ROWS = 32
 @dataclass(frozen=True, slots=True)
 class ParquetFile(CopiedFile):
     columns: tuple[str, ...] = ()  # those that are corrupted
+    first_names: str = ""  # the paths in their first row
     repeated: frozenset[int] = frozenset()  # the `image_hash` of each image that it has more than once
     shared: frozenset[int] = frozenset()  # and of each that another file has too
 
@@ -125,12 +126,17 @@ def read_tables(tables: Sequence[ParquetFile], survey: Callable[[InMemory], int]
     for table in tables:
         images = table_images(table.name, table.location, table.columns)
         facts = np.fromiter(((image_hash(image.content), survey(image)) for image in images), np.dtype((np.uint64, 2)))
-        counted.append(
-            replace(table, images=len(facts), pixels=int(facts[:, 1].sum()), repeated=_repeated(facts[:, 0]))
-        )
-        hashes.append(np.unique(facts[:, 0]))
+        own, pixels, names = facts[:, 0], int(facts[:, 1].sum()), _first_names(table)
+        counted.append(replace(table, images=len(own), pixels=pixels, first_names=names, repeated=_repeated(own)))
+        hashes.append(np.unique(own))
     shared = _repeated(np.concatenate(hashes))
     return [replace(table, shared=shared & set(own.tolist())) for table, own in zip(counted, hashes, strict=True)]
+
+
+def _first_names(file: ParquetFile) -> str:
+    with open_table(file.location) as table:
+        batch = next(table.iter_batches(1, columns=list(file.columns), use_threads=False), None)
+    return str(map_images(batch.to_pylist(), lambda _: None)) if batch else ""
 
 
 def _repeated(hashes: Any) -> frozenset[int]:
