@@ -12,6 +12,7 @@ import msgspec
 
 from build_c import migrations
 from build_c.errors import UsageError, some_of
+from build_c.markup import one_line
 from build_c.recipes.recipe import Recipe
 from build_c.scores.metadata import RunMetadata
 from build_c.scores.metrics import METRICS, Metric, main_metric
@@ -178,7 +179,7 @@ def _from_cell(sheet: Sheet, name: str, cell: str) -> Any:
 def _common_cell(sheet: Sheet, rows: list[Row], name: str) -> str:
     column = sheet.column(name)
     cells = [] if column is None else sorted({row.cells[column] for row in rows} - {""})
-    if len({normalize("NFC", cell) for cell in cells}) > 1:
+    if len({normalize("NFC", one_line(cell)) for cell in cells}) > 1:
         raise UsageError(f"{sheet.path} mixes rows of more than one {name}: {some_of(cells)}.")
     return cells[0] if cells else ""
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
+from unicodedata import normalize
 
 from build_c.errors import UsageError, some_of, unknown_name
 from build_c.markup import one_line
@@ -75,7 +76,7 @@ def split_by_model(sheet: Sheet) -> list[Sheet]:
     models = defaultdict[str, list[Row]](list)
     if column is not None and sheet.column("results_version") is None:
         for row in rows:
-            models[row.cells[column]].append(row)
+            models[one_line(normalize("NFC", row.cells[column]))].append(row)
     if len(models.keys() - {""}) < 2:
         return [replace(sheet, rows=rows)]
     for name, own_rows in models.items():
@@ -154,14 +155,14 @@ def read_variant(sheet: Sheet, row: Row, corruption: str, severity: str, recipe:
         if name in recipe.by_name and len(published := recipe.by_name[name].default_severities) == 1:
             return Variant(name, published[0])
         raise sheet.error(row, f"{name} has no severity; give it in a severity column.")
-    if level is None or not level.is_integer() or name == CLEAN.corruption:
-        raise sheet.error(row, f"{name} has no severity {severity!r}; clean is at 0 and the rest count from 1.")
+    if not level or not level.is_integer() or name == CLEAN.corruption:
+        raise sheet.error(row, f"{name} has no severity {severity!r}; only clean is at 0, and the rest count from 1.")
     return Variant(name, int(level))
 
 
 def _corruption_name(cell: str) -> str:
     """`Fog + motion blur` becomes `fog+motion_blur`."""
-    return stored_name("+".join("_".join(part.split()) for part in one_line(cell).split("+")))
+    return stored_name("+".join("_".join(part.split()) for part in one_line(normalize("NFKC", cell)).split("+")))
 
 
 def _rough_variants(cells: list[tuple[str, str]]) -> list[Variant]:
@@ -180,6 +181,8 @@ def _check_variant(sheet: Sheet, row: Row, recipe: Recipe, metric: Metric, varia
         raise sheet.error(row, unknown_name("attack", variant.corruption, attacks).message)
     elif recipe.name == PACKED and variant != CLEAN:
         raise sheet.error(row, f"a packed set has no {variant}, only {CLEAN}.")
+    elif (known := recipe.by_name.get(variant.corruption)) and variant.severity not in known.severities:
+        raise sheet.error(row, f"{known.name} has no severity {variant.severity} in the recipe {recipe.name}.")
     else:
         try:
             steps_of(recipe, variant)

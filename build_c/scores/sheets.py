@@ -58,7 +58,7 @@ class Sheet(Table):
         """Read a column. A cell without a value gives None."""
         numbers = []
         for row in rows:
-            cell = row.cells[column]
+            cell = row.cells[column].replace("−", "-")
             number = parse_number(cell.removeprefix("-"))
             if number is None and cell.casefold() not in _NO_VALUE:
                 raise self.error(row, f"{self.header[column]} is {cell!r}, which is not a number.")

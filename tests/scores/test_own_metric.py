@@ -80,6 +80,7 @@ def test_own_corruptions_more_severities_and_negative_values():
         ("bleu", "3%", "unit"),
         ("bleu", '"1,234"', "1,234"),
         ("bleu", "3\nOverall,1,4", "line 4"),
+        ("bleu", "3\noriginal,0,9", "line 4"),
         ("bleu", "high", "'high'"),
     ],
 )
