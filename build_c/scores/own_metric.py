@@ -2,6 +2,7 @@
 
 import math
 import re
+from dataclasses import replace
 
 from build_c.errors import UsageError, unknown_name
 from build_c.markup import one_line
@@ -19,7 +20,7 @@ _FRACTIONS = {"acc", "accuracy", "ap", "auc", "auroc", "dice", "f1", "iou", "map
 
 def own_metric(sheet: Sheet, name: str, higher_is_better: bool) -> Metric:
     """Describe the column `name`. Its values are never scaled."""
-    column = _find_column(sheet, name)
+    sheet, column = replace(sheet, rows=list(sheet.rows)), _find_column(sheet, name)
     name, unit = _name_and_unit(sheet, column)
     if name in _OTHER_KEYS:
         raise UsageError(f"A score has a {name} of its own; give that column of {sheet.path} another heading.")

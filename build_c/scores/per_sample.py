@@ -100,7 +100,8 @@ def _read_store(results: Results, path: Path, metrics: list[Metric], options: Me
 
         rows = Predictions(file.column, variant, metadata)
         values = _compute(metrics, rows)
-        _check_values(path, key, means, {name: each.mean() for name, each in values.items()})
+        if not file.summary.values:  # release 0.1 stored none
+            _check_values(path, key, means, {name: each.mean() for name, each in values.items()})
         found.values[key] = values if options == rows.options else _compute(metrics, replace(rows, options=options))
 
         if main.task == CLASSIFICATION and not main.for_sequences:

@@ -31,6 +31,7 @@ from build_c.variants import CLEAN, by_corruption
 
 Model = tuple[Results, PerSample | None]
 
+_DIRECTIONS = {"lower_is_better", "higher_is_better"}
 _SUSPICIOUS_GAIN = 0.1  # more than a model at chance gains by luck
 _OPTION_NEEDS = {
     "difficulty": "--difficulty needs results on sequences from `eval`, with their predictions folder.",
@@ -67,8 +68,7 @@ def _check_options(paths: Sequence[Path], options: Options) -> None:
         raise UsageError(f"--difficulty is 1, 2 or 3; got {options['difficulty']}.")
     if options.get("predictions", "names") not in ("names", "indices"):
         raise UsageError(f"--predictions is names or indices; got {options['predictions']!r}.")
-    directions = options.keys() & {"lower_is_better", "higher_is_better"}
-    if len(directions) > ("metric" in options):
+    if len(options.keys() & _DIRECTIONS) > (1 if "metric" in options else 0):
         raise UsageError("Give at most one of --lower-is-better and --higher-is-better, and only with --metric.")
     output_files.check_paths(options, [*paths, options.get("reference")])
 
@@ -77,18 +77,14 @@ class _Reader:
     """Reads the files of one call. What the options and a recorded reference say holds for all of them."""
 
     def __init__(self, first: Path, options: Options) -> None:
-        self.metric_options = MetricOptions(
-            **{name: options[name] for name in MetricOptions._fields if name in options}
-        )
+        given = {name: options[name] for name in MetricOptions._fields if name in options}
+        self.metric_options = MetricOptions(**given)
         self._options = options
         self._reference: Path | None = options.get("reference")
         self._dataset = open_dataset(options["dataset"]) if "dataset" in options else None
         self._context = Context(recipe=options.get("recipe"), is_benchmark=bool(self._reference))
         if "metric" in options:
-            sheet = open_results(first)
-            metric = own_metric(
-                replace(sheet, rows=list(sheet.rows)), options["metric"], "lower_is_better" not in options
-            )
+            metric = own_metric(open_results(first), options["metric"], "lower_is_better" not in options)
             self._context = self._context._replace(metric=metric)
         self._recorded_reference = None
         if self._reference and open_results(self._reference).column("results_version") is not None:
@@ -111,9 +107,8 @@ class _Reader:
             return None
         if metadata.altered or context.metric or why_no_reference(results):
             return None
-        reference = read_values(
-            open_results(Path(__file__).with_name(f"{suite.reference.lower()}-errors.csv")), context
-        )
+        published = Path(__file__).with_name(f"{suite.reference.lower()}-errors.csv")
+        reference = read_values(open_results(published), context)
         return replace(reference, metadata=replace(reference.metadata, model=suite.reference), assumed=())
 
     def _read_reference(self, context: Context) -> Results:
@@ -149,24 +144,26 @@ class _Reader:
 
 
 def _check_direction(models: list[Results], options: Options) -> None:
-    """Stop if the models in a user's tables all do better under stronger corruption, as with errors for accuracies."""
-    tables = [results for results in models if results.assumed or results.own_metric]
-    if not tables or options.keys() & {"lower_is_better", "higher_is_better"}:
-        return
-    for results in tables:
-        metric, gains = results.main_metric, []
-        values = results.by_variant(metric.name)
-        for variants in by_corruption(variant for variant in results.corrupted if variant in values).values():
-            gains.append(values[max(variants)] - values.get(CLEAN, values[min(variants)]))
-        margin = 0 if results.own_metric else _SUSPICIOUS_GAIN  # its heading says what it holds
-        if not (gains and metric.higher_is_better and fmean(gains) > margin):
-            return
+    """Stop if the values in a user's table get better under corruption, as errors do if they are read as accuracies."""
     if "metric" in options:
-        raise UsageError(f"{metric.name} rises under corruption; give --lower-is-better or --higher-is-better.")
-    raise UsageError(
-        f"The {metric.name} of {results.metadata.model} rises under corruption. Are errors and accuracies mixed up in "
-        "its heading? If not, give --metric, with --lower-is-better or --higher-is-better."
-    )
+        if not options.keys() & _DIRECTIONS and all(_gain(results) > 0 for results in models):
+            raise UsageError(
+                f"{options['metric']} rises under corruption; give --lower-is-better or --higher-is-better."
+            )
+        return
+    for results in models:
+        if results.assumed and results.main_metric.higher_is_better and _gain(results) > _SUSPICIOUS_GAIN:
+            raise UsageError(
+                f"{results.metadata.model} does much better under corruption. Does its heading mix up errors and "
+                "accuracies? If not, give --metric, with --lower-is-better or --higher-is-better."
+            )
+
+
+def _gain(results: Results) -> float:
+    """Return the metric's mean rise from the clean images, or else the lowest severity, to the highest severity."""
+    values = results.by_variant(results.main_metric.name)
+    groups = by_corruption(variant for variant in results.corrupted if variant in values).values()
+    return fmean([values[max(each)] - values.get(CLEAN, values[min(each)]) for each in groups] or [0])
 
 
 def _write_files(scores: Scores, options: Options) -> None:
