@@ -20,7 +20,7 @@ def clean_picture(recipe):
         digit = Image.new("L", (28, 28))
         ImageDraw.Draw(digit).text((14, 14), "3", 255, anchor="mm", font_size=26, stroke_width=0.5)
         return np.asarray(digit)
-    side = recipe.preprocessing.side if recipe.preprocessing else 480  # as in COCO
+    side = recipe.preprocessing.side if recipe.preprocessing else 224
     return np.asarray(ImageOps.fit(Image.fromarray(chelsea()), (side, side), Image.LANCZOS))
 
 
@@ -37,7 +37,7 @@ if __name__ == "__main__":
         for recipe in (each for each in BUILT_IN if not each.frames):
             clean = clean_picture(recipe)
             archive.writestr(ZipInfo(f"{recipe.name}/clean/0.webp"), encoded(clean))
-            for corruption in (each for each in recipe.corruptions if each.group != ON_REQUEST):
-                for severity in [corruption.published_at] if corruption.published_at else corruption.severities[2::2]:
+            for corruption in (each for each in recipe.corruptions if each.group != ON_REQUEST and not each.assets):
+                for severity in corruption.default_severities[2::2] or corruption.default_severities[-1:]:
                     pixels = build_c.corrupt(clean, corruption.name, severity, recipe=recipe.name, key="example")
                     archive.writestr(ZipInfo(f"{recipe.name}/{corruption.name}/{severity}.webp"), encoded(pixels))

@@ -4,6 +4,7 @@ import io
 import re
 from base64 import b64decode
 from pathlib import Path
+from zipfile import ZipFile
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from PIL import Image
 
 import build_c
 from build_c.scores.charts import sequence_charts, severity_charts
+from build_c.scores.examples import ARCHIVE
 from build_c.scores.metadata import RunMetadata
 from build_c.scores.results import Results, write_results
 from build_c.scores.scoring import score_files
@@ -228,3 +230,11 @@ def test_the_report_shows_the_corruptions_on_no_image_of_the_users_unless_asked(
     Image.new("RGB", (9, 7), "white").save("own.png")
     (own,) = report(file, "--picture", "own.png").find_all("img")
     assert pixels(own).shape == (7, 9, 3)
+
+
+@pytest.mark.parametrize("recipe", ["imagenet", "cifar", "mnist", "imagecorruptions", "cifar-c-bar"])
+def test_every_corruption_of_a_benchmark_has_its_picture(recipe):
+    drawn = {tuple(name.split("/")[:2]) for name in ZipFile(ARCHIVE).namelist()}
+    assert drawn >= {
+        (recipe, each.name) for each in build_c.get_recipe(recipe).corruptions if each.group == "benchmark"
+    }
