@@ -1,6 +1,9 @@
-"""`eval --suite` with a model that costs nothing: against an earlier commit, by process, and under protocols.
+"""`eval` with a model that costs nothing. Each run is a whole command, on one core unless stated.
 
-Usage: evaluation.py PHOTOGRAPHS [--against COMMIT] [--images N] [--turns N]
+stored MNIST COMMIT    all of MNIST-C, as that commit builds it, against that commit
+suite PHOTOS COMMIT    `eval --suite imagenet`, against that commit
+protocols PHOTOS       the same under each protocol, against no protocol
+processes PHOTOS       with two workers: the main process's share of the time, and the memory
 """
 
 import argparse
@@ -21,6 +24,7 @@ from measuring import ONE_THREAD, linked_source, photographs, print_table
 from turns import ROOT, checked_out, in_turns, ratio
 
 MODEL = f"{Path(__file__).with_name('free_model.py').resolve()}:model"
+WAYS = {"no protocol": ("--severities", 5), **{each: ("--protocol", each) for each in ("continual", "mixed")}}
 
 
 class Run(NamedTuple):
@@ -34,15 +38,13 @@ class Run(NamedTuple):
     worker_megabytes: float
 
 
-def timed(source: Path, images: int, *options: object, tree: Path = ROOT, workers: int = 1) -> Run:
-    """With as many cores as workers."""
-    folder, main, worker = Path(tempfile.mkdtemp(dir=source.parent)), 0, 0
-    arguments = "--source", source, "--limit", images, "--corruptions", "benchmark", "--workers", workers, *options
-    command = [sys.executable, "-m", "build_c", "eval", "--suite", "imagenet", "--model", MODEL, *map(str, arguments)]
+def timed(*arguments: object, tree: Path = ROOT, cores: int = 1) -> Run:
+    folder, main, worker = Path(tempfile.mkdtemp()), 0, 0
+    command = [sys.executable, "-m", "build_c", "eval", "--model", MODEL, *map(str, arguments)]
     with (folder / "log").open("w") as log:
         started = time.perf_counter()
         process = psutil.Popen(command, cwd=folder, env=ONE_THREAD | {"PYTHONPATH": str(tree)}, stdout=log, stderr=log)
-        process.cpu_affinity(process.cpu_affinity()[:workers])
+        process.cpu_affinity(process.cpu_affinity()[:cores])
         while process.returncode is None:
             with suppress(psutil.Error):
                 main = max(main, process.memory_info().rss)
@@ -57,6 +59,12 @@ def timed(source: Path, images: int, *options: object, tree: Path = ROOT, worker
     return Run(seconds, **use, main_megabytes=main / 1e6, worker_megabytes=worker / 1e6)
 
 
+def timed_suite(source: Path, images: int, *options: object, tree: Path = ROOT, workers: int = 1) -> Run:
+    """With as many cores as workers."""
+    suite = "--suite", "imagenet", "--source", source, "--limit", images, "--corruptions", "benchmark"
+    return timed(*suite, "--workers", workers, *options, tree=tree, cores=workers)
+
+
 def compare(sides: dict[str, partial[Run]], turns: int) -> None:
     """Each side's speed against the first one's."""
     runs = in_turns({name: lambda _, side=side: side() for name, side in sides.items()}, turns)
@@ -64,42 +72,57 @@ def compare(sides: dict[str, partial[Run]], turns: int) -> None:
     for name, own in runs.items():
         rate = statistics.median(1 / run.seconds_an_image for run in own)
         feeding = ratio([run.seconds_an_image for run in first], [run.seconds_an_image for run in own])
-        rows.append(
-            [name, f"{rate:,.0f}", feeding, ratio([run.seconds for run in first], [run.seconds for run in own])]
-        )
-    print_table(["one core", "images/s to the model", "that, against the first row", "whole command"], rows)
+        whole = ratio([run.seconds for run in first], [run.seconds for run in own])
+        rows.append([name, f"{statistics.median(run.seconds for run in own):.1f}", whole, f"{rate:,.0f}", feeding])
+    print_table(["one core", "whole command, s", "ratio", "images/s to the model", "ratio"], rows)
+
+
+def stored(options: argparse.Namespace, scratch: Path) -> None:
+    earlier, dataset = checked_out(options.commit, scratch), scratch / "mnist-c"
+    build = [sys.executable, "-m", "build_c", "mnist", "--source", options.source.resolve(), "--out", dataset]
+    subprocess.run(build, cwd=scratch, env=ONE_THREAD | {"PYTHONPATH": str(earlier)}, check=True, capture_output=True)
+    compare({options.commit: partial(timed, dataset, tree=earlier), "now": partial(timed, dataset)}, options.turns)
+
+
+def suite(options: argparse.Namespace, scratch: Path) -> None:
+    source = linked_source(photographs(options.source), options.images, scratch)
+    trees = {options.commit: checked_out(options.commit, scratch), "now": ROOT}
+    for tree in trees.values():
+        timed_suite(source, 2, tree=tree, workers=2)  # it compiles
+    sides = {name: partial(timed_suite, source, options.images, tree=tree) for name, tree in trees.items()}
+    compare(sides, options.turns)
+
+
+def protocols(options: argparse.Namespace, scratch: Path) -> None:
+    source = linked_source(photographs(options.source), options.images, scratch)
+    timed_suite(source, 2, workers=2)  # it compiles
+    compare({way: partial(timed_suite, source, options.images, *flags) for way, flags in WAYS.items()}, options.turns)
+
+
+def processes(options: argparse.Namespace, scratch: Path) -> None:
+    sizes, rows = (options.images, 5 * options.images), []
+    source = linked_source(photographs(options.source), sizes[1], scratch)
+    timed_suite(source, 2, workers=2)  # it compiles
+    for way, flags in WAYS.items():
+        small, large = (timed_suite(source, images, *flags, workers=2) for images in sizes)
+        own, workers = large.main_seconds - small.main_seconds, large.worker_seconds - small.worker_seconds
+        memory = (f"{a:.0f}, {b:.0f}" for a, b in zip(small[-2:], large[-2:], strict=True))
+        rows.append([way, *memory, f"{own / (own + workers):.1%}"])
+    header = f"at {sizes[0]:,} and {sizes[1]:,} images"
+    print_table([header, "main process, MB", "a worker, MB", "main process's share of a further image's time"], rows)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("photographs", type=photographs)
-    parser.add_argument("--against", metavar="COMMIT")
-    parser.add_argument("--images", type=int, default=128)
-    parser.add_argument("--turns", type=int, default=5)
+    parts = {part.__name__: part for part in (stored, suite, protocols, processes)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("source", type=Path, help="a folder with MNIST's test set, or with JPEG photographs")
+    parser.add_argument("commit", nargs="?", default="HEAD", help="the earlier commit")
+    parser.add_argument("--images", type=int, default=128, help="the number of photographs")
+    parser.add_argument("--turns", type=int, default=3, help="at least 2")
     options = parser.parse_args()
-    images, turns = options.images, options.turns
-    with tempfile.TemporaryDirectory() as name:
-        run = partial(timed, linked_source(options.photographs, 10 * images, Path(name)))
-        run(2)  # it compiles
-        if options.against:
-            run(2, tree=(earlier := checked_out(options.against, Path(name))))
-            compare({options.against: partial(run, images, tree=earlier), "now": partial(run, images)}, turns)
-
-        small, large = (run(count, workers=2) for count in (images, 10 * images))
-        own, workers = large.main_seconds - small.main_seconds, large.worker_seconds - small.worker_seconds
-        whole = large.main_seconds / (large.main_seconds + large.worker_seconds)
-        print(
-            f"The main process takes {whole:.1%} of the processor time at {10 * images:,} images, and "
-            f"{own / (own + workers):.1%} for each further image: it can keep {workers / own:.0f} workers busy.\n"
-        )
-
-        ways = {"no protocol": ("--severities", 5), **{each: ("--protocol", each) for each in ("continual", "mixed")}}
-        compare({way: partial(run, 2 * images, *flags) for way, flags in ways.items()}, turns)
-        rows = []
-        for way, flags in ways.items():
-            small, large = (run(count, *flags, workers=2) for count in (images, 10 * images))
-            rows.append([way, *(f"{a:.0f}, {b:.0f}" for a, b in zip(small[-2:], large[-2:], strict=True))])
-        print_table([f"MB at {images:,} and {10 * images:,} images", "main process", "a worker"], rows)
+    with tempfile.TemporaryDirectory() as scratch:
+        parts[options.part](options, Path(scratch))
 
 
 if __name__ == "__main__":

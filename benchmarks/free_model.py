@@ -10,8 +10,10 @@ calls = []  # the time of each, the processor time until then, and its images
 
 
 def model(batch):
+    """Some pixels serve as the scores: of MNIST's 10 classes if the images are grey, and else of ImageNet's 1,000."""
     calls.append((time.perf_counter(), time.process_time(), len(batch)))
-    return batch.reshape(len(batch), -1)[:, :1000]
+    classes = 10 if batch.shape[-1] == 1 else 1000
+    return batch.reshape(len(batch), -1)[:, :classes]
 
 
 @atexit.register
