@@ -158,7 +158,9 @@ Background = Annotated[
 ]
 Revision = Annotated[str | None, Option("The repository's branch, tag or commit.", TEXT, "REV")]
 
-Limit = Annotated[int | None, Option("Use a fair subset of this many images.", COUNT, "N", SELECTION)]
+Limit = Annotated[
+    int | None, Option("Use this many images: a fair subset, or the start of a stream.", COUNT, "N", SELECTION)
+]
 Subset = Annotated[
     AnyPath | None,
     Option("A list of the images to use, or robustbench for its 5,000 ImageNet images.", PATH, "F", SELECTION),
@@ -173,7 +175,11 @@ Resolution = Annotated[
     int | None, Option("Each size has its own published recipe. Default: 224.", COUNT, "224|299|64", CORRUPTION)
 ]
 KeepSize = Annotated[bool, Option("Keep each image's size, and not the recipe's.", SWITCH, heading=CORRUPTION)]
-Seed = Annotated[int | None, Option("The seed of all random numbers. Default: 0.", NUMBER, "N", CORRUPTION)]
+Seed = Annotated[
+    int | None, Option("The seed of all random numbers. Default: 0, and 43 for CCC.", NUMBER, "N", CORRUPTION)
+]
+Difficulty = Annotated[str | None, Option("Of a CCC stream. Default: medium.", TEXT, "easy|medium|hard", CORRUPTION)]
+Speed = Annotated[int | None, Option("The images in each step of a CCC stream. Default: 1000.", COUNT, "N", CORRUPTION)]
 Plugin = Annotated[
     AnyPath | Iterable[AnyPath] | None,
     Option("A file with your own corruptions. You may give several.", PATHS, "F.py", CORRUPTION),

@@ -32,6 +32,7 @@ class Variant(NamedTuple):
 
 
 CLEAN = Variant("clean", 0)
+WHOLE_STREAM = Variant("stream", 0)  # the only variant of a stream, whose corruptions change as it goes
 
 
 class Step(NamedTuple):

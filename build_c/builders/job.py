@@ -19,19 +19,21 @@ from build_c.builders.plan import Plan, VariantsByBlock, listing_digest
 from build_c.builders.plugin_check import changed_variants
 from build_c.builders.self_check import warn_of_deviations
 from build_c.builders.spec import BuildSpec, Execution
+from build_c.builders.streams.plan import StreamPlan
 from build_c.builders.tasks import BlockTask, TaskResult, steps_done
 from build_c.builders.workers import WorkerRequirements, Workers, cluster_workers, local_workers
 from build_c.checkpoint import Checkpoints
 from build_c.console import progress_bar
 from build_c.errors import BuildCError, UsageError
 from build_c.manifests.dataset import Dataset
-from build_c.manifests.manifest import Archive, Manifest, Record, Settings, Shard
+from build_c.manifests.manifest import COPY, STREAM, Archive, DatasetKind, Manifest, Record, Settings, Shard
 from build_c.sources.released.download import checked_archives
 from build_c.variants import Variant
 
 _VARIANTS_NOTE = ".variants"  # beside the checkpoints: the variants that a rerun must finish too
 _DECODING_FRACTION = 0.05  # of a block's time; each part of a split block spends it again
 _MIN_SPLIT_SAMPLES = 16
+_PLANS: dict[DatasetKind, type[Plan]] = {COPY: CopyPlan, STREAM: StreamPlan}
 
 
 class BuildInputs(Record, frozen=True):
@@ -98,7 +100,7 @@ def open_job(
         recipe = {} if spec.recipe_may_change else {"recipe": spec.settings.recipe or "none"}
         checkpoints.begin({"suite": spec.settings.suite, **recipe}, out)
         begun = msgspec.json.decode(checkpoints.load(_VARIANTS_NOTE) or b"[]", type=list[Variant])
-        plan = (Plan if spec.suite.kind.has_samples else CopyPlan)(spec, scratch, earlier, begun)
+        plan = _PLANS.get(spec.suite.kind, Plan)(spec, scratch, earlier, begun)
         job = BuildJob(plan, execution, out, scratch, checkpoints, stack)
         try:
             yield job
@@ -166,6 +168,7 @@ class BuildJob:
         plan = self.plan
         if plan.listing.released:
             self._archives = checked_archives(plan.listing.released.archives, plan.spec.suite.published_hashes)
+        variants = plan.kernel_variants(variants)
         # Before any worker starts, so that the kernels are compiled only once.
         self._deviations = warn_of_deviations(plan.renderer, variants, decoding=decoding)
         self._workers = self._stack.enter_context(self._new_workers(tuple(variants), shared_folder))
@@ -253,8 +256,7 @@ class BuildJob:
     def _new_workers(self, variants: tuple[Variant, ...], shared_folder: bool) -> AbstractContextManager[Workers]:
         plan = self.plan
         if self.execution.scheduler is None:
-            most_tasks = len(plan.blocks) * max(1, len({variant.corruption for variant in variants}))
-            count = min(self.execution.workers or default_workers(plan), most_tasks)
+            count = min(self.execution.workers or default_workers(plan), plan.most_tasks(variants))
             return local_workers(count, in_processes=bool(plan.settings.plugins))  # a plugin may end its process
         first_samples = [samples[0] for samples in list(plan.blocks.values())[:16]]
         files = {location.path for sample in first_samples for _, location in sample.images}

@@ -18,14 +18,14 @@ from PIL import features
 from build_c import migrations
 from build_c.builders.destinations import Receiver
 from build_c.builders.estimates import estimate_size
-from build_c.builders.renderer import make_renderer
+from build_c.builders.renderer import Renderer, make_renderer
 from build_c.builders.spec import BuildSpec, keeping_objects_in_place
 from build_c.builders.tasks import BlockTask, TaskResult
 from build_c.cards.gate import with_imagenet_terms
 from build_c.console import warn
 from build_c.errors import BuildCError, UsageError, some_of
 from build_c.manifests.dataset import Dataset, layout_of
-from build_c.manifests.manifest import Archive, Block, Manifest, Settings, Shard, Source
+from build_c.manifests.manifest import Archive, Block, Manifest, Settings, Shard, Skipped, Source
 from build_c.manifests.verification import settings_differences
 from build_c.recipes.recipe import BENCHMARK
 from build_c.recipes.selection import sort_variants
@@ -67,7 +67,7 @@ class Plan:
             settings = self._survey_images(settings)
         if self.base:
             settings = self._continue_settings(self.base, settings)
-        self.renderer = make_renderer(spec, settings, self.listing, self.variants)
+        self.renderer = self._make_renderer(settings)
         self.settings = self.renderer.settings
         self.layout = layout_of(self.settings)
 
@@ -117,6 +117,14 @@ class Plan:
     def least_tasks(self, block: int, variants: int) -> int:
         """Return the number of tasks among which so many variants of a block should be split, at least."""
         return 1
+
+    def most_tasks(self, variants: Sequence[Variant]) -> int:
+        """Return the number of workers that could be busy with these variants."""
+        return len(self.blocks) * max(1, len({variant.corruption for variant in variants}))
+
+    def kernel_variants(self, variants: Sequence[Variant]) -> list[Variant]:
+        """Return variants that use the same kernels as these, and that the self-check has answers for."""
+        return list(variants)
 
     def paths(self, wanted: VariantsByBlock) -> Iterator[str]:
         """Yield the paths of these shards, and of any other files that they list."""
@@ -186,7 +194,10 @@ class Plan:
             return tuple(variant for variant in spec.reproduces.variants if variant in wanted)
         return sort_variants(spec.suite.recipe, wanted)
 
-    def _choose_samples(self) -> tuple[Settings, list[Sample]]:
+    def _make_renderer(self, settings: Settings) -> Renderer:
+        return make_renderer(self.spec, settings, self.listing, self.variants)
+
+    def _ordered_subset(self) -> tuple[Settings, list[Sample]]:
         """Order the samples by the hash of their keys, so that shards mix classes and --limit is a fair subset."""
         spec, settings, samples = self.spec, self.spec.settings, self.listing.samples
         if spec.subset:
@@ -194,7 +205,11 @@ class Plan:
         if settings.subset is not None:
             keys = set(settings.subset)
             samples = [sample for sample in samples if sample.key in keys]
-        samples = sorted(samples, key=lambda sample: hashlib.sha256(sample.key.encode()).digest())[: settings.limit]
+        return settings, sorted(samples, key=lambda sample: hashlib.sha256(sample.key.encode()).digest())
+
+    def _choose_samples(self) -> tuple[Settings, list[Sample]]:
+        spec, (settings, samples) = self.spec, self._ordered_subset()
+        samples = samples[: settings.limit]
         if spec.shard_size:
             shard_size = spec.shard_size
         elif self.base:
@@ -252,7 +267,7 @@ class Plan:
         skipped = {skip.key for skip in base.source.skipped}
         self._skipped_before = [sample for sample in self.samples if sample.key in skipped]
         self.samples = [sample for sample in self.samples if sample.key not in skipped]
-        if self.settings.limit:
+        if self.settings.limit and not self.settings.stream:
             del self.samples[self.settings.limit - len(skipped) :]
 
     def _check_listing(self, base: Manifest) -> None:
@@ -266,8 +281,8 @@ class Plan:
             self.samples = [
                 sample._replace(extras=migrations.recorded_extras(sample.extras, recorded)) for sample in self.samples
             ]
-        if len(self.samples) != base.source.samples:
-            raise self._source_changed(f"it has {len(self.samples):,} images instead of {base.source.samples:,}")
+        if len(self.samples) != base.source.listed:
+            raise self._source_changed(f"it has {len(self.samples):,} images instead of {base.source.listed:,}")
         if listing_digest(self.samples) != base.source.listing:
             raise self._source_changed("its names, labels or annotations differ")
         if self.listing.classes != base.classes:
@@ -289,6 +304,9 @@ class Plan:
         if not kept:
             raise BuildCError(f"None of the source's {len(skipped):,} images can be used ({skipped[0].reason}).")
         blocks = tuple(Block(each.block, each.samples, each.pixels) for each in readings if each.samples)
+        return self._source_of(kept, blocks, skipped)
+
+    def _source_of(self, kept: Sequence[Sample], blocks: tuple[Block, ...], skipped: tuple[Skipped, ...]) -> Source:
         suite = self.spec.suite
         standard_size = suite.standard_sizes.get(self.settings.split, len(self.listing.samples))
         is_standard = len(kept) == standard_size and all(suite.key_marker in sample.key for sample in kept)

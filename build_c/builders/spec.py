@@ -14,15 +14,16 @@ from build_c.cards.metadata import about_fields
 from build_c.console import log, warn
 from build_c.errors import BuildCError, UsageError, one_of, some_of, unknown_name
 from build_c.manifests.layouts import find_layout
-from build_c.manifests.manifest import DEFAULT_LAYOUT, RAW_PNG, RELEASED, Manifest, Settings
+from build_c.manifests.manifest import DEFAULT_LAYOUT, RAW_PNG, RELEASED, Manifest, Settings, StreamSettings
 from build_c.options import Options
 from build_c.recipes.recipe import Corruption, Recipe
 from build_c.recipes.recipe_files import load_recipe, recipe_from_manifest
 from build_c.recipes.selection import corruptions_in, filter_variants, select_variants
+from build_c.recipes.streams import StreamRules
 from build_c.sources.copies.patterns import split_patterns
 from build_c.sources.samples import SourceOptions
 from build_c.suites import SUITES, Suite, find_suite
-from build_c.variants import CLEAN, Variant, parse_names
+from build_c.variants import CLEAN, WHOLE_STREAM, Variant, parse_names
 
 COPY_QUALITY = 95
 
@@ -78,6 +79,8 @@ def make_spec(suite_name: str, options: Options, *, only_clean: bool = False) ->
     _refuse_unused_options(suite, options)
     suite = _with_chosen_recipe(suite, options)
     recipe = suite.recipe
+    if recipe and recipe.stream:
+        return _stream_spec(suite, recipe, recipe.stream, options)
     variants: tuple[Variant, ...] = (CLEAN,)
     if recipe and not only_clean:
         corruptions = options.get("corruptions")
@@ -118,6 +121,37 @@ def make_spec(suite_name: str, options: Options, *, only_clean: bool = False) ->
         skip_bad=options.get("skip_bad", False),
         asset_paths=_asset_paths(recipe, options),
         about=about_fields(options) | ({"calibration": recipe.calibration} if recipe else {}),
+    )
+
+
+def _stream_spec(suite: Suite, recipe: Recipe, rules: StreamRules, options: Options) -> BuildSpec:
+    difficulty = options.get("difficulty", rules.default_difficulty).lower()
+    if difficulty not in rules.difficulties:
+        raise unknown_name("difficulty", difficulty, rules.difficulties)
+    speed, limit = options.get("speed", rules.speeds[0]), options.get("limit")
+    settings = Settings(
+        suite=suite.name,
+        recipe=recipe.name,
+        resize=suite.preprocessing.name if suite.preprocessing else None,
+        split=None,
+        seed=options.get("seed", rules.seeds[0]),
+        format=suite.format,
+        shard_size=rules.shard_size(speed),
+        limit=limit if limit and limit < rules.length(speed) else None,
+        subset=None,
+        layout=suite.layout,
+        stream=StreamSettings(difficulty, speed),
+    )
+    about = msgspec.structs.replace(suite.about, title=f"{suite.about.title}-{difficulty.title()}")
+    return BuildSpec(
+        replace(suite, about=about),
+        _source_options(suite, settings, options),
+        settings,
+        (WHOLE_STREAM,),
+        options=options,
+        subset=options.get("subset"),
+        skip_bad=options.get("skip_bad", False),
+        about=about_fields(options),
     )
 
 
@@ -164,8 +198,12 @@ def spec_from_manifest(manifest: Manifest, options: Options) -> BuildSpec:
             f"This build-c does not know how the manifest's {settings.suite} is made "
             f"(data_version {manifest.data_version}); upgrade build-c."
         )
+    if settings.stream:
+        _refuse_unused_options(suite, options)
+        if not (recipe and recipe.stream and settings.stream.difficulty in recipe.stream.difficulties):
+            raise BuildCError(f"This build-c does not know the manifest's stream, {settings.stream}; upgrade build-c.")
     variants = filter_variants(recipe, manifest.variants, corruptions, severities)
-    if recipe:
+    if recipe and not settings.stream:
         corruptions_in(recipe, variants)  # it refuses a corruption that this version does not have
     suite = replace(suite, recipe=recipe, preprocessing=preprocessing)
     source = _source_options(suite, settings, options)

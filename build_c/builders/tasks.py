@@ -133,7 +133,7 @@ def _hash_pixels(digest: xxhash.xxh3_128, pixels: Pixels) -> None:
     digest.update(np.ascontiguousarray(pixels).data)
 
 
-class _ShardFile:
+class ShardFile:
     """The `ShardOutput` that a layout writes to. It hashes the shard, and keeps its file until the task ends.
 
     A file is open only while it is written to, because a task may write more shards than it may have open files.
@@ -183,7 +183,7 @@ class _TaskRun:
     def __init__(self, task: BlockTask, folder: Path, listener: SampleListener | None) -> None:
         self._task, self._listener = task, listener
         self._progress = Progress(folder)
-        self._outputs = [_ShardFile(task, variant, folder) for variant in task.variants]
+        self._outputs = [ShardFile(task, variant, folder) for variant in task.variants]
         self._source_pixels = xxhash.xxh3_128()
         self._skipped: list[Skipped] = []
         self._current = task.samples[0]

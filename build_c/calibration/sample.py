@@ -108,8 +108,8 @@ def _make_spec(options: dict[str, Any]) -> BuildSpec:
     """Return the spec of the build that will use the recipe file."""
     default = "coco" if "annotations" in options else "corrupt" if options.keys() & {"images", "quality"} else "folder"
     suite = find_suite(options.pop("suite", default))
-    if not (suite.recipe and suite.kind.computed) or suite.recipe.frames:
-        raise UsageError(f"--suite {suite.name} corrupts no still images, so there is nothing to calibrate.")
+    if not (suite.recipe and suite.kind.computed and suite.recipe.makes_stills):
+        raise UsageError(f"--suite {suite.name} makes no variants of still images, so there is nothing to calibrate.")
     if IMAGECORRUPTIONS.name in suite.recipes:
         options.setdefault("recipe", IMAGECORRUPTIONS.name)
     return make_spec(suite.name, options)

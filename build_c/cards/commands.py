@@ -52,7 +52,10 @@ def build_commands(dataset: Dataset) -> list[str]:
         flags += ["--format", settings.encoder if suite.compresses_png else settings.format]
     if settings.images:
         flags += ["--images", ",".join(settings.images), "--quality", str(settings.quality)]
-    flags += ["--shard-size", str(settings.shard_size)]
+    if settings.stream:
+        command += ["--difficulty", settings.stream.difficulty, "--speed", str(settings.stream.speed)]
+    else:
+        flags += ["--shard-size", str(settings.shard_size)]
     if settings.limit:
         flags += ["--limit", str(settings.limit)]
     if settings.subset is not None:
@@ -63,9 +66,9 @@ def build_commands(dataset: Dataset) -> list[str]:
         flags += [checks.flag(option), value]
     flags += [*_input_flags(manifest), "--out", "rebuilt"]
     variants = dataset.variants or manifest.variants
-    selections = (
-        _selection_flags(recipe, variants, by_name=bool(settings.plugins or suite.default_groups)) if recipe else [[]]
-    )
+    if not recipe or settings.stream:
+        return [shlex.join([*command, *flags])]
+    selections = _selection_flags(recipe, variants, by_name=bool(settings.plugins or suite.default_groups))
     return [shlex.join([*command, *selection, *flags]) for selection in selections]
 
 

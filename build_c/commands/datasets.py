@@ -25,7 +25,14 @@ Repository = Annotated[str, typer.Argument(metavar="REPO", help="ORG/NAME on the
 
 _PACKED = {name: suite for name, suite in SUITES.items() if not suite.kind.computed}
 _PYTHON_ONLY = {"layout"}  # a layout can be registered only from Python
-_EXAMPLE_VALUES = {"source": "photos", "images": "'val/**'", "annotations": "instances.json", "limit": "100"}
+_EXAMPLE_VALUES = {
+    "source": "photos",
+    "images": "'val/**'",
+    "annotations": "instances.json",
+    "difficulty": "hard",
+    "limit": "100",
+    "corruptions": "gaussian_noise",
+}
 
 
 def build(suite: str, *, as_json: Json = False, **options: Any) -> None:
@@ -38,7 +45,7 @@ def build(suite: str, *, as_json: Json = False, **options: Any) -> None:
 def _add_build_command(suite: Suite) -> None:
     hidden = _PYTHON_ONLY | options_of_other_suites(suite)
     flags = " ".join(f"--{name} {value}" for name, value in _EXAMPLE_VALUES.items() if name not in hidden)
-    example = f"build-c {suite.name} {flags} --corruptions gaussian_noise --out {suite.out}"
+    example = f"build-c {suite.name} {flags} --out {suite.out}"
     register = command(app, suite.name, api.build, "Build", example, without=hidden, help=suite.help)
     register(partial(build, suite.name))
 

@@ -15,6 +15,7 @@ from build_c.corruptions.buffers import input_buffer, output_buffer
 from build_c.corruptions.colour import LUMA, luma
 from build_c.corruptions.filters import motion_filter
 from build_c.corruptions.jit import Array, Bytes, Floats, at, inline, kernel, to_uint8
+from build_c.corruptions.jpeg import jpeg_compression
 from build_c.corruptions.resampling import zoom_mean, zoomed_part
 from build_c.corruptions.simd import (
     Vector,
@@ -27,7 +28,7 @@ from build_c.corruptions.simd import (
     store_pixels,
     where,
 )
-from build_c.corruptions.stream import Rng
+from build_c.corruptions.stream import Rng, Stream
 from build_c.errors import BuildCError
 
 # The published generator has a sixth photograph, which it never chooses.
@@ -140,6 +141,13 @@ def frost_texture(name: str, scale: float, channels: int) -> Bytes:
     return rescaled_window(texture, scale, 0, 0, round(texture.shape[0] * scale), round(texture.shape[1] * scale))
 
 
+@cache
+def _recompressed_texture(name: str, scale: float, channels: int) -> Bytes:
+    """CCC's generator saves the photographs again before it reads them, which changes those that are JPEG files."""
+    texture = frost_texture(name, scale, channels)
+    return jpeg_compression(texture, Stream(0, "", 0, ""), quality=75) if name.endswith(".jpg") else texture
+
+
 @lru_cache(maxsize=8)
 def _enlarged_texture(name: str, scale: float, channels: int, factor: int) -> Bytes:
     texture = frost_texture(name, scale, channels)
@@ -178,12 +186,12 @@ def choose_photograph(rng: Rng) -> str:
 
 def frost(
     image: Bytes, rng: Rng, *, image_weight: float, frost_weight: float, texture_scale: float,
-    rounded: bool = False,
+    rounded: bool = False, recompressed: bool = False,
 ) -> Bytes:  # fmt: skip
     """Blend the image with a random window of a random frost photograph."""
     height, width, channels = image.shape
     name = choose_photograph(rng)
-    texture = frost_texture(name, texture_scale, channels)
+    texture = (_recompressed_texture if recompressed else frost_texture)(name, texture_scale, channels)
     # Enlarge the photograph by the smallest integer factor that makes it larger than the image.
     factor = max(height // texture.shape[0], width // texture.shape[1]) + 1
     top = rng.integer(0, factor * texture.shape[0] - height)

@@ -55,12 +55,13 @@ class Dataset:
         return not self.variants
 
     def require_shards(self) -> None:
-        self.manifest.settings.kind.require_samples()
+        """Refuse a dataset whose samples cannot be read here, variant by variant."""
         if self.is_manifest_only:
             raise UsageError(
                 f"{self.location} holds a manifest but no images; "
                 f"rebuild them with `build-c reproduce {shlex.quote(self.location)} --source SOURCE --out DIR`."
             )
+        self.manifest.settings.kind.require_variants()
 
     @cached_property
     def shards_by_variant(self) -> dict[Variant, list[Shard]]:

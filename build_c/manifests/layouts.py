@@ -13,13 +13,13 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import msgspec
 
 from build_c.errors import BuildCError, UsageError, unknown_name
 from build_c.manifests.manifest import COPY_LAYOUTS, DEFAULT_LAYOUT, Count, FilePath, Record, Sha256, default_shard_path
-from build_c.variants import Variant
+from build_c.variants import Step, Variant
 
 MAX_MEMBER_BYTES = 1_000_000_000
 
@@ -142,6 +142,48 @@ class WebDataset(Layout):
         return members
 
 
+class Serial(WebDataset):
+    """A stream's tar files, as CCC's authors laid them out. A sample's name is its number in the shard."""
+
+    name = "serial"
+    _STORED_NAMES: ClassVar = {"jpg": "input.jpg", "cls": "output.cls"}
+
+    def shard_path(self, variant: Variant, block: int) -> str:
+        return f"data/serial_{block:05}.tar"
+
+    @contextmanager
+    def writer(self, output: ShardOutput) -> Iterator[Callable[[StoredSample], None]]:
+        numbers = itertools.count()
+        with super().writer(output) as add:
+
+            def add_renamed(sample: StoredSample) -> None:
+                members = {self._STORED_NAMES.get(name, name): content for name, content in sample.members.items()}
+                add(StoredSample(f"sample_{next(numbers)}", members))
+
+            yield add_renamed
+
+    def read(self, path: Path, location: bytes) -> Members:
+        return {name.rpartition(".")[2]: content for name, content in super().read(path, location).items()}
+
+
+_SERIAL_INFO = re.compile(r"\+\+dir\+\+(.+?)\+\+name\+\+(.+)\.JPEG" + r"\+\+n.\+\+(\w+)\+\+s.\+\+([0-9]+\.[0-9]+)" * 2)
+
+
+def serial_info(key: str, steps: Iterable[tuple[str, float]]) -> bytes:
+    """Return the member `info` of a stream's sample: its source image, and its corruptions with their severities."""
+    folder, _, name = key.partition("/")
+    corruptions = (f"++n{number}++{each}++s{number}++{severity}" for number, (each, severity) in enumerate(steps, 1))
+    return f"++dir++{folder}++name++{name}.JPEG{''.join(corruptions)}".encode()
+
+
+def read_serial_info(sample: StoredSample) -> tuple[str, list[Step]]:
+    """Undo `serial_info`."""
+    found = _SERIAL_INFO.fullmatch(sample.members.get("info", b"").decode(errors="replace"))
+    if not found:
+        raise BuildCError(f"The member `info` of {sample.key!r} does not name a source image and two corruptions.")
+    return f"{found[1]}/{found[2]}", [Step(found[3], float(found[4])), Step(found[5], float(found[6]))]
+
+
 class Index(Record, frozen=True):
     """A shard of a copy."""
 
@@ -189,7 +231,9 @@ def _read_index(path: Path) -> Index:
     return index
 
 
-LAYOUTS: dict[str, Layout] = {layout.name: layout for layout in [WebDataset(), *map(SourceLayout, COPY_LAYOUTS)]}
+LAYOUTS: dict[str, Layout] = {
+    layout.name: layout for layout in [WebDataset(), Serial(), *map(SourceLayout, COPY_LAYOUTS)]
+}
 _BUILT_IN = frozenset(LAYOUTS)
 
 

@@ -52,6 +52,8 @@ _FORMAT_OF_FIELD = {  # the other fields with defaults came with format 2
     "copy": 4,
     "levels": 4,
     "calibration": 4,
+    "stream": 4,
+    "originals": 4,
 }
 
 _FORMAT_4_READING = {"range", "background", "split"}  # an earlier release would ignore these keys of `reading`
@@ -71,6 +73,16 @@ class DatasetKind:
     described: str  # the same in words
     origin: str = ""  # its line in `info`
     has_samples: bool = True  # build-c can read its images and labels back
+    is_stream: bool = False  # it is one long sequence, to be read in order
+
+    def require_variants(self) -> None:
+        """Refuse a dataset that does not hold the same samples under each corruption."""
+        self.require_samples()
+        if self.is_stream:
+            raise UsageError(
+                "A stream is one long sequence, with no variants to choose from. Read it in order: with "
+                "`build-c eval`, with `build_c.batches`, or with any WebDataset loader from its data/ folder."
+            )
 
     def require_samples(self) -> None:
         if not self.has_samples:
@@ -89,6 +101,7 @@ BUILT = DatasetKind(
     origin="a seeded rebuild, not released files",
 )
 COPY = replace(BUILT, origin="a seeded copy of the source, in which only the images differ", has_samples=False)
+STREAM = replace(BUILT, origin="a seeded rebuild, not the hosted stream", needs_clean=False, is_stream=True)
 PACKED = DatasetKind(
     computed=False, has_corruptions=False, needs_clean=True, images="released", described="the released files"
 )
@@ -102,8 +115,10 @@ RELEASED = DatasetKind(
 )
 
 
-def kind_of(*, has_recipe: bool, released: bool) -> DatasetKind:
-    """Return a dataset's kind, from the two facts that manifests and results store."""
+def kind_of(*, has_recipe: bool, released: bool, is_stream: bool = False) -> DatasetKind:
+    """Return a dataset's kind, from the facts that manifests and results store."""
+    if is_stream:
+        return STREAM
     if released:
         return RELEASED
     return BUILT if has_recipe else PACKED
@@ -134,6 +149,16 @@ class Plugin(Record, frozen=True):
         return any(part in self.corruptions for part in variant.parts)
 
 
+class StreamSettings(Record, frozen=True):
+    """Which stream a dataset is, apart from its seed."""
+
+    difficulty: Name
+    speed: Positive  # the images in each step
+
+    def __str__(self) -> str:
+        return f"{self.difficulty} at speed {self.speed}"
+
+
 class Settings(ExtendedRecord, frozen=True):
     """Everything that decides a shard's bytes, apart from the source and the variant."""
 
@@ -158,6 +183,7 @@ class Settings(ExtendedRecord, frozen=True):
     images: tuple[str, ...] = ()  # in a copy: the patterns, columns or arrays that are corrupted
     quality: Annotated[int, Meta(ge=1, le=100)] | None = None  # in a copy: that of its JPEG files
     levels: dict[Name, tuple[float, ...]] = {}  # the level of each severity, where a recipe file chose them
+    stream: StreamSettings | None = None  # in a stream, `limit` counts its images, and not the source's
 
     @property
     def format_needed(self) -> int:
@@ -173,7 +199,7 @@ class Settings(ExtendedRecord, frozen=True):
     def kind(self) -> DatasetKind:
         if self.layout in COPY_LAYOUTS:
             return COPY
-        return kind_of(has_recipe=self.recipe is not None, released=self.released)
+        return kind_of(has_recipe=self.recipe is not None, released=self.released, is_stream=self.stream is not None)
 
     @property
     def encoder(self) -> str:
@@ -246,6 +272,12 @@ class Source(ExtendedRecord, frozen=True):
     extras: tuple[MemberName, ...] = ()  # other members that every variant copies, such as `mask.png`
     edition: str = ""  # the version of a set that has several
     copy: Copy | None = None
+    originals: Count = 0  # in a stream: the source images that its `samples` are drawn from, and that `listing` covers
+
+    @property
+    def listed(self) -> int:
+        """The number of samples in the source."""
+        return self.originals or self.samples
 
     @property
     def images(self) -> int:

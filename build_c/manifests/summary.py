@@ -7,7 +7,7 @@ import msgspec
 from build_c.console import format_size
 from build_c.errors import some_of
 from build_c.manifests.dataset import Dataset
-from build_c.manifests.manifest import DEFAULT_LAYOUT
+from build_c.manifests.manifest import DEFAULT_LAYOUT, Source, StreamSettings
 from build_c.variants import by_corruption
 
 
@@ -22,6 +22,7 @@ def summary(dataset: Dataset) -> dict[str, Any]:
         **{name: getattr(settings, name) for name in ("suite", "recipe", "split", "seed", "format")},
         "layout": settings.layout or DEFAULT_LAYOUT,
         "samples": manifest.source.images,
+        **({"stream": _stream_facts(settings.stream, manifest.source)} if settings.stream else {}),
         "classes": len(manifest.classes),
         "partial_source": manifest.source.partial,
         "partial_copy": dataset.is_partial_copy,
@@ -45,6 +46,10 @@ def summary(dataset: Dataset) -> dict[str, Any]:
     }
 
 
+def _stream_facts(stream: StreamSettings, source: Source) -> dict[str, Any]:
+    return {**msgspec.structs.asdict(stream), "source_images": source.originals}
+
+
 def headline(dataset: Dataset) -> str:
     """Return the few lines that end a build."""
     facts = summary(dataset)
@@ -55,6 +60,10 @@ def headline(dataset: Dataset) -> str:
     held = f"{len(dataset.variants)}{copy} variants, {files}, {format_size(facts['bytes'])}"
     held = f"{whole} variants, as a manifest with no shard" if dataset.is_manifest_only else held
     lines = [f"{facts['title']}: {facts['samples']:,} images × {held}", f"digest    {facts['digest']}"]
+    if settings.stream:
+        held = "as a manifest with no shard" if dataset.is_manifest_only else f"{files}, {format_size(facts['bytes'])}"
+        lines[0] = f"{facts['title']}: {'the first ' if settings.limit else ''}{facts['samples']:,} images, {held}"
+        lines.append(f"stream    {settings.stream}, from {dataset.manifest.source.originals:,} source images")
     if settings.parameters:
         lines.append("origin    a seeded build with altered parameters, not released files")
     elif settings.kind.origin:
@@ -76,6 +85,7 @@ def details(dataset: Dataset) -> str:
     """Return what `info` prints."""
     facts = summary(dataset)
     names = ("suite", "recipe", "split", "seed", "format", "layout", "classes", "data_version")
+    variants = {} if "stream" in facts else facts["variants"]
     width = max(map(len, facts["variants"]))
     return "\n".join(
         [
@@ -84,6 +94,6 @@ def details(dataset: Dataset) -> str:
             *(f"plugin    {name} (SHA-256 {sha256})" for name, sha256 in facts["plugins"].items()),
             *([f"extras    {', '.join(facts['extras'])}"] if facts["extras"] else []),
             "built by  " + ", ".join(f"{name} {version}" for name, version in facts["libraries"].items()),
-            *(f"  {name:{width}}  {' '.join(map(str, levels))}" for name, levels in facts["variants"].items()),
+            *(f"  {name:{width}}  {' '.join(map(str, levels))}" for name, levels in variants.items()),
         ]
     )

@@ -1,11 +1,14 @@
 """Reading a dataset that is not stored. Workers compute its samples, and hash them as their shards would be."""
 
 import hashlib
+import math
 from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, partial
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -14,8 +17,11 @@ from build_c.builders.job import BuildInputs, BuildJob, begin_checkpoints, open_
 from build_c.builders.plan import VariantsByBlock, extra_members
 from build_c.builders.renderer import RenderedSample, Renderer
 from build_c.builders.spec import BuildSpec, Execution
+from build_c.builders.streams.plan import StreamPlan
+from build_c.builders.streams.renderer import Draw, StreamImage, StreamRenderer
+from build_c.builders.streams.task import StreamShard
 from build_c.builders.tasks import BlockTask, TaskResult, unusable_image
-from build_c.builders.workers import TaskGroup
+from build_c.builders.workers import TaskFunction, TaskGroup
 from build_c.checkpoint import Checkpoints
 from build_c.files import temporary_folder
 from build_c.manifests.layouts import Members, StoredSample
@@ -34,11 +40,12 @@ from build_c.readers.reader import (
 )
 from build_c.sources.locations import UnreadableImage
 from build_c.sources.samples import Sample
-from build_c.variants import Variant
+from build_c.variants import WHOLE_STREAM, Variant
 
 _MIN_SENT_BYTES = 2_000_000  # small images are sent several batches at a time
 _MAX_BATCHES_WAITING = 2  # of each task
 _POLL_SECONDS = 0.04
+_MIN_STREAM_PART = 32  # images in a task, so that small batches do not cost a task each
 
 
 @contextmanager
@@ -65,7 +72,7 @@ def open_computed(
         for result in old[1]:
             save_result(checkpoints, msgspec.json.decode(result, type=TaskResult))
     with open_job(spec, execution, out=work.parent, work=work, checkpoints=checkpoints) as job:
-        if revisits and job.plan.renderer.preprocessing:
+        if revisits and job.plan.renderer.preprocessing and not spec.settings.stream:
             cache_folder = job.scratch / "preprocessed"
             cache_folder.mkdir()
             job.plan.renderer = replace(job.plan.renderer, cache=cache_folder)
@@ -115,19 +122,32 @@ class ComputedReader(DatasetReader):
     def fetch(self, batches: Iterable[Sequence[SampleName]]) -> Generator[SampleBatch, None, None]:
         self._start({})
         by_key = {sample.key: sample for sample in self._plan.samples}
-        with self._queue() as (group, receiver):
+        requests = ([(variant, by_key[key]) for variant, key in batch] for batch in batches)
+        with self._in_turn(partial(_send_batch, self._plan.renderer, each) for each in requests) as sent:
+            for _, batch in sent:
+                yield batch
 
-            def oldest() -> SampleBatch:
-                number = min(group.running)
-                group.result(number)
-                return receiver.take(number)
-
-            for batch in batches:
-                group.submit(partial(_send_batch, self._plan.renderer, [(each, by_key[key]) for each, key in batch]))
-                if len(group.running) > self._job.workers.count + 1:
-                    yield oldest()
-            while group.running:
-                yield oldest()
+    def in_order(self, batch_size: int, start: int = 0, stop: int | None = None) -> Generator[SampleBatch, None, None]:
+        plan = self._plan
+        assert isinstance(plan, StreamPlan)
+        self._start({})
+        positions = range(plan.length)[start:stop]
+        draws, size = plan.draws(positions), math.ceil(_MIN_STREAM_PART / batch_size) * batch_size
+        parts = iter(lambda: list(islice(draws, size)), [])
+        position, shard = positions.start, None
+        with self._in_turn(partial(_send_draws, plan.renderer, each) for each in parts) as sent:
+            for digests, part in sent:
+                for sample, (source_digest, pixels_digest) in zip(part.samples, digests, strict=True):
+                    block, inside = divmod(position, plan.settings.shard_size)
+                    if inside == 0:  # a shard whose start was not read stays without a hash
+                        shard = StreamShard(plan.task(block, plan.variants, None, skip_bad=False), self._job.scratch)
+                    if shard:
+                        shard.add(StreamImage(sample, source_digest, pixels_digest))
+                    if shard and inside + 1 == plan.block_images(block):
+                        self._job.save(shard.finish())
+                    position += 1
+                for first in range(0, len(part), batch_size):
+                    yield part.select(range(first, min(first + batch_size, len(part))))
 
     def check(self, variants: Iterable[Variant]) -> None:
         if self._plan.spec.reproduces:
@@ -152,6 +172,25 @@ class ComputedReader(DatasetReader):
         return {block: variants for block, variants in found.items() if variants}
 
     @contextmanager
+    def _in_turn(self, tasks: Iterable[TaskFunction]) -> Iterator[Iterator[tuple[Any, SampleBatch]]]:
+        """Run tasks that send one batch each, only a few ahead. Give each one's result and batch, in order."""
+        with self._queue() as (group, receiver):
+
+            def oldest() -> tuple[Any, SampleBatch]:
+                number = min(group.running)
+                return group.result(number), receiver.take(number)
+
+            def results() -> Iterator[tuple[Any, SampleBatch]]:
+                for task in tasks:
+                    group.submit(task)
+                    if len(group.running) > self._job.workers.count + 1:
+                        yield oldest()
+                while group.running:
+                    yield oldest()
+
+            yield results()
+
+    @contextmanager
     def _queue(self) -> Iterator[tuple[TaskGroup, BatchReceiver]]:
         """Pixels stay off the results' file system, which may be a slow one, unless a cluster needs them there."""
         job = self._job
@@ -172,7 +211,7 @@ def _describe(name: str, job: BuildJob) -> DatasetInfo:
         settings=plan.settings,
         data_version=plan.spec.data_version,
         variants=plan.variants,
-        blocks={block: len(samples) for block, samples in plan.blocks.items()},
+        blocks={block: plan.block_images(block) for block in plan.blocks},
         classes=listing.classes,
         class_subset=listing.class_subset,
         annotation_header=listing.annotation_header,
@@ -180,6 +219,7 @@ def _describe(name: str, job: BuildJob) -> DatasetInfo:
         fingerprint=hashlib.sha256(msgspec.json.encode(inputs)).hexdigest(),
         digest=None,
         warnings=listing.warnings,
+        originals=len(plan.blocks[0]) if plan.settings.stream else 0,
     )
 
 
@@ -223,3 +263,15 @@ def _send_batch(renderer: Renderer, batch: Sequence[tuple[Variant, Sample]], fol
             frames = model_input(renderer.settings, variant, stored, rendered.decoded)
             sender.add(variant, stored, members_hash(stored.members), frames)
         sender.send()
+
+
+def _send_draws(renderer: StreamRenderer, draws: list[Draw], folder: Path, number: int) -> list[tuple[bytes, bytes]]:
+    """In a worker: compute some images of a stream, and send them. Return the digests that their shard needs."""
+    digests = []
+    with BatchSender(folder, number) as sender:
+        for image, decoded in renderer.render(draws, decoding=True):
+            frames = model_input(renderer.settings, WHOLE_STREAM, image.sample, decoded)
+            sender.add(WHOLE_STREAM, image.sample, members_hash(image.sample.members), frames)
+            digests.append((image.source_digest, image.pixels_digest))
+        sender.send()
+    return digests

@@ -70,7 +70,7 @@ def generate(options: Options) -> Samples:
     if not only_clean:
         build_options |= given({"corruptions": names, "severities": options.get("severity") or None})
     spec, scratch = make_spec(options["suite"], build_options, only_clean=only_clean), _ScratchFolder()
-    spec.suite.kind.require_samples()
+    spec.suite.kind.require_variants()
     plan = Plan(spec.uncompressed(), scratch.path)  # the same pixels, sooner
     samples = _readable_samples(plan) if spec.skip_bad else plan.samples
     variants = named_variants(plan.spec.suite.recipe, plan.variants, options)

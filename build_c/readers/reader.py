@@ -43,6 +43,7 @@ class DatasetInfo:
     fingerprint: str  # the digest, or else a hash of the settings and the source's listing, whatever the variants
     digest: str | None  # None if the dataset was never built
     warnings: tuple[str, ...] = ()  # about the labels, from reading the source
+    originals: int = 0  # in a stream: the number of source images
 
     @classmethod
     def of(cls, name: str, manifest: Manifest, variants: tuple[Variant, ...]) -> Self:
@@ -58,6 +59,7 @@ class DatasetInfo:
             extras=manifest.source.extras,
             fingerprint=manifest.digest,
             digest=manifest.digest,
+            originals=manifest.source.originals,
         )
 
 
@@ -140,6 +142,13 @@ class DatasetReader(ABC):
     @abstractmethod
     def fetch(self, batches: Iterable[Sequence[SampleName]]) -> Generator[SampleBatch, None, None]:
         """Yield exactly these batches, in order. Only a few are read ahead, so `batches` may be endless."""
+
+    @abstractmethod
+    def in_order(self, batch_size: int, start: int = 0, stop: int | None = None) -> Generator[SampleBatch, None, None]:
+        """Yield a stream's images from position `start` to `stop`, in batches that cross its steps and shards.
+
+        This is the only way to read a stream. A sample has the key of its source image. Each shard is checked.
+        """
 
     @abstractmethod
     def check(self, variants: Iterable[Variant]) -> None:

@@ -1,5 +1,6 @@
 """Reading a stored dataset. Threads decode ahead of the model, and each shard is verified before it is read."""
 
+import math
 from collections import Counter, deque
 from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
@@ -8,7 +9,7 @@ from itertools import groupby, islice, tee
 from pathlib import Path
 from typing import NamedTuple
 
-from build_c.manifests.layouts import StoredSample
+from build_c.manifests.layouts import StoredSample, read_serial_info
 from build_c.manifests.manifest import Manifest, Shard
 from build_c.readers.reader import (
     BlockEnd,
@@ -23,7 +24,7 @@ from build_c.readers.reader import (
     samples_per_batch,
 )
 from build_c.remote.stored import StoredDataset
-from build_c.variants import Variant
+from build_c.variants import WHOLE_STREAM, Variant
 
 _LABEL_MEMBERS = ("cls", "json")
 _FETCH_AHEAD = 200  # samples
@@ -93,6 +94,21 @@ class StoredReader(DatasetReader):
         with closing(shards):
             for batch in current:
                 yield _batch(list(islice(decoded, len(batch))))
+
+    def in_order(self, batch_size: int, start: int = 0, stop: int | None = None) -> Generator[SampleBatch, None, None]:
+        positions, size = range(self._dataset.manifest.source.samples)[start:stop], self._settings.shard_size
+        shards = self._dataset.shards[positions.start // size : math.ceil(positions.stop / size)]
+
+        def samples() -> Iterator[tuple[Variant, StoredSample]]:
+            for reader in self._stored.stream(shards):
+                first = reader.shard.block * size
+                for position in range(max(positions.start - first, 0), min(positions.stop - first, len(reader))):
+                    sample = reader.read(position)
+                    yield WHOLE_STREAM, sample._replace(key=read_serial_info(sample)[0])
+
+        decoded = self._decode(samples(), _FETCH_AHEAD)
+        while batch := list(islice(decoded, batch_size)):
+            yield _batch(batch)
 
     def check(self, variants: Iterable[Variant]) -> None:
         shards_of = self._dataset.shards_by_variant

@@ -16,6 +16,7 @@ from build_c.recipes.assets import Asset
 from build_c.recipes.levels import LEVEL, TOP_LEVEL, Scale, interpolate
 from build_c.recipes.parameters import Bounds, FloatRange, Parameter, default_bounds, is_integer, severities_for
 from build_c.recipes.preprocessing import Preprocessing
+from build_c.recipes.streams import StreamRules
 from build_c.variants import SEVERITIES
 
 # The groups of corruptions. `--corruptions all` selects the first three.
@@ -180,6 +181,7 @@ class Recipe:
         in_families: Whether its scores are reported by family.
         has_mce: Whether its errors may be divided by those of a reference model.
         score_note: A sentence that is shown on its cards and with every score.
+        stream: The order of its corruptions, if it makes one long stream in place of variants.
         altered: Whether a recipe file changed its parameters. Do not set it yourself.
         calibration: How `calibrate` set its severities, in words for the card. It comes from a recipe file.
         plugins: The plugins that added corruptions to it. Do not set it yourself.
@@ -205,6 +207,7 @@ class Recipe:
     altered: bool = False
     plugins: tuple[Plugin, ...] = ()
     calibration: str = ""
+    stream: StreamRules | None = None
 
     @cached_property
     def by_name(self) -> dict[str, Corruption]:
@@ -225,6 +228,11 @@ class Recipe:
     def frames(self) -> dict[str, int]:
         """The number of frames in each sequence. It is empty for a recipe of still images."""
         return {corruption.name: corruption.frames for corruption in self.corruptions if corruption.frames > 1}
+
+    @property
+    def makes_stills(self) -> bool:
+        """Whether it makes single images under each corruption, and neither sequences of frames nor a stream."""
+        return not self.frames and not self.stream
 
     @property
     def assets(self) -> tuple[Asset, ...]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from build_c.errors import BuildCError, UsageError, unknown_name
 from build_c.recipes.c_bar import CIFAR_C_BAR, IMAGENET_C_BAR
+from build_c.recipes.ccc import CCC
 from build_c.recipes.imagecorruptions import IMAGECORRUPTIONS, IMAGECORRUPTIONS_BGR
 from build_c.recipes.imagenet import CIFAR, IMAGENET, IMAGENET_P, INCEPTION, TINY
 from build_c.recipes.mnist import MNIST
@@ -24,6 +25,7 @@ BUILT_IN = (
     IMAGECORRUPTIONS_BGR,
     IMAGENET_C_BAR,
     CIFAR_C_BAR,
+    CCC,
 )
 RECIPES = list(BUILT_IN)
 
@@ -93,14 +95,14 @@ def get_recipe(name: str, *, stills_only: bool = False) -> Recipe:
 
     Args:
         name: The name of the recipe, in any letter case.
-        stills_only: Whether to refuse a recipe that makes sequences of frames.
+        stills_only: Whether to refuse a recipe that makes sequences of frames, or a stream.
 
     Example:
         >>> get_recipe("cifar").by_name["gaussian_noise"].parameter_values
         {'sigma': (0.04, 0.06, 0.08, 0.09, 0.1)}
     """
     recipe = known_recipe(str(name).lower())
-    if recipe is None or (stills_only and recipe.frames):
+    if recipe is None or (stills_only and not recipe.makes_stills):
         raise unknown_name("recipe", str(name), recipe_names(stills_only=stills_only))
     return recipe
 
@@ -122,4 +124,4 @@ def stored_recipe(name: str, data_version: int) -> Recipe:
 
 
 def recipe_names(*, stills_only: bool = False) -> list[str]:
-    return list(dict.fromkeys(recipe.name for recipe in RECIPES if not (stills_only and recipe.frames)))
+    return list(dict.fromkeys(recipe.name for recipe in RECIPES if recipe.makes_stills or not stills_only))

@@ -177,7 +177,7 @@ def _parse_composite(recipe: Recipe, name: str) -> list[tuple[str, int | None]]:
 
 
 def _unknown_corruption(recipe: Recipe, name: str, *, suggest_groups: bool) -> UsageError:
-    if others := [other.name for other in RECIPES if name in other.by_name]:
+    if others := [other.name for other in RECIPES if name in other.by_name and not other.stream]:
         return UsageError(
             f"Unknown corruption {name!r} in the recipe {recipe.name}; it belongs to {some_of(others, 10)}."
         )

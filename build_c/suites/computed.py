@@ -3,8 +3,9 @@
 from dataclasses import replace
 from functools import partial
 
-from build_c.manifests.manifest import COPY, About
+from build_c.manifests.manifest import COPY, STREAM, About
 from build_c.recipes.c_bar import CIFAR_C_BAR, IMAGENET_C_BAR
+from build_c.recipes.ccc import CCC
 from build_c.recipes.imagecorruptions import IMAGECORRUPTIONS, IMAGECORRUPTIONS_BGR
 from build_c.recipes.imagenet import CIFAR, IMAGENET, IMAGENET_P, INCEPTION, TINY
 from build_c.recipes.mnist import MNIST
@@ -93,6 +94,20 @@ IMAGENET_P_SUITE = replace(
     max_shard_size=200,
     export_format="imagenet-p",
     reference=None,
+)
+CCC_SUITE = Suite(
+    name="ccc",
+    about=About("CCC", credits.IMAGENET_TERMS, (CCC.citation, IMAGENET.citation, credits.IMAGENET), from_imagenet=True),
+    out="ccc",
+    help="Build a stream of CCC, in which each corruption fades into the next.",
+    kind=STREAM,
+    source=IMAGENET_SUITE.source,
+    standard_sizes=IMAGENET_SUITE.standard_sizes,
+    key_marker=IMAGENET_SUITE.key_marker,
+    recipe=CCC,
+    preprocessing=Preprocessing("random-crop", 224),  # a stream crops each image before it is resized
+    layout="serial",
+    shows_accuracy=True,
 )
 TINY_IMAGENET_SUITE = Suite(
     name="tiny-imagenet",
@@ -184,4 +199,5 @@ COMPUTED_SUITES = (
     CORRUPT_SUITE,
     COCO_SUITE,
     IMAGENET_P_SUITE,
+    CCC_SUITE,
 )

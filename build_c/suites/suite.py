@@ -89,7 +89,7 @@ class Suite:
     def recipes(self) -> dict[str, Recipe]:
         """The recipes that --recipe may name, and that a recipe file may start from."""
         published = [benchmark.recipe for benchmark in self.benchmarks.values()]
-        others = [recipe for recipe in RECIPES if not recipe.frames] if self.takes_any_recipe else self.other_recipes
+        others = [recipe for recipe in RECIPES if recipe.makes_stills] if self.takes_any_recipe else self.other_recipes
         return {recipe.name: recipe for recipe in (*published, *others)}
 
     @property
@@ -97,6 +97,9 @@ class Suite:
         """The options of `build` that this suite takes, besides those that every suite takes."""
         names = [] if self.source.bundled else ["source"]
         names += [*self.source.options, *self.source.choices]
+        if self.kind.is_stream:
+            return (*names, "subset", "difficulty", "speed", "seed")
+        names.append("shard_size")
         if self.kind.has_samples:
             names += ["subset", "layout"]
         if "test" in self.standard_sizes:

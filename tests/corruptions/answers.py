@@ -28,7 +28,7 @@ def every_variant(recipe):
 
 
 def inputs(recipe):
-    if recipe.frames:
+    if not recipe.makes_stills:
         return [golden(recipe.name)["input"]]
     if recipe.name in AT_ONE_SIZE:
         return golden(recipe.name)["inputs"][:3]

@@ -17,7 +17,7 @@ from build_c.recipes.recipe_files import apply_parameters
 from build_c.recipes.registry import BUILT_IN
 from build_c.variants import Variant
 
-STILLS = [recipe for recipe in BUILT_IN if not recipe.frames]
+STILLS = [recipe for recipe in BUILT_IN if recipe.makes_stills]
 SHAPES = (1, 1), (1, 67), (67, 1), (2, 3), (3, 130), (17, 9), (28, 28), (65, 47)
 MOST_BYTES = 300_000_000
 
