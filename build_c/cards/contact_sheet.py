@@ -4,18 +4,22 @@ import io
 import math
 import statistics
 from collections.abc import Mapping
+from itertools import islice
 
 from PIL import Image, ImageDraw, ImageFont
 
 from build_c.manifests.dataset import Dataset
 from build_c.manifests.images import decode_member
+from build_c.manifests.layouts import StoredSample, read_serial_info
 from build_c.variants import CLEAN, VariantOrStep
 
 PREVIEW_NAME = "preview.jpg"
 _COLUMNS = {1: 7, 2: 4, 3: 3}  # by the number of tiles in a cell
+_STREAM_TILES, _STREAM_COLUMNS = 25, 5
 
 # Sizes in pixels
 _PREVIEW_TILE = 112
+_STREAM_TILE = 168
 _GAP = 4
 _CAPTION = 20
 _MARGIN = 12
@@ -70,10 +74,17 @@ def _place_panels(spans: list[int], columns: int) -> list[tuple[int, int]]:
 
 
 def dataset_sheet(dataset: Dataset) -> bytes | None:
-    """Return a JPEG of the first sample in each variant, or None if that sample has no image.
+    """Return a JPEG that shows some of a dataset's samples, or None if they have no image."""
+    sheet = _stream_sheet(dataset) if dataset.manifest.settings.stream else _variants_sheet(dataset)
+    if sheet is None:
+        return None
+    file = io.BytesIO()
+    sheet.save(file, "JPEG", quality=90, subsampling=0)
+    return file.getvalue()
 
-    Of several images, such as the frames of a sequence, it shows the last.
-    """
+
+def _variants_sheet(dataset: Dataset) -> Image.Image | None:
+    """Draw the first sample in each variant. Of several images, such as the frames of a sequence, show the last."""
     extension, extras = dataset.manifest.settings.extension, dataset.manifest.source.extras
     tiles = {}
     for variant in dataset.variants:
@@ -83,6 +94,22 @@ def dataset_sheet(dataset: Dataset) -> bytes | None:
             return None
         image = decode_member(f"{key}.{images[-1]} in {variant}", members[images[-1]])
         tiles[variant] = thumbnail(image, _PREVIEW_TILE)
-    file = io.BytesIO()
-    contact_sheet(tiles).save(file, "JPEG", quality=90, subsampling=0)
-    return file.getvalue()
+    return contact_sheet(tiles)
+
+
+def _stream_sheet(dataset: Dataset) -> Image.Image:
+    """Draw samples at even distances along the first shard, each under its two corruptions."""
+    shard, font = dataset.shards[0], ImageFont.load_default(14)
+    path, distance = dataset.root / shard.path, math.ceil(shard.samples / _STREAM_TILES)
+    places = list(islice(dataset.layout.index(path), 0, None, distance))
+    width, height = _STREAM_TILE + _MARGIN, 2 * _CAPTION + _STREAM_TILE + _MARGIN
+    columns, rows = min(len(places), _STREAM_COLUMNS), math.ceil(len(places) / _STREAM_COLUMNS)
+    sheet = Image.new("RGB", (columns * width + _MARGIN, rows * height + _MARGIN), "white")
+    for number, (key, location) in enumerate(places):
+        sample = StoredSample(key, dataset.layout.read(path, location))
+        left, top = _MARGIN + number % columns * width, _MARGIN + number // columns * height
+        caption = "\n".join(f"{name} {severity:g}" for name, severity in read_serial_info(sample)[1])
+        ImageDraw.Draw(sheet).text((left, top), caption, "black", font)
+        image = decode_member(f"{key} in {shard.path}", sample.members.get("jpg", b""))
+        sheet.paste(thumbnail(image, _STREAM_TILE), (left, top + 2 * _CAPTION))
+    return sheet

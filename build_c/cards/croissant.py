@@ -140,6 +140,8 @@ def _activity(manifest: Manifest, address: str | None) -> Json:
     work = "Stored the source's images unchanged"
     if settings.kind.computed:
         work = f"Applied the recipe {settings.recipe} with seed {settings.seed} to each source image"
+    if settings.stream:
+        work = f"Made the stream {settings.recipe} ({settings.stream}, seed {settings.seed}) from the source images"
     return {
         "@type": "prov:Activity",
         "description": f"{work}. This command repeats it: {reproduce_command(manifest, address)}",

@@ -9,6 +9,7 @@ from typing import Any
 from build_c.cards.metadata import Quoted
 from build_c.manifests.dataset import Dataset
 from build_c.manifests.images import is_image_member
+from build_c.manifests.layouts import Serial
 from build_c.manifests.manifest import DEFAULT_LAYOUT, Manifest, Shard
 from build_c.sources.classes import english_name
 from build_c.variants import CLEAN, Variant
@@ -185,9 +186,12 @@ class WebDatasetCard(LayoutCard):
         return [template.format_map(values) for template in templates]
 
     def croissant(self, variant: Variant) -> tuple[list[Json], list[Json]]:
-        """A record is an image file, joined by its key with its class or its annotations."""
-        manifest, records = self.manifest, f"data/{variant}"
-        shards = [self.file_object(shard, "application/x-tar") for shard in self.dataset.shards_by_variant[variant]]
+        shards = self.dataset.shards_by_variant[variant]
+        return self._records(f"data/{variant}", shards, self.manifest.settings.extension, self._label_member)
+
+    def _records(self, records: str, stored: list[Shard], image: str, label: str) -> tuple[list[Json], list[Json]]:
+        """A record is the member `image`, joined by its key with the member `label`: a class, annotations or none."""
+        manifest, shards = self.manifest, [self.file_object(shard, "application/x-tar") for shard in stored]
 
         def file_set(member: str, media_type: str) -> Json:
             return {
@@ -198,15 +202,15 @@ class WebDatasetCard(LayoutCard):
                 "includes": f"*.{member}",
             }
 
-        images = file_set(manifest.settings.extension, f"image/{manifest.settings.format}")
+        images = file_set(image, f"image/{manifest.settings.format}")
         key = croissant_field(f"{records}/key", "sc:Text", images, "fullpath", "([^.]+)")
         fields = [key, croissant_field(f"{records}/image", "sc:ImageObject", images, "content")]
         if manifest.settings.has_sequences or any(map(is_image_member, manifest.source.extras)):
             fields.append(croissant_field(f"{records}/member", "sc:Text", images, "filename", r"[^.]+\.(.+)"))
         record_set = {"@type": "cr:RecordSet", "@id": records, "field": fields}
-        if not self._label_member:
+        if not label:
             return [*shards, images], [record_set]
-        labels, data_type = file_set(self._label_member, "text/plain"), "sc:Integer" if manifest.classes else "sc:Text"
+        labels, data_type = file_set(label, "text/plain"), "sc:Integer" if manifest.classes else "sc:Text"
         label_fields = [
             croissant_field(f"{records}/labels/key", "sc:Text", labels, "fullpath", "([^.]+)"),
             croissant_field(f"{records}/labels/label", data_type, labels, "content"),
@@ -237,9 +241,11 @@ LAYOUT_CARDS: dict[str, type[LayoutCard]] = {DEFAULT_LAYOUT: WebDatasetCard}
 def layout_card(dataset: Dataset, address: str | None) -> LayoutCard:
     if dataset.is_manifest_only:  # it has no files to describe
         return LayoutCard(dataset, address)
-    from build_c.cards.copies import COPY_CARDS  # it imports this module
+    from build_c.cards.copies import COPY_CARDS  # these import this module
+    from build_c.cards.streams import SerialCard
 
-    return (LAYOUT_CARDS | COPY_CARDS).get(dataset.layout.name, LayoutCard)(dataset, address)
+    cards = LAYOUT_CARDS | COPY_CARDS | {Serial.name: SerialCard}
+    return cards.get(dataset.layout.name, LayoutCard)(dataset, address)
 
 
 def croissant_field(name: str, data_type: str, file_set: Json, file_property: str, regex: str = "") -> Json:

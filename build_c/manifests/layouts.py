@@ -146,7 +146,7 @@ class Serial(WebDataset):
     """A stream's tar files, as CCC's authors laid them out. A sample's name is its number in the shard."""
 
     name = "serial"
-    _STORED_NAMES: ClassVar = {"jpg": "input.jpg", "cls": "output.cls"}
+    STORED_NAMES: ClassVar = {"jpg": "input.jpg", "cls": "output.cls"}
 
     def shard_path(self, variant: Variant, block: int) -> str:
         return f"data/serial_{block:05}.tar"
@@ -157,7 +157,7 @@ class Serial(WebDataset):
         with super().writer(output) as add:
 
             def add_renamed(sample: StoredSample) -> None:
-                members = {self._STORED_NAMES.get(name, name): content for name, content in sample.members.items()}
+                members = {self.STORED_NAMES.get(name, name): content for name, content in sample.members.items()}
                 add(StoredSample(f"sample_{next(numbers)}", members))
 
             yield add_renamed
