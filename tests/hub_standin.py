@@ -9,14 +9,15 @@ Both log in with OWNER, which may do everything. READER may read private reposit
 STRANGER is a valid login with no access to a private or gated one, and `token=None` is not logged in.
 `hub.fail(...)` injects faults, and `hub.requests` lists every (method, path) asked for.
 
-`hub.use_xet(monkeypatch)` switches to the client's default transport. The stand-in hands out Xet's tokens but stores
-nothing that way, so only refusals can be tried: `hub.fail(..., "/xet/", ...)` is the storage server's.
+`hub.use_xet(monkeypatch, folder)` switches to the client's default transport, and the real `hf_xet` then keeps its store
+in that folder. Without a folder it asks the stand-in, which stores nothing, but `hub.fail` can refuse "/xet/".
 """
 
 import base64
 import hashlib
 import json
 import re
+import struct
 import threading
 import uuid
 from dataclasses import dataclass, field
@@ -132,8 +133,8 @@ class Faults:
 class StandInHub(Faults):
     def __init__(self):
         super().__init__()
-        self.repos, self.objects, self.uploads = {}, {}, []
-        self.files_per_commit, self.largest_card, self.xet = 100, 1_000_000, False
+        self.repos, self.objects, self.uploads, self.xet_hashes = {}, {}, [], {}
+        self.files_per_commit, self.largest_card, self.xet = 100, 1_000_000, None
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.hub = self
         self.endpoint = f"http://127.0.0.1:{self._server.server_port}"
@@ -196,11 +197,29 @@ class StandInHub(Faults):
         assert file_download.hf_hub_url("org/name", "file").startswith(self.endpoint)
         assert hf_api.HfApi().endpoint == self.endpoint
 
-    def use_xet(self, monkeypatch):
+    def use_xet(self, monkeypatch, folder=None):
         from huggingface_hub import constants
 
-        self.xet = True
+        self.xet, self._xet_folder = f"local://{folder}" if folder else f"{self.endpoint}/xet", folder
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", False)
+
+    def take_from_xet(self, oid, size):
+        """Copy a committed file from Xet's store to `objects`. As on the Hub, the store's index links the two hashes."""
+        import hf_xet
+
+        for index in self._xet_folder.glob("xet/xorbs/shards/*.mdb"):
+            data, at = index.read_bytes(), 48
+            while data[at : at + 32] != b"\xff" * 32:  # a file has a head, two rows for each range, and its SHA-256
+                last = at + 48 * (1 + 2 * int.from_bytes(data[at + 36 : at + 40], "little"))
+                self.xet_hashes[_xet_hex(data, last)], at = _xet_hex(data, at), last + 48
+        copy = self._xet_folder / "copy"
+        with hf_xet.XetSession().new_file_download_group(endpoint=self.xet) as group:
+            group.start_download_file(hf_xet.XetFileInfo(self.xet_hashes[oid], size), str(copy))
+        self.objects[oid] = copy.read_bytes()
+
+
+def _xet_hex(data, at):
+    return "".join(f"{word:016x}" for word in struct.unpack_from("<4Q", data, at))
 
 
 def _flipped(content):
@@ -325,7 +344,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def xet_token(self, repo, use):
         (self.writable if use == "write" else self.readable)(repo)
-        grant = {"casUrl": f"{self.hub.endpoint}/xet", "accessToken": self.token, "exp": 2**32}
+        grant = {"casUrl": self.hub.xet, "accessToken": self.token, "exp": 2**32}
         names = ("X-Xet-Cas-Url", "X-Xet-Access-Token", "X-Xet-Token-Expiration")
         return 200, grant, dict(zip(names, grant.values(), strict=True))
 
@@ -364,6 +383,8 @@ class _Handler(BaseHTTPRequestHandler):
             if kind == "file":
                 files[value["path"]] = base64.b64decode(value["content"])
             elif kind == "lfsFile":
+                if self.hub.xet and value["oid"] not in self.hub.objects:
+                    self.hub.take_from_xet(value["oid"], value["size"])
                 files[value["path"]] = self.hub.objects[value["oid"]]
             elif kind.startswith("deleted"):
                 gone = [path for path in files if f"{path}/".startswith(value["path"].rstrip("/") + "/")]
@@ -422,7 +443,7 @@ class _Handler(BaseHTTPRequestHandler):
         headers = {"X-Repo-Commit": commit, "ETag": f'"{etag}"'}
         if self.hub.xet and path.endswith(_LARGE):
             route = f"{self.hub.endpoint}/api/datasets/{repo}/xet-read-token/{commit}"
-            headers |= {"X-Xet-Hash": etag, "X-Xet-Refresh-Route": route}
+            headers |= {"X-Xet-Hash": self.hub.xet_hashes.get(etag, etag), "X-Xet-Refresh-Route": route}
         if span := re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", "")):
             start, end = int(span[1]), min(int(span[2] or len(content)), len(content) - 1)
             headers["Content-Range"] = f"bytes {start}-{end}/{len(content)}"

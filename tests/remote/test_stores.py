@@ -18,7 +18,7 @@ from build_c.remote import hub as hub_module
 from tests.conftest import BUILT_OPTIONS
 from tests.copies.making import corrupt, write, yolo
 from tests.remote.folders import digest_of, files_in, shards_of
-from tests.remote.places import FAULTS
+from tests.remote.places import FAULTS, Repository
 from tests.support import CLI, run
 
 pytestmark = pytest.mark.usefixtures("pauses")
@@ -261,6 +261,16 @@ def test_other_content_is_left_alone(place, photos, small):
     with pytest.raises(BuildCError, match=r"train\.csv"):
         build_c.build(source=photos, out=place.url, **OPTIONS)
     assert place.files == {"train.csv": b"theirs"}
+
+
+def test_xet_carries_a_build_a_replacement_and_a_pull(hub, photos, small, monkeypatch, tmp_path):
+    hub.use_xet(monkeypatch, tmp_path / "xet")
+    build_c.build(source=photos, out="hf://datasets/org/set", **OPTIONS)
+    assert_holds(Repository(hub), small["first"])
+    push(small["another"], "org/set")
+    pull("org/set", out="pulled")
+    assert files_in(Path("pulled")) == files_in(small["another"])
+    assert not [path for method, path in hub.requests if method == "PUT" or (method == "GET" and path.endswith(".tar"))]
 
 
 def test_why_a_bucket_is_refused(bucket, new_clients, small, monkeypatch):
