@@ -177,7 +177,7 @@ def test_mlcroissant_validates_the_file_and_reads_each_dataset_anew(built, hub, 
 
     demo = build_c.build("demo", corruptions="clean", limit=2, workers=1)
     build_c.push(demo, "org/set", public=True)
-    Path("pushed.json").write_bytes(cards.card_files(open_dataset(demo), "org/set", {})["croissant.json"])
+    Path("pushed.json").write_bytes(hub.repos["org/set"].files["croissant.json"])
     for root, path in [(built, built / "croissant.json"), (demo, demo / "croissant.json"), (demo, "pushed.json")]:
         records = mlcroissant.Dataset(path).records("data/clean/0")
         found = [tuple(each[f"data/clean/0/{name}"] for name in ("key", "image", "label")) for each in records]
@@ -366,3 +366,15 @@ def test_the_gates_terms_stay_conflict_with_nothing_and_replace_no_wording(build
     card = DatasetCard(cards.with_gate_terms(b"---\nextra_gated_prompt: Ask.\n---\nText").decode())
     assert (card.data.extra_gated_prompt, card.text) == ("Ask.", "Text")
     assert "ImageNet" in str(card.data.extra_gated_fields)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [("a/ILSVRC2012_val_00000293", True), ("fish/n01440764_10026", True), ("n01440764/my_own_photo", False)],
+)
+def test_imagenets_images_are_known_by_their_names(build, name, expected, tmp_path):
+    (tmp_path / "own" / name).parent.mkdir()
+    Image.fromarray(photo(32, 32)).save(tmp_path / "own" / f"{name}.jpg")
+    root = build()
+    assert cards.holds_imagenet(open_dataset(root).manifest) == expected
+    assert ("extra_gated_prompt" in DatasetCard.load(root / "README.md").data) == expected

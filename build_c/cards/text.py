@@ -35,13 +35,6 @@ _MEAN_PERFORMANCE = (
 )
 
 
-def render_card(dataset: Dataset, *, repo: str | None = None, manifest_only: bool = False) -> str:
-    from build_c.cards import CARD_NAME, card_files
-
-    dataset = replace(dataset, variants=()) if manifest_only else dataset
-    return card_files(dataset, repo, {}, preview=b"1")[CARD_NAME].decode()
-
-
 def card_text(dataset: Dataset, address: str | None, *, with_title: bool = True, with_preview: bool = True) -> str:
     """Return the text. Its examples name `address`: ORG/NAME, a bucket's URL, or None for a local folder."""
     manifest, about = dataset.manifest, dataset.manifest.about
