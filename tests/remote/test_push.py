@@ -46,10 +46,11 @@ def test_push_is_private_batched_tagged_and_ends_with_the_manifest(hub, built):
     assert [name for name, files in repo.commits.items() if "manifest.json" in files] == [repo.head]
 
 
-def test_a_second_push_changes_nothing_not_even_a_card_edited_on_the_hub(hub, built, published):
-    tagged = published.head
+def test_a_second_push_changes_nothing_not_even_a_card_edited_on_the_hub(hub, other):
+    tagged, published = push(other, "org/set").commit, hub.repos["org/set"]
+    hub.requests.clear()
     edited = hub.seed("org/set", {"README.md": published.files["README.md"] + b"\nMy words.\n"})
-    assert push(built, "org/set").commit == tagged
+    assert push(other, "org/set").commit == tagged
     assert published.head == edited
     assert {path for method, path in hub.requests if method not in ("GET", "HEAD")} == {"/api/validate-yaml"}
 
