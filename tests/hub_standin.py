@@ -9,7 +9,7 @@ Both log in with OWNER, which may do everything. READER may read private reposit
 STRANGER is a valid login with no access to a private or gated one, and `token=None` is not logged in.
 `hub.fail(...)` injects faults, and `hub.requests` lists every (method, path) asked for.
 
-`hub.use_xet(monkeypatch, folder)` switches to the client's default transport, and the real `hf_xet` then keeps its store
+`hub.use_xet(monkeypatch, folder)` switches to the client's default transport, and the real `hf_xet` keeps its store
 in that folder. Without a folder it asks the stand-in, which stores nothing, but `hub.fail` can refuse "/xet/".
 """
 
@@ -204,7 +204,7 @@ class StandInHub(Faults):
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", False)
 
     def take_from_xet(self, oid, size):
-        """Copy a committed file from Xet's store to `objects`. As on the Hub, the store's index links the two hashes."""
+        """Copy a committed file from Xet's store to `objects`. As on the Hub, its index links the two hashes."""
         import hf_xet
 
         for index in self._xet_folder.glob("xet/xorbs/shards/*.mdb"):
