@@ -105,14 +105,14 @@ def _choices(names: list[str], seed: int) -> Iterator[str]:
 def random_crop(image: Image.Image, side: int, rng: "Rng") -> Image.Image:
     """Mirror half of the images, then crop a random part and resize it, as in training on ImageNet."""
     is_mirrored = rng.integer(0, 2)
-    left, top, width, height = _random_box(*image.size, rng)
+    left, top, width, height = random_box(*image.size, rng)
     if is_mirrored:  # only the part is mirrored, which is faster
         left = image.width - left - width
     part = image.crop((left, top, left + width, top + height))
     return resize_bilinear(part.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if is_mirrored else part, side, side)
 
 
-def _random_box(full_width: int, full_height: int, rng: "Rng") -> tuple[int, int, int, int]:
+def random_box(full_width: int, full_height: int, rng: "Rng") -> tuple[int, int, int, int]:
     """Return a part's left, top, width and height. Its aspect ratio is between 3/4 and 4/3."""
     for _ in range(_CROP_TRIES):
         area = full_width * full_height * rng.number(*_CROP_AREAS)
