@@ -1,13 +1,16 @@
 """What a card and `croissant.json` say about a stream."""
 
-from build_c.cards.layouts import Json, WebDatasetCard, readable_classes
+import json
+import shlex
+
+from build_c.cards.layouts import Json, WebDatasetCard, hub_repo, readable_classes
 from build_c.cards.metadata import Quoted
 from build_c.console import format_size
 from build_c.manifests.dataset import Dataset
 from build_c.manifests.layouts import Serial
 from build_c.manifests.manifest import Manifest
 from build_c.recipes.registry import known_recipe
-from build_c.variants import Variant
+from build_c.variants import WHOLE_STREAM, Variant
 
 PURPOSE = (
     "This benchmark measures whether a model that adapts to its test images collapses in the long run. It is one "
@@ -51,13 +54,45 @@ def summary(manifest: Manifest) -> str:
     )
 
 
+def notes(manifest: Manifest) -> list[str]:
+    """Say what is ours in the stream, and whether it is a published one."""
+    settings = manifest.settings
+    recipe = known_recipe(settings.recipe, manifest.data_version)
+    assert settings.stream
+    paragraphs = [
+        "**These are not the original files.** The choice of images, the crops and the noise are build-c's own."
+    ]
+    rules = recipe.stream if recipe else None
+    if rules and (settings.stream.speed not in rules.speeds or settings.seed not in rules.seeds):
+        paragraphs.append("**No stream with this speed and seed was published.**")
+    if settings.limit:
+        paragraphs.append("**This is only the start of a stream**, so its score compares with no published one.")
+    return paragraphs
+
+
+def use_section(dataset: Dataset, address: str | None) -> list[str]:
+    paragraphs = [
+        "## Use",
+        "With build-c, which checks every file against the manifest. A batch has `images` and `labels`."
+        + ("" if address else ' Run the examples in this folder, or put its path in place of `"."`.'),
+        f"```python\nimport build_c\n\ndataset = build_c.batches({json.dumps(address or '.')})\n```",
+    ]
+    if address and not hub_repo(address):
+        paragraphs += [
+            "Other libraries need a local copy. Fetch one, and run them in `pulled`:",
+            f"```sh\n{shlex.join(['build-c', 'pull', address, '--out', 'pulled'])}\n```",
+        ]
+    return paragraphs + SerialCard(dataset, address).examples(WHOLE_STREAM)
+
+
 def files_section(dataset: Dataset) -> list[str]:
     size = format_size(sum(shard.total_size for shard in dataset.shards))
     return [
         "## Files",
-        f"The shards are WebDataset tar files, `data/serial_00000.tar` onward: {len(dataset.shards):,} with {size} in "
-        f"all. Sample `i` of a shard has its image `sample_i.{_IMAGE}`, its class number `sample_i.{_LABEL}`, and "
-        "`sample_i.info`, which names its source image and its two corruptions with their severities.",
+        f"The shards are WebDataset tar files, from `data/serial_00000.tar` to `{dataset.shards[-1].path}`, "
+        f"with {size} in all. Sample `i` of a shard has its image `sample_i.{_IMAGE}`, its class number "
+        f"`sample_i.{_LABEL}`, and `sample_i.info`, which names its source image and its two corruptions with their "
+        "severities.",
     ]
 
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
+from build_c.cards import streams
 from build_c.cards.commands import (
     build_commands,
     has_custom_recipe,
@@ -51,13 +52,14 @@ def card_text(dataset: Dataset, address: str | None, *, with_title: bool = True,
             + (", or score a model without storing them." if manifest.settings.kind.has_samples else ".")
         )
     elif with_preview:
-        paragraphs.append(f"![The first sample in each variant]({PREVIEW_NAME})")
+        shows = "Samples along the first shard" if manifest.settings.stream else "The first sample in each variant"
+        paragraphs.append(f"![{shows}]({PREVIEW_NAME})")
     paragraphs += [
         *notes(shown),
         f"Content digest: `{manifest.digest}`",
         *_score_section(dataset, address),
         *_use_section(dataset, address),
-        *_variants_section(shown, address),
+        *(streams.files_section(shown) if manifest.settings.stream else _variants_section(shown, address)),
         *_classes_section(manifest),
         *_parameters_section(manifest),
         *_skipped_section(manifest),
@@ -71,6 +73,8 @@ def card_text(dataset: Dataset, address: str | None, *, with_title: bool = True,
 
 def purpose(manifest: Manifest) -> str:
     """Say what the benchmark measures, in plain text."""
+    if manifest.settings.stream:
+        return streams.PURPOSE
     if manifest.settings.has_sequences:
         return (
             "This benchmark measures how stable a classifier's predictions are. Each sample is a sequence of frames "
@@ -95,9 +99,9 @@ def notes(dataset: Dataset) -> list[str]:
     if source.edition:
         paragraphs.append(f"This is the set's version **{markdown_text(source.edition)}**.")
     if source.partial:
+        images = f"its {source.originals:,} source images" if source.originals else f"these {source.images:,} images"
         paragraphs.append(
-            f"**Partial:** these {source.images:,} images are not the whole standard set, "
-            "so scores are not comparable with it."
+            f"**Partial:** {images} are not the whole standard set, so scores are not comparable with it."
         )
     if dataset.variants and dataset.is_partial_copy:
         paragraphs.append(
@@ -109,6 +113,8 @@ def notes(dataset: Dataset) -> list[str]:
 
 def _summary(dataset: Dataset) -> str:
     manifest, settings = dataset.manifest, dataset.manifest.settings
+    if settings.stream:
+        return streams.summary(manifest)
     images = f"It has {manifest.source.images:,} images"
     if manifest.classes:
         images += f" with {len(manifest.class_subset or manifest.classes):,} possible classes"
@@ -128,7 +134,9 @@ def _describe_computed(dataset: Dataset) -> list[str]:
     manifest, settings = dataset.manifest, dataset.manifest.settings
     suite, recipe = SUITES.get(settings.suite), known_recipe(settings.recipe, manifest.data_version)
     paragraphs = []
-    if has_custom_recipe(manifest):
+    if settings.stream:
+        paragraphs += streams.notes(manifest)
+    elif has_custom_recipe(manifest):
         paragraphs.append("The recipe does not come with build-c, so this is a benchmark of its own.")
     elif settings.parameters:
         paragraphs.append(
@@ -222,6 +230,8 @@ def _score_section(dataset: Dataset, address: str | None) -> list[str]:
 def _scoring_rule(manifest: Manifest) -> str:
     """Say how the score is computed, or nothing if the samples have no labels that `eval` can use."""
     settings, suite = manifest.settings, SUITES.get(manifest.settings.suite)
+    if settings.stream:
+        return streams.SCORING_RULE
     if settings.has_sequences:
         return (
             "The score is the **flip probability**: the fraction of pairs of frames in which the top class changes. "
@@ -253,6 +263,8 @@ def _scoring_rule(manifest: Manifest) -> str:
 def _use_section(dataset: Dataset, address: str | None) -> list[str]:
     if dataset.is_manifest_only:
         return []
+    if dataset.manifest.settings.stream:
+        return streams.use_section(dataset, address)
     variant = _PREFERRED_EXAMPLE if _PREFERRED_EXAMPLE in dataset.variants else dataset.variants[-1]
     load = f'dataset = build_c.load({json.dumps(address or ".")}, "{variant.corruption}", {variant.severity})'
     paragraphs = [
