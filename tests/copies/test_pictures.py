@@ -97,6 +97,6 @@ def test_deep_images_come_back_through_the_range():
 
 def test_what_cannot_be_written_back_stops_the_build():
     frames = encoded(0, "GIF", save_all=True, append_images=[Image.new("RGB", (32, 24))])
-    for name, content in {"moving.gif": frames, "scan.dcm": b""}.items():
+    for name, content in {"moving.gif": frames, "scan.dcm": b"", "more.zip": b""}.items():
         write(name[:4], {name: content, "a.png": encoded()})
         assert name in run("corrupt", "--source", name[:4], "--images", "*", status=2).err

@@ -6,6 +6,8 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
@@ -58,13 +60,14 @@ def test_the_default_is_the_benchmark_with_any_plugin():
 
 def test_without_images_each_group_has_a_pattern_to_paste():
     files = street() | {f"{split}/{name}.png": encoded() for split in ("train", "val") for name in ("cat", "cat_mask")}
+    files |= {f"right/{city}/{city}_1_right.png": encoded() for city in ("ulm", "bonn")}
     error = run("corrupt", "--source", write("source", files), "--out", "out", status=2).err
     assert not Path("out").exists()
     changed = []
     for number, pattern in enumerate(re.findall(r"^  '(.*)' ", error, re.MULTILINE)):
         copy = read(corrupt("source", f"out{number}", images=pattern) / "data" / NOISE)
         changed.append([name for name in files if copy[name] != files[name]])
-    groups = ["_depth.png", "_left.png", "cat.png", "cat_mask.png"]
+    groups = ["_depth.png", "_left.png", "_right.png", "cat.png", "cat_mask.png"]
     assert sorted(changed) == sorted([name for name in files if name.endswith(end)] for end in groups)
 
 
@@ -84,14 +87,31 @@ def test_an_archive_gives_the_digest_of_its_folder(format):
     [
         ("data.yaml", "path: {}\nval: images/val\n"),
         ("data.yaml", "path: ../datasets/pets\nval: images/val\n"),
+        ("data.yaml", "path: .\nval: images/val\n"),
+        ("data.yaml", "val: {twin}/images/val\n"),
         ("val.txt", "{}/images/val/0.jpg\n"),
+        ("val.json", '["{twin}/images/val/0.jpg"]'),
         ("val.txt", "datasets/source/images/val/0.jpg\n"),
         ("infos.pkl", "\0\0{}/images/val/0.jpg"),
     ],
 )
 def test_a_file_that_names_the_source_stops_the_build(name, text, tmp_path):
-    write("source", yolo(1) | {name: text.format(tmp_path / "source")})
+    write("a twin", yolo(1))
+    write("source", yolo(1) | {name: text.format(tmp_path / "source", twin=tmp_path / "a twin")})
     assert name in run("corrupt", "--source", "source", "--images", "images", status=2).err
+
+
+def test_a_table_of_paths_or_a_cache_of_pixels_stops_the_build(tmp_path):
+    def table(path):
+        pq.write_table(pa.table({"images": [[{"bytes": None, "path": str(path)}]]}), "source/test.parquet")
+
+    source = write(tmp_path / "source", yolo(1))
+    table(source / "images/val/0.jpg")
+    assert "test.parquet" in run("corrupt", "--source", source, "--images", "images", status=2).err
+    table("images/val/0.jpg")
+    np.save("source/images/val/0.npy", decoded(encoded()))
+    assert "0.npy" in run("corrupt", "--source", source, "--images", "images", status=2).err
+    assert read(corrupt(source, images="images,!**/*.npy") / "data/clean/0") == read(source)
 
 
 def test_a_cache_is_left_out_and_a_harness_may_add_one(tmp_path):
@@ -168,6 +188,20 @@ def test_a_limit_keeps_labels_and_lists_in_step():
 
     write("source", {"all.xml": "".join(f'<image name="{name}.jpg"/>' for name in ids)})
     assert "all.xml" in run("corrupt", "--source", "source", "--images", "JPEGImages", "--limit", 2, status=2).err
+
+
+def test_a_limit_empties_no_split_and_shifts_no_labels():
+    lists = {
+        "train.txt": "".join(f"./images/val/{number}.jpg\n" for number in range(5)),
+        "val.txt": "./images/val/5.jpg",
+    }
+    source = write("source", yolo() | lists | {"classes.txt": "a\nb\nc\nd\ne\nf\n"})
+    copy = read(corrupt(source, limit=1, **IMAGES) / "data" / NOISE)
+    assert [len(copy[name].splitlines()) for name in lists] == [1, 1]
+    np.save("source/targets.npy", np.arange(6))
+    for name in ("targets.npy", "ground_truth.txt"):
+        assert name in run("corrupt", "--source", source, "--images", "images", "--limit", 2, status=2).err
+        write(source, {"ground_truth.txt": "1\n" * 5})
 
 
 def test_a_limit_keeps_every_class_and_both_images_of_a_pair():

@@ -12,7 +12,7 @@ from build_c.sources.copies import parts
 from build_c.sources.copies.configs import find_configs, read_card
 from build_c.sources.copies.files import CopiedFile, SourceFiles, read_files, without_top_folder
 from build_c.sources.copies.patterns import matching
-from build_c.sources.copies.references import refuse_own_location
+from build_c.sources.copies.references import refuse_cached_pixels, refuse_own_location
 from build_c.sources.copies.selection import select_images
 from build_c.sources.copies.survey import survey_files
 from build_c.sources.filenames import is_archive, is_image
@@ -57,8 +57,8 @@ def list_copy(
         files = dict(zip(source.names, fetched, strict=True))
 
     selection = select_images(files, words)
-    others = {name: file for name, file in files.items() if name not in selection.image_files}
-    refuse_own_location(others, source.root, {name.partition("/")[0] for name in files})
+    refuse_cached_pixels(files, selection.image_files, files.keys() - selection.excluded - selection.members.keys())
+    refuse_own_location(files, selection.image_files, source.root)
     if split:
         files = parts.keep_named_split(files, selection, split, scratch)
     if limit:
@@ -71,4 +71,4 @@ def list_copy(
 
 
 def _matches_images(source: SourceFiles, words: Sequence[str]) -> bool:
-    return any(matching(word, filter(is_image, source.names)) for word in words)
+    return any(matching(word, filter(is_image, source.names)) for word in words if word[0] != "!")

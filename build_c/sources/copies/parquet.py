@@ -77,6 +77,14 @@ def table_images(name: str, location: SourceFile, columns: Sequence[str]) -> Ite
                 yield from (InMemory(content, where) for content in _images_in(cell, where))
 
 
+def table_texts(location: SourceFile) -> Iterator[str]:
+    """Yield the text in a file's cells as JSON, a few rows at a time."""
+    with open_table(location) as table:
+        columns = [column.path for column in table.schema if column.logical_type.type in ("STRING", "JSON")]
+        for batch in table.iter_batches(32 * _BATCH_ROWS, columns=columns, use_threads=False) if columns else ():
+            yield json.dumps(batch.to_pylist(), ensure_ascii=False, default=str)
+
+
 def cell_name(file_name: str, column: str, row: int) -> str:
     return f"{column} of row {row} in {file_name}"
 

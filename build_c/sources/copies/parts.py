@@ -89,7 +89,7 @@ def keep_limit(files: Files, selection: Selection, configs: list[Config], limit:
     if sum(map(bool, (single, selection.columns, lengths))) > 1:
         raise UsageError("--limit cannot match the rows of tables or arrays with other images; leave it out.")
     if single:
-        return subsets.keep_samples(files, single, subsets.fair_samples(single, limit), scratch, "--limit")
+        return subsets.keep_samples(files, single, subsets.fair_samples(files, single, limit), scratch, "--limit")
     if selection.columns:
         return _limited_tables(files, selection, configs, limit, scratch)
     rows = {length: subsets.fair_rows(length, limit) for length in lengths if length > limit}

@@ -98,8 +98,9 @@ def _pattern_parts(name: str) -> list[str]:
 
     folders = filter(None, folder_of(name).split("/"))
     prefix, _, suffix = name_parts(name)
+    scene = base_name(name).partition("_")[0] if suffix else ""  # as in `ulm/ulm_7_leftImg8bit.png`
     return [
-        *("*/" if split_named(folder) else f"{literal(folder)}/" for folder in folders),
+        *("*/" if split_named(each) or (each == scene and not prefix) else f"{literal(each)}/" for each in folders),
         f"{literal(prefix)}*",
         literal(suffix),
         literal(name[len(without_extension(name)) :].lower()),

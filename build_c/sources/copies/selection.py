@@ -18,6 +18,11 @@ _OTHER_PICTURES = (
     ".dcm", ".dicom", ".nii", ".nii.gz", ".mha", ".nrrd", ".svs", ".exr", ".hdr", ".dng", ".cr2", ".nef", ".arw",
     ".tga", ".jxl", ".pdf", ".mp4", ".avi", ".mov", ".mkv", ".webm",
 )  # fmt: skip
+_ADVICE = {
+    (".zip", ".tar", ".gz", ".tgz", ".bz2", ".xz"): "Unpack its archives first.",
+    (".arrow",): "Save its Arrow files as parquet, with `Dataset.to_parquet`.",
+    (".parquet",): "A column must hold the images' bytes. If it holds paths, give a folder that has those files too.",
+}
 
 
 @dataclass
@@ -25,6 +30,7 @@ class Selection:
     """`words` are the user's, or the one that was found for them. The dicts are by the file's path."""
 
     words: tuple[str, ...]
+    excluded: set[str] = field(default_factory=set)  # by a word that starts with `!`
     image_files: set[str] = field(default_factory=set)
     columns: dict[str, list[str]] = field(default_factory=dict)
     members: dict[str, list[str]] = field(default_factory=dict)
@@ -37,11 +43,11 @@ class Selection:
 def select_images(files: Files, words: Sequence[str]) -> Selection:
     """Find what each word names. Without words, the source must have just one column or array of images."""
     selection = Selection(tuple(words or _only_choice(files)))
-    excluded = {name for word in selection.words if word.startswith("!") for name in matching(word[1:], files)}
-    names = [name for name in files if name not in excluded]
+    selection.excluded = {name for word in selection.words if word[0] == "!" for name in matching(word[1:], files)}
+    names = [name for name in files if name not in selection.excluded]
     for word in selection.words:
         if not word.startswith("!") and not _select(selection, word, names, files):
-            raise UsageError(f"Nothing in the source is an image called {word!r}. {_choices(files)}")
+            raise UsageError(f"--images {word!r} matches no image. {_choices(files)}")
     if not (selection.image_files or selection.columns or selection.members):
         raise UsageError(f"--images only excludes files. {_choices(files)}")
     if unchanged := [name for name in files if is_image(name) and name not in selection.image_files]:
@@ -52,16 +58,16 @@ def select_images(files: Files, words: Sequence[str]) -> Selection:
 def _select(selection: Selection, word: str, names: list[str], files: Files) -> bool:
     """A pattern that matches image files selects only those: the arrays beside them are likely to be labels."""
     matches = matching(word, names)
-    if unreadable := [name for name in matches if name.lower().endswith(_OTHER_PICTURES)]:
+    if unreadable := [name for name in matches if is_archive(name) or name.lower().endswith(_OTHER_PICTURES)]:
         raise UsageError(
-            f"--images matches {some_of(unreadable, 3)}, which build-c cannot corrupt. Convert such files to PNG or "
-            "TIFF, or give a pattern that leaves them out."
+            f"--images matches {some_of(unreadable, 3)}, which build-c cannot corrupt. Unpack such files or convert "
+            "them to PNG or TIFF, or give a pattern that leaves them out."
         )
     images = {name for name in matches if is_image(name) or ("." not in base_name(name) and pixel_count(files[name]))}
     if images:
         selection.image_files |= images
-        if arrays := [name for name in matches if is_numpy(name)]:
-            log.info(f"Copying {len(arrays):,} array(s) beside the images unchanged, such as {some_of(arrays, 3)}.")
+        if others := [name for name in matches if is_numpy(name) or is_parquet(name)]:
+            log.info(f"Copying {len(others):,} array(s) or table(s) unchanged, such as {some_of(others, 3)}.")
         return True
     found, matched = False, set(matches)
     for name in names:
@@ -111,8 +117,9 @@ def _only_choice(files: Files) -> list[str]:
     has_image_files = any(map(is_image, files))
     choices = [*map(glob.escape, _columns(files))] or ([] if has_image_files else list(_arrays(files)))
     if len(choices) != 1 or "*" in choices[0]:
+        problem = "Say with --images what to corrupt, since masks and depth maps look like images."
         raise UsageError(
-            f"Say with --images what to corrupt, since masks and depth maps look like images. {_choices(files)}"
+            f"{problem if choices or has_image_files else 'There is nothing to corrupt.'} {_choices(files)}"
         )
     return choices
 
@@ -125,8 +132,8 @@ def _choices(files: Files) -> str:
     if not lines:
         lines = {name: f"{count:,} array(s)" for name, count in _arrays(files).items()}
     if not lines:
-        unpack = " Unpack its archives first." if any(map(is_archive, files)) else ""
-        return f"But it has no images, as files, parquet columns or NumPy arrays.{unpack}"
+        advice = (text for endings, text in _ADVICE.items() if any(name.lower().endswith(endings) for name in files))
+        return " ".join(["The source has no images as files, parquet columns or NumPy arrays.", *advice])
     width = max(map(len, lines)) + 2
     return "Give one or more of these, with commas between them:" + "".join(
         f"\n  {f'{word!r}':{width}}  {what}" for word, what in lines.items()

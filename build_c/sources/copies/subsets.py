@@ -12,6 +12,7 @@ from typing import Any
 
 from build_c.console import log
 from build_c.errors import UsageError, some_of
+from build_c.sources.copies.arrays import is_numpy, read_arrays
 from build_c.sources.copies.files import new_file
 from build_c.sources.copies.patterns import name_parts
 from build_c.sources.copies.references import text_chunks
@@ -22,6 +23,7 @@ from build_c.sources.splits import has_split_word
 _TABLES = (".csv", ".tsv")
 _LISTS = (".txt", ".lst", ".list", ".jsonl", ".odgt", *_TABLES)
 _CLOSED_TABLES = (".parquet", ".xlsx", ".xls", ".mat", ".h5", ".hdf5", ".db", ".sqlite")  # we cannot see into these
+_CLASS_LIST = re.compile(r".*(classes|names|categories|synsets?|wnids|words|label_?map)\.\w+")
 _WORD = re.compile(r"[^\s\"'<>,;=|:/\\\[\]{}\x00-\x1f\ufeff\ufffd]+")
 _FIELD = re.compile(r"[^\t\r\n\"<>,;|/\\\ufeff]+")  # it may hold spaces
 
@@ -35,8 +37,8 @@ def fair_rows(count: int, limit: int, seed: int = 0) -> list[int]:
     return sorted(heapq.nsmallest(limit, range(count), key=lambda row: _hash((seed, row))))
 
 
-def fair_samples(images: Collection[str], limit: int) -> set[str]:
-    """Return the samples that --limit keeps. Every folder keeps one, because it may be a class or a split."""
+def fair_samples(files: Files, images: Collection[str], limit: int) -> set[str]:
+    """Return the samples that --limit keeps. Each folder and each split's list keeps one, so that none is empty."""
     by_sample = defaultdict(list)
     for name in images:
         by_sample[name_parts(name).sample].append(name)
@@ -45,13 +47,17 @@ def fair_samples(images: Collection[str], limit: int) -> set[str]:
         if not folders.issuperset(own := set(map(folder_of, by_sample[sample]))):
             kept.add(sample)
             folders |= own
+    for name in files:
+        is_list = name.lower().endswith(".txt") and has_split_word(base_name(name))
+        if is_list and kept.isdisjoint(listed := listed_samples(files, [name]) & by_sample.keys()):
+            kept.update(sorted(listed, key=_hash)[:1])
     count = sum(len(by_sample[sample]) for sample in kept)
     for sample in order:
         if count < limit and sample not in kept:
             kept.add(sample)
             count += len(by_sample[sample])
     if count > limit:
-        log.info(f"Keeping {count:,} images: each folder keeps one, and images with the same name stay together.")
+        log.info(f"Keeping {count:,} images: each folder and split keeps one, and those of one name stay together.")
     return kept
 
 
@@ -82,9 +88,30 @@ def keep_samples(files: Files, images: Collection[str], kept: set[str], scratch:
                 cut.append(name)
         if name.lower().endswith(_CLOSED_TABLES) or any(map(gone.are_in, text_chunks(name, result[name]))):
             raise cannot_cut(name, flag)
+    lengths = {len(images), *(len(files[name].read().splitlines()) for name in cut if name.lower().endswith(_LISTS))}
+    if dropped and (name := _list_by_position({name: files[name] for name in result if name not in cut}, lengths)):
+        raise cannot_cut(name, flag)
     if cut:
         log.info(f"Cutting {some_of(cut)} to the images that are kept.")
     return result
+
+
+def _list_by_position(files: Files, lengths: set[int]) -> str | None:
+    """Find a list or an array that names no image, but is as long as a list of them. Its rows may be their labels."""
+    pictures = [name for name in files if is_image(name)]
+    names, samples = _Names(pictures), {name_parts(name).sample for name in pictures}
+    for name, location in files.items():
+        sample = name_parts(name).sample
+        if sample in samples or sample[-1:].isdigit() or _CLASS_LIST.fullmatch(name.lower()):
+            continue
+        if is_numpy(name) and any(each.shape and each.shape[0] in lengths for each in read_arrays(name, location)):
+            return name
+        if name.lower().endswith(_LISTS):
+            text = location.read().decode("utf-8", "replace")
+            rows = len(text.splitlines())
+            if lengths & {rows, rows - name.lower().endswith(_TABLES)} and not names.are_in(text):
+                return name
+    return None
 
 
 def cannot_cut(name: str, flag: str) -> UsageError:
