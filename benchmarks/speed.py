@@ -1,4 +1,4 @@
-"""build-c against imagecorruptions-imaug and against an earlier commit, on one core. Run nothing beside it.
+"""Kernels and whole builds, against an earlier commit and two other libraries, on one core. Run nothing beside it.
 
 The sides take short turns on the same photographs. A ratio is the median of the turns' own, with their middle half.
 """
@@ -9,7 +9,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import venv
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -17,7 +16,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from measuring import ONE_THREAD, linked_source, photographs, print_table, timed_build
+from measuring import ONE_THREAD, linked_source, photographs, print_table
+from peers import FOLDER, PEERS, peer_python
 from PIL import Image
 from timer import NAMES
 from turns import ROOT, checked_out, in_turns, ratio, require_within, stay_on_one_core
@@ -25,38 +25,31 @@ from turns import ROOT, checked_out, in_turns, ratio, require_within, stay_on_on
 from build_c.recipes.preprocessing import resize_256_and_crop
 
 HERE = Path(__file__).resolve().parent
-PEER = "imagecorruptions-imaug==1.1.5"
-KERNELS, BUILD = "all 95 variants", "whole build"
-START_UP_TURNS = 2
+KERNELS, BUILD = "kernels", "whole build"
 
 
 class Case(NamedTuple):
-    """In a turn the peer corrupts one image once. We do so `rounds` times, and build `built` images with `suite`."""
+    """In a turn we corrupt one image `rounds` times, and build `built` others. Peers take the first `peer_turns`."""
 
+    title: str
     recipe: str
-    size: tuple[int, int]
     turns: int
+    peer_turns: int
     rounds: int
-    suite: str = ""
-    built: int = 0
-
-    def __str__(self) -> str:
-        return f"`{self.recipe}`, {self.size[0]}×{self.size[1]}"
+    built: int
 
 
 CASES = {
-    "224": Case("imagenet", (224, 224), turns=13, rounds=8, suite="imagenet", built=24),
-    "640": Case("imagecorruptions", (640, 480), turns=7, rounds=8, suite="folder", built=2),
-    "32": Case("imagenet", (32, 32), turns=13, rounds=20),
+    "224": Case("224×224", "imagenet", turns=13, peer_turns=9, rounds=8, built=24),
+    "coco": Case("COCO's own sizes", "imagecorruptions", turns=9, peer_turns=5, rounds=4, built=4),
 }
-PARTS = (*CASES, "start-up")
-Seconds = dict[str, float]  # for one image, by corruption, and for KERNELS and BUILD
+Seconds = dict[str, float]  # for one image, by corruption, and for BUILD
+Options = dict[str, object]
 
 
 class Side(NamedTuple):
     process: subprocess.Popen[str]
     log: Path
-    is_peer: bool
 
     def ask(self, job: str, **arguments: object) -> Any:
         print(json.dumps([job, arguments], default=str), file=self.process.stdin, flush=True)
@@ -64,127 +57,142 @@ class Side(NamedTuple):
 
 
 @contextmanager
-def started(python: Path | str, tree: Path | None, log: Path) -> Iterator[Side]:
+def started(python: Path | str, tree: Path | None, log: Path, peer: str = "imagecorruptions") -> Iterator[Side]:
     """The build-c in `tree`, or else the peer."""
-    command = [python, HERE / "timer.py", "build_c" if tree else "peer"]
+    command = [python, HERE / "timer.py", "build_c" if tree else peer]
     environment, pipe = ONE_THREAD | {"PYTHONPATH": str(tree or "")}, subprocess.PIPE
     with (
         log.open("w") as errors,
         subprocess.Popen(command, env=environment, stdin=pipe, stdout=pipe, stderr=errors, text=True) as process,
     ):
-        yield Side(process, log, is_peer=tree is None)
-
-
-def peer_python() -> Path:
-    """The peer brings OpenCV and much else, so it gets an environment of its own."""
-    python = HERE / ".peer" / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
-    if not python.exists():
-        venv.create(HERE / ".peer", with_pip=True)
-    subprocess.run([python, "-m", "pip", "install", "--quiet", "--quiet", "--quiet", PEER], check=True)
-    return python
+        yield Side(process, log)
 
 
 class Inputs(NamedTuple):
-    """An image for the kernels; and sources of it alone, and of it with `Case.built` others."""
+    """A turn's image for the kernels; and the options to build it alone, and with `built` others."""
 
     image: Path
-    single: Path
-    several: Path
+    single: Options
+    several: Options
+    built: int
+
+    def build_seconds(self, side: Side, **options: object) -> float:
+        """For each further image. The build of the first alone stands for what any build takes, and is subtracted."""
+        start_up, whole = (side.ask("build", **each, **options) for each in (self.single, self.several))
+        return (whole - start_up) / self.built
 
 
-def inputs(case: Case, photos: list[Path], scratch: Path) -> Inputs:
-    folder = Path(tempfile.mkdtemp(dir=scratch))
-    files = photos[: case.built + 1]
-    if case.suite != "imagenet":  # which resizes for itself
-        files = [folder / f"{number}.jpg" for number in range(len(files))]
-        for file, photo in zip(files, photos, strict=False):
-            Image.open(photo).convert("RGB").resize(case.size).save(file, quality=95)
-    image = Image.open(files[0]).convert("RGB")
-    np.save(folder / "image.npy", resize_256_and_crop(image, 224) if case.suite == "imagenet" else image)
-    return Inputs(folder / "image.npy", linked_source(files, 1, folder), linked_source(files, case.built + 1, folder))
+def imagenet_inputs(folder: Path, case: Case, scratch: Path) -> Iterator[Inputs]:
+    """The inputs of a turn that warms up, and of each timed turn."""
+    for turn in range(case.turns + 1):
+        photos, image = np.roll(photographs(str(folder)), -7 * turn).tolist(), scratch / f"imagenet-{turn}.npy"
+        np.save(image, resize_256_and_crop(Image.open(photos[0]).convert("RGB"), 224))
+        sources = (linked_source(photos, count, scratch) for count in (1, case.built + 1))
+        yield Inputs(image, *({"suite": "imagenet", "source": source} for source in sources), case.built)
 
 
-def take_turn(sides: dict[str, Side], case: Case, given: Inputs, turn: int) -> dict[str, Seconds]:
+def coco_inputs(folder: Path, case: Case, scratch: Path) -> Iterator[Inputs]:
+    """No photograph comes twice, since a size that was seen before is faster."""
+    source, count = coco_source(folder), case.built + 1
+    photos = photographs(str(source["source"]))
+    if len(photos) < (case.turns + 1) * count:
+        sys.exit(f"{source['source']} needs at least {(case.turns + 1) * count} photographs.")
+    for turn in range(case.turns + 1):
+        own, image = photos[turn * count :][:count], scratch / f"coco-{turn}.npy"
+        np.save(image, Image.open(own[0]).convert("RGB"))
+        single, several = scratch / f"{turn}-single.txt", scratch / f"{turn}-several.txt"
+        single.write_text(own[0].name)
+        several.write_text("\n".join(photo.name for photo in own))
+        yield Inputs(image, *({"suite": "coco", "subset": each, **source} for each in (single, several)), case.built)
+
+
+def coco_source(folder: Path) -> Options:
+    root = folder.absolute()
+    return {"source": root / "val2017", "annotations": root / "annotations/instances_val2017.json"}
+
+
+def take_turn(ours: dict[str, Side], peers: dict[str, Side], case: Case, given: Inputs) -> dict[str, Seconds]:
     """Our two sides change places after every round, since the machine's speed drifts within a second."""
 
     def kernels(side: Side, number: int) -> Seconds:
-        seconds = side.ask("kernels", image=given.image, recipe=case.recipe, key=f"{turn}/{number}")
-        return seconds | {KERNELS: sum(seconds.values())}
+        return side.ask("kernels", image=given.image, recipe=case.recipe, key=f"{given.image.stem}/{number}")
 
-    ours = {name: side for name, side in sides.items() if not side.is_peer}
     rounds = in_turns({name: partial(kernels, side) for name, side in ours.items()}, case.rounds)
     found = {name: {row: statistics.mean(each[row] for each in own) for row in own[0]} for name, own in rounds.items()}
-    found |= {name: kernels(side, 0) for name, side in sides.items() if side.is_peer}
-    if case.suite:  # the build of one image stands for what any build takes
-        options = {"suite": case.suite, "recipe": case.recipe} if case.suite == "folder" else {"suite": case.suite}
-        for name in sorted(ours, reverse=bool(turn % 2)):
-            start_up, whole = (
-                ours[name].ask("build", **options, source=each) for each in (given.single, given.several)
-            )
-            found[name][BUILD] = (whole - start_up) / case.built
+    for name, side in ours.items():
+        found[name][BUILD] = given.build_seconds(side, format="jpeg")
+    return found | {name: kernels(side, 0) for name, side in peers.items()}
+
+
+def compare(ours: dict[str, Side], peers: dict[str, Side], case: Case, given: list[Inputs]) -> dict[str, list[Seconds]]:
+    """Each side's seconds, turn by turn."""
+    take_turn(ours, {}, case, given[0])  # compiles, and fills tables
+    turns = []
+    for turn, each in enumerate(given[1:]):
+        in_order = dict(reversed(ours.items())) if turn % 2 else ours
+        turns.append(take_turn(in_order, peers if turn < case.peer_turns else {}, case, each))
+    sides = {name: [turn[name] for turn in turns if name in turn] for name in ours | peers}
+    for name in ours:
+        builds, kernels = totals(sides[name], [BUILD]), totals(sides[name], NAMES)
+        require_within(f"the build ({name}, {case.title})", builds, "its kernels", kernels)
+    return sides
+
+
+def totals(turns: list[Seconds], rows: list[str] | tuple[str, ...]) -> list[float]:
+    return [sum(turn[row] for row in rows) for turn in turns]
+
+
+def cells(sides: dict[str, list[Seconds]], row: str) -> list[str]:
+    """A peer has no build, so ours is compared with its kernels. What it lacks is left out of our kernels."""
+    ours, *others = sides.values()
+    wanted = list(NAMES) if row == KERNELS else [row]
+    found = [f"{statistics.median(totals(ours, wanted)) * 1e3:.2f}"]
+    for other in others:
+        shared = [name for name in wanted if name in other[0]]
+        if not shared and row != BUILD:
+            found += ["", ""]
+            continue
+        theirs = totals(other, shared or list(other[0]))
+        found += [f"{statistics.median(theirs) * 1e3:.2f}", ratio(theirs, totals(ours[: len(other)], shared or wanted))]
     return found
-
-
-def compare(case: Case, sides: dict[str, Side], photos: list[Path], scratch: Path) -> dict[str, dict[str, list[float]]]:
-    """Each side's seconds for each row, turn by turn."""
-    given = [inputs(case, np.roll(photos, -7 * turn).tolist(), scratch) for turn in range(case.turns)]
-    take_turn(sides, case, given[0], -1)  # compiles, and fills tables
-    turns = [take_turn(sides, case, each, turn) for turn, each in enumerate(given)]
-    rows = {name: {row: [turn[name][row] for turn in turns] for row in turns[0][name]} for name in sides}
-    for name, side in rows.items():
-        if BUILD in side:
-            require_within(f"the build ({name}, {case})", side[BUILD], "its kernels", side[KERNELS])
-    return rows
-
-
-def cells(sides: dict[str, dict[str, list[float]]], row: str) -> list[str]:
-    """The peer has no build: ours is compared with its kernels alone."""
-    ours, *others = (side.get(row, side[KERNELS]) for side in sides.values())
-    compared = [cell for other in others for cell in (f"{statistics.median(other) * 1e3:.2f}", ratio(other, ours))]
-    return [f"{statistics.median(ours) * 1e3:.2f}", *compared]
-
-
-def print_start_up(trees: dict[str, Path], single: Path, scratch: Path) -> None:
-    def first_and_second(tree: Path, _turn: int) -> list[float]:
-        environment = {"PYTHONPATH": str(tree), "NUMBA_CACHE_DIR": tempfile.mkdtemp(dir=scratch)}
-        return [timed_build("imagenet", "--source", single, "--workers", 1, **environment).seconds for _ in range(2)]
-
-    timings = in_turns({name: partial(first_and_second, tree) for name, tree in trees.items()}, START_UP_TURNS)
-    rows = []
-    for number, run in enumerate(("the first run, which compiles", "a later run")):
-        ours, earlier = ([turn[number] for turn in side] for side in timings.values())
-        rows.append([run, f"{statistics.median(ours):.1f}", f"{statistics.median(earlier):.1f}", ratio(earlier, ours)])
-    print_table(["a build of one image, seconds", *trees, "ratio"], rows)
 
 
 def run(options: argparse.Namespace, scratch: Path) -> None:
     trees = {"now": ROOT, options.commit: checked_out(options.commit, scratch)}
+    given = {
+        "224": imagenet_inputs(options.photos, CASES["224"], scratch),
+        "coco": coco_inputs(options.coco, CASES["coco"], scratch),
+    }
+    columns = ["now", *(column for name in (options.commit, *options.peers) for column in (name, "ratio"))]
+    summary = []
     with ExitStack() as stack:
-        sides = {
+        ours = {
             name: stack.enter_context(started(sys.executable, tree, scratch / f"{number}.log"))
             for number, (name, tree) in enumerate(trees.items())
         }
-        sides["peer"] = stack.enter_context(started(options.peer or peer_python(), None, scratch / "peer.log"))
-        cases = [case for part, case in CASES.items() if part in options.parts]
-        timings = {case: compare(case, sides, options.photos, scratch) for case in cases}
-    columns, summary = ["now", options.commit, "ratio", "peer's kernels", "ratio"], []
-    for case, rows in timings.items():
-        print_table([f"{case}: five severities, ms", *columns], [[name, *cells(rows, name)] for name in NAMES])
-        summary.append([f"kernels, {case}", *cells(rows, KERNELS)])
-        if case.suite:
-            summary.append([f"{BUILD}, {case}", *cells(rows, BUILD)])
-    if summary:
-        print_table([f"{KERNELS}, ms per image", *columns], summary)
-    if "start-up" in options.parts:
-        print_start_up(trees, linked_source(options.photos, 1, scratch), scratch)
+        peers = {
+            name: stack.enter_context(started(peer_python(name, options.environments), None, scratch / name, name))
+            for name in options.peers
+        }
+        np.save(scratch / "noise.npy", np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8))
+        for peer in peers.values():  # imports and compiles
+            peer.ask("kernels", image=scratch / "noise.npy", recipe="", key="")
+        for part in options.parts:
+            case = CASES[part]
+            sides = compare(ours, peers, case, list(given[part]))
+            print_table([f"{case.title}: five severities, ms", *columns], [[row, *cells(sides, row)] for row in NAMES])
+            summary += [[f"{row}, {case.title}", *cells(sides, row)] for row in (KERNELS, BUILD)]
+    print_table(["all 95 variants, ms per image", *columns], summary)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("photos", type=photographs, help="a folder with JPEG photographs, such as ImageNet's")
-    parser.add_argument("commit", help="the earlier commit")
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS, help="the numbers are widths of images")
-    parser.add_argument("--peer", type=Path, help=f"a Python that has {PEER}; without it, one is made in .peer")
+    parser.add_argument("photos", type=Path, help="a folder with JPEG photographs, such as ImageNet's")
+    parser.add_argument("coco", type=Path, help="a folder with COCO's val2017 and annotations")
+    parser.add_argument("commit", help="the earlier commit, or a folder that holds it")
+    parser.add_argument("--parts", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
+    parser.add_argument("--environments", type=Path, default=FOLDER, help="where the peers are installed")
     stay_on_one_core()
     with tempfile.TemporaryDirectory() as scratch:
         run(parser.parse_args(), Path(scratch))

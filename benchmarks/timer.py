@@ -1,6 +1,6 @@
 """One side of speed.py, in that side's own environment. It answers each line of JSON with the seconds it measured.
 
-Usage: timer.py peer|build_c
+Usage: timer.py build_c|imagecorruptions|torch-uncertainty
 """
 
 import json
@@ -17,6 +17,12 @@ NAMES = (
     "snow", "frost", "fog", "brightness", "contrast", "elastic_transform", "pixelate", "jpeg_compression",
     "speckle_noise", "gaussian_blur", "spatter", "saturate",
 )  # fmt: skip
+# torch-uncertainty's classes. It has no spatter.
+TRANSFORMS = {name: name.title().replace("_", "") for name in NAMES if name != "spatter"} | {
+    "elastic_transform": "Elastic",
+    "jpeg_compression": "JPEGCompression",
+    "saturate": "Saturation",
+}
 
 
 def ours():
@@ -25,7 +31,7 @@ def ours():
     return corrupt
 
 
-def peer():
+def imagecorruptions():
     import cv2
     from imagecorruptions import corrupt
 
@@ -34,10 +40,30 @@ def peer():
     return lambda image, name, severity, recipe, key: corrupt(image, severity, name)
 
 
-def kernels(corrupt, image: str, recipe: str, key: str) -> dict[str, float]:
+def torch_uncertainty():
+    import cv2
+    import torch
+    from torch_uncertainty.transforms import corruption
+
+    cv2.setNumThreads(1)
+    torch.set_num_threads(1)
+    warnings.simplefilter("ignore")
+    transforms = {
+        (name, severity): getattr(corruption, kind)(severity)
+        for name, kind in TRANSFORMS.items()
+        for severity in range(1, 6)
+    }
+    return lambda image, name, severity, recipe, key: transforms[name, severity](image)
+
+
+def kernels(side: str, corrupt, image: str, recipe: str, key: str) -> dict[str, float]:
     """For each corruption, its five severities. Every key has other random draws."""
-    pixels, seconds = np.load(image), {}
-    for name in NAMES:
+    pixels, names, seconds = np.load(image), NAMES, {}
+    if side == "torch-uncertainty":  # it takes and gives floats, and the conversion is not counted
+        import torch
+
+        pixels, names = torch.from_numpy(pixels).permute(2, 0, 1).contiguous() / 255, TRANSFORMS
+    for name in names:
         started = time.perf_counter()
         for severity in range(1, 6):
             corrupt(pixels, name, severity, recipe=recipe, key=key)
@@ -69,10 +95,10 @@ def build(**options) -> float:
 
 
 def main(side: str) -> None:
-    corrupt = peer() if side == "peer" else ours()
+    corrupt = {"build_c": ours, "imagecorruptions": imagecorruptions, "torch-uncertainty": torch_uncertainty}[side]()
     for line in sys.stdin:
         job, arguments = json.loads(line)
-        jobs = {"kernels": partial(kernels, corrupt), "loop": partial(loop, corrupt), "build": build}
+        jobs = {"kernels": partial(kernels, side, corrupt), "loop": partial(loop, corrupt), "build": build}
         print(json.dumps(jobs[job](**arguments)), flush=True)
 
 

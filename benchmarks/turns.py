@@ -17,7 +17,12 @@ Timing = TypeVar("Timing")
 
 
 def checked_out(commit: str, scratch: Path) -> Path:
-    """A commit's files. A process with this folder as its PYTHONPATH, started outside the project, runs that code."""
+    """A commit's files. A process with this folder as its PYTHONPATH, started outside the project, runs that code.
+
+    `commit` may also be a folder that holds them already, which keeps its compiled kernels from one run to the next.
+    """
+    if Path(commit, "build_c").is_dir():
+        return Path(commit).absolute()
     tree, archive = scratch / "earlier", scratch / "earlier.tar"
     if subprocess.run(["git", "archive", "--output", archive, commit, "build_c"], cwd=ROOT, check=False).returncode:
         sys.exit(f"Cannot check out {commit}.")
