@@ -223,7 +223,7 @@ class Corrupt:
 
     def __repr__(self) -> str:
         names = [variants[0].corruption for variants in self._choices]
-        severities = sorted({each.severity for variants in self._choices for each in variants if each != CLEAN})
+        severities = sorted({each.severity for variants in self._choices for each in variants if each != Step(*CLEAN)})
         return f"Corrupt({names}, {severities}, recipe={self._recipe.name!r}, seed={self._seed})"
 
 

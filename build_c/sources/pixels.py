@@ -68,7 +68,7 @@ def _tiff_format(file: BinaryIO) -> PixelFormat:
 
     with TiffFile(file, name="") as tiff:
         page, is_little_endian = tiff.pages.first, tiff.byteorder == "<"
-        pages = sum(other.shape == page.shape and not other.is_mask for other in tiff.pages)  # no thumbnails
+        pages = sum(other.shape == page.shape and not other.aspage().is_mask for other in tiff.pages)
         orientation = int(page.tags.valueof("Orientation", 1))
     bands, colours = page.samplesperpixel, _COLOUR_BANDS.get(page.photometric, 1)
     has_alpha = bands == colours + 1 and any(page.extrasamples)
