@@ -28,6 +28,7 @@ from build_c.variants import CLEAN, Levels, Names, Step, by_corruption, parse_na
 Images = TypeVar("Images")
 
 _COUNTER_LOCK = threading.Lock()
+_POSITION_KEY = re.compile("mask|box|keypoint|segmentation|depth", re.IGNORECASE)
 
 
 def corrupt(
@@ -161,7 +162,7 @@ class Corrupt:
     """A transform for torchvision pipelines. For each image it draws one of `names`, then one of its `severities`.
 
     It takes what `corrupt` takes, and returns the same kind. But a tuple, list or dict is one sample, as `v2.Compose`
-    passes it, and only its first image changes. If it has torchvision's masks or boxes, a corruption that moves
+    passes it, and only its first image changes. If it also has masks, boxes or key points, a corruption that moves
     objects is drawn only if it is named.
 
     Args:
@@ -195,14 +196,16 @@ class Corrupt:
     def __call__(self, image: Any, *others: Any) -> Any:
         if others:
             return self((image, *others))
-        if isinstance(image, Mapping) and (name := next((k for k in image if _is_image(image[k])), None)) is not None:
-            return {**image, name: self._corrupt_images(image[name], image)}
+        if isinstance(image, Mapping) and (names := [key for key in image if _is_image(image[key])]):
+            name = min(names, key=lambda key: bool(_POSITION_KEY.search(str(key))))
+            rest = {key: value for key, value in image.items() if key != name}
+            return {**image, name: self._corrupt_images(image[name], rest)}
         if type(image) in (tuple, list) and image and _is_image(image[0]):
-            return type(image)([self._corrupt_images(image[0], image), *image[1:]])
+            return type(image)([self._corrupt_images(image[0], image[1:]), *image[1:]])
         return self._corrupt_images(image, None)
 
-    def _corrupt_images(self, images: Any, sample: Any) -> Any:
-        choices = self._choices_in_place if _has_positions(sample) else self._choices
+    def _corrupt_images(self, images: Any, rest: Any) -> Any:
+        choices = self._choices_in_place if _has_positions(rest) else self._choices
         return _map_images(images, lambda pixels: self._corrupt(pixels, choices))
 
     def _corrupt(self, pixels: Bytes, choices: Sequence[Sequence[Step]]) -> Bytes:
@@ -232,15 +235,17 @@ def _is_tensor(value: object) -> bool:
 
 
 def _has_positions(value: Any) -> bool:
-    """Return whether a value is or holds torchvision's masks, boxes or key points."""
-    if isinstance(value, Mapping | tuple | list):
-        return any(map(_has_positions, value.values() if isinstance(value, Mapping) else value))
-    return type(value).__name__ in ("Mask", "BoundingBoxes", "KeyPoints")
+    """Return whether the rest of a sample may hold masks, boxes or key points. A label has fewer dimensions."""
+    if isinstance(value, Mapping):
+        return any(_POSITION_KEY.search(str(key)) or _has_positions(each) for key, each in value.items())
+    if isinstance(value, tuple | list):
+        return any(map(_has_positions, value))
+    return isinstance(value, Image.Image) or getattr(value, "ndim", 0) >= 2
 
 
 def _is_image(value: Any) -> bool:
     if _is_tensor(value):
-        return value.ndim >= 3 and not _has_positions(value)
+        return value.ndim >= 3 and type(value).__name__ not in ("Mask", "KeyPoints")
     return isinstance(value, Image.Image) or (isinstance(value, np.ndarray) and value.ndim >= 2)
 
 

@@ -59,7 +59,7 @@ def warn_of_small_images(plan: "Plan") -> None:
     if recipe and recipe.preprocessing and not plan.renderer.preprocessing:
         pixels = _mean(map(pixel_count, _images(plan.samples[:32])))
         if 0 < pixels <= _SMALL_IMAGE_PIXELS < recipe.preprocessing.side**2:
-            warn("These images are very small for this recipe's parameters; --recipe=cifar may suit them.")
+            warn("These images are very small for this recipe; --recipe=cifar or `build-c calibrate` may suit them.")
 
 
 def default_workers(plan: "Plan") -> int:

@@ -93,7 +93,12 @@ def read_arrays(
     tree.skipped_splits += sorted(arrays.keys() - {*images, *labels})
     pixels = arrays[images[0]]
     label_array = arrays[labels[0]].load() if labels else None
-    return array_rows(pixels.load(), label_array, pixels.file.describe(), spool, value_range=value_range)
+    values, origin = pixels.load(), pixels.file.describe()
+    if value_range == "" and migrations.made_guesses(made_by):
+        value_range = None
+    elif values.shape[2:] in ((3,), (4,)) and not made_by:
+        raise UsageError(f"{origin} has the shape {values.shape}, as one image does. Make it N×height×width×3.")
+    return array_rows(values, label_array, origin, spool, value_range=value_range)
 
 
 def array_rows(
@@ -138,7 +143,8 @@ def _as_images(pixels: NDArray[Any], origin: str, value_range: str | None) -> ND
     """Return the shape N×height×width, with ×3 for colour. Integers up to 255 become uint8, whatever their type."""
     if pixels.dtype != np.uint8:
         are_numbers = pixels.dtype.kind in "iuf" and pixels.size
-        in_range = are_numbers and not value_range and pixels.min() >= 0 and 1 < pixels.max() <= 255
+        faint = 1 if value_range is None else 63  # values from 0 to 16 are not 8-bit, and need a --range
+        in_range = are_numbers and not value_range and pixels.min() >= 0 and faint < pixels.max() <= 255
         if in_range and not (pixels % 1).any():
             pixels = pixels.astype(np.uint8)
         elif are_numbers and value_range is not None:
@@ -160,6 +166,8 @@ def _as_labels(labels: NDArray[Any], origin: str) -> list[Any]:
         labels = labels.argmax(1)
     if labels.ndim == 1 and labels.dtype.kind == "U":
         return [normalised(name) or None for name in labels.tolist()]
+    if labels.dtype.kind == "f":
+        labels = np.where(np.isnan(labels), -1, labels)
     if labels.ndim != 1 or labels.dtype.kind not in "iuf" or (labels % 1 != 0).any():
         raise UsageError(
             f"The labels of {origin} are {labels.dtype} of the shape {labels.shape}. Each image needs one integer or "

@@ -1,5 +1,6 @@
 """List a user's own images. If a table, the source or its folders give classes, keys are `<class>/<name>`."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -28,16 +29,18 @@ from build_c.sources.numbering import (
     NOT_A_CLASS,
     absent_class_folders,
     as_folder,
+    check_single_classes,
     classes_of_names,
     classes_of_numbers,
     declared_classes,
-    joined_labels,
 )
 from build_c.sources.reader import OpenedSource
 from build_c.sources.samples import Listing, Location, Sample
 from build_c.sources.splits import split_folders, split_named
 
-_MANY_ROWS = 10  # fewer may have one class by chance
+_POSITIONS = re.compile(
+    rb'(\A|[<"])(bbox|boxes|bboxes|bndbox|keypoints|polygons?|mask|seg|segmentation|depth|disparity)[.">]'
+)
 
 
 class _Labelling(NamedTuple):
@@ -50,6 +53,7 @@ class _Labelling(NamedTuple):
 
 def list_custom(source: OpenedSource) -> Listing:
     options, images = source.options, source.images
+    _log_annotation_files(source)
     if options.masks:
         images = add_masks(images, options.masks, source.scratch)
     try:
@@ -57,20 +61,21 @@ def list_custom(source: OpenedSource) -> Listing:
     except UsageError as error:
         advice = " Only one split is read, and --split chooses it." if _other_splits(source) else ""
         raise UsageError(error.message + advice) from None
+    all_images = len(images)
     if table:
         images = table.images
     elif labelled := [image for image in images if image.label is not None]:
         log_skipped([image.name for image in images if image.label is None], "image(s) that have no label")
         images = labelled
+    if len(images) < all_images and {image.label for image in images} == {1}:
+        _check_two_classes_are_not_one(source)
     has_masks = any(is_mask_member(kind) for image in images for kind, _ in image.extras)
     if images[0].label is None:
         names, labels, classes = _label_by_folder(source, images, has_masks)
     else:
         names, labels, classes = _label_as_given(source, images, table)
     if not (has_masks or options.rebuilding or "split" in options.reading):
-        _check_labels_are_not_hidden(source, labels, classes)
-    if not classes:
-        _log_annotation_files(source)
+        _check_labels_are_not_hidden(source, labels, classes, are_folders=images[0].label is None)
 
     short_names = [without_wordnet_suffix(name, validation_only=True) for name in names]
     keys = make_keys(short_names if len(set(short_names)) == len(names) else names)
@@ -87,9 +92,25 @@ def list_custom(source: OpenedSource) -> Listing:
         # A folder's name that is not UTF-8 cannot be stored as it is.
         tuple(name.encode(errors="surrogateescape").decode(errors="backslashreplace") for name in classes),
         partial=bool(table and table.lacks_images),
-        spatial="masks" if has_masks else "",
+        spatial="masks" if has_masks else "annotations" if any(map(_has_positions, images[:100])) else "",
         unusable=unusable,
     )
+
+
+def _has_positions(image: SourceImage) -> bool:
+    """Return whether a shard's other members say where things are in the image."""
+    names = [kind.encode() for kind, _ in image.extras]
+    texts = [file.read() for kind, file in image.extras if kind.endswith(("json", "xml"))]
+    return any(map(_POSITIONS.search, names + texts))
+
+
+def _check_two_classes_are_not_one(source: OpenedSource) -> None:
+    """Two classes are often written as 1 and −1, or as 1 and nothing."""
+    if not (source.options.rebuilding or declared_classes(source, labels_are_numbers=True)):
+        raise UsageError(
+            "Some images have the label 1, and all others have −1 or none. If those are a class, give them the "
+            f"label 0. To leave them out, list the classes in a {CLASS_LIST} in the source."
+        )
 
 
 def _other_splits(source: OpenedSource) -> list[str]:
@@ -98,7 +119,9 @@ def _other_splits(source: OpenedSource) -> list[str]:
     return [f"{name}/" for name in tree.other_splits if not name.startswith("../")] + tree.skipped_splits
 
 
-def _check_labels_are_not_hidden(source: OpenedSource, labels: Sequence[int | None], classes: Sequence[str]) -> None:
+def _check_labels_are_not_hidden(
+    source: OpenedSource, labels: Sequence[int | None], classes: Sequence[str], *, are_folders: bool
+) -> None:
     """Stop if the split that is read by default has no labels, or one label for all, and another may have real ones."""
     tree, others = source.tree, _other_splits(source)
     if not others or len(set(labels)) > 1:
@@ -107,7 +130,9 @@ def _check_labels_are_not_hidden(source: OpenedSource, labels: Sequence[int | No
     other_classes = {name for name in other_classes if not (NOT_A_CLASS.fullmatch(name) or is_images_folder(name))}
     if labels[0] is not None:  # such as `test/unknown/`, or a column of zeros
         is_other_folder = other_classes and classes[labels[0]] not in other_classes and not source.options.labels
-        is_hidden = bool(is_other_folder) or (source.in_rows and len(labels) >= _MANY_ROWS and len(classes) > 1)
+        is_hidden = bool(is_other_folder) or (len(labels) > 1 and not (are_folders or source.options.labels))
+    elif tree.unopened_splits:
+        is_hidden = True
     elif all(map(is_parquet, tree.files)):
         from build_c.sources.parquet import has_labels  # pyarrow is slow to load
 
@@ -138,6 +163,8 @@ def _read_table(source: OpenedSource, images: list[SourceImage]) -> TableLabels 
         if not table and "label_column" in options.reading and not source.in_rows:
             raise UsageError("--label-column needs a table. Pass it with --labels.")
         return table
+    if options.labels.is_dir() or options.labels.suffix.lower() == ".xml":
+        raise UsageError(f"--labels takes one table, but {options.labels} is a folder or XML. {USE_CORRUPT}")
     table = read_labels(options.labels, images, options)
     has_class_list = any(map(is_class_list, tree.side_files)) or tree.outer_class_list
     if not has_class_list and (beside := options.labels.with_name(CLASS_LIST)).is_file():
@@ -164,12 +191,8 @@ def _label_as_given(source: OpenedSource, images: list[SourceImage], table: Tabl
         classes = classes_of_numbers(all_numbers, declared, class_names or class_folders)
         folders = [(class_folders or classes)[number] for number in numbers]
     else:
-        joined = joined_labels({str(label) for label in (*all_labels, *(image.label for image in images))})
-        if not source.options.rebuilding and (joined := [label for label in joined if label not in declared]):
-            raise UsageError(
-                f"The label {joined[0]!r} looks like several classes, but an image can have only one here. "
-                f"{USE_CORRUPT} If it is one class, list the classes in a {CLASS_LIST} in the source."
-            )
+        if not source.options.rebuilding:
+            check_single_classes({*map(str, all_labels), *(str(image.label) for image in images)}, declared)
         folders = [as_folder(str(image.label)) for image in images]
         absent = {as_folder(str(label)) for label in all_labels}
         classes, number_of = classes_of_names(source, set(folders), absent, declared)
@@ -201,6 +224,12 @@ def _label_by_folder(source: OpenedSource, images: list[SourceImage], has_masks:
     if has_masks and all(without_extension(name).lower().endswith(CITYSCAPES_IMAGE) for name in names):
         return _Labelling(names, [None] * len(names))  # Cityscapes' folders are cities
     if outside := [name for name in names if "/" not in name]:
+        folder_count = len({name.partition("/")[0] for name in names if "/" in name})
+        if 2 * len(outside) < len(names) and folder_count > 1 and not (has_masks or source.options.rebuilding):
+            raise UsageError(
+                f"{len(outside):,} image(s) are not in a class folder: {some_of(outside, 3)}. Move them, or give the "
+                f"classes with --labels. {USE_CORRUPT}"
+            )
         if len(outside) < len(names):
             log.info(f"No image gets a label, since {len(outside):,} are not in a class folder: {some_of(outside, 3)}.")
         return _Labelling(names, [None] * len(names))

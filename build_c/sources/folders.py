@@ -28,6 +28,7 @@ class FileTree:
         folders: All folders of the split, including the empty ones.
         outputs: The folders that build-c wrote, which are not part of the source.
         other_splits: The folders of the other splits, each with its class folders.
+        unopened_splits: Those of them that would hold archives, arrays or parquet files, which may have labels.
         other_metadata: The metadata files of the other splits.
         other_parquet: The parquet files of the other splits, if they are on this machine.
         unseen_splits: The other splits that could not be listed.
@@ -41,6 +42,7 @@ class FileTree:
     folders: set[str] = field(default_factory=set)
     outputs: list[str] = field(default_factory=list)
     other_splits: dict[str, set[str]] = field(default_factory=dict)
+    unopened_splits: list[str] = field(default_factory=list)
     other_metadata: list[SourceFile] = field(default_factory=list)
     other_parquet: list[SourceFile] = field(default_factory=list)
     unseen_splits: list[str] = field(default_factory=list)

@@ -86,8 +86,8 @@ def list_tiny_imagenet(source: OpenedSource) -> Listing:
             found |= {wordnet_id for _, wordnet_id in read_wordnet_labels(labels, [], source.scratch)}
         classes = tuple(sorted(numbering or found))
         if len(classes) < 200:
-            source.warn_about_labels(
-                f"With no wnids.txt, labels are numbered among the {len(classes)} classes found, not 200."
+            source.stop_about_labels(
+                f"The source has only {len(classes)} of the 200 classes. Put their list, wnids.txt, into it."
             )
     return _listing(source, images, classes)
 

@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -23,6 +24,9 @@ Result = TypeVar("Result")
 
 _OUT_OF_RANGE = "values that are neither 16-bit nor between 0 and 1, and need a --range"
 _SIGNATURES = (b"\xff\xd8", b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*", b"RIFF")
+_DEEP_JPEG = re.compile(
+    rb"\xff\xd8.*?\xff[\xc1-\xc3]\0[\x0b\x11][\x09-\x10]", re.DOTALL
+)  # its frame header has the bits
 _EXIF_CHOICES = {"apply": True, "ignore": False}
 _EXIF_ROTATIONS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -275,4 +279,6 @@ def _why_unidentified(content: bytes) -> str:
         return "empty file"
     if content[4:8] == b"ftyp":
         return "HEIC or another format to convert first"
+    if _DEEP_JPEG.match(content):
+        return "a JPEG of over 8 bits, to convert to PNG first"
     return DAMAGED if content.startswith(_SIGNATURES) else "not an image"

@@ -10,7 +10,15 @@ from pathlib import Path
 
 from build_c.console import log
 from build_c.errors import UsageError, some_of
-from build_c.sources.filenames import CLASS_LIST, base_name, is_class_list, is_image, log_skipped, normalised
+from build_c.sources.filenames import (
+    CLASS_LIST,
+    USE_CORRUPT,
+    base_name,
+    is_class_list,
+    is_image,
+    log_skipped,
+    normalised,
+)
 from build_c.sources.label_tables import CLASS_HEADINGS
 from build_c.sources.locations import as_path
 from build_c.sources.reader import OpenedSource
@@ -18,7 +26,9 @@ from build_c.tables import is_heading, read_lines, read_rows, unquoted
 
 MAX_CLASSES = 100_000
 _NUMBERED_LINE = re.compile(r"([0-9]{1,9})\s*[\s,;:|]\s*(\S.*)")
-_LIST_MARK = re.compile(r"\w\s*[|;]\s*\w|\A[\[({].*,.*[\])}]\Z")
+_LIST_MARK = re.compile(r"\w\s*[|;]\s*\w|\A[\[({].*,.*[\])}]\Z|\A[0-9]+([ ,]+[0-9]+)+\Z")
+_FRACTION = re.compile(r"-?[0-9]*\.[0-9]+(e[-+]?[0-9]+)?")
+_BETWEEN_ITEMS = r"\s*[,+&/]\s*"
 _TITLE = re.compile(r":\Z|\b(classes|class names|labels|categories)\b", re.IGNORECASE)
 NOT_A_CLASS = re.compile(r"_.*|annotations?|labels?|meta(data)?|docs?|logs?|scripts?|lists?|splits?|imagesets", re.I)
 
@@ -182,23 +192,39 @@ def absent_class_folders(source: OpenedSource, root: str, present: set[str], *, 
                 f"others differently. List the classes in your model's order in a {CLASS_LIST} in the source."
             )
     if unseen := list(dict.fromkeys(tree.unseen_splits)):
-        source.warn_about_labels(
-            f"A model may know more classes: there is no listing of {some_of(unseen)}. A {CLASS_LIST} can list them."
+        source.stop_about_labels(
+            f"The numbers of the classes depend on {some_of(unseen)}, which cannot be listed now. Try again when "
+            f"they can, or list the classes in a {CLASS_LIST} in the source."
         )
     return classes - present
 
 
-def joined_labels(labels: Collection[str]) -> list[str]:
+def check_single_classes(labels: Collection[str], declared: Sequence[str]) -> None:
+    """Stop if the labels are lists or measurements, unless the source has `declared` them to be classes."""
+    are_measurements = all(map(_FRACTION.fullmatch, labels))
+    if wrong := [label for label in (sorted(labels) if are_measurements else _joined(labels)) if label not in declared]:
+        raise UsageError(
+            f"The label {wrong[0]!r} looks like {'a measurement' if are_measurements else 'several classes'}, but an "
+            f"image has one class here. {USE_CORRUPT} If it is a class, list all in a {CLASS_LIST} in the source."
+        )
+
+
+def _joined(labels: Collection[str]) -> list[str]:
     """Return the labels that seem to be several classes at once, such as `Edema|Mass`.
 
-    Many single names have a comma or a space. So there, the other labels must show that the parts are classes.
+    Many single names have a comma, a space or a hyphen. So there, the other labels must show that the parts are
+    classes: a part is a label itself, or comes first in one list and last in another.
     """
     if listed := sorted(label for label in labels if _LIST_MARK.search(label)):
         return listed
-    for separator, enough in ((r"\s*[,+&/]\s*", any), (" ", all)):
+    for separator in (_BETWEEN_ITEMS, r"\s*(?:[^\w\s]+| and )\s*", "_+", " +"):
         parts = {label: re.split(separator, label) for label in labels}
         compound = sorted(label for label in labels if len(parts[label]) > 1)
-        joined = [label for label in compound if enough(part in labels for part in parts[label])]
+        if separator == _BETWEEN_ITEMS:
+            classes = {own[0] for own in parts.values()} & {own[-1] for own in parts.values()}
+            joined = [label for label in compound if not classes.isdisjoint(parts[label])]
+        else:
+            joined = [label for label in compound if all(part in labels for part in parts[label])]
         if joined and 2 * len(joined) >= len(compound):
             return joined
         is_any_number_of_words = len({len(own) for own in parts.values()}) > 2

@@ -1,6 +1,7 @@
 """Read parquet files as the Hub's image datasets have them: a column of image files and a column of labels."""
 
 import json
+import math
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -115,17 +116,17 @@ def _select_columns(schema: Any, origin: str, reading: Mapping[str, str], may_as
     image = reading.get("image_member") or next(iter(candidates), None)
     if not image:
         raise UsageError(f"{origin} has no column of images, only {some_of(schema.names)}. {USE_CORRUPT}")
-    label = reading.get("label_column") or _label_column(schema, file_columns, origin)
+    label = reading.get("label_column") or _label_column(schema, file_columns, origin, may_ask)
     mask = next((name for name in masks if name != image), None)
     return _UsedColumns(image, label, mask)
 
 
-def _label_column(schema: Any, file_columns: list[str], origin: str) -> str | None:
+def _label_column(schema: Any, file_columns: list[str], origin: str, may_ask: bool) -> str | None:
     names = [name for name in schema.names if name not in file_columns]
-    for name in _LABEL_COLUMNS:
-        if name in names:
-            return name
-    candidates = list(_class_names(schema)) or [name for name in names if name.lower() in _LABEL_COLUMNS]
+    usual = [name for name in _LABEL_COLUMNS if name in names]
+    if usual and (usual[0] in ("label", "fine_label") or not may_ask):
+        return usual[0]
+    candidates = usual or list(_class_names(schema)) or [name for name in names if name.lower() in _LABEL_COLUMNS]
     if len(candidates) > 1:
         raise UsageError(
             f"Several columns of {origin} hold classes ({some_of(candidates)}). Name one of them `label`, "
@@ -175,7 +176,7 @@ def _read_cell(row: dict[str, Any], column: str, origin: str) -> tuple[bytes, st
 
 def _read_label(row: dict[str, Any], column: str, origin: str) -> int | str | None:
     label = row[column]
-    if label in (None, -1, ""):
+    if label in (None, -1, "") or (isinstance(label, float) and math.isnan(label)):
         return None
     if isinstance(label, str):
         return normalised(label)

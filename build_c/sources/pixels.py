@@ -76,6 +76,8 @@ def _tiff_format(file: BinaryIO) -> PixelFormat:
         return PixelFormat(problem=f"{bands} bands, of which only {colours} can be used")
     if pages * page.imagedepth > 1:
         return PixelFormat(problem=f"{pages * page.imagedepth} pages or bands, of which only 1 can be used")
+    if page.dtype is not None and page.dtype.kind == "c":
+        return PixelFormat(problem="complex values, which are 2 bands")
     is_deep = page.photometric in (_WHITE_IS_ZERO, _GREY, _RGB) and page.dtype not in (np.uint8, np.bool_)
     if page.dtype == np.uint16:
         pillow_reads = bands == 1 or (page.photometric == _RGB and page.planarconfig == 1)

@@ -7,10 +7,18 @@ from pathlib import Path
 from typing import Protocol
 
 from build_c.addresses import is_url, parse_url
-from build_c.console import log, warn
+from build_c.console import log
 from build_c.errors import UsageError, some_of
 from build_c.sources.arrays import read_arrays
-from build_c.sources.filenames import folder_of, is_archive, is_array_file, is_image, is_parquet, log_skipped
+from build_c.sources.filenames import (
+    USE_CORRUPT,
+    folder_of,
+    is_archive,
+    is_array_file,
+    is_image,
+    is_parquet,
+    log_skipped,
+)
 from build_c.sources.folders import Files, FileTree, source_path
 from build_c.sources.locations import ByteRange, SourceImage, Spool, ZipMember, full_path, holds_pixels
 from build_c.sources.samples import Listing, SourceOptions
@@ -43,11 +51,6 @@ class OpenedSource:
     classes: tuple[str, ...] = ()
     other_labels: set[str] = field(default_factory=set)
     warnings: list[str] = field(default_factory=list)
-
-    def warn_about_labels(self, message: str) -> None:
-        """Warn now, and keep the message for the score."""
-        warn(message)
-        self.warnings.append(message)
 
     def stop_about_labels(self, message: str) -> None:
         """Stop, unless a manifest has recorded the labels already. Then its score gets the message."""
@@ -148,6 +151,9 @@ def _check_one_split(tree: FileTree) -> None:
     splits = sorted({split for name in tree.files if is_parquet(name) and (split := hub_split(name))})
     if len(splits) > 1:
         raise UsageError(f"The source has the splits {some_of(splits)}. Choose one with --split.")
+    folders = sorted({folder_of(name) or "." for name in tree.files if is_parquet(name) and hub_split(name)})
+    if len(folders) > 1:
+        raise UsageError(f"The source has the subsets {some_of(folders)}. Pass one as --source. {USE_CORRUPT}")
 
 
 def _check_names(images: list[SourceImage]) -> None:

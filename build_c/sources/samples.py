@@ -134,7 +134,7 @@ class Listing:
         annotation_header: What a COCO file holds besides images and annotations.
         edition: The version of the dataset, if it has several.
         partial: Whether the source lacks images that it should have.
-        spatial: "boxes" or "masks" if the samples have them.
+        spatial: "boxes", "masks" or other "annotations" of positions, if the samples have them.
         warnings: Reasons why the labels may not be the numbers that a model was trained with.
         unusable: Why a sample cannot be used, by its key, if that is known without decoding it.
         released: Where the variants of a published benchmark are.

@@ -21,6 +21,7 @@ from build_c.sources.samples import Location
 
 WHITE = "#ffffff"
 _MOST_MEASURED = 256  # deep images; the order of a build is a fair sample
+_MOST_SORTED = 200_000  # values of one image
 _NEARLY_WHITE = 248
 
 Result = TypeVar("Result")
@@ -94,10 +95,15 @@ def _each(function: Callable[[Location], Result | None], images: Sequence[Locati
 
 
 class Extent(NamedTuple):
-    """The lowest and highest value of a deep image, and its type's value for white."""
+    """The lowest and highest value of a deep image, and its type's value for white.
+
+    The usual values leave out outliers, black and white, which may be dead pixels, a caption or "no data".
+    """
 
     low: float
     high: float
+    usual_low: float
+    usual_high: float
     white: float
     has_nan: bool
 
@@ -106,7 +112,11 @@ class Extent(NamedTuple):
         colours, _ = split_alpha(values)
         finite = colours[np.isfinite(colours)]
         low, high = (finite.min().item(), finite.max().item()) if finite.size else (0, 0)
-        return cls(low, high, bounds(FULL_RANGE, values.dtype)[1], finite.size < colours.size)
+        white = bounds(FULL_RANGE, values.dtype)[1]
+        some = finite[:: 1 + finite.size // _MOST_SORTED]
+        greys = some[(some != 0) & (some != white)]
+        usual = np.quantile(greys, (0.001, 0.999), method="nearest").tolist() if greys.size else (low, high)
+        return cls(low, high, usual[0], usual[1], white, finite.size < colours.size)
 
     @property
     def fits(self) -> bool:
@@ -115,7 +125,7 @@ class Extent(NamedTuple):
     @property
     def is_faint(self) -> bool:
         """Whether it would come out dark or flat, as 14 bits or fewer do."""
-        return 0 < self.high < self.white / 4 or 0 < self.high - self.low < self.white / 8
+        return 0 < self.usual_high < self.white / 4 or 0 < self.usual_high - self.usual_low < self.white / 8
 
 
 def _choose_range(formats: Mapping[Location, PixelFormat], given: str | None) -> str | None:
@@ -131,7 +141,8 @@ def _choose_range(formats: Mapping[Location, PixelFormat], given: str | None) ->
 def check_range(extents: Mapping[Location, Extent]) -> None:
     """Stop unless deep images use their type's range. A few may be dark, as some photographs are."""
     wrong = {image: extent for image, extent in extents.items() if not extent.fits}
-    faint = {image: extent for image, extent in extents.items() if extent.is_faint}
+    are_all_dim = all(extent.high < extent.white / 2 for extent in extents.values())  # as 15 bits are
+    faint = {image: each for image, each in extents.items() if each.is_faint or (are_all_dim and each.high)}
     if not wrong and len(faint) > (max(1, len(extents) / 4) if len(faint) < len(extents) else 0):
         wrong = faint
     if not wrong:
@@ -142,16 +153,22 @@ def check_range(extents: Mapping[Location, Extent]) -> None:
         return
     low, high = min(each.low for each in wrong.values()), max(each.high for each in wrong.values())
     white = max(each.white for each in wrong.values())
-    likely = (0, 2 ** math.ceil(math.log2(high + 1)) - 1) if high > 1 and 0 <= low < high / 2 else (low, high)
+    if wrong is faint and high >= white / 4:
+        low, high = min(each.usual_low for each in wrong.values()), max(each.usual_high for each in wrong.values())
+    likely = (0, 2 ** math.ceil(math.log2(high + 1)) - 1) if high > 2 and 0 <= low < high / 2 else (low, high)
+    if likely[0] == likely[1]:
+        likely = (min(0, low), high or white)
+    and_nan = ", and NaN" if any(each.has_nan for each in wrong.values()) else ""
     raise UsageError(
         f"{len(wrong):,} of {len(extents):,} measured image(s), such as {next(iter(wrong)).describe()}, have values "
-        f"from {low:g} to {high:g}{', and NaN' * any(each.has_nan for each in wrong.values())}, where black is 0 and "
-        f"white would be {white}. Give the values of black and white, such as --range={range_text(*likely)}"
+        f"mostly from {low:g} to {high:g}{and_nan}, where black is 0 and white would be {white}. "
+        f"Give the values of black and white, such as --range={range_text(*likely)}"
         + (", or --range=full if the images are meant to be so faint." if wrong is faint else ".")
     )
 
 
 class _Alpha(NamedTuple):
+    bands: int
     is_mostly_partial: bool  # as a band of measurements is, and transparency seldom
     vanishes_on_white: bool
 
@@ -160,13 +177,14 @@ def _choose_background(
     formats: Mapping[Location, PixelFormat], given: str | None, value_range: str | None
 ) -> str | None:
     def measure(location: Location) -> _Alpha | None:
-        image = unrotated_image(location, value_range).convert("RGBA")
+        stored = unrotated_image(location, value_range)
+        image = stored.convert("RGBA")
         counts = image.getchannel("A").histogram()
         if not any(counts[:255]):
             return None
         has_content = any(low != high for low, high in image.getextrema())  # type: ignore[misc]
         is_blank = np.asarray(on_background(image, WHITE)).min() >= _NEARLY_WHITE
-        return _Alpha(2 * sum(counts[1:255]) > sum(counts), bool(has_content and is_blank))
+        return _Alpha(len(stored.getbands()), 2 * sum(counts[1:255]) > sum(counts), bool(has_content and is_blank))
 
     transparent = _each(measure, [image for image, found in formats.items() if found.has_alpha])
     if not transparent or given == NO_BACKGROUND:
@@ -174,8 +192,9 @@ def _choose_background(
     for image, alpha in {} if given else transparent.items():
         if alpha.is_mostly_partial and formats[image].alpha_may_be_a_band:
             raise UsageError(
-                f"{image.describe()} has 4 bands. The last is marked as alpha, but looks like a measurement, such as "
-                "infrared. Give --background=none to drop that band, or --background=white if it is transparency."
+                f"{image.describe()} has {alpha.bands} bands. The last is marked as alpha, but looks like a "
+                "measurement, such as infrared. Give --background=none to drop it, or --background=white if it is "
+                "transparency."
             )
         if alpha.vanishes_on_white:
             raise UsageError(

@@ -70,6 +70,7 @@ def select_files(tree: FileTree, names: list[str], wanted: Splits, fetch: Fetch)
             if is_parquet(name) and name in tree.files:
                 tree.other_parquet.append(tree.files[name])
         names = chosen
+        tree.unopened_splits += (name for name in tree.other_splits if not name.startswith("../"))
     tree.files = {name: fetch(name) for name in names}
 
 
@@ -163,6 +164,7 @@ def unpack_archives(tree: FileTree, wanted: Splits, spool: Spool) -> None:
     tree.files = {name.removeprefix(prefix): file for name, file in inner.files.items()}
     tree.folders = {name.removeprefix(prefix) for name in inner.folders if name.startswith(prefix)}
     tree.side_files |= {name.removeprefix(prefix): file for name, file in inner.side_files.items()}
+    tree.unopened_splits += inner.unopened_splits
     tree.other_splits |= {name.removeprefix(prefix): classes for name, classes in inner.other_splits.items()}
     tree.other_metadata += inner.other_metadata
     tree.skipped_splits += inner.skipped_splits

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from build_c import migrations
 from build_c.console import log
 from build_c.errors import UsageError, some_of
-from build_c.sources.filenames import has_image_word, has_mask_word, is_image
+from build_c.sources.filenames import USE_CORRUPT, has_image_word, has_mask_word, is_image, normalised
 from build_c.sources.folders import Files, FileTree
 from build_c.sources.keys import original_name
 from build_c.sources.locations import ByteRange, SourceFile, SourceImage
@@ -33,7 +33,9 @@ def read_webdataset(tree: FileTree, image_member: str | None, made_by: str) -> l
     has_labels = any(_is_label(kind) for members in samples.values() for kind in members)
     if not samples or not (has_labels or image_member or (in_tar and _kinds_are_fields(list(samples.values())))):
         return None
-    labels_in_json = not has_labels and _label_in_json(files, next(iter(samples.values()))) is not None
+    first = _json_member(files, next(iter(samples.values())))
+    only_numbers = migrations.made_guesses(made_by)
+    labels_in_json = not has_labels and "label" in first and not (only_numbers and _number(first["label"]) is None)
     if labels_in_json:
         log.info("Taking each sample's label from its json member.")
 
@@ -45,7 +47,7 @@ def read_webdataset(tree: FileTree, image_member: str | None, made_by: str) -> l
         if len(_image_kinds(members)) > 1:
             chosen_kinds.add(image_kind)
         label_kind = _select_label(members)
-        label = _label_in_json(files, members) if labels_in_json else None
+        label = _label_in_json(files, members, only_numbers) if labels_in_json else None
         if label_kind:
             label = _label_in_cls(files[members[label_kind]])
             used.add(members[label_kind])
@@ -160,9 +162,21 @@ def _label_in_cls(file: SourceFile) -> int | None:
     return None if label == -1 else label
 
 
-def _label_in_json(files: Files, members: Members) -> int | None:
+def _json_member(files: Files, members: Members) -> dict[str, object]:
     try:
-        label = json.loads(files[members["json"]].read())["label"]
-    except (KeyError, TypeError, ValueError, RecursionError):
-        return None
+        return dict(json.loads(files[members["json"]].read()).items())
+    except (KeyError, AttributeError, ValueError, RecursionError):
+        return {}
+
+
+def _label_in_json(files: Files, members: Members, only_numbers: bool) -> int | str | None:
+    label = _json_member(files, members).get("label")
+    if only_numbers or label is None or type(label) is int:
+        return _number(label)
+    if isinstance(label, str | bool):
+        return normalised(str(label)) or None
+    raise UsageError(f"The label in {files[members['json']].describe()} must be one class. {USE_CORRUPT}")
+
+
+def _number(label: object) -> int | None:
     return label if type(label) is int and label != -1 else None

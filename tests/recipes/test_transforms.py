@@ -107,6 +107,14 @@ def test_beside_a_mask_nothing_moves_the_objects_unless_it_is_named():
         assert bool(drawn - in_place) == moves
 
 
+def test_plain_masks_and_boxes_stay_true_too():
+    transform, mask = build_c.Corrupt("digital", 3, seed=0), IMAGE[..., 0]
+    in_place = {build_c.corrupt(IMAGE, name, 3).tobytes() for name in ("contrast", "pixelate", "jpeg_compression")}
+    for target, moves in (mask, False), ({"boxes": [[1, 2, 3, 4]]}, False), (7, True):
+        assert bool({transform(IMAGE, target)[0].tobytes() for _ in range(20)} - in_place) == moves
+    assert transform({"mask": mask, "image": IMAGE})["mask"] is mask
+
+
 @pytest.mark.torch
 @pytest.mark.parametrize("persistent", [False, True])
 def test_loader_workers_and_epochs_differ_and_follow_torchs_seed(persistent):

@@ -155,10 +155,24 @@ def test_the_hub_gives_the_same_labels(tmp_path, monkeypatch):
         (dots("ant/1.jpg", "yak/1.jpg") | {"classnames.txt": SIX}, "classnames.txt yak"),
         (shard([0]) | {"classnames.txt": b"1 ant\n2 bee"}, "classnames.txt 0"),
         (dots("train/ant/1.jpg", "test/ant/1.jpg", "extra/ant/1.jpg"), "test/ extra --source"),
+        (dots("ant/1.jpg", "bee/1.jpg", "cover.jpg"), "cover.jpg --labels"),
+        (shard([1, -1]), "label 0"),
+        (dots("a.jpg") | {"a.json": {"label": [1, 2]}}, "a.json corrupt"),
+        ({"a.parquet": parquet([DOT], [None], labels=[1], cls=[2])}, "labels cls --label-column"),
+        ({f"{name}/test-00000-of-00001.parquet": parquet([DOT], [None]) for name in ("en", "fr")}, "en fr --source"),
     ],
 )
 def test_unclear_classes_stop_the_build(files, naming):
-    assert_stops("folder", write("in", files), naming=naming)
+    assert_stops("folder", write("in.tar" if "a.json" in files else "in", files), naming=naming)
+
+
+def test_a_shards_json_may_name_the_class():
+    files = dots("a.jpg", "b.jpg", "c.jpg") | {
+        "a.json": {"label": None},
+        "b.json": {"label": "owl"},
+        "c.json": {"label": "cat"},
+    }
+    assert labels_of("folder", write("in.tar", files)) == {"owl/b": 1, "cat/c": 0}
 
 
 @pytest.mark.parametrize(
@@ -182,7 +196,9 @@ def rows(*labels):
     ("files", "split"),
     [
         ({"test-00000-of-00001.parquet": rows(-1, -1), "validation-00000-of-00001.parquet": rows(0, 1)}, "validation"),
-        ({"test.parquet": rows(*[0] * 10), "dev.parquet": rows(0, 1)}, "dev"),
+        ({"test.parquet": parquet([DOT] * 2, [None] * 2, label=[0, 0]), "dev.parquet": rows(0, 1)}, "dev"),
+        ({"test.parquet": rows(np.nan, np.nan), "val.parquet": rows(0, 1)}, "val"),
+        ({"test/0.parquet": parquet([DOT], [None]), "val/0.parquet": rows(0, 1)}, "val"),
         ({"test-00000-of-00001.parquet": rows(0, 1), "test_hard-00000-of-00001.parquet": rows(1)}, "test"),
         (dots("test/1.jpg", "val/a/1.jpg", "val/b/2.jpg"), "val"),
         (dots("test/unknown/1.jpg", "train/a/1.jpg", "train/b/2.jpg"), "train"),
@@ -225,3 +241,4 @@ def test_a_column_of_images_is_never_guessed():
 
 def test_files_of_boxes_beside_the_images_point_to_corrupt():
     assert "build-c corrupt" in messages("folder", write("in", dots("JPEGImages/a.jpg", "Annotations/a.xml")))
+    assert_stops("folder", "in", "--labels", "in/Annotations", naming="--labels corrupt")

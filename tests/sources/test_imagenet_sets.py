@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from build_c.sources.classes import class_names
-from tests.sources.forms import DOT, assert_stops, build_clean, dots, labels_of, manifest_of, messages, parquet, write
+from tests.sources.forms import DOT, assert_stops, build_clean, dots, labels_of, manifest_of, parquet, write
 from tests.sources.test_classes import SIX, shard
 from tests.support import samples_in
 
@@ -74,10 +74,11 @@ def test_a_benchmark_reads_metadata():
     assert labels_of("imagenet", source) == {"n01443537/7": 1}
 
 
-def test_tiny_imagenet_keeps_the_classes_of_the_whole_set_and_warns_if_it_has_too_few():
+def test_tiny_imagenet_keeps_the_classes_of_the_whole_set_and_stops_if_it_has_too_few():
     source = write("in", dots("val/n01629819/a.JPEG", "train/n01443537/b.JPEG", "train/n01629819/c.JPEG"))
+    assert_stops("tiny-imagenet", source, naming="wnids.txt")
+    write("in", dots(*(f"train/{name}/1.JPEG" for name in class_names("imagenet")[-198:])))
     assert labels_of("tiny-imagenet", source) == {"n01629819/a": 1}
-    assert "wnids.txt" in messages("tiny-imagenet", source)
 
 
 @pytest.mark.parametrize("names", [{}, {"classnames.txt": b"a name\n" * 200}])

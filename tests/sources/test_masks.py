@@ -13,7 +13,18 @@ import pytest
 from PIL import Image
 
 import build_c
-from tests.sources.forms import DOT, assert_stops, build_clean, dots, encoded, messages, parquet, turned, write
+from tests.sources.forms import (
+    DOT,
+    assert_stops,
+    build_clean,
+    dots,
+    encoded,
+    manifest_of,
+    messages,
+    parquet,
+    turned,
+    write,
+)
 from tests.support import photo, run, samples_in
 
 PHOTO = photo(32, 40)
@@ -73,6 +84,19 @@ def test_with_masks_nothing_moves_the_objects_unless_it_is_named(source):
     assert built("group", "--recipe imagenet --keep-size --corruptions digital") == ("imagenet", "jpeg", False)
     assert built("group", "--recipe imagenet --keep-size --corruptions elastic_transform") == ("imagenet", "jpeg", True)
     assert "imagenet" in run("folder", "--source", *source.split(), "--out", "group", status=2).err
+
+
+@pytest.mark.parametrize(
+    ("extra", "recipe"),
+    [
+        ({"a.json": {"bbox": [1, 2, 3, 4]}}, "imagecorruptions"),
+        ({"a.depth.npy": b"0"}, "imagecorruptions"),
+        ({"a.json": {"caption": "two boxes"}}, "imagenet"),
+    ],
+)
+def test_positions_in_a_shards_other_members_stay_true_too(extra, recipe):
+    source = write("in.tar", {"a.jpg": JPEG, "a.cls": b"0"} | extra)
+    assert manifest_of("folder", source)["settings"]["recipe"] == recipe
 
 
 @pytest.mark.parametrize(

@@ -69,13 +69,36 @@ def test_twelve_bits_stop_for_a_range_and_sixteen_need_none(name):
         (GREY.astype(np.int16) * 8 - 1024, "-1024,1023"),
         (GREY.astype(np.uint16) * 16 + 32768, "32768-36863"),
         (GREY.astype(np.int32) * 1024, "0, 262143"),
+        (GREY.astype(np.int16) * 128, "0,32767"),
         (np.where(GREY == 0, np.nan, GREY / 2550), "0,0.1"),
     ],
-    ids=["floats", "negative", "offset", "wide", "nan"],
+    ids=["floats", "negative", "offset", "wide", "15 bits", "nan"],
 )
 def test_other_values_stop_for_a_range(values, value_range):
     assert_stops("folder", write("source", {"a.tif": tiff(values)}), naming="a.tif --range")
     assert_reads("a.tif", tiff(values), GREY, range=value_range)
+
+
+@pytest.mark.parametrize(("where", "value"), [(np.s_[0, 0], 60_000), (np.s_[:8], 65_535)], ids=["hot", "no data"])
+def test_outliers_do_not_hide_twelve_bits(where, value):
+    values = photo(48, 64)[..., 1].astype(np.uint16) * 16
+    values[where] = value
+    assert_stops("folder", write("source", {"a.png": png(values)}), naming="--range=0,4095")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "naming"),
+    [
+        ("a.npy", npy(GREY[None] // 16 * 1.0), "--range=0,15"),
+        ("a.npy", npy(RGB), "shape"),
+        ("a.tif", tiff(GREY.astype(np.complex64)), "complex"),
+        ("a.jpg", bytes(imagecodecs.jpeg8_encode(TWELVE_BITS, bitspersample=12)), "bits"),
+    ],
+    ids=["4 bits", "one image", "complex", "12-bit JPEG"],
+)
+def test_other_pixels_are_named(name, content, naming):
+    with pytest.raises(build_c.BuildCError, match=naming.replace("--range=", "range='")):
+        read({name: content})
 
 
 def test_floats_up_to_one_need_no_range():

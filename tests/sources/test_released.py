@@ -80,7 +80,6 @@ def test_every_form_of_imagenet_c_gives_the_same_dataset():
     ("suite", "name", "files"),
     [
         ("imagenet-c", "a.tar", WEATHER),
-        ("tiny-imagenet-c", "a.tar", WEATHER),
         ("cifar100-c", "a.tar", CIFAR),
         ("mnist-c", "a.zip", {name: content for name, content in MNIST.items() if "test_" in name}),
     ],
@@ -242,6 +241,7 @@ def frost_labels(dataset):
 
 def test_tiny_imagenets_own_images_stand_in_as_the_clean_ones():
     release = write("release.tar", tiny_c("fog", TINY[:6]))
+    assert_stops("pack --as tiny-imagenet-c", release, naming="200 --clean")
     pack("tiny-imagenet-c", release, "packed", "--clean", tiny_imagenet("tiny", TINY[5::-1]))
     greys = [(int(image.mean()), label) for _, image, label in build_c.load("packed", "clean")]
     assert greys == [(label, label) for _, _, label in build_c.load("packed", "fog", 1)]

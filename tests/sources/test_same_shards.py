@@ -159,7 +159,10 @@ def test_tiny_imagenet(tmp_path):
         "train/n01440764/images/n01440764_0.JPEG": JPEGS[0],
     }
     forms = [
-        write(tmp_path / "folders", {f"{IDS[n]}/val_{n}.JPEG": JPEGS[n] for n in range(6)}),
+        write(
+            tmp_path / "folders",
+            {f"{IDS[n]}/val_{n}.JPEG": JPEGS[n] for n in range(6)} | {"wnids.txt": official["wnids.txt"]},
+        ),
         write(tmp_path / "tiny-imagenet-200.zip", under("tiny-imagenet-200", official)),
         write(tmp_path / "tiny", official) / "val",
     ]

@@ -96,7 +96,7 @@ class ImageRelease:
             clean_samples or samples,
             classes,
             partial=size != (self.side, self.side),
-            warnings=self._warn_about_classes(classes),
+            warnings=() if clean and classes == clean.classes else self._check_classes(classes, options),
             released=files,
         )
 
@@ -134,14 +134,16 @@ class ImageRelease:
             )
         return tuple(sorted(present))
 
-    def _warn_about_classes(self, classes: tuple[str, ...]) -> tuple[str, ...]:
+    def _check_classes(self, classes: tuple[str, ...], options: SourceOptions) -> tuple[str, ...]:
+        """Stop, unless a manifest has recorded the labels already. Then return a warning for its score."""
         if len(classes) >= (self.class_count or 0):
             return ()
         message = (
             f"The source has only {len(classes)} of the {self.class_count} classes, so their labels differ from those "
             "of a model trained on all. Give the whole original set as --clean."
         )
-        warn(message)
+        if not options.rebuilding:
+            raise UsageError(message)
         return (message,)
 
     def _clean_samples(self, samples: list[Sample], clean: Listing) -> list[Sample] | None:
