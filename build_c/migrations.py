@@ -29,7 +29,7 @@ _ADDED_RESULTS_COLUMNS = {
         "differing_archives": "",
         "doubts": "",
     },
-    4: {"normalize": "", "input_size": "", "mode": "", "title": ""},
+    4: {"normalize": "", "input_size": "", "mode": "", "title": "", "stream": ""},
 }
 
 

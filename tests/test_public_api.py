@@ -35,6 +35,7 @@ COMMANDS = {
     "corrupt": f"source images quality recipe split range noise-matrix {STYLES} "
     + CORRUPTING.replace(" format", "").replace(" subset", ""),
     "imagenet-p": f"source labels {SEQUENCES}",
+    "ccc": f"source labels difficulty speed seed {STORING}".replace(" shard-size", ""),
     "pack": f"as source clean labels split edition corruptions severities {STORING}",
     "reproduce": f"{INPUTS} {OUT} corruptions severities revision workers scheduler json",
     "calibrate": "source out ssim retain model plot corruptions suite images labels annotations masks split exif range "
@@ -50,7 +51,7 @@ COMMANDS = {
     "eval": "model out corruptions severities classes batch-size suite attacks per-class metric ignore-label name "
     f"device precision revision {INPUTS} label-column image-member {OWN} edition split resolution recipe seed format "
     "limit subset shard-size skip-bad workers scheduler protocol rounds mask-values prompts keep-size "
-    "normalize input-size mode skip-checks",
+    "normalize input-size mode skip-checks difficulty speed",
     "score": "reference dataset recipe difficulty pm-k plot json predictions table report intervals raw "
     "caption label rename picture metric lower-is-better higher-is-better",
     "compare": "clean shifted baseline against seed plot out json errors accuracies keep table xlabel ylabel "
@@ -111,6 +112,8 @@ def test_every_command_has_its_flags_and_a_function_with_the_same_keywords():
 @pytest.mark.parametrize("name", ["generate", "evaluate", "batches"])
 def test_computing_takes_every_option_that_decides_a_builds_pixels(name):
     others = keywords(f"{OUT} manifest-only {CARD} workers scheduler corruptions severities")
+    if name == "generate":  # it gives no stream
+        others |= {"difficulty", "speed"}
     assert parameters("build").keys() - others - {"layout", "images", "quality"} <= parameters(name).keys()
 
 

@@ -104,7 +104,7 @@ def generate(
 def batches(
     dataset: options.Dataset = None,
     *,
-    protocol: options.Protocol,
+    protocol: options.Protocol = None,
     transform: Transform = None,
     suite: options.Suite = None,
     source: options.Source = None,
@@ -132,6 +132,8 @@ def batches(
     recipe: options.Recipe = None,
     resolution: options.Resolution = None,
     keep_size: options.KeepSize = False,
+    difficulty: options.Difficulty = None,
+    speed: options.Speed = None,
     seed: options.Seed = None,
     plugin: options.Plugin = None,
     noise_matrix: options.NoiseMatrix = None,
@@ -142,7 +144,7 @@ def batches(
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
 ) -> "Batches":
-    """Give the batches that `evaluate` shows a model under a protocol, in the same order.
+    """Give the batches that `evaluate` shows a model under a protocol, in the same order. A stream needs no protocol.
 
     Returns:
         An iterable of batches with `images` (uint8 N×H×W×C, or the stacked results of `transform`), `labels`, `keys`,

@@ -96,6 +96,8 @@ def evaluate(
     recipe: options.Recipe = None,
     resolution: options.Resolution = None,
     keep_size: options.KeepSize = False,
+    difficulty: options.Difficulty = None,
+    speed: options.Speed = None,
     seed: options.Seed = None,
     plugin: options.Plugin = None,
     noise_matrix: options.NoiseMatrix = None,

@@ -1,8 +1,9 @@
 """A protocol's batches for the user's own loop: what `build_c.batches` returns."""
 
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,8 +11,9 @@ from numpy.typing import NDArray
 
 from build_c.errors import UsageError
 from build_c.evaluation.data import EvalBatch, open_data
-from build_c.evaluation.schedule import Schedule, default_batch_size, labels_of
+from build_c.evaluation.schedule import Schedule, complete_settings, labels_of
 from build_c.evaluation.settings import split_options
+from build_c.evaluation.streams import StreamSchedule
 from build_c.evaluation.tasks.outputs import is_tensor
 from build_c.files import temporary_folder
 from build_c.options import Options
@@ -24,8 +26,8 @@ class Batch(NamedTuple):
         images: A uint8 array N×H×W×C, or the stacked results of `transform`.
         labels: The class of each image, or -1 if it has none.
         keys: The key of each image.
-        corruptions: The corruption of each image.
-        severities: The severity of each image.
+        corruptions: The corruption of each image. In a stream it has two, as in `snow+fog`.
+        severities: The severity of each image. In a stream it is a pair, such as (2.75, 0.5).
         reset: Whether to reset the model before it sees this batch.
     """
 
@@ -33,7 +35,7 @@ class Batch(NamedTuple):
     labels: NDArray[np.int64]
     keys: list[str]
     corruptions: list[str]
-    severities: list[int]
+    severities: list[Any]
     reset: bool
 
 
@@ -47,30 +49,36 @@ class Batches:
 
     def __init__(self, options: Options, transform: Callable[[Any], Any] | None = None) -> None:
         settings, image_options = split_options(options)
-        if settings.protocol is None:
-            raise UsageError("Give a --protocol, such as continual.")
         with ExitStack() as resources:
             folder = resources.enter_context(temporary_folder())
             data = resources.enter_context(open_data(settings, image_options, folder / "work"))
-            if data.info.digest:  # there is a manifest to check the images against
-                data.reader.check(data.variants)
-            batch_size = settings.batch_size or default_batch_size(data.info)
-            self._schedule = Schedule(settings.protocol, data, settings.rounds, batch_size)
+            settings = complete_settings(settings, data.info)
+            if not (settings.protocol and settings.batch_size):
+                raise UsageError("Give a --protocol, such as continual.")
+            self._schedule: Schedule | StreamSchedule
+            if data.info.settings.stream:
+                self._schedule = StreamSchedule(data, settings.batch_size)
+            else:
+                if data.info.digest:  # there is a manifest to check the images against
+                    data.reader.check(data.variants)
+                self._schedule = Schedule(settings.protocol, data, settings.rounds, settings.batch_size)
             weakref.finalize(self, resources.pop_all().close)
         self._transform = transform
         self.classes = list(data.info.classes)
         self.sequence_digest: str | None = None
 
     def __len__(self) -> int:
-        return sum(1 for _ in self._schedule.plan())
+        return len(self._schedule)
 
     def __iter__(self) -> Iterator[Batch]:
+        of_stream = self._schedule.corruptions() if isinstance(self._schedule, StreamSchedule) else None
         with closing(self._schedule.read()) as batches:
             for batch in batches:
-                yield self._convert(batch)
+                samples = batch.samples
+                yield self._convert(batch, list(islice(of_stream, len(samples))) if of_stream else samples.variants)
         self.sequence_digest = batch.digest
 
-    def _convert(self, batch: EvalBatch) -> Batch:
+    def _convert(self, batch: EvalBatch, variants: Sequence[tuple[str, Any]]) -> Batch:
         samples = batch.samples
         images = [frames[0] for frames in samples.frames]
         if self._transform:  # it gets grey images without a channel axis, as in `load`
@@ -79,8 +87,8 @@ class Batches:
             _stack(images),
             labels_of(samples.samples),
             samples.keys,
-            [variant.corruption for variant in samples.variants],
-            [variant.severity for variant in samples.variants],
+            [corruption for corruption, _ in variants],
+            [severity for _, severity in variants],
             batch.reset,
         )
 

@@ -31,7 +31,7 @@ from build_c.scores.results import RowKey
 from build_c.scores.tasks import class_target
 from build_c.suites import find_suite, locating_options
 from build_c.tables import read_table
-from build_c.variants import CLEAN, Variant
+from build_c.variants import CLEAN, WHOLE_STREAM, Variant
 
 _OPTIONS_FOR_ANY_DATASET = ("corruptions", "severities", "workers")
 
@@ -143,8 +143,12 @@ def _open_stored(folder: AnyPath, settings: EvalSettings, options: Options, work
         raise UsageError(f"{dataset.location} holds a manifest but no images. Give --source to compute them.")
     with open_reader(stored, work, options.get("workers")) as reader:
         metadata = RunMetadata.from_manifest(dataset.manifest, reader.info.name)
-        recipe = metadata.recipe_for(dataset.manifest.variants)
-        available = filter_variants(recipe, dataset.variants, options.get("corruptions"), options.get("severities"))
+        recipe, available = metadata.recipe_for(dataset.manifest.variants), dataset.variants
+        for name in ("corruptions", "severities"):
+            if metadata.stream and name in options:
+                raise UsageError(f"{folder} is a stream, which has its own corruptions; leave out {checks.flag(name)}.")
+        if not metadata.stream:
+            available = filter_variants(recipe, available, options.get("corruptions"), options.get("severities"))
         variants = _choose_variants(settings, options, recipe, available)
         yield EvalData(reader, reader.info, metadata, variants, dataset.manifest.variants)
 
@@ -182,7 +186,8 @@ def _open_suite(name: str, settings: EvalSettings, options: Options, work: Path)
     spec = replace(spec, variants=tuple(variant for variant in spec.variants if variant in needed))
     execution = Execution.from_options(options)
     with open_computed(spec.suite.out, spec, execution, work, revisits=bool(settings.protocol)) as reader:
-        info, is_partial = reader.info, bool(spec.settings.limit or spec.subset)
+        info = reader.info
+        is_partial = bool(spec.subset or (info.settings.limit and not info.settings.stream))
         metadata = RunMetadata.from_settings(info.settings, info.name, partial=is_partial, plan=info.fingerprint)
         available = [variant for variant in info.variants if variant in needed]  # a release may lack some
         variants = _choose_variants(settings, options, spec.suite.recipe, available)
@@ -192,7 +197,7 @@ def _open_suite(name: str, settings: EvalSettings, options: Options, work: Path)
 def _choose_variants(
     settings: EvalSettings, options: Options, recipe: Recipe | None, available: Sequence[Variant]
 ) -> Sequence[Variant]:
-    if not settings.protocol:
+    if not settings.protocol or WHOLE_STREAM in available:
         return available
     return settings.protocol.choose_steps(recipe, available, options.get("corruptions"), options.get("severities"))
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from build_c import checks
 from build_c.checkpoint import Checkpoints, check_fingerprint
@@ -100,13 +101,14 @@ class ResultsWriter:
 
     Attributes:
         values: The metrics' values of each finished variant or step.
+        samples: The number of samples in a variant, or in a whole stream.
     """
 
     def __init__(self, output: OutputFiles, data: EvalData, task: Task) -> None:
         self.output = output
         self.values: dict[RowKey, dict[str, float]] = {}
         self._data, self._task = data, task
-        self._samples: int | None = None
+        self.samples: int | None = None
         self._has_new_values = False
         self._is_blocked = False
 
@@ -155,7 +157,7 @@ class ResultsWriter:
     def keep(self, key: RowKey, stored: StoredPredictions) -> None:
         """Count an earlier run's predictions as finished."""
         self.values[key] = stored.summary.values or self._compute_metrics(key, stored.table)
-        self._samples = len(stored.table)
+        self.samples = self.samples or len(stored.table)
 
     def write(self, key: RowKey, rows: pa.Table, sequence_digest: str = "") -> None:
         """Store a finished variant or step. `rows` also has the columns `key`, `hash` and, in a step, `batch`."""
@@ -175,7 +177,8 @@ class ResultsWriter:
         )
         self.create_file()
         self.output.predictions.write(key, table, self._fingerprint, summary)
-        self.values[key], self._samples, self._has_new_values = summary.values, len(table), True
+        self.values[key], self._has_new_values = summary.values, True
+        self.samples = self.samples or len(table)
 
     def create_file(self) -> None:
         """Call this before saving any prediction. A rerun takes predictions without a results file as abandoned."""
@@ -190,7 +193,7 @@ class ResultsWriter:
         steps = sorted((key for key in self.values if isinstance(key, Step)), key=lambda step: step.index)
         values = {key: self.values[key] for key in (*steps, *self._data.all_variants, *ATTACKS) if key in self.values}
         try:
-            write_results(self.output.path, Results(self._metadata, values, self._samples, self._warnings))
+            write_results(self.output.path, Results(self._metadata, values, self.samples, self._warnings))
             self._is_blocked = False
         except PermissionError:  # on Windows, while Excel has it open; the predictions hold all that it would
             if not self.output.path.exists():
@@ -240,8 +243,10 @@ class ResultsWriter:
         by_main_metric = sorted(self.values, key=lambda key: next(iter(self.values[key].values()), 0))
         for key in (by_main_metric[-1], by_main_metric[0]):
             stored = self.load(key)
-            if stored and (warning := self._task.numbering_problem(stored.table)):
-                return warning
+            if stored:
+                keys = stored.table["key"]  # a stream repeats its source images, which is no new evidence
+                if warning := self._task.numbering_problem(stored.table.take(pc.index_in(keys.unique(), keys))):
+                    return warning
         return None
 
     def _add_run_to(self, dataset: RunMetadata) -> RunMetadata:

@@ -3,15 +3,18 @@
 import hashlib
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
+from dataclasses import replace
 from itertools import count, islice, tee
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from build_c import checks
 from build_c.errors import UsageError
 from build_c.evaluation.data import EvalBatch, EvalData
-from build_c.evaluation.protocols import Protocol
+from build_c.evaluation.protocols import Protocol, find_protocol
+from build_c.evaluation.settings import EvalSettings
 from build_c.manifests.layouts import StoredSample
 from build_c.readers.reader import DatasetInfo, SampleBatch
 from build_c.readers.samples import UNLABELLED
@@ -20,6 +23,7 @@ from build_c.sources import robustbench
 from build_c.suites import SUITES
 
 _DEFAULT_BATCH_SIZE = 64
+_STREAM_PROTOCOL = "continual"  # the dataset's order, with no reset after the start
 
 
 class PlannedBatch(NamedTuple):
@@ -31,9 +35,22 @@ class PlannedBatch(NamedTuple):
     keys: list[str]
 
 
-def default_batch_size(info: DatasetInfo) -> int:
-    suite = SUITES.get(info.settings.suite)
-    return suite.adaptation_batch_size if suite else _DEFAULT_BATCH_SIZE
+def complete_settings(settings: EvalSettings, info: DatasetInfo) -> EvalSettings:
+    """Add what the dataset decides: a stream's protocol, and a protocol's batch size."""
+    if info.settings.stream:
+        protocol, defaults = find_protocol(_STREAM_PROTOCOL), EvalSettings()
+        for name in ("protocol", "rounds", "classes", "per_class", "attacks"):
+            if getattr(settings, name) not in (getattr(defaults, name), protocol):
+                raise UsageError(
+                    f"{info.name} is a stream, which a model sees once and as it is; leave out {checks.flag(name)}."
+                )
+        settings = replace(settings, protocol=protocol)
+    if settings.mode == "train" and not settings.protocol:
+        raise UsageError("With --mode=train the outputs depend on the batches, so give a --protocol that fixes them.")
+    if settings.protocol and not settings.batch_size:
+        suite = SUITES.get(info.settings.suite)
+        return replace(settings, batch_size=suite.adaptation_batch_size if suite else _DEFAULT_BATCH_SIZE)
+    return settings
 
 
 def labels_of(samples: Iterable[StoredSample]) -> NDArray[np.int64]:
@@ -62,6 +79,9 @@ class Schedule:
         self._labels = labels_of(samples)
         self._check_order()
 
+    def __len__(self) -> int:
+        return sum(1 for _ in self.plan())
+
     def plan(self) -> Iterator[PlannedBatch]:
         numbers = count()
         for first_step in range(0, len(self.steps), len(self._data.variants)):
@@ -81,7 +101,7 @@ class Schedule:
         requests = ([(step.variant, key) for step, key in zip(b.steps, b.keys, strict=True)] for b in plan_ahead)
         with closing(self._data.reader.fetch(requests)) as fetched:
             for planned, samples in zip(plan, fetched, strict=True):
-                digest = _next_digest(digest, planned.reset, samples)
+                digest = next_digest(digest, planned.reset, samples)
                 yield EvalBatch(samples, planned.steps, reset=planned.reset, number=planned.number, digest=digest)
 
     def _parts(self) -> Iterator[tuple[NDArray[np.int64], NDArray[np.int64]]]:
@@ -103,7 +123,7 @@ class Schedule:
             raise UsageError(f"{problem}. It gives {shown.sum():,} different ones of {shown.size:,}, {total:,} in all.")
 
 
-def _next_digest(previous: str, reset: bool, batch: SampleBatch) -> str:
+def next_digest(previous: str, reset: bool, batch: SampleBatch) -> str:
     """Chain a batch to the digest. Only the samples' own bytes enter it, so it does not depend on their shards."""
     digest = hashlib.sha256(f"{previous} {'reset' if reset else 'next'}\n".encode())
     for variant, sample in zip(batch.variants, batch.samples, strict=True):

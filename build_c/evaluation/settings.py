@@ -61,8 +61,6 @@ def split_options(options: Options) -> tuple[EvalSettings, Options]:
     for name, most in (("batch_size", MAX_BATCH_SIZE), ("rounds", MAX_ROUNDS), ("input_size", MAX_INPUT_SIZE)):
         if own.get(name, 0) > most:
             raise UsageError(f"{checks.flag(name)} is at most {most:,}; got {own[name]:,}.")
-    if settings.mode == "train" and not settings.protocol:
-        raise UsageError("With --mode=train the outputs depend on the batches, so give a --protocol that fixes them.")
     if "rounds" in options and not settings.protocol:
         raise UsageError("--rounds repeats the sequence of a --protocol; give one.")
     if settings.attacks and settings.protocol:

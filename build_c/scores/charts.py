@@ -12,6 +12,8 @@ from build_c.scores.intervals import Estimate
 from build_c.scores.model_score import ModelScore, Scores
 from build_c.scores.paper_tables import corruption_sections
 from build_c.scores.sequences import SharedSequence, running_totals, shared_sequences
+from build_c.scores.stream_tables import stream_marks
+from build_c.scores.streams import StreamScore, StreamScores, stream_order
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart. The markers work in black and white.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#222222")
@@ -176,6 +178,35 @@ def _sequence_chart(sequence: SharedSequence, all_models: list[str]) -> Chart:
     title = sequence.title + ("" if first.per_sample else " (only each step's mean is known)")
     x = Axis("samples seen" if interleaved else "", 0, length, ticks)
     return Chart(title, curves, x, _y_axis(first, curves), starts)
+
+
+def stream_charts(scores: StreamScores) -> list[Chart]:
+    """Make a chart for each stream, with each model's accuracy along it. Those of one difficulty share their y axis."""
+    panels, marks = defaultdict[tuple[str, int, int], list[Curve]](list), stream_marks(scores)
+    streams = [(stream, name) for name, model in scores.models.items() for stream in model.streams]
+    for stream, name in sorted(streams, key=lambda pair: stream_order(pair[0])):
+        label, style = f"{name} {marks[name]}".rstrip(), style_of(list(marks).index(name))
+        panels[stream.difficulty, stream.speed, stream.seed].append(Curve(label, style, _along_stream(stream)))
+    charts = []
+    for (difficulty, speed, seed), curves in panels.items():
+        alike = [curve for key, others in panels.items() if key[0] == difficulty for curve in others]
+        y = value_axis("top-1 accuracy (%)", (y for curve in alike for _, y in curve.points))
+        end = max(curve.points[-1][0] for curve in curves)
+        unit, label = (1e6, "images seen (millions)") if end >= 1e6 else (1, "images seen")
+        ticks = {tick: f"{tick / unit:,g}" for tick in value_axis("", [Estimate(end)]).ticks if tick <= end}
+        charts.append(Chart(f"{difficulty}, speed {speed}, seed {seed}", curves, Axis(label, 0, end, ticks), y))
+    return charts
+
+
+def _along_stream(stream: StreamScore) -> list[tuple[float, Estimate]]:
+    """Pool neighbouring parts, because a single batch is noisy. A pool's accuracy is at its middle."""
+    seen = np.array([0, *(part.stop for part in stream.parts)])
+    sums = np.append(0, np.cumsum(np.diff(seen) * stream.table["accuracy"].to_numpy()))
+    count = min(max(stream.images // _SAMPLES_PER_POINT, _MIN_POINTS), _MAX_POINTS, len(stream.parts))
+    edges = np.linspace(0, stream.images, count + 1)
+    values = (np.diff(np.interp(edges, seen, sums)) / np.diff(edges)).tolist()
+    places = [0, *((edges[:-1] + edges[1:]) / 2).tolist(), stream.images]
+    return list(zip(places, map(Estimate, [values[0], *values, values[-1]]), strict=True))
 
 
 def reliability_chart(score: ModelScore, style: Style) -> Chart:

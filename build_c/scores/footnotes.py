@@ -1,15 +1,18 @@
 """The marks after a model's name and their footnotes. The terminal, tables, plots and report all use them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from typing import TypeVar
 
 from build_c.scores.model_score import ModelScore, Scores
 from build_c.scores.standards import benchmark_title, table_notes
 from build_c.scores.text import ASSUMED, NO_PROTOCOL, NOT_STANDARD, WARNING, count_of
 from build_c.variants import CLEAN, by_corruption
 
+_Score = TypeVar("_Score")
 
-def collect(scores: Scores, sentences_of: Callable[[ModelScore], Iterable[str]]) -> list[str]:
+
+def collect(scores: Mapping[str, _Score], sentences_of: Callable[[_Score], Iterable[str]]) -> list[str]:
     """List each sentence once. It follows the names of the models that it holds for, unless it holds for all."""
     models = defaultdict[str, list[str]](list)
     for name, score in scores.items():

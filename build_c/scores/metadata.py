@@ -1,13 +1,16 @@
 """Run metadata: the model, the dataset and the settings behind a results file."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
+from build_c.errors import UsageError
 from build_c.manifests.dataset import Dataset
 from build_c.manifests.manifest import DatasetKind, Manifest, Settings, kind_of
 from build_c.recipes.recipe import PLUGIN, Corruption, Recipe
 from build_c.recipes.registry import known_recipe
+from build_c.recipes.streams import StreamRules
 from build_c.suites import SUITES, Suite
 from build_c.variants import MAX_SEVERITY, Variant
 
@@ -43,6 +46,7 @@ class RunMetadata:
     mode: str = ""  # a torch module's: `eval` or `train`
     prompts: str = ""
     outputs: str = ""  # whether a classifier gave `logits`, `probabilities` or other `scores`
+    stream: str = ""  # its difficulty, speed and seed, such as `medium/1000/43`
     protocol: str = ""
     rounds: int = 0
     batch_size: int = 0
@@ -73,6 +77,7 @@ class RunMetadata:
     @classmethod
     def from_settings(cls, settings: Settings, dataset: str, *, partial: bool, plan: str = "") -> Self:
         """Describe a run that computes its images. It has no digest until it ends, so `plan` identifies it."""
+        stream = settings.stream
         return cls(
             dataset=dataset,
             suite=settings.suite,
@@ -84,6 +89,7 @@ class RunMetadata:
             released=settings.released,
             altered=bool(settings.parameters),
             plugins=tuple(name for plugin in settings.plugins for name in plugin.corruptions),
+            stream=f"{stream.difficulty}/{stream.speed}/{settings.seed}" if stream else "",
         )
 
     @property
@@ -101,7 +107,7 @@ class RunMetadata:
 
     @property
     def kind(self) -> DatasetKind:
-        return kind_of(has_recipe=self.recipe != PACKED, released=self.released)
+        return kind_of(has_recipe=self.recipe != PACKED, released=self.released, is_stream=bool(self.stream))
 
     @property
     def images(self) -> str:
@@ -115,6 +121,21 @@ class RunMetadata:
     @property
     def known_recipe(self) -> Recipe | None:
         return known_recipe(self.recipe, self.data_version)
+
+    @property
+    def stream_rules(self) -> StreamRules:
+        recipe = self.known_recipe
+        if not (recipe and recipe.stream):
+            raise UsageError(f"This build-c does not know the stream's recipe {self.recipe}; upgrade it.")
+        return recipe.stream
+
+    @property
+    def stream_choice(self) -> tuple[str, int, int]:
+        """The stream's difficulty, speed and seed."""
+        match = re.fullmatch(r"(\w+)/(\d+)/(\d+)", self.stream)
+        if not match or match[1] not in self.stream_rules.difficulties:
+            raise UsageError(f"{self.stream!r} names no stream. eval writes it like medium/1000/43.")
+        return match[1], int(match[2]), int(match[3])
 
     def recipe_for(self, variants: Iterable[Variant]) -> Recipe:
         """Return the run's recipe, with its plugins. An unknown recipe gets just the corruptions of `variants`.

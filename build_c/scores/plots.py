@@ -13,8 +13,10 @@ from matplotlib.figure import Figure
 
 from build_c.errors import UsageError
 from build_c.scores import footnotes
-from build_c.scores.charts import Chart, corruption_bars, sequence_charts, severity_charts
+from build_c.scores.charts import Chart, corruption_bars, sequence_charts, severity_charts, stream_charts
 from build_c.scores.model_score import Scores
+from build_c.scores.stream_tables import stream_footnotes, subject
+from build_c.scores.streams import StreamScores
 
 _LETTERS_PER_INCH, _LINE_HEIGHT = 17, 0.15  # of small text, in inches
 _NO_DATE = {".png": {}, ".pdf": {"CreationDate": None}, ".svg": {"Date": None}}
@@ -62,11 +64,21 @@ def score_plot(scores: Scores, suffix: str) -> bytes:
         title = footnotes.with_marks(name, first)
         title += ", not the standard benchmark" if first.reasons and not first.is_own else ""
         figure.suptitle(fill(title, _letters_per_line(figure) * 3 // 4), fontsize=9)
-    subject = footnotes.common_subject(scores)
-    notes = [f"Measured on {subject}."] if subject else []
+    common = footnotes.common_subject(scores)
+    notes = [f"Measured on {common}."] if common else []
     if first.per_sample and first.metric.per_sample and not first.steps:
         notes = [" ".join([*notes, "Intervals are 95%."])]
     return finish_plot(figure, notes + footnotes.footnotes(scores), suffix)
+
+
+@matplotlib.rc_context(PAPER_STYLE)
+def stream_plot(scores: StreamScores, suffix: str) -> bytes:
+    """Draw the accuracy along each stream."""
+    charts = stream_charts(scores)
+    per_row = 1 if len(charts) <= 3 else 3
+    figure = _draw_charts(charts, per_row, (7.5 / per_row, 2.6 if len(charts) == 1 else 1.9))
+    add_legend(figure)
+    return finish_plot(figure, [f"Measured on {subject(scores)}.", *stream_footnotes(scores)], suffix)
 
 
 def _draw_charts(charts: Sequence[Chart], per_row: int, size: tuple[float, float]) -> Figure:

@@ -11,10 +11,10 @@ from markupsafe import Markup, escape
 from build_c.errors import some_of
 from build_c.markup import one_line
 from build_c.options import Options
-from build_c.scores import charts, footnotes
+from build_c.scores import charts, footnotes, stream_tables
 from build_c.scores.diagnostics import worst_classes
 from build_c.scores.examples import examples_for, own_picture
-from build_c.scores.formats import pivot, with_section_rows
+from build_c.scores.formats import PaperTable, pivot, with_section_rows
 from build_c.scores.intervals import Estimate
 from build_c.scores.model_score import ModelScore, Scores
 from build_c.scores.pairing import verdict, why_no_verdict
@@ -22,14 +22,107 @@ from build_c.scores.paper_tables import entry, score_table, select_cells, table_
 from build_c.scores.results import variant_of
 from build_c.scores.sequences import sequence_title
 from build_c.scores.standards import benchmark_title, heading_of
+from build_c.scores.streams import StreamScores
 from build_c.scores.terminal import calibration_table
 from build_c.scores.text import interval_text
 from build_c.variants import CLEAN
 
 _MAX_CLASSES, _MODELS_PER_TABLE = 8, 6
+_EMPTY_SECTIONS: dict[str, Any] = {
+    name: {}
+    for name in (
+        "examples",
+        "verdicts",
+        "unpaired",
+        "severity_charts",
+        "corruption_bars",
+        "paired",
+        "calibrations",
+        "classes",
+        "notes",
+    )
+}
 
 
 def report_page(scores: Scores, options: Options) -> str:
+    intervals, first = "intervals" in options or len(scores) == 1, next(iter(scores.values()))
+    table = score_table(scores, raw="raw" in options, intervals=intervals, every_total=True).captioned(options)
+    paired = {name: score for name, score in scores.items() if score.against_first and score.against_first.estimates}
+    sequence_charts, severity_charts = charts.sequence_charts(scores), charts.severity_charts(scores)
+    titles = (benchmark_title(score.results) for score in scores.values())
+    return _render(
+        table,
+        options,
+        first=first,
+        examples=examples_for(first),
+        subject=footnotes.common_subject(scores) or ", ".join(filter(None, dict.fromkeys(titles))),
+        answer=_answer(scores, table.ranks_all),
+        headline_bars=_headline_bars(scores),
+        warnings=footnotes.collect(scores, lambda score: score.warnings),
+        verdicts={name: found for name, score in scores.items() if (found := verdict(name, score))},
+        unpaired=footnotes.collect(scores, why_no_verdict),
+        not_standard=footnotes.collect(scores, footnotes.not_standard),
+        sequence_charts=sequence_charts,
+        severity_charts=severity_charts,
+        corruption_bars=None if sequence_charts or severity_charts else charts.corruption_bars(scores),
+        paired=paired,
+        difference_tables=_model_tables(table.marks, _differences(scores, paired)) if paired else [],
+        calibrations=_calibrations(scores),
+        classes={name: html for name, score in scores.items() if (html := _class_table(score))},
+        measured=_measured(scores),
+        notes=footnotes.other_notes(scores),
+    )
+
+
+def stream_report_page(scores: StreamScores, options: Options) -> str:
+    table = stream_tables.stream_table(scores).captioned(options)
+    means = [column for column in stream_tables.stream_columns(scores) if column.is_mean]
+    styles = {name: charts.style_of(number) for number, name in enumerate(scores.models)}
+    axis = charts.value_axis("", (Estimate(value) for column in means for value in column.values.values()))
+    return _render(
+        table,
+        options,
+        subject=stream_tables.subject(scores),
+        answer=_stream_answer(means, scores),
+        headline_bars=[
+            (
+                [charts.Bar(table.name(name), styles[name], Estimate(value)) for name, value in each.values.items()],
+                axis._replace(label=f"{each.difficulty}, {each.heading}: accuracy (%), higher is better"),
+                1,
+            )
+            for each in means
+        ],
+        warnings=footnotes.collect(scores.models, lambda model: model.warnings),
+        not_standard=footnotes.collect(scores.models, stream_tables.not_standard),
+        sequence_charts=charts.stream_charts(scores),
+        measured=[
+            (
+                [name],
+                {
+                    f"sequence digest of {each.name}": each.metadata.sequence_digest or "unfinished"
+                    for each in model.streams
+                },
+            )
+            for name, model in scores.models.items()
+        ],
+    )
+
+
+def _stream_answer(means: list[stream_tables.Column], scores: StreamScores) -> str:
+    """Write the page's heading. It ranks the models only if they all saw the same streams."""
+    if any(len(column.values) < len(scores.models) for column in means):
+        return "These results are not all on the same streams, so they are not ranked"
+    clauses = []
+    for column in means:
+        values = pd.Series(column.values).round(1)
+        leaders = some_of(list(values.index[values == values.max()]))
+        clauses.append(f"{values.max():.1f} on {column.difficulty}" + (f" ({leaders})" if len(values) > 1 else ""))
+    first, *others = scores.models
+    return f"The {'highest mean accuracy' if others else f'mean accuracy of {first}'} is {', '.join(clauses)}"
+
+
+def _render(table: PaperTable, options: Options, **sections: Any) -> str:
+    """Fill in `report.html`. A section that is not given is left out."""
     loader = jinja2.PackageLoader(__package__, ".")
     templates = jinja2.Environment(
         loader=loader,
@@ -39,39 +132,17 @@ def report_page(scores: Scores, options: Options) -> str:
         undefined=jinja2.StrictUndefined,
         optimized=False,  # it is rendered only once
     )
-    intervals, first = "intervals" in options or len(scores) == 1, next(iter(scores.values()))
-    table = score_table(scores, raw="raw" in options, intervals=intervals, every_total=True).captioned(options)
-    paired = {name: score for name, score in scores.items() if score.against_first and score.against_first.estimates}
-    sequence_charts, severity_charts = charts.sequence_charts(scores), charts.severity_charts(scores)
-    titles = (benchmark_title(score.results) for score in scores.values())
     return templates.get_template("report.html").render(
+        _EMPTY_SECTIONS | sections,
         version=version("build-c"),
-        scores=scores,
-        first=first,
+        scores=list(table.marks),
         symbol=_symbol,
-        model=partial(_model_html, scores),
+        model=partial(_model_html, table.marks),
         style_of=charts.style_of,
         interval_text=interval_text,
         picture=own_picture(options["picture"]) if "picture" in options else None,
-        examples=examples_for(first),
-        subject=footnotes.common_subject(scores) or ", ".join(filter(None, dict.fromkeys(titles))),
-        answer=_answer(scores, table.ranks_all),
-        headline_bars=_headline_bars(scores),
-        warnings=footnotes.collect(scores, lambda score: score.warnings),
-        verdicts={name: found for name, score in scores.items() if (found := verdict(name, score))},
-        unpaired=footnotes.collect(scores, why_no_verdict),
-        not_standard=footnotes.collect(scores, footnotes.not_standard),
         table=table,
-        score_tables={title: _model_tables(scores, wide) for title, wide in table.parts(_score_cell)},
-        sequence_charts=sequence_charts,
-        severity_charts=severity_charts,
-        corruption_bars=None if sequence_charts or severity_charts else charts.corruption_bars(scores),
-        paired=paired,
-        difference_tables=_model_tables(scores, _differences(scores, paired)) if paired else [],
-        calibrations=_calibrations(scores),
-        classes={name: html for name, score in scores.items() if (html := _class_table(score))},
-        measured=_measured(scores),
-        notes=footnotes.other_notes(scores),
+        score_tables={title: _model_tables(table.marks, wide) for title, wide in table.parts(_score_cell)},
     )
 
 
@@ -79,10 +150,10 @@ def _symbol(style: charts.Style) -> Markup:
     return Markup('<span class="key" style="color: {}">{}</span>').format(style.colour, style.symbol)
 
 
-def _model_html(scores: Scores, name: str) -> Markup:
-    marks = footnotes.marks(scores[name])
+def _model_html(marks_by_model: dict[str, str], name: str) -> Markup:
+    marks = marks_by_model[name]
     breakable = escape(name).replace("/", Markup("/<wbr>"))
-    symbol = _symbol(charts.style_of(list(scores).index(name)))
+    symbol = _symbol(charts.style_of(list(marks_by_model).index(name)))
     return Markup('{}<span class="name">{}</span>{}').format(symbol, breakable, marks and f"\N{NO-BREAK SPACE}{marks}")
 
 
@@ -92,13 +163,13 @@ def _html(frame: pd.DataFrame, classes: str = "") -> Markup:
         return Markup(frame.to_html(escape=False, border=0, classes=classes or None, justify="unset"))
 
 
-def _model_tables(scores: Scores, wide: pd.DataFrame) -> list[tuple[list[str], Markup]]:
+def _model_tables(marks: dict[str, str], wide: pd.DataFrame) -> list[tuple[list[str], Markup]]:
     """Write a `pivot` with a column per model. Return each table with its models."""
     frame = with_section_rows(wide.rename(columns=lambda text: str(escape(text))), '<span class="section">{}</span>')
     tables = []
     for left in range(0, len(frame.columns), _MODELS_PER_TABLE):
         piece = frame.iloc[:, left : left + _MODELS_PER_TABLE]
-        tables.append((list(piece.columns), _html(piece.rename(columns=partial(_model_html, scores)))))
+        tables.append((list(piece.columns), _html(piece.rename(columns=partial(_model_html, marks)))))
     return tables
 
 

@@ -19,7 +19,7 @@ from build_c.scores.sheets import Sheet, is_summary, open_sheet, parse_number, s
 from build_c.scores.tasks import ATTACKS, CLASSIFICATION, DETECTION
 from build_c.suites import SUITES
 from build_c.tables import Row
-from build_c.variants import CLEAN, MAX_SEVERITY, Variant, stored_name
+from build_c.variants import CLEAN, MAX_SEVERITY, WHOLE_STREAM, Variant, stored_name
 
 MAX_RESULTS_BYTES = 1_000_000_000  # ImageNet-C's 4.8 million predictions take about 300 MB
 CHECKABLE = ("dataset", "recipe", "storage", "source", "classes")  # what a user's table does not record
@@ -38,6 +38,7 @@ class Context(NamedTuple):
         recipe: The name of its recipe.
         metric: The user's own metric, in place of those that we know.
         is_benchmark: Whether it is of a published benchmark, even if nothing says which.
+        takes_streams: Whether it may hold the results on a stream, which have no variants to compare.
     """
 
     dataset: RunMetadata | None = None
@@ -45,6 +46,7 @@ class Context(NamedTuple):
     recipe: str | None = None
     metric: Metric | None = None
     is_benchmark: bool = False
+    takes_streams: bool = False
 
 
 def read_results(path: Path) -> Results | None:
@@ -53,7 +55,7 @@ def read_results(path: Path) -> Results | None:
     if sheet.column("results_version") is None:
         raise UsageError(f"eval did not write {path}.")
     rows = list(sheet.rows)
-    return read_values(replace(sheet, rows=rows), Context()) if rows else None
+    return read_values(replace(sheet, rows=rows), Context(takes_streams=True)) if rows else None
 
 
 def is_results_header(header: list[str]) -> bool:
@@ -109,6 +111,8 @@ def read_values(sheet: Sheet, context: Context) -> Results:
         metric = main_metric(set(columns))
 
     results, corrupted = replace(read_metadata(sheet, rows), own_metric=context.metric), _rough_variants(cells)
+    if results.metadata.stream and not context.takes_streams:
+        raise UsageError(f"{sheet.path} holds the results on a stream. Only `score` takes those, and with no others.")
     if not results.metadata.digest:
         _describe_table(results, context, metric, corrupted)
     elif context.dataset and context.dataset.digest != results.metadata.digest:
@@ -119,8 +123,10 @@ def read_values(sheet: Sheet, context: Context) -> Results:
 
     run_recipe, lines = results.metadata.recipe_for(corrupted), dict[RowKey, int]()
     for index, row in enumerate(rows):
-        variant = read_variant(sheet, row, *cells[index], run_recipe)
-        _check_variant(sheet, row, run_recipe, metric, variant)
+        variant = WHOLE_STREAM
+        if not results.metadata.stream:
+            variant = read_variant(sheet, row, *cells[index], run_recipe)
+            _check_variant(sheet, row, run_recipe, metric, variant)
         key = read_step(sheet, row, variant) if results.metadata.protocol else variant
         if key in lines:
             raise sheet.error(row, f"{key} is a duplicate of line {lines[key]}; keep one row.")

@@ -11,6 +11,7 @@ from build_c.scores.metrics import STABILITY, Metric, main_metric, metrics_of
 from build_c.scores.model_score import INDICATIVE, MEAN_ATTACK, ModelScore, Pairing, Scores
 from build_c.scores.own_metric import OWN
 from build_c.scores.results_reader import CHECKABLE
+from build_c.scores.streams import StreamScores
 from build_c.scores.tasks import ATTACKS
 
 
@@ -27,10 +28,16 @@ class Score(dict[str, Any]):
     _table: pd.DataFrame
 
     @classmethod
-    def from_models(cls, scores: Scores) -> Self:
-        first, *others = models = [_model_json(score) for score in scores.values()]
-        result = cls({"models": dict(zip(scores, models, strict=True))} if others else first)
-        result._table = pd.concat(map(_rows, scores, scores.values()), ignore_index=True)
+    def from_models(cls, scores: Scores | StreamScores) -> Self:
+        if isinstance(scores, StreamScores):
+            models = {name: model.as_json(name) for name, model in scores.models.items()}
+            tables = [model.to_pandas(name) for name, model in scores.models.items()]
+        else:
+            models = {name: _model_json(score) for name, score in scores.items()}
+            tables = [_rows(name, score) for name, score in scores.items()]
+        first, *others = models.values()
+        result = cls({"models": models} if others else first)
+        result._table = pd.concat(tables, ignore_index=True)
         return result
 
     def to_pandas(self) -> pd.DataFrame:
@@ -38,6 +45,9 @@ class Score(dict[str, Any]):
 
         The columns are `model`, `corruption`, `severity`, `family`, `counted` (whether the variant is in the means),
         `metric`, `value`, and the interval's `low` and `high`. A protocol adds `step` and `round`.
+
+        Results on streams have a row for each part of a stream, with `model`, `difficulty`, `speed`, `seed`,
+        `samples_seen`, `batches`, `metric` and `value`.
         """
         return self._table.copy()
 

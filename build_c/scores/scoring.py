@@ -27,6 +27,8 @@ from build_c.scores.per_sample import (
 from build_c.scores.results import Results
 from build_c.scores.results_reader import Context, open_results, read_values, split_by_model
 from build_c.scores.standards import why_no_reference
+from build_c.scores.stream_tables import stream_table
+from build_c.scores.streams import StreamScores, holds_stream, score_streams
 from build_c.variants import CLEAN, by_corruption
 
 Model = tuple[Results, PerSample | None]
@@ -39,9 +41,13 @@ _OPTION_NEEDS = {
 }
 
 
-def score_files(paths: Sequence[Path], options: Options) -> Scores:
+def score_files(paths: Sequence[Path], options: Options) -> Scores | StreamScores:
     """Score every model in these files, and write the files that the options of `build_c.score` ask for."""
     _check_options(paths, options)
+    if holds_stream(paths[0]):
+        streams = score_streams(paths, options)
+        _write_stream_files(streams, options)
+        return streams
     reader = _Reader(paths[0], options)
     models = [(path, *model) for path in paths for model in reader.models(path)]
     _check_direction([results for _, results, _ in models], options)
@@ -182,3 +188,17 @@ def _write_files(scores: Scores, options: Options) -> None:
         from build_c.scores.report import report_page
 
         output_files.write(path, report_page(shown, options).encode(errors="replace"))
+
+
+def _write_stream_files(scores: StreamScores, options: Options) -> None:
+    if path := options.get("plot"):
+        from build_c.scores.plots import stream_plot
+
+        output_files.write(path, stream_plot(scores, path.suffix.lower()))
+    if path := options.get("table"):
+        table = stream_table(scores, every_stream=path.suffix.lower() == ".csv")
+        output_files.write_table(path, table.captioned(options))
+    if path := options.get("report"):
+        from build_c.scores.report import stream_report_page
+
+        output_files.write(path, stream_report_page(scores, options).encode(errors="replace"))

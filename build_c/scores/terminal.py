@@ -8,32 +8,41 @@ import pandas as pd
 
 from build_c.errors import some_of
 from build_c.scores import footnotes
-from build_c.scores.formats import text_cell, with_section_rows
+from build_c.scores.formats import PaperTable, text_cell, with_section_rows
 from build_c.scores.intervals import Estimate
 from build_c.scores.model_score import MEAN_ATTACK, ModelScore, Scores
 from build_c.scores.pairing import verdict, why_no_verdict
 from build_c.scores.paper_tables import comparable, corruption_sections, score_table, select_cells, step_entries
 from build_c.scores.sequences import shared_sequences
+from build_c.scores.stream_tables import stream_table
+from build_c.scores.streams import StreamScores
 from build_c.scores.tasks import ATTACKS
 from build_c.scores.text import aligned, interval_text, join_blocks, join_lines
 
 
-def scores_text(scores: Scores, *, raw: bool = False, intervals: bool = False) -> str:
+def scores_text(scores: Scores | StreamScores, *, raw: bool = False, intervals: bool = False) -> str:
     """Show several models as one table if they make one, and otherwise one after another."""
+    if isinstance(scores, StreamScores):
+        table = stream_table(scores)
+        return join_blocks(_table_text(table), join_lines(*table.footnotes))
     shown = comparable(scores)
     if len(scores) == 1 or shown is None:
         return "\n\n\n".join(map(_model_text, scores.values()))
     table = score_table(shown, raw=raw, intervals=intervals, every_total=True)
     return join_blocks(
-        *(
-            join_lines(title, _frame_text(with_section_rows(wide.rename(index=table.name), "{}", "  ")))
-            for title, wide in table.parts(text_cell)
-        ),
-        table.caption,
+        _table_text(table),
         _calibration_text(shown),
         join_lines(*map(_verdict_text, shown, shown.values()), *footnotes.collect(shown, why_no_verdict)),
         join_lines(*footnotes.other_notes(shown), *table.footnotes),
     )
+
+
+def _table_text(table: PaperTable) -> str:
+    parts = (
+        join_lines(title, _frame_text(with_section_rows(wide.rename(index=table.name), "{}", "  ")))
+        for title, wide in table.parts(text_cell)
+    )
+    return join_blocks(*parts, table.caption)
 
 
 def _model_text(score: ModelScore) -> str:

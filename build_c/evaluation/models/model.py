@@ -92,11 +92,13 @@ class Model(ABC):
         strict_class_names: Whether to refuse the model if none of those names is a class of the dataset.
         mask_values: For a segmenter, the `mask_values` of the masks that it was trained on.
         ignore_label: For a segmenter, a mask value other than 255 that it was trained to ignore.
+        is_stateless: Whether its outputs surely do not depend on earlier batches. Then a run on a stream can resume.
         warnings: Sentences to print, and to store with the results.
     """
 
     def __init__(self, spec: ModelSpec) -> None:
-        self.name = spec.name
+        self.name, self.from_caller = spec.name, spec.from_caller
+        self.is_stateless = False
         self.fingerprint = ""
         self.precision = ""
         self.metadata: dict[str, str] = {}

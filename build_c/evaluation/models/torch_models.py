@@ -50,6 +50,7 @@ class TorchModel(Model):
         self._adapts = spec.mode == "train" if spec.is_name else spec.adapts  # by name, it has no other way to adapt
         if self._adapts and not spec.mode:
             _check_mode_was_chosen(spec.name, unwrap(module))
+        self.is_stateless = spec.is_name or (spec.mode == "eval" and not hasattr(unwrap(module), "reset"))
 
         self.device = _check_device(spec.device or (self._original_device if spec.from_caller else _best_device()))
         if str(self.device) != self._original_device:
