@@ -128,7 +128,9 @@ Labels = Annotated[
 Annotations = Annotated[AnyPath | None, Option("The COCO annotation file.", PATH, "F", SOURCE)]
 Masks = Annotated[AnyPath | None, Option("Masks named after the images. They are copied.", PATH, "DIR", SOURCE)]
 Clean = Annotated[AnyPath | None, Option("The original images, if a release has none.", PATH_OR_NAME, "S", SOURCE)]
-Split = Annotated[str | None, Option("The split to use, such as train. Default: test.", TEXT, "NAME", SOURCE)]
+Split = Annotated[
+    str | None, Option("The split to use, such as train. Default: test; `corrupt` copies all.", TEXT, "NAME", SOURCE)
+]
 Edition = Annotated[str | None, Option("Which of ImageNetV2's three versions this is.", TEXT, "NAME", SOURCE)]
 LabelColumn = Annotated[str | None, Option("The column of classes, if a table has several.", TEXT, "NAME", SOURCE)]
 ImageMember = Annotated[

@@ -46,7 +46,9 @@ def contact_sheet(tiles: Mapping[VariantOrStep, Image.Image]) -> Image.Image:
     tile_width = max(96, *(tile.width for tile in tiles.values()))
     font = ImageFont.load_default(14)
     cell_width = max(tiles_per_cell * (tile_width + _GAP), *(int(font.getlength(name)) for name in panels)) + _MARGIN
-    cell_height = _CAPTION + max(tile.height for tile in tiles.values()) + _MARGIN
+    tile_height = max(tile.height for tile in tiles.values())
+    drop = _CAPTION if tile_height < 3 * _CAPTION else 0  # the severity would hide much of a low tile
+    cell_height = _CAPTION + drop + tile_height + _MARGIN
     rows = cells[-1][0] + 1
     sheet = Image.new("RGB", (columns * cell_width + _MARGIN, rows * cell_height + _MARGIN), "white")
     draw = ImageDraw.Draw(sheet)
@@ -55,7 +57,7 @@ def contact_sheet(tiles: Mapping[VariantOrStep, Image.Image]) -> Image.Image:
         draw.text((left, top), name, "black", font)
         for index, (severity, tile) in enumerate(panel):
             x, y = left + index * (tile_width + _GAP), top + _CAPTION
-            sheet.paste(tile, (x, y))
+            sheet.paste(tile, (x, y + drop))
             if name != CLEAN.corruption:
                 draw.rectangle((x, y, x + 7 + 8 * len(f"{severity:g}"), y + 17), "white")
                 draw.text((x + 3, y), f"{severity:g}", "black", font)
