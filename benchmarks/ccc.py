@@ -20,7 +20,7 @@ from build_c.builders.spec import make_spec
 from build_c.builders.streams.plan import StreamPlan
 from build_c.corruptions.stream import Stream
 from build_c.recipes.ccc import CCC
-from build_c.recipes.streams import random_box
+from build_c.recipes.streams import random_crop
 
 SPEED, STEPS_IN_TURN = 20, 10
 STEPS = CCC.stream.images // CCC.stream.speeds[0]
@@ -44,7 +44,7 @@ def compared(difficulty: str, source: Path, scratch: Path, turns: int) -> list[s
         crops = []
         for position, _, sample in (draw for positions in steps[turn] for draw in plan.draws(positions)):
             with Image.open(sample.image.path) as image:
-                left, top, width, height = random_box(*image.size, Stream(0, "", 0, str(position)))
+                left, top, width, height, _ = random_crop(*image.size, Stream(0, "", 0, str(position)))
             crops.append((sample.image.path, (left, top, left + width, top + height)))
         started = time.process_time()
         for path, box in crops:

@@ -5,17 +5,20 @@ import json
 import os
 import subprocess
 import sys
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from dataclasses import replace
 from functools import cache
 from importlib.metadata import distribution
 from pathlib import Path
 from typing import NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 import webdataset
 from PIL import Image
 
 import build_c.cli
+from build_c.recipes.ccc import CCC
 
 CLI = [sys.executable, "-m", "build_c"]
 WORDNET_IDS = {"n01440764": 0, "n02123045": 281, "n15075141": 999}
@@ -67,6 +70,13 @@ def write_photos(folder, count, size=(48, 64)):
         path.parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(photo(*size, number)).save(path, "JPEG")
     return Path(folder)
+
+
+@contextmanager
+def small_streams(images=40, shard_images=8):
+    """Let CCC's streams and shards be this short."""
+    with patch.dict(vars(CCC), stream=replace(CCC.stream, images=images, shard_images=shard_images)):
+        yield
 
 
 def shard_bytes(root):

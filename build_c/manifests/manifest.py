@@ -15,7 +15,7 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from build_c.errors import BuildCError, UsageError
-from build_c.variants import CLEAN, SEVERITIES, Variant
+from build_c.variants import CLEAN, SEVERITIES, WHOLE_STREAM, Variant
 
 FORMAT_VERSION = 4  # the newest that this release reads
 MANIFEST_NAME = "manifest.json"
@@ -420,9 +420,24 @@ def _is_complete(manifest: Manifest) -> bool:
         return False
     if variants[0] != CLEAN and (CLEAN in variants or manifest.settings.kind.needs_clean):
         return False
+    if manifest.settings.stream and not _is_unbroken_stream(manifest):
+        return False
     expected = [(variant, block.index, block.samples) for variant in variants for block in blocks]
     return (
         [(shard.variant, shard.block, shard.samples) for shard in shards] == expected
         and len({shard.path for shard in shards}) == len(shards)
         and sum(block.samples for block in blocks) == manifest.source.samples
+    )
+
+
+def _is_unbroken_stream(manifest: Manifest) -> bool:
+    """A reader finds an image's shard by dividing its position by `shard_size`."""
+    size, source = manifest.settings.shard_size, manifest.source
+    return (
+        manifest.variants == (WHOLE_STREAM,)
+        and manifest.settings.limit in (None, source.samples)
+        and all(
+            (block.index, block.samples) == (number, min(size, source.samples - number * size))
+            for number, block in enumerate(source.blocks)
+        )
     )

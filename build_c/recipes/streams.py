@@ -9,10 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from PIL import Image
-
 from build_c.corruptions import portable
-from build_c.recipes.preprocessing import resize_bilinear
 from build_c.variants import Step
 
 if TYPE_CHECKING:
@@ -30,6 +27,16 @@ class StreamStep(NamedTuple):
     first: Step
     second: Step
     accuracy: float  # in percent: what the reference model should score on the whole walk that this step is in
+
+
+class Crop(NamedTuple):
+    """A part of an image, and whether to mirror that part left to right."""
+
+    left: int
+    top: int
+    width: int
+    height: int
+    is_mirrored: bool
 
 
 @dataclass(frozen=True)
@@ -102,17 +109,14 @@ def _choices(names: list[str], seed: int) -> Iterator[str]:
                 yield names[index]
 
 
-def random_crop(image: Image.Image, side: int, rng: "Rng") -> Image.Image:
-    """Mirror half of the images, then crop a random part and resize it, as in training on ImageNet."""
-    is_mirrored = rng.integer(0, 2)
-    left, top, width, height = random_box(*image.size, rng)
-    if is_mirrored:  # only the part is mirrored, which is faster
-        left = image.width - left - width
-    part = image.crop((left, top, left + width, top + height))
-    return resize_bilinear(part.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if is_mirrored else part, side, side)
+def random_crop(full_width: int, full_height: int, rng: "Rng") -> Crop:
+    """Choose as in training on ImageNet: mirror half of the images, and then take a random part."""
+    is_mirrored = bool(rng.integer(0, 2))
+    left, top, width, height = _random_box(full_width, full_height, rng)
+    return Crop(full_width - left - width if is_mirrored else left, top, width, height, is_mirrored)
 
 
-def random_box(full_width: int, full_height: int, rng: "Rng") -> tuple[int, int, int, int]:
+def _random_box(full_width: int, full_height: int, rng: "Rng") -> tuple[int, int, int, int]:
     """Return a part's left, top, width and height. Its aspect ratio is between 3/4 and 4/3."""
     for _ in range(_CROP_TRIES):
         area = full_width * full_height * rng.number(*_CROP_AREAS)

@@ -12,6 +12,7 @@ from build_c.builders import renderer, workers
 from build_c.errors import BuildCError
 from tests.builders.running import building, files, finished_tasks, wait_until
 from tests.conftest import BUILT_OPTIONS
+from tests.support import small_streams
 
 
 @pytest.fixture(scope="module")
@@ -32,6 +33,13 @@ def test_the_same_bytes_and_no_image_through_the_client(address, photos, built, 
     build_c.build(source=photos, out=tmp_path, scheduler=address, **BUILT_OPTIONS)
     assert files(tmp_path) == files(built)
     assert "Building: 100%" in capsys.readouterr().err
+
+
+def test_a_stream(address, photos):
+    options = {"source": photos, "difficulty": "hard", "speed": 4}
+    with small_streams():
+        remote = build_c.build("ccc", out="remote", scheduler=address, **options)
+        assert files(remote) == files(build_c.build("ccc", workers=1, **options))
 
 
 def test_a_worker_killed_in_mid_task(client, address, many_photos, undisturbed, tmp_path):

@@ -4,6 +4,7 @@ import math
 import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from itertools import islice
 
 import loky
@@ -13,7 +14,7 @@ from msgspec.structs import replace
 from build_c.builders.destinations import Receiver
 from build_c.builders.plan import Plan, VariantsByBlock
 from build_c.builders.streams.renderer import Draw, StreamRenderer
-from build_c.builders.streams.task import StreamTask
+from build_c.builders.streams.task import StreamTask, pack_samples
 from build_c.builders.tasks import TaskResult
 from build_c.console import progress_bar
 from build_c.errors import UsageError, some_of
@@ -25,6 +26,7 @@ from build_c.variants import Variant
 
 # The bytes of an image in its shard. These are means over ImageNet photographs.
 _USUAL_BYTES, _GRAINY_BYTES = 14_000, 35_000
+_TYPICAL_STEPS = 10_000  # so many have every corruption, and each about as often as a longer stream
 
 
 class StreamPlan(Plan):
@@ -54,12 +56,13 @@ class StreamPlan(Plan):
         return StreamTask(
             layout=self.layout,
             block=block,
-            samples=self.blocks[block],
+            samples=[],
             variants=tuple(variants),
             destination=destination,
             expected=self.known_shards(block, variants),
             renderer=self.renderer,
             positions=self.positions(block),
+            packed_samples=self._packed_samples,
         )
 
     def block_images(self, block: int) -> int:
@@ -70,7 +73,7 @@ class StreamPlan(Plan):
         return self.length
 
     def kernel_variants(self, variants: Sequence[Variant]) -> list[Variant]:
-        names = dict.fromkeys(part.corruption for step in self._steps() for part in (step.first, step.second))
+        names = dict.fromkeys(part.corruption for step in self._first_steps() for part in (step.first, step.second))
         return [Variant(name, severity) for name in names for severity in (1, 5)] if variants else []
 
     def estimate_size(self, wanted: VariantsByBlock) -> int:
@@ -78,7 +81,7 @@ class StreamPlan(Plan):
         grainy = {corruption.name for corruption in self.renderer.recipe.corruptions if corruption.grainy}
         fraction = statistics.fmean(
             any(name in grainy and severity >= 1 for name, severity in (step.first, step.second))
-            for step in self._steps()
+            for step in self._first_steps()
         )
         return int((_USUAL_BYTES + (_GRAINY_BYTES - _USUAL_BYTES) * fraction) * sum(map(self.block_images, wanted)))
 
@@ -97,11 +100,15 @@ class StreamPlan(Plan):
                 bar.update(len(drawn))
         super().check_source(())
 
-    def _steps(self) -> Iterator[StreamStep]:
+    @cached_property
+    def _packed_samples(self) -> bytes:
+        return pack_samples(self.blocks[0])
+
+    def _first_steps(self) -> Iterator[StreamStep]:
         stream = self.settings.stream
         assert stream
         steps = self.renderer.rules.steps(stream.difficulty, self.settings.seed)
-        return islice(steps, math.ceil(self.length / stream.speed))
+        return islice(steps, min(math.ceil(self.length / stream.speed), _TYPICAL_STEPS))
 
     def _read(self, samples: Iterable[Sample]) -> Iterator[tuple[str, bytes | UnreadableImage]]:
         """Yield each sample's key, with the digest of its pixels or the reason why it has none."""

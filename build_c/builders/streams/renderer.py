@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 import xxhash
-from PIL import Image
 
 from build_c.builders.encoding import encode_jpeg
 from build_c.builders.renderer import Renderer
+from build_c.builders.streams.resizing import resized_crop
 from build_c.builders.tasks import unusable_image
 from build_c.corruptions.stream import Stream
 from build_c.manifests.layouts import StoredSample, serial_info
@@ -85,17 +85,17 @@ class StreamRenderer(Renderer):
                 except UnreadableImage as error:
                     raise unusable_image(error) from None
                 key = self._rng_key(position)
-                pixels = np.array(random_crop(source, side, Stream(seed, "crop", 0, key)))
+                crop = random_crop(source.shape[1], len(source), Stream(seed, "crop", 0, key))
+                pixels = resized_crop(source, crop, side)
                 for corruptor in corruptors:
                     pixels = corruptor.apply_first(pixels, key)
                 decoded = np.empty(pixels.shape, np.uint8) if decoding else None
                 members = {"info": serial_info(sample.key, stored), "jpg": encode_jpeg(pixels, decoded)}
                 made = StoredSample(sample.key, members | sample.unchanged_members())
-                pixels_digest = xxhash.xxh3_128_digest(np.ascontiguousarray(pixels).data)
-                yield StreamImage(made, _digest(source), pixels_digest), decoded
+                yield StreamImage(made, _digest(source), _digest(pixels)), decoded
 
-    def _decode(self, sample: Sample) -> Image.Image:
-        return decode(sample.image, grey=False, upright=self.upright, reading=self.settings.reading)
+    def _decode(self, sample: Sample) -> Pixels:
+        return np.asarray(decode(sample.image, grey=False, upright=self.upright, reading=self.settings.reading))
 
     def _rng_key(self, position: int) -> str:
         """The streams of one seed share their steps at most, and no other random choice."""
@@ -104,5 +104,5 @@ class StreamRenderer(Renderer):
         return f"{stream.difficulty}/{stream.speed}/{position}"
 
 
-def _digest(image: Image.Image) -> bytes:
-    return xxhash.xxh3_128_digest(image.tobytes(), seed=image.width)
+def _digest(pixels: Pixels) -> bytes:
+    return xxhash.xxh3_128_digest(np.ascontiguousarray(pixels).data, seed=pixels.shape[1])

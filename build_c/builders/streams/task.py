@@ -1,5 +1,7 @@
 """Making one shard of a stream."""
 
+import pickle
+import zlib
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,15 +10,22 @@ import xxhash
 
 from build_c.builders.streams.renderer import StreamImage, StreamRenderer
 from build_c.builders.tasks import BlockTask, Progress, SampleListener, ShardFile, TaskResult
+from build_c.sources.samples import Sample
 from build_c.variants import WHOLE_STREAM
+
+
+def pack_samples(samples: list[Sample]) -> bytes:
+    """Every task carries the whole source's listing. Unpacked, they would take gigabytes in a cluster's scheduler."""
+    return zlib.compress(pickle.dumps(samples), level=1)
 
 
 @dataclass(frozen=True, kw_only=True)
 class StreamTask(BlockTask):
-    """Renders the images at some `positions` of a stream. Its `samples` are all that they may be drawn from."""
+    """Renders the images at some `positions` of a stream."""
 
     renderer: StreamRenderer
     positions: range
+    packed_samples: bytes  # in place of `samples`: all that its images may be drawn from
 
     @property
     def steps(self) -> int:
@@ -24,7 +33,8 @@ class StreamTask(BlockTask):
 
     def run_in(self, folder: Path, listener: SampleListener | None) -> TaskResult:
         progress, shard = Progress(folder), StreamShard(self, folder)
-        for image, _ in self.renderer.render(self.renderer.draws(self.samples, self.positions)):
+        samples = pickle.loads(zlib.decompress(self.packed_samples))
+        for image, _ in self.renderer.render(self.renderer.draws(samples, self.positions)):
             shard.add(image)
             progress.add(1)
         return shard.finish()

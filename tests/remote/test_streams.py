@@ -1,0 +1,32 @@
+"""A stream goes to a store, and is read from there, a few shards at a time."""
+
+from pathlib import Path
+
+import pytest
+
+import build_c
+from build_c.errors import BuildCError
+from build_c.readers.stored import open_reader
+from build_c.remote.lookup import open_stored
+from tests.support import small_streams
+
+OPTIONS = {"difficulty": "hard", "speed": 2}
+
+
+@pytest.fixture(scope="module")
+def stream(photos, tmp_path_factory):
+    with small_streams(images=12, shard_images=2):
+        yield build_c.build("ccc", source=photos, out=tmp_path_factory.mktemp("ccc"), workers=1, **OPTIONS)
+
+
+def test_it_is_built_on_the_hub_only_behind_a_gate_and_read_from_there(hub, stream, photos):
+    url = "hf://datasets/org/ccc"
+    with pytest.raises(BuildCError, match="ImageNet"):
+        build_c.build("ccc", source=photos, out=url, public=True, **OPTIONS)
+    build_c.build("ccc", source=photos, out=url, workers=1, **OPTIONS)
+    assert build_c.verify(url, against=stream).ok
+    assert build_c.pull(url, out="pulled").digest == build_c.info(stream)["digest"]
+    with open_reader(open_stored(url, None), Path("work")) as reader:
+        on_disk = [len(list(Path("work").rglob("*.tar"))) for _ in reader.in_order(1, 3)]
+    assert len(on_disk) == 9
+    assert max(on_disk) <= 3
