@@ -17,10 +17,10 @@ from build_c.builders.destinations import Receiver
 from build_c.builders.estimates import default_workers
 from build_c.builders.plan import Plan, VariantsByBlock, listing_digest
 from build_c.builders.plugin_check import changed_variants
-from build_c.builders.self_check import warn_of_deviations
 from build_c.builders.spec import BuildSpec, Execution
 from build_c.builders.streams.plan import StreamPlan
 from build_c.builders.tasks import BlockTask, TaskResult, steps_done
+from build_c.builders.warm_up import warm_up
 from build_c.builders.workers import WorkerRequirements, Workers, cluster_workers, local_workers
 from build_c.checkpoint import Checkpoints
 from build_c.console import progress_bar
@@ -169,9 +169,7 @@ class BuildJob:
         if plan.listing.released:
             self._archives = checked_archives(plan.listing.released.archives, plan.spec.suite.published_hashes)
         variants = plan.kernel_variants(variants)
-        # Before any worker starts, so that the kernels are compiled only once.
-        self._deviations = warn_of_deviations(plan.renderer, variants, decoding=decoding)
-        self._workers = self._stack.enter_context(self._new_workers(tuple(variants), shared_folder))
+        self._workers = self._stack.enter_context(self._new_workers(tuple(variants), decoding, shared_folder))
         plan.check_source(list(self.results("Comparing the source", self._comparisons(wanted))))
         begin_checkpoints(self._checkpoints, self.inputs, self._out, with_source=not plan.base)
         run = partial(self.results, "Comparing the plugin's output")
@@ -253,11 +251,16 @@ class BuildJob:
             tasks.append(plan.task(block, kept, None, skip_bad=True))
         return tasks
 
-    def _new_workers(self, variants: tuple[Variant, ...], shared_folder: bool) -> AbstractContextManager[Workers]:
+    def _new_workers(
+        self, variants: tuple[Variant, ...], decoding: bool, shared_folder: bool
+    ) -> AbstractContextManager[Workers]:
+        """The warm-up comes before any worker starts, so that the kernels are compiled only once."""
         plan = self.plan
         if self.execution.scheduler is None:
             count = min(self.execution.workers or default_workers(plan), plan.most_tasks(variants))
+            self._deviations = warm_up(plan.renderer, variants, decoding=decoding, workers=count)
             return local_workers(count, in_processes=bool(plan.settings.plugins))  # a plugin may end its process
+        self._deviations = warm_up(plan.renderer, variants, decoding=decoding)
         first_samples = [samples[0] for samples in list(plan.blocks.values())[:16]]
         files = {location.path for sample in first_samples for _, location in sample.images}
         probe = self.scratch / f"probe-{uuid.uuid4().hex}"

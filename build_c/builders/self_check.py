@@ -1,23 +1,19 @@
-"""The self-check: whether this machine gives the expected bytes for one small image.
-
-It also compiles the kernels, once, before any worker needs them.
-"""
+"""The self-check: whether this machine gives the expected bytes for one small image."""
 
 import io
 import json
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import partial
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 import xxhash
-from numba.core import event
 from PIL import Image
 
 from build_c.builders.encoding import ENCODERS
 from build_c.builders.renderer import Renderer
-from build_c.console import log, warn
 from build_c.corruptions.stream import Stream
-from build_c.errors import some_of
 from build_c.manifests.manifest import RAW_PNG
 from build_c.recipes.assets import pattern_image
 from build_c.recipes.corruptor import Corruptor
@@ -31,24 +27,7 @@ _REFERENCES = Path(__file__).with_name("self_check_references")
 ANSWERS = _REFERENCES / "answers.json"  # the known answers, written by `python -m tests.corruptions.answers`
 
 
-class _CompileListener(event.Listener):  # type: ignore[misc]
-    """Tells the user, once in a process, why the first run is slow."""
-
-    logged = False
-
-    def on_start(self, _event: object) -> None:
-        if not self.logged:
-            log.info("Compiling the kernels for this machine. It takes some seconds, and later runs reuse them.")
-        _CompileListener.logged = True
-
-    def on_end(self, _event: object) -> None:
-        pass
-
-
-def warn_of_deviations(renderer: Renderer, variants: Sequence[Variant], *, decoding: bool = False) -> list[str]:
-    if deviations := self_check(renderer, variants, decoding=decoding):
-        warn(f"This machine gives other bytes than the reference in: {some_of(deviations, 10)}.")
-    return deviations
+Part = Callable[[], dict[str, str]]  # it gives some of the answers
 
 
 def self_check(renderer: Renderer, variants: Sequence[Variant], *, decoding: bool = False) -> list[str]:
@@ -57,19 +36,27 @@ def self_check(renderer: Renderer, variants: Sequence[Variant], *, decoding: boo
     A user's parameters have no known answers, so the same kernels run with the published ones. With `decoding`, the
     pixels that the encoder gives for its own files are checked too.
     """
+    expected, parts = plan_self_check(renderer, variants, decoding=decoding)
+    differing = (name for part in parts for name, answer in part().items() if answer != expected[name])
+    return list(dict.fromkeys(name.partition("/")[0] for name in differing))
+
+
+def plan_self_check(
+    renderer: Renderer, variants: Sequence[Variant], *, decoding: bool
+) -> tuple[dict[str, str], list[Part]]:
+    """Return the expected answers, and the parts of the check: one for the codecs, and one for each corruption."""
     if renderer.recipe is None or not variants:
-        return []
+        return {}, []
     recipe = known_recipe(renderer.recipe.name, renderer.recipe.data_version)
     known = expected_answers()
     expected = known["common"] | (known.get(answers_name(recipe), {}) if recipe else {})
-    steps = dict.fromkeys(step for variant in variants for step in steps_of(renderer.recipe, variant))
-    with event.install_listener("numba:compile", _CompileListener()):
-        encoders = [renderer.settings.encoder] if renderer.settings.kind.has_samples else ["jpeg", "png"]
-        answers = common_answers(encoders, decoding=decoding)
-        if recipe and renderer.settings.kind.computed:
-            answers |= kernel_answers(recipe, [step for step in steps if str(step) in expected])
-    differing = (part for part, answer in answers.items() if answer != expected[part])
-    return list(dict.fromkeys(part.partition("/")[0] for part in differing))
+    encoders = [renderer.settings.encoder] if renderer.settings.kind.has_samples else ["jpeg", "png"]
+    parts: list[Part] = [partial(common_answers, encoders, decoding=decoding)]
+    if recipe and renderer.settings.kind.computed:
+        steps = dict.fromkeys(step for variant in variants for step in steps_of(renderer.recipe, variant))
+        for _, own in groupby((step for step in steps if str(step) in expected), lambda step: step.corruption):
+            parts.append(partial(kernel_answers, recipe, list(own)))
+    return expected, parts
 
 
 def answers_name(recipe: Recipe) -> str:

@@ -9,7 +9,6 @@
 """
 
 import atexit
-import gc
 import hashlib
 import os
 import shutil
@@ -21,10 +20,10 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache
-from numba.core.compiler import Compiler
 from numpy import float32, int32, uint8
 from numpy.typing import NDArray
+
+from build_c.corruptions.compiler import Compiler, KernelCache
 
 Bytes = NDArray[np.uint8]
 Floats = NDArray[np.float32]
@@ -34,27 +33,8 @@ Indices = NDArray[np.intp]
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-
-class _Compiler(Compiler):  # type: ignore[misc]
-    """Numba's compiler without two steps that take a fifth of its time and do not change the result."""
-
-    def compile_extra(self, function: Any) -> Any:
-        codegen = self.state.targetctx.codegen()
-        library = self.state.library = codegen.create_library(function.__qualname__)
-        library.enable_object_caching()
-        # Numba optimises each function alone, and then again with its module. Once is enough.
-        library._optimize_functions = lambda module: setattr(module, "data_layout", str(codegen.target_data))
-        was_collecting = gc.isenabled()
-        gc.disable()  # the collector would scan Numba's many objects again and again
-        try:
-            return super().compile_extra(function)
-        finally:
-            if was_collecting:
-                gc.enable()
-
-
 # Kernels allocate nothing, so reference counting (_nrt) is off. It would get in the way of vectorisation.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True, "pipeline_class": _Compiler}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True, "pipeline_class": Compiler}
 
 
 @cache
@@ -62,13 +42,6 @@ def _source_hash(folder: Path) -> str:
     """Hash the source files whose functions a kernel in `folder` may call: those in `folder`, and those here."""
     sources = sorted({*folder.glob("*.py"), *Path(__file__).parent.glob("*.py")})
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:8]
-
-
-class _Cache(FunctionCache):  # type: ignore[misc]
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        """Load a compiled kernel. Numba's own method first imports SciPy and more, which takes longer than loading."""
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
 
 
 def kernel(function: Function) -> Function:
@@ -79,11 +52,11 @@ def kernel(function: Function) -> Function:
     if dispatcher is function:  # the JIT is off
         return function
     try:
-        dispatcher._cache = _Cache(function)
+        dispatcher._cache = KernelCache(function)
     except RuntimeError:  # no writable cache: with a temporary folder, the workers still share one compilation
         numba.config.CACHE_DIR = os.environ["NUMBA_CACHE_DIR"] = tempfile.mkdtemp(prefix="build-c-")
         atexit.register(shutil.rmtree, numba.config.CACHE_DIR, ignore_errors=True)
-        dispatcher._cache = _Cache(function)
+        dispatcher._cache = KernelCache(function)
     return cast(Function, dispatcher)
 
 

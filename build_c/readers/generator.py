@@ -11,8 +11,8 @@ from pathlib import Path
 
 from build_c.builders.plan import Plan
 from build_c.builders.renderer import Render, Renderer
-from build_c.builders.self_check import warn_of_deviations
 from build_c.builders.spec import make_spec
+from build_c.builders.warm_up import warm_up
 from build_c.console import warn
 from build_c.errors import some_of
 from build_c.manifests.layouts import StoredSample
@@ -74,7 +74,7 @@ def generate(options: Options) -> Samples:
     plan = Plan(spec.uncompressed(), scratch.path)  # the same pixels, sooner
     samples = _readable_samples(plan) if spec.skip_bad else plan.samples
     variants = named_variants(plan.spec.suite.recipe, plan.variants, options)
-    warn_of_deviations(plan.renderer, variants)  # this also compiles the kernels, before any worker needs them
+    warm_up(plan.renderer, variants)  # before any worker of a DataLoader needs the kernels
     positions = own_positions(len(samples), options)
     own = samples[positions.start : positions.stop]
     segments = [Segment(each, _ComputedStore(each, plan.renderer, own, scratch), range(len(own))) for each in variants]
