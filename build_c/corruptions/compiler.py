@@ -11,6 +11,7 @@ from typing import Any
 import numba
 from numba.core import compiler, typed_passes, types, untyped_passes
 from numba.core.caching import FunctionCache
+from numba.core.types.misc import unliteral
 from numba.extending import lower_builtin
 
 # It is called with the name of a kernel's cache file, if there is no such file yet. It may raise to stop the call.
@@ -35,18 +36,19 @@ class Compiler(compiler.Compiler):  # type: ignore[misc]
         library.enable_object_caching()
         # Numba optimises each function alone, and then again with its module. Once is enough.
         library._optimize_functions = lambda module: setattr(module, "data_layout", str(codegen.target_data))
-        was_collecting, get_call_type = gc.isenabled(), types.BaseFunction.get_call_type
+        was_collecting, get_call_type = gc.isenabled(), _Function.get_call_type
         gc.disable()  # the collector would scan Numba's many objects again and again
-        types.BaseFunction.get_call_type = _remembered_call_type  # Numba's lock keeps other threads from compiling
+        _Function.get_call_type = _remembered_call_type  # Numba's lock keeps other threads from compiling
         try:
             return super().compile_extra(function)
         finally:
-            types.BaseFunction.get_call_type = get_call_type
+            _Function.get_call_type = get_call_type
             if was_collecting:
                 gc.enable()
 
 
-_numbas_call_type = types.BaseFunction.get_call_type
+_Function: Any = types.BaseFunction
+_numbas_call_type = _Function.get_call_type
 _calls: dict[tuple[Any, ...], tuple[Any, Any] | str] = {}  # a signature and its implementation, or an error's text
 
 
@@ -67,7 +69,7 @@ def _remembered_call_type(function: Any, context: Any, arguments: Any, keywords:
 
 def _resolve_call(function: Any, context: Any, arguments: Any, keywords: Any) -> tuple[Any, Any]:
     """For `min` and `max` of numbers, Numba would compile a whole function for each combination of types."""
-    numbers = [types.unliteral(each) for each in arguments if isinstance(each, types.Number)]
+    numbers = [unliteral(each) for each in arguments if isinstance(each, types.Number)]
     if function.typing_key in _EXTREMES and len(numbers) == len(arguments) == 2:
         result = context.unify_types(*numbers)
         return result(result, result), _EXTREMES[function.typing_key]
