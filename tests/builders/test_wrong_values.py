@@ -40,7 +40,7 @@ def test_load(name, built):
 
 @pytest.mark.parametrize("name", ["image", "name", "severity", "recipe", "seed"])
 def test_corrupt_and_verify(name):
-    for value in WRONG:
+    for value in [10.5, *WRONG[1:]]:  # 1.5 is a severity
         with pytest.raises(ValueError, match=r"\w"):
             build_c.corrupt(**{"image": np.zeros((2, 2), np.uint8), "name": "fog", "severity": 1, name: value})
         with pytest.raises(ValueError, match="must be a path"):

@@ -18,7 +18,8 @@ from build_c.manifests.layouts import StoredSample
 from build_c.readers import batch_queue, computed
 from build_c.readers.computed import open_computed
 from build_c.readers.reader import BlockEnd, SampleBatch
-from build_c.readers.stored import open_stored
+from build_c.readers.stored import open_reader
+from build_c.remote.lookup import open_stored
 from build_c.variants import CLEAN, Variant
 from tests.conftest import BUILT_OPTIONS
 
@@ -48,7 +49,7 @@ def scanned(reader):
 
 @pytest.fixture(scope="module")
 def stored(built):
-    with open_stored(open_dataset(built)) as reader:
+    with open_reader(open_stored(built), Path(), None) as reader:
         return scanned(reader)
 
 
@@ -120,7 +121,7 @@ def test_batches_that_are_kept_are_never_overwritten(photos, stored, monkeypatch
 
 def test_an_endless_stream_comes_in_order_through_a_small_buffer(built, photos, monkeypatch, tmp_path):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    with computing(photos, 2) as reader, open_stored(open_dataset(built)) as stored_reader:
+    with computing(photos, 2) as reader, open_reader(open_stored(built), Path(), None) as stored_reader:
         names = [(variant, sample.key) for sample in reader.labels() for variant in (CLEAN, Variant("contrast", 3))]
         drawn = itertools.count()
         endless = ([names[number % 24], names[number * 5 % 24]] for number in drawn)
