@@ -99,7 +99,8 @@ def class_column_guesses(is_split: Callable[[str], object]) -> list[Callable[[Co
 def made_guesses(made_by: str) -> bool:
     """Return whether the release `made_by` made guesses that its manifests do not record.
 
-    It read the line `a.jpg cat 3` as the class `cat 3`, gave an array of images the labels of another split, and
-    took a shard's `left.jpg` rather than its `right.png`.
+    It read the line `a.jpg cat 3` as the class `cat 3`, gave an array of images the labels of another split, took
+    an array of values up to 16 for 8-bit images, took a shard's `left.jpg` rather than its `right.png`, and passed
+    over a label in a shard's JSON that is not a number.
     """
     return made_by.startswith(("0.1.", "0.2.", "0.3."))

@@ -134,7 +134,7 @@ Split = Annotated[
 Edition = Annotated[str | None, Option("Which of ImageNetV2's three versions this is.", TEXT, "NAME", SOURCE)]
 LabelColumn = Annotated[str | None, Option("The column of classes, if a table has several.", TEXT, "NAME", SOURCE)]
 ImageMember = Annotated[
-    str | None, Option("Which member of a WebDataset sample is the image, such as left.png.", TEXT, "NAME", SOURCE)
+    str | None, Option("The image's column, or its member in a shard, such as left.png.", TEXT, "NAME", SOURCE)
 ]
 Exif = Annotated[
     str | None,

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import loky
 
-from build_c.errors import BuildCError
+from build_c.errors import BuildCError, UsageError
 from build_c.exports.folders import StemOf, name_samples, write_images
 from build_c.exports.job import ExportJob
 from build_c.manifests.images import decode_sample
@@ -23,6 +23,11 @@ def write_videos(job: ExportJob) -> None:
     if not ffmpeg:
         raise BuildCError("Sequences are exported as MP4 video. Install ffmpeg, with libx264.")
     extension = "JPEG" if job.dataset.manifest.settings.format == "jpeg" else "png"
+    if extension == "JPEG" and not job.partial:
+        raise UsageError(
+            "These frames are JPEG, so the videos would be compressed twice, unlike the release's. Build with "
+            "--format=png, or add --partial to export them anyway."
+        )
     stem_of = name_samples(job, extension)
     write_images(job, {CLEAN: _folder(CLEAN)}, extension, stem_of)
     cores = loky.cpu_count()

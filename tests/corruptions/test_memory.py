@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import subprocess
 import sys
 import tracemalloc
@@ -57,3 +58,18 @@ def test_kernels_stay_inside_their_buffers_and_ignore_what_those_held():
     environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}
     printed = subprocess.check_output(command, env=environment, cwd=Path(__file__).parents[2])
     assert json.loads(printed) == digests()
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs glibc")
+def test_corrupt_leaves_the_callers_allocator_as_it_is():
+    program = """if True:
+        import ctypes, numpy as np, build_c
+        class Info(ctypes.Structure):
+            _fields_ = [(name, ctypes.c_int) for name in "a b c mapped e f g h i j".split()]
+        info = ctypes.CDLL(None).mallinfo
+        info.restype = Info
+        build_c.corrupt(np.zeros((8, 8, 3), np.uint8), "contrast", 1)
+        before, block = info().mapped, np.empty(25 * 2**20, np.uint8)
+        assert info().mapped == before + 1  # by default, glibc maps so large a block on its own
+    """
+    subprocess.run([sys.executable, "-c", program], check=True)

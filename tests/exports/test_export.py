@@ -135,6 +135,7 @@ def test_imagenet_p_is_video(tmp_path, monkeypatch, cv2):
     assert not video.read()[0]
     clean = cv2.imread(str(out / "clean/0/n01440764/ILSVRC2012_val_00000001.JPEG")).astype(int)
     assert np.argmin([np.abs(frame - clean).mean() for frame in frames]) == 15
+    assert "--format=png" in run("export", tmp_path / "built", "--out", tmp_path / "second", status=2).err
     monkeypatch.setenv("PATH", "")
     with pytest.raises(BuildCError, match="ffmpeg"):
         export(tmp_path / "built", out=tmp_path / "second")
