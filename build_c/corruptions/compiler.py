@@ -14,6 +14,8 @@ from numba.core.caching import FunctionCache
 from numba.core.types.misc import unliteral
 from numba.extending import lower_builtin
 
+from build_c.corruptions.loops import keep_rolled
+
 # It is called with the name of a kernel's cache file, if there is no such file yet. It may raise to stop the call.
 before_compiling: ContextVar[Callable[[str], object]] = ContextVar("before_compiling", default=lambda _: None)
 
@@ -36,6 +38,7 @@ class Compiler(compiler.Compiler):  # type: ignore[misc]
         library.enable_object_caching()
         # Numba optimises each function alone, and then again with its module. Once is enough.
         library._optimize_functions = lambda module: setattr(module, "data_layout", str(codegen.target_data))
+        library.add_ir_module = lambda module: type(library).add_ir_module(library, keep_rolled(module))
         was_collecting, get_call_type = gc.isenabled(), _Function.get_call_type
         gc.disable()  # the collector would scan Numba's many objects again and again
         _Function.get_call_type = _remembered_call_type  # Numba's lock keeps other threads from compiling
