@@ -60,6 +60,11 @@ def check_against_predictions(results: Results, path: Path) -> None:
                 _check_values(path, key, means, summary.values)
     if not results.metadata.is_unfinished:
         results.lost_rows = len(set(store.folder.glob("[!.]*.parquet")) - set(map(store.path, results.values)))
+    if results.lost_rows and (invented := [key for key in results.values if not store.path(key).exists()]):
+        raise UsageError(
+            f"{path} has a row for {invented[0]}, but its predictions are of other variants. If it was edited, restore "
+            "it. Or move it away from its predictions, to score it without them."
+        )
 
 
 def _check_values(path: Path, key: RowKey, written: Mapping[str, float], true: Mapping[str, float]) -> None:

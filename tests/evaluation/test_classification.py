@@ -142,6 +142,8 @@ def test_a_rounded_softmax_has_the_calibration_of_the_exact_one(rounding):
         [[0.3, -0.1, 0.2], [0.1, 0.2, 0.1]],  # cosines
         [[7, 2, 1], [1, 9, 0]],  # votes
         [[70.5, 20, 9.5], [10, 89.5, 0.5]],  # percent
+        [[200.5, 50, 4.5], [10, 244.5, 0.5]],  # out of 255
+        np.array([[90, -100, -118], [-128, 127, -128]], np.int8),  # quantised
         [[0.7, 0.2, 0.1], [-3, 4, 1]],  # probabilities, and then logits
     ],
 )

@@ -137,6 +137,9 @@ def test_a_detector_that_counts_its_categories_from_another_start_is_stopped():
     assert (right["p"], right["doubts"]) == (pytest.approx(100), [])
     with pytest.raises(ValueError, match="category ids"):
         score(finding([2, 3, 4]))
+    with pytest.raises(ValueError, match=r"label 0.*skip_checks"):
+        score(finding([0, 1, 2]))
+    assert score(finding([0, 1, 2]), skip_checks=True)["p"] == 0
 
 
 @pytest.mark.parametrize("ids", [(5,), (1, 4, 6)])

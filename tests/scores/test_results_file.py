@@ -80,6 +80,8 @@ def test_an_edited_value_stops_until_eval_restores_it():
     run(*command, "--out", "r.csv")
     assert Path("r.csv").read_text() == text
 
+    Path("r.csv").write_text(text.replace("fog,1,", "fog,5,"))
+    assert "fog/5" in refusal("score", "r.csv")
     Path("r.csv").write_text(text[: text.index("fog,1,0.25") + 9])
     assert "line 3" in refusal("score", "r.csv")
 

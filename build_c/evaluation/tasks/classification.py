@@ -46,6 +46,7 @@ class Classification(Task):
         self._columns_by_width = _columns_by_width(len(info.classes), self._subset)
         self._score_type = ScoreType.ONE_HOT
         self._has_read_probabilities = False
+        self._is_quantised = False  # its scores are integers, whose scale is not known
         self._one_score_is_logit = self._one_score_was_ambiguous = False
         self._has_checked_gradient = False
         if settings.attacks:
@@ -196,7 +197,9 @@ class Classification(Task):
                     f"{problem}. Wrap it in a module or function that returns one score for each class, in order."
                 )
             raise BuildCError(f"{name} does not give a row of class scores for each image. {problem}.")
-        return self._only_array(found).reshape(count, -1)
+        scores = self._only_array(found)
+        self._is_quantised |= "int" in str(scores.dtype)
+        return scores.reshape(count, -1)
 
     def _from_one_score(self, scores: Any) -> Any:
         """Turn one score for two classes into two. It is the second's probability, unless it has left 0 to 1."""
@@ -234,7 +237,7 @@ class Classification(Task):
         self._has_read_probabilities |= self._score_type is ScoreType.PROBABILITIES
         if self._score_type <= ScoreType.PROBABILITIES:
             self.metadata["outputs"] = "probabilities"
-        elif self._score_type is ScoreType.LOGITS and not self._has_read_probabilities:
+        elif self._score_type is ScoreType.LOGITS and not (self._has_read_probabilities or self._is_quantised):
             self.metadata["outputs"] = "logits"
         else:
             self.metadata["outputs"] = "scores"  # which get no calibration

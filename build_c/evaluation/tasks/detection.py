@@ -179,9 +179,10 @@ class Detection(Task):
     def _check_labels(self, labels: set[int]) -> None:
         self._unknown_labels |= labels - self._ids_by_label.keys() - self.model.class_names.keys()
         if 0 in self._unknown_labels:
-            raise UsageError(
+            self.fail_check(
+                "label 0",
                 f"{self.model.name} gave the label 0, which is not a category of {self.info.name}. Labels are the "
-                "annotation file's category ids, not positions in their list."
+                "annotation file's category ids, not positions in their list.",
             )
         if self._unknown_labels:
             unknown = some_of([str(label) for label in sorted(self._unknown_labels)])

@@ -27,8 +27,8 @@ class ScoreType(IntEnum):
         if lowest < 0:
             return cls.OTHER if max(-lowest, highest) <= 1 else cls.LOGITS
         if highest > 1 + _SUM_TOLERANCE:
-            are_percent = np.allclose(sums, 100, rtol=_SUM_TOLERANCE)
-            return cls.OTHER if are_integers or are_percent else cls.LOGITS
+            are_scaled = any(np.allclose(sums, total, rtol=_SUM_TOLERANCE) for total in (100, 255))
+            return cls.OTHER if are_integers or are_scaled else cls.LOGITS
         if are_integers and (sums == 1).all():
             return cls.ONE_HOT
         # If a softmax is rounded, as in a quantised model, each class may lose a step, or gain half of one.
