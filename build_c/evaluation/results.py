@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from build_c import checks
 from build_c.checkpoint import Checkpoints, check_fingerprint
 from build_c.console import log, warn
 from build_c.errors import BuildCError, UsageError
 from build_c.evaluation.data import EvalData
+from build_c.evaluation.model_checks import CorruptedNumberingCheck
 from build_c.evaluation.tasks.task import FailedCheck, Task
 from build_c.files import locked
 from build_c.scores.metadata import RunMetadata
@@ -111,6 +111,7 @@ class ResultsWriter:
         self.samples: int | None = None
         self._has_new_values = False
         self._is_blocked = False
+        self._numbering = CorruptedNumberingCheck(task)
 
         self._metadata = self._add_run_to(data.metadata)
         self._fingerprint = _fingerprint_of(self._metadata, task.model.fingerprint, task.fingerprint, data.variants)
@@ -125,7 +126,7 @@ class ResultsWriter:
         if output.earlier:
             self._warnings = list(dict.fromkeys([*self._warnings, *output.earlier.warnings]))
 
-    def warn(self, messages: Iterable[str | None]) -> None:
+    def warn(self, messages: Iterable[str]) -> None:
         """Print each new warning, and store it with the results."""
         for message in messages:
             if message and message not in self._warnings:
@@ -158,6 +159,7 @@ class ResultsWriter:
         """Count an earlier run's predictions as finished."""
         self.values[key] = stored.summary.values or self._compute_metrics(key, stored.table)
         self.samples = self.samples or len(stored.table)
+        self._numbering.remember(stored.table, self.values[key])
 
     def write(self, key: RowKey, rows: pa.Table, sequence_digest: str = "") -> None:
         """Store a finished variant or step. `rows` also has the columns `key`, `hash` and, in a step, `batch`."""
@@ -175,6 +177,9 @@ class ResultsWriter:
             pixels=hashlib.sha256(rows["hash"].to_numpy().astype("<u8")).hexdigest(),
             sequence_digest=sequence_digest,
         )
+        if CLEAN not in self._data.variants:
+            self._numbering.run(table)
+            self._numbering.remember(table, summary.values)
         self.create_file()
         self.output.predictions.write(key, table, self._fingerprint, summary)
         self.values[key], self._has_new_values = summary.values, True
@@ -204,7 +209,7 @@ class ResultsWriter:
 
     def finish(self, sequence_digest: str = "") -> None:
         """Run the last checks, and write the results with their final digest. If nothing changed, leave the file."""
-        self.warn([*self._task.warnings.values(), self._numbering_warning()])
+        self.warn(self._task.warnings.values())
         manifest, predictions = self._data.reader.manifest(), self.output.predictions
         final = self._add_run_to(RunMetadata.from_manifest(manifest, self._data.info.name))
         self._metadata = replace(final, sequence_digest=sequence_digest)
@@ -235,19 +240,6 @@ class ResultsWriter:
 
     def _compute_metrics(self, key: RowKey, table: pa.Table) -> dict[str, float]:
         return compute_metrics(self._task.name, variant_of(key), table, self._metadata)
-
-    def _numbering_warning(self) -> str | None:
-        """Without clean images, test the best and worst variants. It only warns: a corruption may mix up classes."""
-        if CLEAN in map(variant_of, self.values) or "numbering" in self._task.warnings:
-            return None
-        by_main_metric = sorted(self.values, key=lambda key: next(iter(self.values[key].values()), 0))
-        for key in (by_main_metric[-1], by_main_metric[0]):
-            stored = self.load(key)
-            if stored:
-                keys = stored.table["key"]  # a stream repeats its source images, which is no new evidence
-                if warning := self._task.numbering_problem(stored.table.take(pc.index_in(keys.unique(), keys))):
-                    return warning
-        return None
 
     def _add_run_to(self, dataset: RunMetadata) -> RunMetadata:
         """Complete a dataset's metadata with the model and the settings."""

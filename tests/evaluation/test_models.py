@@ -101,6 +101,38 @@ def test_a_torchvision_network_stops_until_its_normalisation_is_known():
     assert log_probabilities(normalising) == expected_from(network, 0.5, 0.25)
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_network_stops_however_its_images_reach_it_unnormalised():
+    from torchvision import models, transforms
+
+    class Subclass(models.ResNet):
+        def forward(self, images):
+            return super().forward(images.contiguous(memory_format=torch.channels_last))
+
+    network = models.SqueezeNet(num_classes=10)
+    for model in (
+        torch.nn.Sequential(transforms.Resize(48, transforms.InterpolationMode.BICUBIC), network),
+        torch.nn.Sequential(*network.features, network.classifier),
+        Subclass(models.resnet.BasicBlock, [1] * 4, 10),
+        torch.jit.script(network),
+    ):
+        with pytest.raises(ValueError, match="normalize='imagenet'"):
+            evaluate(model, paint("inc", [0], {"clean/0": [IMAGE]}))
+    denoiser = torch.nn.Conv2d(3, 3, 1), torch.nn.Sigmoid()
+    assert evaluate(torch.nn.Sequential(*denoiser, transforms.Normalize(2, 0.2), network), "inc")["samples"] == 1
+
+
+def test_a_torchvision_detector_normalises_for_itself():
+    from torchvision.models import detection
+
+    backbone = torch.nn.Conv2d(3, 32, 8, 8)
+    anchors = detection.anchor_utils.AnchorGenerator([(8,)], [(1.0,)])
+    detector = detection.FCOS(backbone, 2, 32, 32, anchor_generator=anchors, score_thresh=1)
+    extras = [{"image": {"id": 1}, "annotations": [{"category_id": 1, "bbox": [0, 0, 8, 8]}]}]
+    settings = {"categories": {1: "cat"}, "suite": "coco", "recipe": "imagecorruptions"}
+    assert evaluate(detector, paint("boxes", None, {"clean/0": [IMAGE]}, extras=extras, **settings))["p"] == 0
+
+
 def test_a_model_of_fixed_size_runs_on_small_grey_images_and_new_weights_do_not_resume():
     save_timm("test_vit")
     paint("digits", [0, 1], {"clean/0": [IMAGE[..., 0], IMAGE[..., 1]]}, suite="mnist", recipe="mnist")

@@ -163,10 +163,13 @@ def test_robustbenchs_subset_is_shown_in_its_order(photos, monkeypatch):
 def test_another_numbering_is_noticed_without_clean_images():
     labels = list(range(10)) * 4
     images = {"clean/0": labels, "fog/5": [(label + 1) % 10 for label in labels], "snow/5": [0] * 40}
+    images["frost/5"] = labels
     options = {"dataset": paint("shifted", labels, images, shard_size=40), "protocol": "continual"}
-    with pytest.raises(ValueError, match=r"classnames\.txt"):
-        build_c.evaluate(nearest, corruptions="fog,snow", **options)
-    assert "classnames.txt" in build_c.evaluate(nearest, corruptions="snow,fog", **options)["doubts"][-1]
+    for corruptions in ("fog,snow", "snow,fog"):
+        with pytest.raises(ValueError, match=r"classnames\.txt"):
+            build_c.evaluate(nearest, corruptions=corruptions, **options)
+    # Once the numbers have fitted, it is the corruption that swaps the classes.
+    assert build_c.evaluate(nearest, corruptions="frost,fog", **options)["mean_error"] == 50
 
 
 def test_a_manifests_images_are_checked_before_the_model_sees_one(built, photos):

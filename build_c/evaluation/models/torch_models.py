@@ -3,7 +3,7 @@
 import copy
 import hashlib
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ import torch
 from build_c.console import log
 from build_c.errors import UsageError
 from build_c.evaluation.models.model import DifferentiableModel, Images, Model, ModelSpec, report_errors, unwrap
-from build_c.evaluation.models.modules import expects_normalised_input, mode_matters
+from build_c.evaluation.models.modules import checking_normalisation, mode_matters, refuse_bare_network
 
 _HALF_PRECISIONS = {torch.float16: "float16", torch.bfloat16: "bfloat16"}
 
@@ -170,8 +170,8 @@ class CustomModule(FloatInputModel):
 
     def __init__(self, spec: ModelSpec) -> None:
         module = unwrap(spec.source)
-        if not spec.normalize and expects_normalised_input(module):
-            raise _unknown_normalisation(spec.name, module)
+        if not spec.normalize:
+            refuse_bare_network(spec.name, module)
         super().__init__(spec, spec.source)
         self.class_names = getattr(getattr(module, "config", None), "id2label", None) or {}
         self._may_lack_normalisation = not spec.normalize
@@ -179,30 +179,10 @@ class CustomModule(FloatInputModel):
     def call_module(self, inputs: Any) -> Any:
         if not self._may_lack_normalisation:
             return self.module(inputs)
-
-        # Watch the first batch. A wrapper may hand it straight to a library's network.
-        receivers, version = [], inputs._version  # the version counts changes in place
-
-        def note(part: Any, arguments: tuple[Any, ...]) -> None:
-            if arguments and arguments[0] is inputs:
-                receivers.append(part)
-
-        with ExitStack() as hooks:
-            for part in filter(expects_normalised_input, self.module.modules()):
-                hooks.enter_context(part.register_forward_pre_hook(note))
+        with checking_normalisation(self.name, self.module, inputs):
             output = self.module(inputs)
-        if receivers and inputs._version == version:
-            raise _unknown_normalisation(self.name, receivers[0])
         self._may_lack_normalisation = False
         return output
-
-
-def _unknown_normalisation(name: str, network: Any) -> UsageError:
-    return UsageError(
-        f"In {name}, a {type(network).__name__} would get images from 0 to 1, and it does not say how it was trained. "
-        "Give --normalize=imagenet, which most pretrained networks need, or --normalize=none. For other values, put a "
-        "Normalize before it in a torch.nn.Sequential."
-    )
 
 
 def _check_mode_was_chosen(name: str, module: Any) -> None:

@@ -17,7 +17,7 @@ _CHANCE_MATCHES = 0.02  # among 1,000 short names, a few match another class by 
 
 _MIN_GAIN = 0.05
 # The limit for a learnt numbering is lower, because the two halves of the pairs are not independent.
-_MAX_P_LIKELY_FIX, _MAX_P_LEARNT = 5e-5, 2e-5
+_MAX_P_LIKELY_FIX, _MAX_P_LEARNT = 5e-5, 1e-5
 
 
 def check_class_order(task: Task, outputs: Sequence[str], classes: Sequence[str]) -> None:
