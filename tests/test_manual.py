@@ -32,6 +32,7 @@ SMALLER = {
     r"--model cityscapes\.py:model": "--model small.py:segmenter",
     r"--subset robustbench": "",
     r"(eval --suite imagenet (?![^\n]*--(protocol|corruptions (?!benchmark))))": r"\1--severities 3 ",
+    r"--difficulty medium": "--difficulty hard --speed 2 --limit 6 --batch-size 2 --workers 1",
     r"cifar-10-python\.tar\.gz": "cifar10",
     r"load_cifar10c\(10000": "load_cifar10c(2",
     r"timm\.create_model\(.*pretrained=True\)": 'timm.create_model("test_resnet")',
@@ -112,7 +113,7 @@ def follow(tmp_path, monkeypatch):
 
 def _forget_modules():
     """Other tests write files of these names too."""
-    for name in ("net", "tent", "small", "models"):
+    for name in ("net", "tent", "periodic", "small", "models"):
         sys.modules.pop(name, None)
 
 
@@ -192,6 +193,7 @@ class TestWithTorch:
         names = follow("docs/guides/test-time-adaptation.md")
         assert len(names["wrong"]) == 15 * 4
         assert "Tent" in Path("continual.tex").read_text("utf-8")
+        assert build_c.score("ccc-reset.csv")["samples"] == 6
 
         # Tent answers under `evaluate` exactly as in a plain loop. A high rate makes any other step show.
         tent = sys.modules["tent"].Tent(names["model"].network, rate=0.5)
