@@ -1,7 +1,6 @@
 """Evaluating a model on a stream: its batches, resuming, and the checks."""
 
 import hashlib
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +11,7 @@ import build_c
 from build_c import BuildCError
 from build_c.recipes.ccc import CCC
 from tests.evaluation.test_protocols import Logging
-from tests.support import run
+from tests.support import run, small_streams
 
 STREAM = {"difficulty": "hard", "speed": 4, "workers": 1}
 
@@ -20,8 +19,7 @@ STREAM = {"difficulty": "hard", "speed": 4, "workers": 1}
 @pytest.fixture(scope="module", autouse=True)
 def _short_streams():
     """Three shards of 28 images, of which a model sees the batch that passes 60."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(vars(CCC), "stream", replace(CCC.stream, shard_images=25, images=60))
+    with small_streams(images=60, shard_images=25):
         yield
 
 
