@@ -82,9 +82,8 @@ def _make_shards(job: BuildJob, missing: VariantsByBlock, kept: int, destination
     images = sum(map(plan.block_images, plan.blocks))
     room = f"about {format_size(size)}" if stores else "storing none"
     workers = "1 worker" if job.workers.count == 1 else f"{job.workers.count} workers"
-    log.info(
-        f"Building {len(paths):,} shards ({images:,} images, {len(plan.variants)} variants), {room}, with {workers}."
-    )
+    variants = f", {len(plan.variants)} variants" if len(plan.variants) > 1 else ""
+    log.info(f"Building {len(paths):,} shards ({images:,} images{variants}), {room}, with {workers}.")
     tasks = job.tasks(missing, destination.receiver() if stores else None)
     most = job.workers.count + 1 if destination.holds_workers_back else None
     job.run("Building" if stores else "Hashing", tasks, destination.collect, most)

@@ -6,6 +6,7 @@ import shutil
 import uuid
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -183,7 +184,10 @@ class BuildJob:
         """Cut the wanted shards into tasks."""
         sizes = {block: self.plan.block_images(block) for block in wanted}
         parts = split_work(wanted, sizes, self.workers.count, self.plan.least_tasks)
-        return [self.plan.task(block, variants, destination, self.plan.spec.skip_bad) for block, variants in parts]
+        tasks = [self.plan.task(block, variants, destination, self.plan.spec.skip_bad) for block, variants in parts]
+        if self.execution.scheduler is None and 0 < len(tasks) < self.workers.count:
+            return [replace(task, cores=self.workers.count // len(tasks)) for task in tasks]
+        return tasks
 
     def run(
         self,

@@ -60,6 +60,7 @@ class BlockTask:
     destination: Receiver | None = None
     expected: tuple[Shard, ...] = ()  # the shards whose bytes are known already
     skip_bad: bool = False
+    cores: int = 1  # that it may use, if it can; more than one when there are fewer tasks than workers
 
     @property
     def steps(self) -> int:

@@ -19,6 +19,7 @@ from build_c.manifests.layouts import StoredSample
 from build_c.options import Options, given
 from build_c.readers.samples import Samples, Segment, corruption_names, named_variants, own_positions
 from build_c.sources.samples import Sample
+from build_c.suites import find_suite
 from build_c.variants import CLEAN, Variant
 
 
@@ -64,13 +65,13 @@ class _ComputedStore:
 def generate(options: Options) -> Samples:
     """Plan the build that the options of `build_c.generate` describe, and return its samples."""
     own_positions(0, options)  # a wrong call should not wait for the source
+    find_suite(options["suite"]).kind.require_variants()
     names = corruption_names(options)
     only_clean = names == [CLEAN.corruption]
     build_options = given(options, "suite", "corruption", "severity", "transform", "extras", "rank", "world_size")
     if not only_clean:
         build_options |= given({"corruptions": names, "severities": options.get("severity") or None})
     spec, scratch = make_spec(options["suite"], build_options, only_clean=only_clean), _ScratchFolder()
-    spec.suite.kind.require_variants()
     plan = Plan(spec.uncompressed(), scratch.path)  # the same pixels, sooner
     samples = _readable_samples(plan) if spec.skip_bad else plan.samples
     variants = named_variants(plan.spec.suite.recipe, plan.variants, options)

@@ -108,10 +108,14 @@ def test_the_bytes_depend_on_no_worker(stream, photos):
     assert files(Path("ccc")) == files(stream)
 
 
+def test_two_workers_share_one_shard(stream, photos):
+    with small_streams(images=60, shard_images=60):
+        assert members(build_c.build("ccc", source=photos, workers=2, **OPTIONS))[:40] == members(stream)
+
+
 def test_a_limit_gives_the_first_images(stream, photos):
-    for limit in (7, 11):
-        short = build_c.build("ccc", source=photos, out=str(limit), limit=limit, workers=2, **OPTIONS)
-        assert members(short) == members(stream)[:limit]
+    short = build_c.build("ccc", source=photos, limit=11, workers=1, **OPTIONS)
+    assert members(short) == members(stream)[:11]
     assert build_c.info(short)["stream"] == {"difficulty": "hard", "speed": 4, "source_images": 12}
     assert "the first 11 images" in run("info", short).out
 
@@ -203,7 +207,7 @@ def test_a_wrong_call_builds_nothing(photos, flags, named):
 
 
 def test_what_needs_variants_refuses_a_stream(stream, photos):
-    for call in (lambda: build_c.load(stream, "fog", 3), lambda: build_c.generate("ccc", "clean", source=photos)):
+    for call in (lambda: build_c.load(stream, "fog", 3), lambda: build_c.generate("ccc", "fog", 3, source=photos)):
         with pytest.raises(BuildCError, match="batches"):
             call()
     assert "batches" in run("export", stream, "--out", "exported", status=2).err

@@ -2,16 +2,24 @@
 
 import pickle
 import zlib
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import xxhash
 
-from build_c.builders.streams.renderer import StreamImage, StreamRenderer
+from build_c.builders.streams.renderer import Draw, StreamImage, StreamRenderer
 from build_c.builders.tasks import BlockTask, Progress, SampleListener, ShardFile, TaskResult
+from build_c.recipes.recipe import Pixels
 from build_c.sources.samples import Sample
 from build_c.variants import WHOLE_STREAM
+
+_MAX_THREADS = 6  # more would only wait for the GIL
+_THREAD_IMAGES = 16  # that a thread makes at a time
 
 
 def pack_samples(samples: list[Sample]) -> bytes:
@@ -34,10 +42,22 @@ class StreamTask(BlockTask):
     def run_in(self, folder: Path, listener: SampleListener | None) -> TaskResult:
         progress, shard = Progress(folder), StreamShard(self, folder)
         samples = pickle.loads(zlib.decompress(self.packed_samples))
-        for image, _ in self.renderer.render(self.renderer.draws(samples, self.positions)):
+        draws, threads = self.renderer.draws(samples, self.positions), min(self.cores, _MAX_THREADS)
+        for image, _ in self.renderer.render(draws) if threads == 1 else self._render_in_threads(draws, threads):
             shard.add(image)
             progress.add(1)
         return shard.finish()
+
+    def _render_in_threads(self, draws: Iterator[Draw], threads: int) -> Iterator[tuple[StreamImage, Pixels | None]]:
+        """Decoding and the kernels release the GIL."""
+        with ThreadPoolExecutor(threads) as pool:
+            waiting = deque[Future[list[tuple[StreamImage, Pixels | None]]]]()
+            while part := list(islice(draws, _THREAD_IMAGES)):
+                waiting.append(pool.submit(list, self.renderer.render(part)))
+                if len(waiting) > threads:
+                    yield from waiting.popleft().result()
+            for future in waiting:
+                yield from future.result()
 
 
 class StreamShard:
