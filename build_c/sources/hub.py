@@ -82,7 +82,7 @@ def _explaining_failures(address: HubAddress) -> Iterator[None]:
 
 def _read_cache(address: HubAddress, wanted: Splits) -> FileTree:
     tree = read_local(_cached_snapshot(address) / address.path, wanted)
-    tree.unseen_splits.append("the Hub's other splits, offline")
+    tree.unseen_splits.append("the other splits on the Hub")
     return tree
 
 

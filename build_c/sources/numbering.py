@@ -194,7 +194,7 @@ def absent_class_folders(source: OpenedSource, root: str, present: set[str], *, 
     if unseen := list(dict.fromkeys(tree.unseen_splits)):
         source.stop_about_labels(
             f"The numbers of the classes depend on {some_of(unseen)}, which cannot be listed now. Try again when "
-            f"they can, or list the classes in a {CLASS_LIST} in the source."
+            f"they can, or list the classes in a {CLASS_LIST} in a local source."
         )
     return classes - present
 

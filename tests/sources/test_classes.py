@@ -145,6 +145,8 @@ def test_the_hub_gives_the_same_labels(tmp_path, monkeypatch):
         for repo, expected in (("shards", {"ant/s0": 0, "cat/s1": 2, "fox/s2": 5}), ("folders", {"cat/2": 1})):
             for folder in ("", "/test"):
                 assert labels_of("folder", f"hf://datasets/a/{repo}{folder}") == expected
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)  # the cache lacks train/, and so `ant`
+    assert_stops("folder", "hf://datasets/a/folders", naming="Hub classnames.txt")
 
 
 @pytest.mark.parametrize(
