@@ -25,7 +25,7 @@ from build_c.sources.samples import Sample
 from build_c.variants import Variant
 
 # The bytes of an image in its shard. These are means over ImageNet photographs.
-_USUAL_BYTES, _GRAINY_BYTES = 14_000, 35_000
+_USUAL_BYTES, _GRAINY_BYTES = 11_000, 34_000
 _TYPICAL_STEPS = 10_000  # so many have every corruption, and each about as often as a longer stream
 
 
