@@ -25,7 +25,7 @@ from build_c.scores.metrics import compute_metrics
 from build_c.scores.predictions import FileSummary, Fingerprint, PredictionStore, StoredPredictions
 from build_c.scores.results import Results, RowKey, Step, variant_of, write_results
 from build_c.scores.results_reader import read_results
-from build_c.scores.tasks import ATTACKS, BATCH, SCHEMAS
+from build_c.scores.tasks import ATTACKS, BATCH, CALIBRATION_COLUMNS, SCHEMAS
 from build_c.variants import CLEAN, Variant
 
 
@@ -170,10 +170,12 @@ class ResultsWriter:
             rows = rows.append_column(name, pa.repeat(value, len(rows)))
         if isinstance(key, Step):
             schema = schema.append(BATCH)
-        table = pa.table([rows[name] for name in schema.names], schema=schema)
+        outputs = self._task.metadata.get("outputs", "")
+        empty = CALIBRATION_COLUMNS if outputs == "scores" else ()  # neither logits nor probabilities
+        table = pa.table([pa.nulls(len(rows)) if name in empty else rows[name] for name in schema.names], schema=schema)
         summary = FileSummary(
             values=self._compute_metrics(key, table),
-            outputs=self._task.metadata.get("outputs", ""),
+            outputs=outputs,
             pixels=hashlib.sha256(rows["hash"].to_numpy().astype("<u8")).hexdigest(),
             sequence_digest=sequence_digest,
         )

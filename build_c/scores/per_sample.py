@@ -111,8 +111,6 @@ def _read_store(results: Results, path: Path, metrics: list[Metric], options: Me
 
         if main.task == CLASSIFICATION and not main.for_sequences:
             found.add_diagnostics(key, rows)
-            if file.summary.outputs == "scores":  # neither logits nor probabilities
-                found.calibration[key] = None
         if isinstance(key, Step):
             found.batches[key] = rows[BATCH.name]
         if file.summary.pixels:

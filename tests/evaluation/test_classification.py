@@ -148,7 +148,8 @@ def test_a_rounded_softmax_has_the_calibration_of_the_exact_one(rounding):
     ],
 )
 def test_scores_that_are_neither_logits_nor_probabilities_have_no_calibration(scores):
-    score = predictions(np.array(scores), [0, 1], batch_size=1)[1]
+    columns, score = predictions(np.array(scores), [0, 1], batch_size=1)
+    assert [columns[name] for name in CALIBRATION] == [[None] * 2] * 3
     assert (score["clean_error"], score["calibration"], score["doubts"]) == (0, None, [])
 
 
