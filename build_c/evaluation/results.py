@@ -179,7 +179,7 @@ class ResultsWriter:
             pixels=hashlib.sha256(rows["hash"].to_numpy().astype("<u8")).hexdigest(),
             sequence_digest=sequence_digest,
         )
-        if CLEAN not in self._data.variants:
+        if CLEAN not in self._data.variants and not self._metadata.stream:  # a stream is tested only at its start
             self._numbering.run(table)
             self._numbering.remember(table, summary.values)
         self.create_file()
