@@ -14,17 +14,18 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 from measuring import ONE_THREAD, linked_source, photographs, print_table, timed_build
+from peers import FOLDER, peer_python
 from PIL import Image
-from speed import peer_python, started
+from speed import started
 from turns import in_turns, ratio, stay_on_one_core
 
 ONE_CORE = ("corrupt", "--workers", 1)
 
 
-def against_a_loop(photos: list[Path], turns: int, scratch: Path) -> None:
+def against_a_loop(photos: list[Path], turns: int, environments: Path, scratch: Path) -> None:
     pixels = [math.prod(Image.open(photo).size) for photo in photos]
     command = (*ONE_CORE, "--source", linked_source(photos, len(photos), scratch), "--images", "**")
-    with started(peer_python(), None, scratch / "peer.log") as peer:
+    with started(peer_python(folder=environments), None, scratch / "peer.log") as peer:
 
         def loop(turn: int) -> float:
             number = turn % len(photos)
@@ -34,7 +35,8 @@ def against_a_loop(photos: list[Path], turns: int, scratch: Path) -> None:
             whole, one = (timed_build(*command, *limit, **ONE_THREAD).seconds for limit in ((), ("--limit", 1)))
             return whole / len(photos), (whole - one) / (len(photos) - 1)
 
-        loop(0)  # both sides compile first
+        Image.open(photos[0]).resize((64, 64)).save(scratch / "small.jpg")
+        peer.ask("loop", image=scratch / "small.jpg")  # both sides compile first
         timed_build(*command, "--limit", 1)
         seconds = in_turns({"loop": loop, "ours": ours}, turns)
     rows = []
@@ -72,13 +74,14 @@ def at_ten_times(photos: list[Path], count: int, scratch: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=photographs, help="a folder of COCO's photographs")
-    parser.add_argument("--turns", type=int, default=5, help="0 leaves out the loop")
-    parser.add_argument("--rows", type=int, default=500, help="0 leaves out the larger sources")
+    parser.add_argument("--turns", type=int, default=3, help="0 leaves out the loop")
+    parser.add_argument("--rows", type=int, default=300, help="0 leaves out the larger sources")
+    parser.add_argument("--environments", type=Path, default=FOLDER, help="where the peer is installed")
     arguments = parser.parse_args()
     stay_on_one_core()
     with tempfile.TemporaryDirectory() as scratch:
         if arguments.turns:
-            against_a_loop(arguments.photos, arguments.turns, Path(scratch))
+            against_a_loop(arguments.photos, arguments.turns, arguments.environments, Path(scratch))
         if arguments.rows:
             at_ten_times(arguments.photos, arguments.rows, Path(scratch))
 

@@ -35,7 +35,7 @@ class CopyTask(BlockTask):
 
     @property
     def steps(self) -> int:
-        return sum(file.images for file in self.files) * max(1, len(self.variants))
+        return sum(max(1, file.images) for file in self.files) * max(1, len(self.variants))
 
     def run_in(self, folder: Path, listener: SampleListener | None) -> TaskResult:
         return CopyRun(self, folder).finish()
@@ -96,7 +96,7 @@ class CopyRun:
     def _add(self, file: CopiedFile) -> str:
         """Write a file in each variant, and return a hash of the source's own."""
         if not self.outputs or not file.images:
-            self.progress.add(file.images)
+            self.progress.add(file.images or max(1, len(self.outputs)))
             return self._add_unchanged(file, self.outputs)
         if isinstance(file, ImageFile):
             return self._add_image(file)
