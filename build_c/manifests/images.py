@@ -1,7 +1,9 @@
 """Decoding an image file, and the images of a stored sample."""
 
 import io
+import re
 import struct
+import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
@@ -20,6 +22,11 @@ MAX_PIXELS = 128_000_000
 
 _IMAGE_EXTENSIONS = ("png", "jpg", "jpeg", "webp", "tif", "tiff", "bmp", "gif", "pgm", "ppm")
 _PNG = b"\x89PNG\r\n\x1a\n"
+_TINY_PNG = re.compile(  # 8-bit grey or RGB, in one uncompressed block
+    re.escape(_PNG) + rb"\0\0\0\rIHDR\0\0\0(?P<width>[^\0])\0\0\0(?P<height>[^\0])\x08(?P<colour>[\0\2])\0\0\0.{8}"
+    rb"IDAT\x78\x01\x01.{4}(?P<rows>.*)(?P<checksum>.{4}).{4}\0\0\0\0IEND.{4}",
+    re.DOTALL,
+)
 _JPEG = b"\xff\xd8"
 _PNG_PIXEL_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND")
 _JPEG_METADATA = {*range(0xE1, 0xEE), 0xEF, 0xFE}  # not APP0 and APP14, which say how the colours are coded
@@ -69,18 +76,40 @@ def decode_member(name: str, content: bytes) -> Image.Image:
 
 def decode_sample(settings: Settings, variant: Variant, sample: StoredSample) -> NDArray[np.uint8]:
     """Return a sample's pixels: H×W×3, or H×W if its recipe stores grey. A sequence has the frames as first axis."""
-    is_packed_jpeg = settings.format == "jpeg" and not settings.kind.computed  # it may be a grey one among colour
-    modes = ("RGB", "L") if settings.kind.has_corruptions and not is_packed_jpeg else ("RGB",)
+    kind = settings.kind
+    is_packed_jpeg = settings.format == "jpeg" and not kind.computed  # it may be a grey one among colour
+    modes = ("RGB", "L") if kind.has_corruptions and not is_packed_jpeg else ("RGB",)
     frames = []
     for member in settings.image_members(variant):
-        name = f"{variant}/{sample.key}.{member}"
-        if member not in sample.members:
-            raise BuildCError(f"{name!r} is missing from its shard.")
-        image = decode_member(name, sample.members[member])
-        frames.append(np.array(image if image.mode in modes else image.convert("RGB")))
+        pixels = _tiny_png(sample.members.get(member, b"")) if "L" in modes else None
+        if pixels is None:
+            name = f"{variant}/{sample.key}.{member}"
+            if member not in sample.members:
+                raise BuildCError(f"{name!r} is missing from its shard.")
+            image = decode_member(name, sample.members[member])
+            pixels = np.array(image if image.mode in modes else image.convert("RGB"))
+        frames.append(pixels)
+    if len(frames) == 1:
+        return frames[0]
     if len({frame.shape for frame in frames}) > 1:
         raise BuildCError(f"The frames of {sample.key!r} in {variant} differ in size.")
-    return frames[0] if len(frames) == 1 else np.stack(frames)
+    return np.stack(frames)
+
+
+def _tiny_png(content: bytes) -> NDArray[np.uint8] | None:
+    """Read a PNG file as the MNIST and CIFAR suites store it, or return None. Pillow takes far longer to start."""
+    found = _TINY_PNG.fullmatch(content)
+    if not found:
+        return None
+    width, height, is_colour = ord(found["width"]), ord(found["height"]), found["colour"] == b"\2"
+    row_size = 1 + width * (3 if is_colour else 1)
+    rows = bytearray(found["rows"])
+    if len(rows) != height * row_size or zlib.adler32(rows) != int.from_bytes(found["checksum"]):
+        return None
+    if any(rows[::row_size]):  # a row starts with the number of its filter, and 0 is none
+        return None
+    del rows[::row_size]
+    return np.ndarray((height, width, 3) if is_colour else (height, width), np.uint8, rows)
 
 
 def with_less_metadata(content: bytes) -> Iterator[bytes]:

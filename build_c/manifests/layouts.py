@@ -9,9 +9,10 @@ import re
 import struct
 import tarfile
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol
 
@@ -100,6 +101,10 @@ class Layout(ABC):
     def read(self, path: Path, location: Any) -> Members:
         """Read the sample at a location that `index` gave."""
 
+    def read_many(self, path: Path, locations: Sequence[Any]) -> list[Members]:
+        """Read some neighbouring samples. A layout needs its own method only if that is faster."""
+        return [self.read(path, location) for location in locations]
+
     def other_files(self, path: Path) -> list[StoredFile]:
         """Return the files that a shard lists. Only the layouts of `build-c corrupt` have any."""
         return []
@@ -124,22 +129,21 @@ class WebDataset(Layout):
         output.write(bytes(2 * tarfile.BLOCKSIZE))
 
     def index(self, path: Path) -> Iterator[tuple[str, bytes]]:
-        try:
-            with tarfile.open(path, "r:", encoding="utf-8") as archive:
-                entries = (_tar_entry(member, path) for member in archive)
-                for key, group in itertools.groupby(entries, key=lambda entry: entry[0]):
-                    # Packed, because an evaluation may hold millions of them.
-                    yield key, msgspec.msgpack.encode([entry[1:] for entry in group])
-        except tarfile.TarError as error:
-            raise BuildCError(f"{path} is not a readable tar file: {error}.") from error
+        entries = (_checked_entry(*member, path) for member in _tar_members(path))
+        for key, group in itertools.groupby(entries, key=itemgetter(0)):
+            # Packed, because an evaluation may hold millions of them.
+            yield key, msgspec.msgpack.encode([entry[1:] for entry in group])
 
     def read(self, path: Path, location: bytes) -> Members:
-        members = {}
-        with path.open("rb", buffering=0) as file:
-            for name, offset, size in msgspec.msgpack.decode(location):
-                file.seek(offset)
-                members[name] = file.read(size)
-        return members
+        return self.read_many(path, [location])[0]
+
+    def read_many(self, path: Path, locations: Sequence[bytes]) -> list[Members]:
+        samples = [msgspec.msgpack.decode(location) for location in locations]
+        (_, start, _), (_, last, last_size) = samples[0][0], samples[-1][-1]
+        with path.open("rb") as file:
+            file.seek(start)
+            content = file.read(last + last_size - start)
+        return [{name: content[at - start : at - start + size] for name, at, size in each} for each in samples]
 
 
 class Serial(WebDataset):
@@ -162,8 +166,9 @@ class Serial(WebDataset):
 
             yield add_renamed
 
-    def read(self, path: Path, location: bytes) -> Members:
-        return {name.rpartition(".")[2]: content for name, content in super().read(path, location).items()}
+    def read_many(self, path: Path, locations: Sequence[bytes]) -> list[Members]:
+        samples = super().read_many(path, locations)
+        return [{name.rpartition(".")[2]: content for name, content in each.items()} for each in samples]
 
 
 _SERIAL_INFO = re.compile(r"\+\+dir\+\+(.+?)\+\+name\+\+(.+)\.JPEG" + r"\+\+n.\+\+(\w+)\+\+s.\+\+([0-9]+\.[0-9]+)" * 2)
@@ -258,36 +263,72 @@ def find_layout(name: str) -> Layout:
     return LAYOUTS[name]
 
 
+_SAFE_KEY = re.compile(r"[^./\\:]+(/[^./\\:]+)*")
 _MEMBER_NAME = re.compile(r"[\w-]+(\.[\w-]+)*")
-_USTAR_HEADER = struct.Struct("124s 12s 12s 8s 356s")  # name, mode and owners; size; time; checksum; the rest
+_USTAR_HEADER = struct.Struct("100s 24s 12s 12s 8s 356s")  # name; mode and owners; size; time; checksum; the rest
+_, _OWNERS, _, _TIME, _, _REST = _USTAR_HEADER.unpack(tarfile.TarInfo().tobuf(tarfile.PAX_FORMAT))  # none of them
+_SUM_OF_CONSTANTS = sum(_OWNERS + _TIME + b" " * 8 + _REST)  # the checksum counts itself as spaces
 
 
 def is_safe_name(key: str, member: str) -> bool:
     """Return whether `<key>.<member>` stays inside a folder on every system. A shard may come from anyone."""
-    return all(key.split("/")) and not set(key) & {".", "\\", ":"} and bool(_MEMBER_NAME.fullmatch(member))
+    return bool(_SAFE_KEY.fullmatch(key) and _MEMBER_NAME.fullmatch(member))
 
 
-def _tar_entry(member: tarfile.TarInfo, path: Path) -> tuple[str, str, int, int]:
-    key, _, name = member.name.partition(".")
-    if not (member.isfile() and is_safe_name(key, name)):
-        raise BuildCError(f"{path} holds the unsafe member {member.name!r}.")
-    if member.size > MAX_MEMBER_BYTES:
-        raise BuildCError(f"{member.name!r} in {path} is over the limit of 1 GB for an archive member.")
-    return key, name, member.offset_data, member.size
+def _tar_members(path: Path) -> Iterator[tuple[str, int, int]]:
+    """Yield each file's name, offset and size. From the first header that is not plain, the slower `tarfile` reads."""
+    offset, end = 0, path.stat().st_size
+    with path.open("rb") as file:
+        while plain := _read_plain_header(file.read(tarfile.BLOCKSIZE)):
+            start, (name, size) = offset + tarfile.BLOCKSIZE, plain
+            following = start + size + -size % tarfile.BLOCKSIZE
+            if following >= end:
+                break
+            yield name, start, size
+            offset = file.seek(following)
+        file.seek(offset)
+        try:
+            with tarfile.open(fileobj=file, mode="r:", encoding="utf-8") as archive:
+                for member in archive:
+                    if not member.isfile():
+                        raise BuildCError(f"{path} holds the unsafe member {member.name!r}.")
+                    yield member.name, member.offset_data, member.size
+        except tarfile.TarError as error:
+            raise BuildCError(f"{path} is not a readable tar file: {error}.") from error
+
+
+def _read_plain_header(header: bytes) -> tuple[str, int] | None:
+    """Return the name and the size, if this is exactly the header that we write for a short ASCII name."""
+    if len(header) < tarfile.BLOCKSIZE or not header.isascii():
+        return None
+    name, digits = header[:100].partition(b"\0")[0], header[124:135]
+    if digits.strip(b"01234567") or header != _pack_header(name, digits + b"\0"):
+        return None
+    return name.decode(), int(digits, 8)
+
+
+def _pack_header(name: bytes, digits: bytes) -> bytes:
+    checksum = b"%06o\0 " % sum(name + digits, _SUM_OF_CONSTANTS)
+    return _USTAR_HEADER.pack(name, _OWNERS, digits, _TIME, checksum, _REST)
+
+
+def _checked_entry(full_name: str, offset: int, size: int, path: Path) -> tuple[str, str, int, int]:
+    key, _, name = full_name.partition(".")
+    if not is_safe_name(key, name):
+        raise BuildCError(f"{path} holds the unsafe member {full_name!r}.")
+    if size > MAX_MEMBER_BYTES:
+        raise BuildCError(f"{full_name!r} in {path} is over the limit of 1 GB for an archive member.")
+    return key, name, offset, size
 
 
 @lru_cache(maxsize=512)  # a sample's names are the same in every variant
 def _tar_header(key: str, member: str) -> Callable[[int], bytes]:
     """Return a function that gives `tarfile`'s header for any size. `tarfile` is slower than some corruptions."""
     empty = tarfile.TarInfo(f"{key}.{member}").tobuf(tarfile.PAX_FORMAT, "utf-8")  # no time, owner or host
-    long_name, own = empty[: -tarfile.BLOCKSIZE], empty[-tarfile.BLOCKSIZE :]
-    start, _, time, _, rest = _USTAR_HEADER.unpack(own)
-    sum_without_size = sum(start + time + b" " * 8 + rest)  # the checksum counts itself as spaces
+    long_name, name = empty[: -tarfile.BLOCKSIZE], empty[-tarfile.BLOCKSIZE :][:100].rstrip(b"\0")
 
     @lru_cache(maxsize=1)  # a label, and a PNG, have the same size in every variant
     def header(size: int) -> bytes:
-        digits = b"%011o\0" % size
-        checksum = b"%06o\0 " % (sum_without_size + sum(digits))
-        return long_name + _USTAR_HEADER.pack(start, digits, time, checksum, rest)
+        return long_name + _pack_header(name, b"%011o\0" % size)
 
     return header

@@ -14,6 +14,8 @@ from build_c.manifests.content import content_digest
 from build_c.manifests.layouts import Layout, StoredFile, StoredSample, files_digest, is_safe_name
 from build_c.manifests.manifest import Shard
 
+_BYTES_AT_ONCE = 250_000
+
 LinkedFiles = set[int]  # stands for the hard-linked files that were found whole, so that each is read only once
 
 
@@ -32,12 +34,16 @@ class ShardReader:
         return self.shard.samples
 
     def __iter__(self) -> Iterator[StoredSample]:
-        for position in range(len(self)):
-            sample = self.read(position)
-            for name in sample.members:
-                if not is_safe_name(sample.key, name):  # an export makes a path of it
-                    raise BuildCError(f"{self._path} holds the unsafe member {f'{sample.key}.{name}'!r}.")
-            yield sample
+        keys, locations = self._index
+        step = max(1, _BYTES_AT_ONCE * len(self) // max(1, self.shard.size))
+        for start in range(0, len(self), step):
+            self.verify()
+            samples = self._layout.read_many(self._path, locations[start : start + step])
+            for key, members in zip(keys[start : start + step], samples, strict=True):
+                for name in members:
+                    if not is_safe_name(key, name):  # an export makes a path of it
+                        raise BuildCError(f"{self._path} holds the unsafe member {f'{key}.{name}'!r}.")
+                yield StoredSample(key, members)
 
     @property
     def keys(self) -> list[str]:

@@ -29,6 +29,7 @@ from build_c.variants import WHOLE_STREAM, Variant
 _LABEL_MEMBERS = ("cls", "json")
 _FETCH_AHEAD = 200  # samples
 _LARGE_IMAGES_AHEAD = 4
+_TINY_IMAGE_BYTES = 32 * 32 * 3  # handing it to a thread takes longer than decoding it
 
 
 class _DecodedSample(NamedTuple):
@@ -118,11 +119,16 @@ class StoredReader(DatasetReader):
         return self._dataset.manifest
 
     def _decode(self, samples: Iterable[tuple[Variant, StoredSample]], ahead: int) -> Iterator[_DecodedSample]:
-        """Decode samples in the pool, in order, with about `ahead` of them under way."""
+        """Decode samples in order. From the first that is not tiny, the pool has about `ahead` of them under way."""
 
         def decode(variant: Variant, sample: StoredSample) -> _DecodedSample:
             return _DecodedSample(variant, sample, model_input(self._settings, variant, sample))
 
+        samples = iter(samples)
+        for variant, sample in samples:
+            yield (decoded := decode(variant, sample))
+            if decoded.frames.nbytes > _TINY_IMAGE_BYTES:
+                break
         may_be_large = self._settings.recipe and self._settings.resize is None
         limit = _LARGE_IMAGES_AHEAD if may_be_large else 2 + ahead
         waiting: deque[Future[_DecodedSample]] = deque()
