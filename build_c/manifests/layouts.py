@@ -129,10 +129,9 @@ class WebDataset(Layout):
         output.write(bytes(2 * tarfile.BLOCKSIZE))
 
     def index(self, path: Path) -> Iterator[tuple[str, bytes]]:
-        entries = (_checked_entry(*member, path) for member in _tar_members(path))
-        for key, group in itertools.groupby(entries, key=itemgetter(0)):
+        for key, entries in itertools.groupby(_tar_entries(path), key=itemgetter(0)):
             # Packed, because an evaluation may hold millions of them.
-            yield key, msgspec.msgpack.encode([entry[1:] for entry in group])
+            yield key, msgspec.msgpack.encode([entry for _, entry in entries])
 
     def read(self, path: Path, location: bytes) -> Members:
         return self.read_many(path, [location])[0]
@@ -263,6 +262,7 @@ def find_layout(name: str) -> Layout:
     return LAYOUTS[name]
 
 
+_REMEMBERED_MEMBERS = 20_000  # of MNIST-C or CIFAR-C, whose headers are the same in every variant
 _SAFE_KEY = re.compile(r"[^./\\:]+(/[^./\\:]+)*")
 _MEMBER_NAME = re.compile(r"[\w-]+(\.[\w-]+)*")
 _USTAR_HEADER = struct.Struct("100s 24s 12s 12s 8s 356s")  # name; mode and owners; size; time; checksum; the rest
@@ -270,55 +270,55 @@ _, _OWNERS, _, _TIME, _, _REST = _USTAR_HEADER.unpack(tarfile.TarInfo().tobuf(ta
 _SUM_OF_CONSTANTS = sum(_OWNERS + _TIME + b" " * 8 + _REST)  # the checksum counts itself as spaces
 
 
+@lru_cache(maxsize=_REMEMBERED_MEMBERS)
 def is_safe_name(key: str, member: str) -> bool:
     """Return whether `<key>.<member>` stays inside a folder on every system. A shard may come from anyone."""
     return bool(_SAFE_KEY.fullmatch(key) and _MEMBER_NAME.fullmatch(member))
 
 
-def _tar_members(path: Path) -> Iterator[tuple[str, int, int]]:
-    """Yield each file's name, offset and size. From the first header that is not plain, the slower `tarfile` reads."""
+def _tar_entries(path: Path) -> Iterator[tuple[str, tuple[str, int, int]]]:
+    """Yield each member's key, with its name, offset and size. The slow `tarfile` takes over at an odd header."""
     offset, end = 0, path.stat().st_size
     with path.open("rb") as file:
         while plain := _read_plain_header(file.read(tarfile.BLOCKSIZE)):
-            start, (name, size) = offset + tarfile.BLOCKSIZE, plain
+            start, (key, name, size) = offset + tarfile.BLOCKSIZE, plain
             following = start + size + -size % tarfile.BLOCKSIZE
             if following >= end:
                 break
-            yield name, start, size
+            yield key, (name, start, size)
             offset = file.seek(following)
         file.seek(offset)
         try:
             with tarfile.open(fileobj=file, mode="r:", encoding="utf-8") as archive:
-                for member in archive:
-                    if not member.isfile():
-                        raise BuildCError(f"{path} holds the unsafe member {member.name!r}.")
-                    yield member.name, member.offset_data, member.size
+                yield from (_tar_entry(member, path) for member in archive)
         except tarfile.TarError as error:
             raise BuildCError(f"{path} is not a readable tar file: {error}.") from error
 
 
-def _read_plain_header(header: bytes) -> tuple[str, int] | None:
-    """Return the name and the size, if this is exactly the header that we write for a short ASCII name."""
+def _tar_entry(member: tarfile.TarInfo, path: Path) -> tuple[str, tuple[str, int, int]]:
+    key, _, name = member.name.partition(".")
+    if not (member.isfile() and is_safe_name(key, name)):
+        raise BuildCError(f"{path} holds the unsafe member {member.name!r}.")
+    if member.size > MAX_MEMBER_BYTES:
+        raise BuildCError(f"{member.name!r} in {path} is over the limit of 1 GB for an archive member.")
+    return key, (name, member.offset_data, member.size)
+
+
+@lru_cache(maxsize=_REMEMBERED_MEMBERS)
+def _read_plain_header(header: bytes) -> tuple[str, str, int] | None:
+    """Return the key, name and size, if this is exactly the header that we write for an allowed member in ASCII."""
     if len(header) < tarfile.BLOCKSIZE or not header.isascii():
         return None
-    name, digits = header[:100].partition(b"\0")[0], header[124:135]
-    if digits.strip(b"01234567") or header != _pack_header(name, digits + b"\0"):
+    full_name, digits = header[:100].partition(b"\0")[0], header[124:135]
+    if digits.strip(b"01234567") or header != _pack_header(full_name, digits + b"\0"):
         return None
-    return name.decode(), int(digits, 8)
+    (key, _, name), size = full_name.decode().partition("."), int(digits, 8)
+    return (key, name, size) if is_safe_name(key, name) and size <= MAX_MEMBER_BYTES else None
 
 
 def _pack_header(name: bytes, digits: bytes) -> bytes:
     checksum = b"%06o\0 " % sum(name + digits, _SUM_OF_CONSTANTS)
     return _USTAR_HEADER.pack(name, _OWNERS, digits, _TIME, checksum, _REST)
-
-
-def _checked_entry(full_name: str, offset: int, size: int, path: Path) -> tuple[str, str, int, int]:
-    key, _, name = full_name.partition(".")
-    if not is_safe_name(key, name):
-        raise BuildCError(f"{path} holds the unsafe member {full_name!r}.")
-    if size > MAX_MEMBER_BYTES:
-        raise BuildCError(f"{full_name!r} in {path} is over the limit of 1 GB for an archive member.")
-    return key, name, offset, size
 
 
 @lru_cache(maxsize=512)  # a sample's names are the same in every variant

@@ -88,7 +88,7 @@ class SampleBatch:
     @cached_property
     def images(self) -> NDArray[np.uint8]:
         """The pixels of a uniform batch as one array: samples × frames × height × width × channels."""
-        return self.frames if isinstance(self.frames, np.ndarray) else np.stack(self.frames)
+        return self.frames if isinstance(self.frames, np.ndarray) else np.array(self.frames)
 
     def select(self, positions: Sequence[int]) -> "SampleBatch":
         """Return the samples at these ascending positions. Consecutive ones are not copied."""

@@ -29,6 +29,7 @@ from build_c.variants import WHOLE_STREAM, Variant
 _LABEL_MEMBERS = ("cls", "json")
 _FETCH_AHEAD = 200  # samples
 _LARGE_IMAGES_AHEAD = 4
+_TINY_IMAGES_AHEAD = 1000  # the model then gets several batches in a row, while its code is in the cache
 _TINY_IMAGE_BYTES = 32 * 32 * 3  # handing it to a thread takes longer than decoding it
 
 
@@ -124,11 +125,15 @@ class StoredReader(DatasetReader):
         def decode(variant: Variant, sample: StoredSample) -> _DecodedSample:
             return _DecodedSample(variant, sample, model_input(self._settings, variant, sample))
 
-        samples = iter(samples)
+        samples, ready = iter(samples), []
         for variant, sample in samples:
-            yield (decoded := decode(variant, sample))
-            if decoded.frames.nbytes > _TINY_IMAGE_BYTES:
+            ready.append(decode(variant, sample))
+            if ready[-1].frames.nbytes > _TINY_IMAGE_BYTES:
                 break
+            if len(ready) == _TINY_IMAGES_AHEAD:
+                yield from ready
+                ready = []
+        yield from ready
         may_be_large = self._settings.recipe and self._settings.resize is None
         limit = _LARGE_IMAGES_AHEAD if may_be_large else 2 + ahead
         waiting: deque[Future[_DecodedSample]] = deque()

@@ -8,16 +8,21 @@ from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
+import msgspec
 import numpy as np
 import pytest
 import webdataset
+from PIL import Image
 
 import build_c
+from build_c.builders.encoding import encode_png
 from build_c.manifests.dataset import open_dataset
+from build_c.manifests.images import decode_sample
 from build_c.manifests.layouts import LAYOUTS
 from build_c.sources.locations import DiskFile
 from build_c.sources.samples import Listing, Sample
 from build_c.suites import SUITES
+from build_c.variants import CLEAN
 from tests.builders.running import files
 from tests.conftest import BUILT_OPTIONS
 
@@ -122,3 +127,54 @@ def test_a_webdataset_shard_is_what_tarfile_would_write(key):
     assert theirs.getvalue().startswith(shard.read_bytes())
     assert next(iter(webdataset.WebDataset(["shard"], shardshuffle=False)))["__key__"] == key
     assert [(found, layout.read(shard, location)) for found, location in layout.index(shard)] == [(key, members)]
+
+
+def tar_of(names, **fields):
+    with tarfile.open("shard", "w", encoding="utf-8") as archive:
+        for number, name in enumerate(names):
+            member = tarfile.TarInfo(name).replace(**(fields if number else {}))
+            member.size = 600
+            archive.addfile(member, io.BytesIO(bytes([number]) * 600))
+    return Path("shard")
+
+
+@pytest.mark.parametrize(("key", "fields"), [("b", {}), ("é", {}), ("b" * 96, {}), ("b" * 97, {}), ("b", {"mtime": 7})])
+def test_plain_and_other_tar_headers_may_follow_each_other(key, fields):
+    layout, shard = LAYOUTS["webdataset"], tar_of(["a.jpg", f"{key}.jpg", f"{key}.cls", "c.jpg"], **fields)
+    keys, locations = zip(*layout.index(shard), strict=True)
+    assert keys == ("a", key, "c")
+    expected = [{"jpg": b"\0" * 600}, {"jpg": b"\1" * 600, "cls": b"\2" * 600}, {"jpg": b"\3" * 600}]
+    assert layout.read_many(shard, locations) == [layout.read(shard, each) for each in locations] == expected
+
+
+@pytest.mark.parametrize("name", ["../b.jpg", "/b.jpg", "b//c.jpg", "b\\c.jpg", "c:b.jpg", "b.jpg/c", "b"])
+def test_an_unsafe_name_in_a_plain_tar_header_is_refused(name):
+    with pytest.raises(build_c.BuildCError, match="unsafe"):
+        list(LAYOUTS["webdataset"].index(tar_of(["a.jpg", name])))
+
+
+def test_a_cut_member_or_a_wrong_checksum_is_not_listed():
+    layout, shard = LAYOUTS["webdataset"], tar_of(["a.jpg", "b.jpg"])
+    whole = shard.read_bytes()
+    shard.write_bytes(whole.replace(b"b.jpg", b"c.jpg"))
+    assert [key for key, _ in layout.index(shard)] == ["a"]  # as in tarfile; the reader then misses a sample
+    shard.write_bytes(whole[:2100])
+    with pytest.raises(build_c.BuildCError, match="not a readable tar"):
+        list(layout.index(shard))
+
+
+@pytest.mark.parametrize("shape", [(28, 28), (32, 32, 3), (1, 255, 3), (10, 1), (200, 200, 3), (9, 9, 4)])
+def test_a_stored_png_has_the_pixels_that_pillow_reads(shape, built):
+    settings = msgspec.structs.replace(open_dataset(built).manifest.settings, format="png")
+    pixels = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+
+    def decoded(content):
+        return decode_sample(settings, CLEAN, build_c.StoredSample("a", {"png": content}))
+
+    ours = encode_png(pixels, compress=False)
+    Image.fromarray(pixels).save(filtered := io.BytesIO(), "PNG", compress_level=0)
+    for content in (ours, filtered.getvalue()):
+        assert np.array_equal(decoded(content), pixels[..., :3] if pixels.ndim == 3 else pixels)
+        assert decoded(content).flags.carray
+    with pytest.raises(build_c.BuildCError, match="cannot be decoded"):
+        decoded(ours[:50] + bytes([ours[50] ^ 1]) + ours[51:])
