@@ -53,7 +53,8 @@ class Renderer:
     preprocessing: Preprocessing | None = None
     upright: bool = False  # whether to apply EXIF rotation
     assets: Assets = field(default_factory=dict)
-    cache: Path | None = None  # a folder for preprocessed images, if each is read many times
+    cache: Path | None = None  # a folder for preprocessed images that will be read again
+    fills_cache: bool = False
 
     def read(self, sample: Sample) -> list[Pixels]:
         """Return the images that the variants are made from. The manifest has a digest of them."""
@@ -88,7 +89,8 @@ class Renderer:
             cached: Pixels = np.load(path)
             return cached
         pixels = self._preprocessed(location)
-        if pixels.nbytes > _MIN_CACHED_BYTES and shutil.disk_usage(self.cache).free > _SPARE_DISK_BYTES:
+        is_wanted = self.fills_cache and pixels.nbytes > _MIN_CACHED_BYTES
+        if is_wanted and shutil.disk_usage(self.cache).free > _SPARE_DISK_BYTES:
             temporary = self.cache / f"{uuid.uuid4().hex}.npy"
             np.save(temporary, pixels)
             temporary.replace(path)

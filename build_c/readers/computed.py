@@ -40,7 +40,7 @@ from build_c.readers.reader import (
 )
 from build_c.sources.locations import UnreadableImage
 from build_c.sources.samples import Sample
-from build_c.variants import WHOLE_STREAM, Variant
+from build_c.variants import CLEAN, WHOLE_STREAM, Variant
 
 _MIN_SENT_BYTES = 2_000_000  # small images are sent several batches at a time
 _MAX_BATCHES_WAITING = 2  # of each task
@@ -72,10 +72,10 @@ def open_computed(
         for result in old[1]:
             save_result(checkpoints, msgspec.json.decode(result, type=TaskResult))
     with open_job(spec, execution, out=work.parent, work=work, checkpoints=checkpoints) as job:
-        if revisits and job.plan.renderer.preprocessing and not spec.settings.stream:
+        if job.plan.renderer.preprocessing and not spec.settings.stream:
             cache_folder = job.scratch / "preprocessed"
             cache_folder.mkdir()
-            job.plan.renderer = replace(job.plan.renderer, cache=cache_folder)
+            job.plan.renderer = replace(job.plan.renderer, cache=cache_folder, fills_cache=revisits)
         yield ComputedReader(name, job)
 
 
@@ -103,9 +103,11 @@ class ComputedReader(DatasetReader):
     ) -> Generator[SampleBatch | BlockEnd, None, None]:
         wanted = self._by_block(blocks)
         self._start(wanted)
-        tasks = self._job.tasks(wanted)
+        tasks, unhashed = self._job.tasks(wanted), self._plan.unhashed()
         with self._queue() as (group, receiver):
             for task in tasks:
+                if wanted[task.block] == [CLEAN] and len(unhashed.get(task.block, ())) > 1:  # the others come later
+                    task = replace(task, renderer=replace(task.renderer, fills_cache=True))
                 own_keys = {sample.key for sample in task.samples if keys is None or sample.key in keys}
                 group.submit(partial(_send_block, task, batch_size, own_keys))
             while group.running:

@@ -177,3 +177,11 @@ def test_a_scan_from_a_manifest_is_checked_against_it(built, photos, monkeypatch
     spec = spec_from_manifest(open_dataset(built).manifest, {"source": str(photos)})
     with open_computed("x", spec, Execution(1), Path("work")) as reader, pytest.raises(BuildCError, match="encoding"):
         scanned(reader)
+
+
+def test_a_first_pass_over_the_clean_images_spares_decoding_them_again(photos, stored, decoded):
+    with computing(photos) as reader:
+        first = [each for each in reader.scan({CLEAN: reader.info.blocks}, 3) if isinstance(each, SampleBatch)]
+        assert len(decoded) == sum(map(len, first))
+        assert scanned(reader) == stored
+        assert len(decoded) == sum(map(len, first))

@@ -23,7 +23,7 @@ class ScoreType(IntEnum):
     @classmethod
     def of(cls, scores: NDArray[Any]) -> "ScoreType":
         lowest, highest, sums = scores.min(), scores.max(), scores.sum(axis=1)
-        are_integers = not (scores % 1).any()
+        are_integers = (scores == np.rint(scores)).all()
         if lowest < 0:
             return cls.OTHER if max(-lowest, highest) <= 1 else cls.LOGITS
         if highest > 1 + _SUM_TOLERANCE:
