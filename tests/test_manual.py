@@ -31,6 +31,7 @@ SMALLER = {
     r"--model cifar\.py:model": "--model small.py:of_cifar",
     r"--model cityscapes\.py:model": "--model small.py:segmenter",
     r"--subset robustbench": "",
+    r"from harness import cer": "def cer(folder): return len((folder / '0.txt').read_text()) + int(folder.name)",
     r"(eval --suite imagenet (?![^\n]*--(protocol|corruptions (?!benchmark))))": r"\1--severities 3 ",
     r"--difficulty medium": "--difficulty hard --speed 2 --limit 6 --batch-size 2 --workers 1",
     r"cifar-10-python\.tar\.gz": "cifar10",
@@ -76,6 +77,7 @@ def write_small_data():
     pictures = {
         "val/n01440764/ILSVRC2012_val_00000003.JPEG": photo(48, 64, 3),
         "val/n01443537/ILSVRC2012_val_00000004.JPEG": photo(48, 64, 4),  # of a class of ImageNet-R
+        "yolo/images/1.jpg": photo(32, 48),
         "images/001.jpg": photo(60, 80, 9),
         "images/002.jpg": photo(60, 80, 18),
         "leftImg8bit/val/ulm/ulm_0_leftImg8bit.png": photo(32, 48),
@@ -88,6 +90,7 @@ def write_small_data():
         released = Path("ImageNet-C/fog/5", original.relative_to("val"))
         released.parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(photo(224, 224)).save(released)
+    Path("map.csv").write_text("corruption,severity,mAP\nclean,0,40\nfog,3,30\n")
     Path("small.py").write_text(SMALL_MODELS)
     Path("testbed-top1.csv").write_text(TESTBED)
 
@@ -153,6 +156,12 @@ def test_making_your_own(follow, hub):
     assert "SSIM" in Path("mine-c/README.md").read_text("utf-8")
     assert build_c.load("rebuilt", "rain", 5).classes == ["cat", "coffee"]
     assert "rain" in Path("table.md").read_text("utf-8").lower()
+
+
+def test_corrupting_any_dataset(follow):
+    follow("docs/guides/corrupt-any-dataset.md")
+    assert build_c.verify("rebuilt").digest == build_c.verify("lines-c").digest
+    assert all(words in Path("table.md").read_text("utf-8") for words in ("Lines-C", "TrOCR", "15.0", "18.0"))
 
 
 def test_using_the_released_files(follow):

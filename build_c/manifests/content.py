@@ -42,7 +42,7 @@ def _arrays_digest(file: Path | BinaryIO) -> str:
     with zipfile.ZipFile(file) as archive:
         for name in archive.namelist():
             with archive.open(name) as member:
-                digest.update(name.encode() + hashlib.file_digest(member, "sha256").digest())  # type: ignore[arg-type]
+                digest.update(name.encode() + hashlib.file_digest(member, "sha256").digest())  # type: ignore[call-overload]
     return digest.hexdigest()
 
 

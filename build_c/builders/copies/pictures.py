@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from build_c.builders.encoding import encode_jpeg, encode_png
+from build_c.checks import FULL_RANGE
 from build_c.manifests.images import load_image
 from build_c.recipes.preprocessing import MAX_SIDE
 from build_c.recipes.recipe import Pixels
@@ -18,14 +19,14 @@ from build_c.sources.copies.files import InMemory
 from build_c.sources.copies.survey import image_problem
 from build_c.sources.images import check_full_range, naming_failures, read_format
 from build_c.sources.locations import UnreadableImage
-from build_c.sources.pixels import FULL_RANGE, PixelFormat, Values, bounds, read_values, split_alpha, to_levels
+from build_c.sources.pixels import PixelFormat, Values, bounds, read_values, split_alpha, to_levels
 from build_c.sources.samples import Location
 
 _JFIF_END, _PNG_HEADER_END = 20, 33
 _PNG_METADATA = (b"eXIf", b"iCCP", b"gAMA", b"cHRM", b"sRGB", b"cICP", b"pHYs", b"tEXt", b"iTXt", b"zTXt")
 # A TIFF's camera, orientation, XMP, GeoTIFF and GDAL tags.
 _TIFF_METADATA = (271, 272, 274, 306, 700, 33550, 33922, 34264, 34675, 34735, 34736, 34737, 42112, 42113)
-_TIFF_UNTURNED = {
+_TIFF_UNTURNED: dict[int, Callable[[Values], Values]] = {
     2: np.fliplr,
     3: partial(np.rot90, k=2),
     4: np.flipud,

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from build_c.builders.copies.pictures import Picture, array_picture, read_picture
 from build_c.builders.spec import COPY_QUALITY, BuildSpec
+from build_c.checks import FULL_RANGE
 from build_c.sources.copies.arrays import ArrayFile, read_arrays
 from build_c.sources.copies.files import CopiedFile, ImageFile
 from build_c.sources.copies.listing import list_copy
 from build_c.sources.copies.subsets import fair_rows
 from build_c.sources.locations import UnreadableImage
-from build_c.sources.pixels import FULL_RANGE
 
 
 def sample_pictures(spec: BuildSpec, count: int, scratch: Path) -> list[Picture]:

@@ -13,6 +13,7 @@ import xxhash
 from build_c.builders.copies.outputs import Output
 from build_c.builders.copies.pictures import Picture, array_picture, read_picture
 from build_c.builders.tasks import BlockTask, Progress, SampleListener, TaskResult
+from build_c.checks import FULL_RANGE
 from build_c.errors import BuildCError
 from build_c.manifests.content import content_digest, image_digest
 from build_c.manifests.layouts import StoredFile
@@ -22,7 +23,6 @@ from build_c.recipes.corruptor import Corruptor
 from build_c.sources.copies.arrays import ArrayFile, ArrayWriter, read_arrays
 from build_c.sources.copies.files import CopiedFile, ImageFile, file_size, open_file
 from build_c.sources.locations import UnreadableImage
-from build_c.sources.pixels import FULL_RANGE
 from build_c.sources.samples import Location
 from build_c.variants import CLEAN
 
@@ -115,7 +115,7 @@ class CopyRun:
         if file.digest and not outputs:
             return file.digest
         with open_file(file.location) as source:
-            sha256 = hashlib.file_digest(source, "sha256").hexdigest()  # type: ignore[arg-type]
+            sha256 = hashlib.file_digest(source, "sha256").hexdigest()  # type: ignore[call-overload]
             stored = StoredFile(f"data/{CLEAN}/{file.name}", file_size(file.location), sha256, file.digest or None)
             own = self.folder / "original"
             if outputs and (destination := self.task.destination):

@@ -49,7 +49,7 @@ def find_configs(card: dict[str, Any], names: Collection[str]) -> list[Config]:
             options = dict(declared)
             name, folder = options.pop("config_name", "default"), options.pop("data_dir", "")
             prefix = f"{folder.rstrip('/')}/" if folder else ""
-            splits = defaultdict(list)
+            splits: dict[str, list[str]] = defaultdict(list)
             for entry in _as_list(options.pop("data_files", [])):
                 entry = entry if isinstance(entry, dict) else {"split": "train", "path": entry}
                 splits[str(entry["split"])] += [prefix + path for path in _as_list(entry["path"])]

@@ -89,8 +89,8 @@ def keep_samples(files: Files, images: Collection[str], kept: set[str], scratch:
         if name.lower().endswith(_CLOSED_TABLES) or any(map(gone.are_in, text_chunks(name, result[name]))):
             raise cannot_cut(name, flag)
     lengths = {len(images), *(len(files[name].read().splitlines()) for name in cut if name.lower().endswith(_LISTS))}
-    if dropped and (name := _list_by_position({name: files[name] for name in result if name not in cut}, lengths)):
-        raise cannot_cut(name, flag)
+    if dropped and (found := _list_by_position({name: files[name] for name in result.keys() - cut}, lengths)):
+        raise cannot_cut(found, flag)
     if cut:
         log.info(f"Cutting {some_of(cut)} to the images that are kept.")
     return result
@@ -100,7 +100,7 @@ def _list_by_position(files: Files, lengths: set[int]) -> str | None:
     """Find a list or an array that names no image, but is as long as a list of them. Its rows may be their labels."""
     pictures = [name for name in files if is_image(name)]
     names, samples = _Names(pictures), {name_parts(name).sample for name in pictures}
-    for name, location in files.items():
+    for name, location in sorted(files.items()):
         sample = name_parts(name).sample
         if sample in samples or sample[-1:].isdigit() or _CLASS_LIST.fullmatch(name.lower()):
             continue
