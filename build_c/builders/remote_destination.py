@@ -1,5 +1,6 @@
 """A build that goes straight to the Hub or a bucket. Only a few blocks are on the local disk at a time."""
 
+import errno
 import re
 import shutil
 from collections.abc import Collection, Iterator, Sequence
@@ -81,6 +82,11 @@ class Remote(Destination):
                     with suppress(OSError, BuildCError):
                         self._send([])
                         self._store.flush()
+                if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+                    raise BuildCError(
+                        f"The disk under {self.root} is full. Blocks wait there for their upload. To resume, free "
+                        "some space, use fewer --workers, or set HF_ASSETS_CACHE to a folder on another disk."
+                    ) from error
                 raise
             finally:
                 shutil.rmtree(self.root, ignore_errors=True)

@@ -127,7 +127,8 @@ class Requests(ABC):
         if status is None:
             return Unavailable(f"The connection to {self.service} keeps breaking ({reason}). Run this again to resume.")
         problem = "has a rate limit" if failure.is_rate_limit else f"keeps returning status {status}"
-        return Unavailable(f"{name} {problem} ({reason}). Run this again later to resume.", status)
+        hint = " It may be full." if writing and status == 500 else ""  # SeaweedFS says no more than that
+        return Unavailable(f"{name} {problem} ({reason}).{hint} Run this again later to resume.", status)
 
 
 def _is_network(failure: Failure) -> bool:

@@ -128,7 +128,7 @@ class Hub(Store):
     def check_paths(self, paths: Collection[str]) -> None:
         names = {path.rsplit("/", depth)[0] for path in paths for depth in range(path.count("/"))}
         fullest, most = (Counter(name.rpartition("/")[0] for name in names).most_common(1) or [("", 0)])[0]
-        advice = "Use a bucket, share only the manifest, or build with fewer variants or a larger --shard-size."
+        advice = "Use a bucket, share only the manifest, or build fewer variants. For shards, raise --shard-size."
         if len(paths) + _SMALL_FILES > MAX_FILES:
             raise BuildCError(f"The Hub takes {MAX_FILES:,} files, and this dataset has {len(paths):,}. {advice}")
         if most > MAX_FILES_IN_A_FOLDER:
@@ -187,6 +187,7 @@ class Hub(Store):
         """Removing a file takes as much of a commit as adding one, and so does removing a whole folder."""
         if or_all and len(paths) >= FILES_PER_COMMIT:
             paths = {path.partition("/")[0] + "/" for path in paths}
+            self._smallest_commit = FILES_PER_COMMIT  # the unchanged files come again, and `prepare` did not count them
         self._queue += map(CommitOperationDelete, sorted(paths))
         self._is_removing = or_all and bool(paths)
 

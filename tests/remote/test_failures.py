@@ -71,6 +71,11 @@ def test_over_quota(hub, built, method, pattern, status, message):
     assert f"quota ({message})" in error_of(push, built, "org/set")
 
 
+def test_a_lasting_server_error_on_a_write_may_mean_a_full_store(hub, other):
+    hub.fail("POST", "/commit/", 500, times=999)
+    assert "may be full" in error_of(push, other, "org/set")
+
+
 @pytest.mark.parametrize("refused", ["xet-write-token", "^/xet/"])
 @pytest.mark.parametrize(("status", "expected"), [(401, "hf auth login"), (403, "no permission to write")])
 def test_a_refusal_under_xet_is_no_network_fault_in_a_push(hub, other, monkeypatch, refused, status, expected):

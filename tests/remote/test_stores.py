@@ -1,10 +1,12 @@
 """What holds for the Hub and for a bucket alike: direct builds, pushes, and reading while either goes on or fails."""
 
+import errno
 import os
 import shutil
 import subprocess
 import threading
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -294,3 +296,14 @@ def test_commits_are_full_when_there_are_many_files(hub, photos, monkeypatch):
     push(another, "org/set")
     assert len(commits) - commits_before <= 32 / 8 + 3
     assert shards_of(hub.repos["org/set"].files) == shards_of(files_in(another))
+    commits_before = len(commits)
+    fewer = build_c.build(source=photos, out="fewer", **options | {"seed": 1, "severities": "1,2"})
+    push(fewer, "org/set")  # it removes all data at once, and then commits the unchanged files again
+    assert len(commits) - commits_before <= 24 / 8 + 3
+    assert shards_of(hub.repos["org/set"].files) == shards_of(files_in(fewer))
+
+
+def test_a_full_local_disk_is_not_blamed_on_the_store(hub, photos, monkeypatch):
+    monkeypatch.setattr(tasks.BlockTask, "run_in", Mock(side_effect=OSError(errno.ENOSPC, "No space left on device")))
+    with pytest.raises(BuildCError, match="HF_ASSETS_CACHE"):
+        build_c.build(source=photos, out="hf://datasets/org/set", **OPTIONS)
