@@ -58,6 +58,8 @@ def push(
     dataset = _dataset_to_push(folder, manifest_only)
     files = list(dataset.files())
     publication.expect([file.path for file in files], from_imagenet=public and _is_from_imagenet(dataset))
+    if problems := verify(dataset.root).problems:  # after the quick refusals, since it reads every byte
+        raise BuildCError(f"Nothing was pushed, because {dataset.root} is damaged: {some_of(problems, 3)}")
     if dry_run:
         small = publication.small_files(
             dataset, edits_to_push(dataset, store.name, {}, dry_run=True), _preview(dataset)
@@ -81,8 +83,6 @@ def _dataset_to_push(folder: Path, manifest_only: bool) -> Dataset:
             f"{dataset.root} is a partial copy, but a digest names a whole dataset. "
             "Pull or reproduce the rest first, or push with --manifest-only."
         )
-    if problems := verify(dataset.root).problems:
-        raise BuildCError(f"Nothing was pushed, because {dataset.root} is damaged: {some_of(problems, 3)}")
     return replace(dataset, variants=()) if manifest_only else dataset
 
 

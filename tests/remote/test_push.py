@@ -275,8 +275,9 @@ def test_only_the_datasets_own_files_are_published(hub, copy, tmp_path):
     assert b"private" not in hub.repos["org/set"].files.values()
 
 
-def test_more_files_than_the_hub_takes_are_refused_at_once(hub, built, monkeypatch):
+def test_more_files_than_the_hub_takes_are_refused_at_once(hub, copy, monkeypatch):
+    flip_byte(copy / "data/contrast/3/00001.tar")  # no shard is read before the refusal
     monkeypatch.setattr("build_c.remote.hub.MAX_FILES_IN_A_FOLDER", 2)
     with pytest.raises(BuildCError, match="shard_size"):
-        push(built, "org/set")
+        push(copy, "org/set")
     assert not hub.requests
