@@ -32,7 +32,15 @@ from build_c.variants import CLEAN, Variant
 
 MODELS, CLASSES = 5, 1000
 VARIANTS = select_variants(IMAGENET, "benchmark", None)
-METADATA = RunMetadata("", "imagenet-c", "imagenet", "imagenet", "jpeg", "whole", "all", "sha256:0")
+METADATA = RunMetadata(
+    dataset="imagenet-c",
+    suite="imagenet",
+    recipe="imagenet",
+    storage="jpeg",
+    source="whole",
+    classes="all",
+    digest="sha256:0",
+)
 READ = """
 import sys, pathlib, pyarrow.parquet as pq
 for path in pathlib.Path(sys.argv[1]).glob("*.predictions/*.parquet"):
