@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from numbers import Real
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,6 +60,10 @@ def corrupt(
         >>> foggy = build_c.corrupt(image, "fog", 3)
     """
     corruptor = _find_corruptor(_cached_recipe(str(recipe), RECIPES[-1]), name, severity, seed)
+    given: Any = image
+    if type(given) is np.ndarray and given.ndim == 3 and given.dtype.char == "B":  # the usual call, in the fewest steps
+        _check_array(given.dtype, given.shape)
+        return cast(Images, corruptor.apply_first(given, None if key is None else str(key)))
     keys = _keys(key, image)
     result: Images = _map_images(image, lambda pixels: corruptor.apply_first(pixels, next(keys)))
     return result

@@ -6,11 +6,10 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from build_c.corruptions.buffers import round_up
 from build_c.corruptions.filters import disk_filter, gaussian_filter, motion_filter
 from build_c.corruptions.jit import Bytes, Integers, at, kernel
 from build_c.corruptions.resampling import zoom_mean
-from build_c.corruptions.simd import load8, store
+from build_c.corruptions.simd import load16, store
 from build_c.corruptions.stream import Rng
 
 
@@ -48,30 +47,32 @@ def zoom_blur(image: Bytes, rng: Rng, *, step: float, layers: int, rounded: bool
 
 
 @kernel
-def _to_offsets(pairs: Integers, stride: int, channels: int) -> None:
-    """Convert pairs of int16 (column, row), each packed into an int32, to offsets in a flat image, in place."""
-    for i in range(0, len(pairs), 8):
-        pair = load8(pairs, i)
-        store(pairs, i, (pair << 16 >> 16) * channels + (pair >> 16) * stride)
+def _copy_neighbours(
+    pixels: Bytes, height: int, width: int, channels: int, reach: int, passes: int, pairs: Integers, moves: Integers
+) -> None:
+    """Do all passes of glass blur: starting at the bottom right, overwrite each pixel with a nearby one.
 
-
-@kernel
-def _copy_neighbours(pixels: Bytes, corner: int, stride: int, channels: int, moves: Integers) -> None:
-    """Do one pass of glass blur: starting at the bottom right `corner`, overwrite each pixel with a nearby one."""
-    for row in range(len(moves)):
-        first, row_moves = corner - row * stride, moves[row]
-        if channels == 1:
-            for c in range(len(row_moves)):
-                pixels[at(first - c)] = pixels[at(first - c + row_moves[at(c)])]
-        else:
-            for c in range(len(row_moves)):
-                here, there = first - 3 * c, first - 3 * c + row_moves[at(c)]
-                red = pixels[at(there)]
-                green = pixels[at(there + 1)]
-                blue = pixels[at(there + 2)]
-                pixels[at(here)] = red
-                pixels[at(here + 1)] = green
-                pixels[at(here + 2)] = blue
+    Each int32 of `pairs` holds two int16, the columns and rows to that pixel. `moves` is a work buffer for a row.
+    """
+    stride, rows, columns = width * channels, height - 2 * reach, max(0, width - 2 * reach)
+    for one_pass in range(passes):
+        for row in range(rows):
+            for c in range(0, columns, 16):
+                pair = load16(pairs, (one_pass * rows + row) * columns + c)
+                store(moves, c, (pair << 16 >> 16) * channels + (pair >> 16) * stride)
+            first = (height - reach - row) * stride + (width - reach) * channels
+            if channels == 1:
+                for c in range(columns):
+                    pixels[at(first - c)] = pixels[at(first - c + moves[at(c)])]
+            else:
+                for c in range(columns):
+                    here, there = first - 3 * c, first - 3 * c + moves[at(c)]
+                    red = pixels[at(there)]
+                    green = pixels[at(there + 1)]
+                    blue = pixels[at(there + 2)]
+                    pixels[at(here)] = red
+                    pixels[at(here + 1)] = green
+                    pixels[at(here + 2)] = blue
 
 
 @kernel
@@ -103,10 +104,6 @@ def glass_blur(
     if as_mnist:
         _swap_neighbours(blurred, reach, rng.swaps(reach, shape))
     else:
-        count, stride = math.prod(shape), width * channels
-        moves = rng.integers(-reach, reach, (2 * round_up(count, 8),)).view(np.int32)
-        _to_offsets(moves, stride, channels)
-        corner = (height - reach) * stride + (width - reach) * channels
-        for one_pass in moves[:count].reshape(shape):
-            _copy_neighbours(blurred.ravel(), corner, stride, channels, one_pass)
+        pairs = rng.integers(-reach, reach, (2 * math.prod(shape) + 32,)).view(np.int32)  # and a vector to spare
+        _copy_neighbours(blurred.ravel(), height, width, channels, reach, passes, pairs, np.empty(width + 16, np.int32))
     return gaussian_filter(blurred, sigma, sigma_x, dtype=np.uint8, rounded=rounded)

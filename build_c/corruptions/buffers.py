@@ -27,22 +27,48 @@ def round_up(count: int, step: int) -> int:
 
 
 def _padded_size(shape: tuple[int, ...]) -> int:
-    return (shape[0] + 3) * math.prod(shape[1:]) + 64
+    return math.prod(shape) + 3 * math.prod(shape[1:]) + 64
+
+
+class _Memory(np.ndarray):
+    """Memory that holds one image and its padding. By this type we know that the padding is ours to write to."""
+
+    __slots__ = ("image_shape",)
+    image_shape: tuple[int, ...]
+
+    def holds(self, view: Array) -> bool:
+        return view.shape == self.image_shape and view.dtype == self.dtype and view.flags.c_contiguous
+
+
+def padded_empty(shape: tuple[int, ...], dtype: Any = uint8) -> tuple[Array, Array]:
+    """Allocate an image that `with_zeros` need not copy. Return it, and a flat view of it and its padding."""
+    memory = _Memory(_padded_size(shape), dtype)
+    memory.image_shape = shape
+    return np.ndarray(shape, dtype, memory), np.asarray(memory)
+
+
+def padded_copy(image: Array) -> Array:
+    """Return a copy that `with_zeros` need not copy again, for an image that many kernels read."""
+    copy, _ = padded_empty(image.shape, image.dtype)
+    copy[...] = image
+    return copy
+
+
+def with_zeros(image: Array) -> Array:
+    """Return an image as a flat array, followed by zeros for three more rows and 64 values."""
+    memory, size = image.base, image.size
+    if type(memory) is _Memory and memory.holds(image):
+        flat = np.asarray(memory)
+    else:
+        flat = np.empty(_padded_size(image.shape), image.dtype)
+        flat[:size] = image.ravel()
+    flat[size:] = 0
+    return flat
 
 
 def input_buffer(image: Array) -> Array:
     """Return an image as a flat array that a kernel can read in whole tiles and in groups of 16 pixels."""
-    shape = image.shape
-    if not (shape[0] % 4 or shape[1] % 16):
-        return image.ravel()
-    flat = np.zeros(_padded_size(shape), image.dtype)
-    flat[: image.size] = image.ravel()
-    return flat
-
-
-def append_zeros(array: Array, zeros: int) -> Array:
-    """Return a flat copy of an array, followed by some zeros."""
-    return np.concatenate([array.ravel(), np.zeros(zeros, array.dtype)])
+    return with_zeros(image) if image.shape[0] % 4 or image.shape[1] % 16 else image.ravel()
 
 
 def output_buffer(shape: tuple[int, ...], dtype: Any = uint8) -> tuple[Array, Array]:
@@ -50,11 +76,10 @@ def output_buffer(shape: tuple[int, ...], dtype: Any = uint8) -> tuple[Array, Ar
 
     A store past the end of a row lands in the next row. So a kernel that stores tiles must go from right to left.
     """
-    if not (shape[0] % 4 or shape[1] % 16):
-        image = np.empty(shape, dtype)
-        return image, image.ravel()
-    flat = np.empty(_padded_size(shape), dtype)
-    return np.ndarray(shape, dtype, flat), flat
+    if shape[0] % 4 or shape[1] % 16:
+        return padded_empty(shape, dtype)
+    image = np.empty(shape, dtype)
+    return image, image.ravel()
 
 
 def aligned_zeros(count: int, dtype: Any) -> Array:
@@ -150,10 +175,11 @@ def fill_border(values: Floats, start: int, border: Indices, sources: Indices) -
 
 
 @kernel
-def _pad(
+def pad_rows(
     image: Array, start: int, stride: int, width: int, row_starts: Indices, border: Indices, sources: Indices,
     out: Floats,
 ) -> None:  # fmt: skip
+    """Copy the rows at `row_starts` to `out[start:]`, and give them their left and right border."""
     for r in range(len(row_starts)):
         source, target = row_starts[at(r)], start + r * stride
         for i in range(0, width, 16):
@@ -166,5 +192,5 @@ def pad(image: Array, above: int, below: int, left: int, right: int, edges: Edge
     layout, row_starts, border, sources = plan_padding(image.shape, above, below, left, right, edges)
     origin, stride, _, width = layout
     out = scratch("image", (len(row_starts) + 1) * stride + 64)
-    _pad(input_buffer(image), origin - above * stride, stride, width, row_starts, border, sources, out)
+    pad_rows(input_buffer(image), origin - above * stride, stride, width, row_starts, border, sources, out)
     return out, layout

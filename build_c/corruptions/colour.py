@@ -10,6 +10,7 @@ from build_c.corruptions.jit import Bytes, Doubles, Floats, at, inline, kernel
 from build_c.corruptions.simd import (
     Vector,
     load16,
+    load64,
     load_pixels,
     maximum,
     minimum,
@@ -38,7 +39,7 @@ def luma(red: Vector, green: Vector, blue: Vector) -> Vector:
 
 @kernel
 def _contrast(image: Bytes, size: int, channels: int, factor: float, rounded: bool, means: Floats, out: Bytes) -> None:
-    """Find the mean of each channel, then scale around it. `means` is a work buffer for 16 RGB pixels."""
+    """Find the mean of each channel, then scale around it. `means` is a work buffer for 32 RGB pixels."""
     red = green = blue = 0
     for start in range(0, size, 48 << 16):  # in chunks, so that the float32 sums are exact
         first = second = third = zeros16()
@@ -56,21 +57,21 @@ def _contrast(image: Bytes, size: int, channels: int, factor: float, rounded: bo
     if channels == 1:
         red = green = blue = red + green + blue
     count = size // channels
-    for i in range(0, 48, 3):
+    for i in range(0, 96, 3):
         means[at(i)] = red / count
         means[at(i + 1)] = green / count
         means[at(i + 2)] = blue / count
     phase = 0
-    for i in range(0, size, 16):
-        mean = load16(means, phase)
-        store(out, i, round_if((load16(image, i) - mean) * factor + mean, rounded))
+    for i in range(0, size, 64):
+        mean = load64(means, phase)
+        store(out, i, round_if((load64(image, i) - mean) * factor + mean, rounded))
         phase = 0 if phase == 32 else phase + 16
 
 
 def contrast(image: Bytes, rng: Rng, *, factor: float, rounded: bool = False) -> Bytes:
     """Multiply each value's distance from the mean of its channel by `factor`."""
     out, flat = output_buffer(image.shape)
-    _contrast(input_buffer(image), image.size, image.shape[2], float(factor), rounded, scratch("rows", 48), flat)
+    _contrast(input_buffer(image), image.size, image.shape[2], float(factor), rounded, scratch("rows", 96), flat)
     return out
 
 

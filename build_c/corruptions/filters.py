@@ -10,10 +10,11 @@ from numpy import float32
 from build_c.corruptions import portable
 from build_c.corruptions.buffers import (
     Edges,
+    RowLayout,
     fill_border,
     input_buffer,
     output_buffer,
-    pad,
+    pad_rows,
     padded_indices,
     plan_padding,
     scratch,
@@ -33,6 +34,8 @@ from build_c.corruptions.simd import (
     zeros16,
     zeros64,
 )
+
+_BAND = 32  # output rows whose input is padded at a time. A whole image of floats would not stay in the CPU cache
 
 
 def _gaussian_at(positions: Indices, sigma: float) -> Doubles:
@@ -194,17 +197,25 @@ def smooth_field(field: Floats, sigma: float) -> Floats:
     return out
 
 
+def _band_buffer(layout: RowLayout, row_starts: Indices) -> Floats:
+    """Return room for a band and its border, and for the vectors that are read past its end."""
+    return scratch("image", (min(len(row_starts), len(row_starts) - layout.height + _BAND) + 1) * layout.stride + 64)
+
+
 @kernel
 def _weighted_sum(
-    padded: Floats, origin: int, stride: int, height: int, width: int, offsets: Indices, weights: Floats,
-    bias: float, rounded: bool, out: Bytes,
+    image: Array, band: Floats, origin: int, stride: int, height: int, width: int, row_starts: Indices,
+    border: Indices, sources: Indices, offsets: Indices, weights: Floats, bias: float, rounded: bool, out: Bytes,
 ) -> None:  # fmt: skip
     """Apply a sparse filter: each output is `bias` plus the weighted sum of the inputs at `offsets` from it."""
+    rows = _BAND + len(row_starts) - ((height + 3) & -4)
     for top in range(0, height, 4):
+        if top % _BAND == 0:
+            pad_rows(image, origin % stride, stride, width, row_starts[top : top + rows], border, sources, band)
         for i in range((width - 1) & -16, -1, -16):
-            total = zeros64()
+            total, corner = zeros64(), origin + top % _BAND * stride + i
             for k in range(len(offsets)):
-                total = total + weights[at(k)] * load_tile(padded, origin + top * stride + i + offsets[at(k)], stride)
+                total = total + weights[at(k)] * load_tile(band, corner + offsets[at(k)], stride)
             store_tile(out, top * width + i, width, round_if(total + bias, rounded))
 
 
@@ -248,12 +259,13 @@ def motion_filter(
     down = 8 * math.ceil(abs(sine) * taps / 8)
     right = 8 * math.ceil(abs(cosine) * taps / 8)
     above, left = down * (sine < 0), right * (cosine < 0)
-    padded, layout = pad(image, above, down - above, left, right - left, "edge")
-    offsets = np.empty(taps, np.intp)
+    plan = plan_padding(image.shape, above, down - above, left, right - left, "edge")
+    layout, offsets = plan[0], np.empty(taps, np.intp)
     rows, columns = (height, width) if within_image else (taps, taps)
     kept = _motion_offsets(sine, cosine, layout.stride, channels, rows, columns, offsets)
     out, flat = output_buffer(image.shape)
-    _weighted_sum(padded, *layout, offsets[:kept], weights, bias, rounded, flat)
+    band = _band_buffer(layout, plan[1])
+    _weighted_sum(input_buffer(image), band, *layout, *plan[1:], offsets[:kept], weights, bias, rounded, flat)
     return out
 
 
@@ -290,23 +302,27 @@ def _disk_terms(radius: float, alias_sigma: float, side: int | None) -> tuple[In
 
 @kernel
 def _disk(
-    padded: Floats, origin: int, stride: int, height: int, width: int, channels: int, bounds: Indices,
-    lengths: Indices, weights: Floats, even: int, runs: Floats, columns: Floats, rounded: bool, out: Array,
+    image: Bytes, band: Floats, origin: int, stride: int, height: int, width: int, row_starts: Indices,
+    border: Indices, sources: Indices, channels: int, bounds: Indices, lengths: Indices, weights: Floats, even: int,
+    runs: Floats, columns: Floats, rounded: bool, out: Array,
 ) -> None:  # fmt: skip
     """Apply the filter that `_disk_terms` describes, one output row at a time.
 
     `even` is 1 if the kernel's side is even. Its middle row and column then repeat, above and to the left.
     """
     reach, gap = len(bounds) - 2, stride + 64  # an odd number of cache lines, as `stride` is
-    margin = origin - (reach + even) * stride
+    margin, rows = origin % stride, _BAND + 2 * reach + even
     for r in range(height):
+        if r % _BAND == 0:
+            pad_rows(image, margin, stride, width, row_starts[r : r + rows], border, sources, band)
         for i in range(0, margin + width + reach * channels, 64):
             # Sum vertical boxes of every length around this row.
-            upper, lower = (r + reach) * stride + i, (r + reach + even) * stride + i
-            run = load64(padded, upper) + load64(padded, lower) if even else load64(padded, upper)
+            upper = (r % _BAND + reach) * stride + i
+            lower = upper + even * stride
+            run = load64(band, upper) + load64(band, lower) if even else load64(band, upper)
             store(runs, 0, run)
             for k in range(1, reach + 1):
-                run = run + (load64(padded, upper - k * stride) + load64(padded, lower + k * stride))
+                run = run + (load64(band, upper - k * stride) + load64(band, lower + k * stride))
                 store(runs, 64 * k, run)
             # Combine the boxes into the response of each kernel column.
             for k in range(reach + 1):
@@ -333,9 +349,11 @@ def disk_filter(
     """Convolve with `disk_weights`, with reflected edges. The result has the given `dtype`, float32 or uint8."""
     terms = _disk_terms(radius, alias_sigma, side)
     reach, even = len(terms[0]) - 2, 1 - (side or 1) % 2
-    padded, layout = pad(image, reach + even, reach, reach + even, reach, "reflect")
+    plan = plan_padding(image.shape, reach + even, reach, reach + even, reach, "reflect")
+    layout = plan[0]
     runs = scratch("runs", 64 * (reach + 1))
     columns = scratch("rows", (reach + 2) * (layout.stride + 64))
     flat = np.empty(image.size + 64, dtype)
-    _disk(padded, *layout, image.shape[2], *terms, even, runs, columns, rounded, flat)
+    band = _band_buffer(layout, plan[1])
+    _disk(input_buffer(image), band, *layout, *plan[1:], image.shape[2], *terms, even, runs, columns, rounded, flat)
     return np.ndarray(image.shape, flat.dtype, flat)

@@ -10,13 +10,13 @@ import numpy as np
 from numpy import float32
 
 from build_c.corruptions.blur import zoom_factors
-from build_c.corruptions.buffers import scratch
+from build_c.corruptions.buffers import padded_empty, scratch
 from build_c.corruptions.colour import rescale
 from build_c.corruptions.digital import displace, shrink_and_enlarge
 from build_c.corruptions.filters import gaussian_filter, motion_filter
 from build_c.corruptions.jit import Bytes, Floats, Indices, at, kernel
 from build_c.corruptions.resampling import gather_plan, sample, zoom_mean, zoomed_part
-from build_c.corruptions.simd import load8, load16, permute, round_if, store
+from build_c.corruptions.simd import REGISTER, load16, load_register, permute, round_if, store
 from build_c.corruptions.stream import Rng
 from build_c.corruptions.weather import add_frost, add_snow, choose_photograph, frost_texture
 
@@ -70,17 +70,18 @@ def _cubic(
 ) -> None:  # fmt: skip
     """Resize with four taps: for each output row, first vertically into `line`, then horizontally into `out`."""
     for r in range(len(tops)):
-        for i in range(max(0, starts[0] - channels), starts[-1] + 8 + 3 * channels, 16):
+        for i in range(max(0, starts[0] - channels), starts[-1] + REGISTER + 3 * channels, 16):
             source = tops[at(r)] * stride + i
             total = downs[0, at(r)] * load16(texture, source)
             for k in range(1, 4):
                 total = total + downs[k, at(r)] * load16(texture, source + k * stride)
             store(line, i, total)
-        for i in range(0, width, 8):
-            start, order = starts[at(i >> 3)], load8(orders, i)
-            mean = load8(rights, i) * permute(load8(line, start), order)
+        for i in range(0, width, REGISTER):
+            start, order = starts[at(i // REGISTER)], load_register(orders, i)
+            mean = load_register(rights, i) * permute(load_register(line, start), order)
             for k in range(1, 4):
-                mean = mean + load8(rights, k * len(orders) + i) * permute(load8(line, start + k * channels), order)
+                values = permute(load_register(line, start + k * channels), order)
+                mean = mean + load_register(rights, k * len(orders) + i) * values
             store(out, r * width + i, round_if(mean, True))
 
 
@@ -100,10 +101,10 @@ def enlarged_window(clamped: Bytes, size: tuple[int, int], top: int, left: int, 
     starts, orders = gather_plan(lefts, channels)
     rights = rights.take(np.arange(len(orders)) // channels, axis=1, mode="clip")
     stride = columns * channels
-    out = np.empty(height * width * channels + 8, np.uint8)
+    out, flat = padded_empty((height, width, channels))
     line = scratch("rows", stride)
-    _cubic(clamped.ravel(), stride, channels, width * channels, tops, downs, starts, orders, rights.ravel(), line, out)
-    return np.ndarray((height, width, channels), np.uint8, out)
+    _cubic(clamped.ravel(), stride, channels, width * channels, tops, downs, starts, orders, rights.ravel(), line, flat)
+    return out
 
 
 @cache

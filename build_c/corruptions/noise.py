@@ -4,58 +4,50 @@ import math
 from functools import lru_cache
 
 import numpy as np
-from numpy import float32, int32, uint8, uint32
+from numpy import float32, int32, uint32, uint64
 from numpy.typing import NDArray
 
 from build_c.corruptions import portable
 from build_c.corruptions.buffers import input_buffer, output_buffer, round_up, to_bytes
 from build_c.corruptions.colour import unit_to_bytes
-from build_c.corruptions.jit import Bytes, Doubles, Floats, Integers, at, kernel, to_uint8
-from build_c.corruptions.simd import load16, load64, round_if, store, to_int, where
-from build_c.corruptions.stream import Rng
+from build_c.corruptions.jit import Bytes, Doubles, Integers, kernel
+from build_c.corruptions.simd import gather16, load16, store, to_int, where
+from build_c.corruptions.stream import Rng, fill_words
 
 _INT32_MIN = -(2**31)
 _MAX_TABLE_PHOTONS = 700  # with more, exp(−photons) underflows
-
-
-@kernel
-def _add_normal(image: Bytes, normal: Floats, fixed: float, proportional: float, rounded: bool, out: Bytes) -> None:
-    """Add normal noise whose standard deviation is `fixed + proportional * level`."""
-    whole_vectors = len(out) & -64
-    for i in range(0, whole_vectors, 64):
-        levels = load64(image, i)
-        store(out, i, round_if(levels + (fixed + proportional * levels) * load64(normal, i), rounded))
-    for i in range(whole_vectors, len(out)):
-        level = float32(image[at(i)])
-        out[at(i)] = to_uint8(level + (float32(fixed) + float32(proportional) * level) * normal[at(i)], rounded)
-
-
-def _normal_noise(image: Bytes, rng: Rng, rounded: bool, fixed: float, proportional: float) -> Bytes:
-    out = np.empty(image.shape, uint8)
-    _add_normal(image.ravel(), rng.normal((image.size,)), float(fixed), float(proportional), rounded, out.ravel())
-    return out
+_CHUNK = 1024  # values whose random bits are made at a time
 
 
 def gaussian_noise(image: Bytes, rng: Rng, *, sigma: float, rounded: bool = False) -> Bytes:
     """Add normal noise with standard deviation `sigma`, where white is 1."""
-    return _normal_noise(image, rng, rounded, 255 * sigma, 0)
+    return rng.add_normal(image, 255.0 * sigma, 0.0, rounded)
 
 
 def speckle_noise(image: Bytes, rng: Rng, *, sigma: float, rounded: bool = False) -> Bytes:
     """Add multiplicative noise: `image + image * sigma * n`, where `n` is standard normal."""
-    return _normal_noise(image, rng, rounded, 0, sigma)
+    return rng.add_normal(image, 0.0, float(sigma), rounded)
 
 
-def _signed_bits(rng: Rng, count: int) -> Integers:
-    """Return at least `count` random int32 values, filling the last vector."""
-    return rng.bits(round_up(count, 16)).view(int32)
+def _reserve_bits(rng: Rng, count: int) -> tuple[int, int, int, int, NDArray[uint64], Integers]:
+    """Reserve 32 random bits for each value, filling the last vector.
+
+    Returns the number of values, their position in the stream, and a work buffer as words and as int32.
+    """
+    count, words = round_up(count, 16), np.empty(_CHUNK // 2, uint64)
+    return count, *rng.reserve(count // 2), words, words.view(int32)
 
 
 @kernel
-def _impulses(image: Bytes, bits: Integers, black: int, white: int, out: Bytes) -> None:
-    for i in range(0, len(bits), 16):
-        random = load16(bits, i) + _INT32_MIN
-        store(out, i, where(random < black, 0, where(random < white, 255, load16(image, i))))
+def _impulses(
+    image: Bytes, size: int, first: int, key: int, used: int, words: NDArray[uint64], bits: Integers, black: int,
+    white: int, out: Bytes,
+) -> None:  # fmt: skip
+    for start in range(0, size, _CHUNK):
+        fill_words(first, key, used + start // 2, words)
+        for i in range(0, min(_CHUNK, size - start), 16):
+            random = load16(bits, i) + _INT32_MIN
+            store(out, start + i, where(random < black, 0, where(random < white, 255, load16(image, start + i))))
 
 
 def impulse_noise(image: Bytes, rng: Rng, *, amount: float) -> Bytes:
@@ -64,7 +56,7 @@ def impulse_noise(image: Bytes, rng: Rng, *, amount: float) -> Bytes:
     out, flat = output_buffer(image.shape)
     # Vectors compare signed integers, so both the thresholds and the random bits are shifted by _INT32_MIN.
     black, white = half + _INT32_MIN, min(2 * half, 2**32 - 1) + _INT32_MIN
-    _impulses(input_buffer(image), _signed_bits(rng, image.size), black, white, flat)
+    _impulses(input_buffer(image), *_reserve_bits(rng, image.size), black, white, flat)
     return out
 
 
@@ -120,19 +112,18 @@ def _shot_table(photons: float, rounded: bool) -> Integers:
 
 @kernel
 def _sample_alias_table(
-    image: Bytes, bits: Integers, table: Integers, cells: int, entries: Integers, out: Bytes
-) -> None:
+    image: Bytes, size: int, first: int, key: int, used: int, words: NDArray[uint64], bits: Integers,
+    table: Integers, cells: int, entries: Integers, out: Bytes,
+) -> None:  # fmt: skip
     """Sample each output level from the table. The low random bits choose a cell, and the high ones a level in it."""
-    # Three loops over a chunk that stays in the CPU cache. Only the middle one, the lookup, cannot use SIMD.
-    for start in range(0, len(bits), len(entries)):
-        count = min(len(entries), len(bits) - start)
+    for start in range(0, size, _CHUNK):
+        count = min(_CHUNK, size - start)
+        fill_words(first, key, used + start // 2, words)
         for i in range(0, count, 16):
-            store(entries, i, to_int(load16(image, start + i)) * cells + (load16(bits, start + i) & cells - 1))
-        for i in range(count):
-            entries[at(i)] = table[at(entries[at(i)])]
+            store(entries, i, to_int(load16(image, start + i)) * cells + (load16(bits, i) & cells - 1))
         for i in range(0, count, 16):
-            entry = load16(entries, i)
-            below = (load16(bits, start + i) >> 16 & 65535) < (entry >> 16 & 65535)
+            entry = gather16(table, entries, i)
+            below = (load16(bits, i) >> 16 & 65535) < (entry >> 16 & 65535)
             store(out, start + i, where(below, entry >> 8, entry) & 255)
 
 
@@ -143,7 +134,6 @@ def shot_noise(image: Bytes, rng: Rng, *, photons: float, rounded: bool = False)
         return to_bytes(image + deviations[image] * rng.normal(image.shape), rounded)
     table = _shot_table(photons, rounded)
     out, flat = output_buffer(image.shape)
-    _sample_alias_table(
-        input_buffer(image), _signed_bits(rng, image.size), table.ravel(), table.shape[1], np.empty(1024, int32), flat
-    )
+    random, entries = _reserve_bits(rng, image.size), np.empty(_CHUNK, int32)
+    _sample_alias_table(input_buffer(image), *random, table.ravel(), table.shape[1], entries, flat)
     return out

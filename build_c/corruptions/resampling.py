@@ -7,17 +7,18 @@ from typing import Any, Literal
 import numpy as np
 from numpy import float32, int32, uint8
 
-from build_c.corruptions.buffers import append_zeros, output_buffer, round_up, scratch
+from build_c.corruptions.buffers import output_buffer, round_up, scratch, with_zeros
 from build_c.corruptions.jit import Array, Bytes, Floats, Indices, Integers, at, inline, kernel, runtime_int
 from build_c.corruptions.simd import (
+    REGISTER,
     Vector,
     absolute,
     concat4,
     floor,
     load6_transposed,
-    load8,
     load16,
     load_column,
+    load_register,
     load_tile,
     minimum,
     permute,
@@ -35,6 +36,7 @@ Affine = tuple[float, float, float, float, float, float]
 # The part of a zoomed image that is kept. ImageNet-C keeps the centre, and `imagecorruptions` uses the other two.
 Crop = Literal["centre", "corner", "all"]
 _CHUNK = 256  # the number of positions that `_sample` processes together
+_ZOOM_CHUNK, _ZOOM_STRIDE = 704, 784  # values of a row that are zoomed together, and the room for them
 
 
 @inline
@@ -66,12 +68,12 @@ def _zoom_axis(size: int, factor: float, keep: Crop) -> tuple[Indices, Floats, b
 
 
 def gather_plan(lower: Indices, channels: int) -> tuple[Indices, Bytes]:
-    """Plan how to gather the pixels at `lower` from a row, with one `load8` and one `permute` for 8 values.
+    """Plan how to gather the pixels at `lower` from a row, with one load and one `permute` for each register.
 
     Returns the start of each load, and the order for each `permute`. `lower` must rise in steps of 0 or 1.
     """
     sources = (lower[:, None] * channels + np.arange(channels)).ravel()
-    blocks = sources.take(np.arange(round_up(len(sources), 8)), mode="clip").reshape(-1, 8)
+    blocks = sources.take(np.arange(round_up(len(sources), REGISTER)), mode="clip").reshape(-1, REGISTER)
     starts = blocks.min(axis=1)
     return starts, (blocks - starts[:, None]).astype(uint8).ravel()
 
@@ -94,25 +96,22 @@ def _zoom_plan(
         starts, orders = gather_plan(lefts, channels)
         rows = np.arange(round_up(len(tops), 4))
         fractions = rights.take(np.arange(len(orders)) // channels, mode="clip")
-        span = np.array([lefts[0] * channels // 16 * 16, end * channels])
         row_starts = (tops.take(rows, mode="clip") - read.start) * width * channels
-        layers.append((row_starts, downs.take(rows, mode="clip"), span, starts, orders, fractions))
+        layers.append((row_starts, downs.take(rows, mode="clip"), [end * channels], starts, orders, fractions))
     if not layers:
         return shape, read, [table[:0] for table in _zoom_plan(shape, (1,), copies, keep)[2]]
     return (len(tops), len(lefts), channels), read, [np.concatenate(table) for table in zip(*layers, strict=True)]
 
 
 @inline
-def _zoom_vertically(
-    image: Array, width: int, tops: Indices, down: Vector, span: Indices, stride: int, out: Floats
-) -> None:
+def _zoom_vertically(image: Array, width: int, tops: Indices, down: Vector, begin: int, end: int, out: Floats) -> None:
     """Interpolate four rows between the input rows at `tops` and the rows below them.
 
-    Only the columns in `span` are computed, and zeros are written after them.
+    Only the columns from `begin` to `end` are computed, and zeros are written after them.
     """
-    a, b, c, d = tops[0], tops[1], tops[2], tops[3]
+    a, b, c, d = tops[0] + begin, tops[1] + begin, tops[2] + begin, tops[3] + begin
     in_order = b - a == c - b == d - c == width  # the usual case, in which five loads are enough
-    for i in range(span[0], span[1], 16):
+    for i in range(0, end - begin, 16):
         first = load16(image, a + i)
         second = load16(image, b + i)
         third = load16(image, c + i)
@@ -122,44 +121,47 @@ def _zoom_vertically(
             second = load16(image, a + width + i)
             third = load16(image, b + width + i)
             fourth = load16(image, c + width + i)
-        store_tile(out, i, stride, _lerp(upper, concat4(second, third, fourth, fifth), down))
-    store_tile(out, span[1], stride, zeros64())
+        store_tile(out, i, _ZOOM_STRIDE, _lerp(upper, concat4(second, third, fourth, fifth), down))
+    store_tile(out, end - begin, _ZOOM_STRIDE, zeros64())
 
 
 @kernel
 def _zoom_mean(
-    image: Array, source_width: int, height: int, width: int, channels: int, copies: int, stride: int, rows: Floats,
-    rounded: bool, out: Array, tops: Indices, downs: Floats, spans: Indices, starts: Indices, orders: Bytes,
+    image: Array, source_width: int, height: int, width: int, channels: int, copies: int, rows: Floats,
+    rounded: bool, out: Array, tops: Indices, downs: Floats, ends: Indices, starts: Indices, orders: Bytes,
     rights: Floats,
 ) -> None:  # fmt: skip
-    """Average several zooms, four output rows at a time. Each zoom is done vertically first, then horizontally.
+    """Average several zooms. Each is done vertically first, then horizontally.
 
-    `rows` is a work buffer of eight rows: four running totals, then four rows of the current vertical zoom.
+    It works on a chunk of four rows at a time, which stays in the CPU cache. `rows` has four rows of running totals,
+    then four rows of the current vertical zoom.
     """
-    layers, blocks = len(spans) // 2, (width + 7) // 8
+    layers, blocks, zoomed = len(ends), (width + REGISTER - 1) // REGISTER, rows[4 * _ZOOM_STRIDE :]
     for top in range(0, height, 4):
-        for i in range(0, width, 16):
-            store_tile(rows, i, stride, copies * load_tile(image, top * width + i, width) if copies else zeros64())
-        for k in range(layers):
-            row = k * ((height + 3) & -4) + top
-            down = load_column(downs, row, 1)
-            _zoom_vertically(image, source_width, tops[row:], down, spans[2 * k :], stride, rows[4 * stride :])
-            for block in range(blocks):
-                entry = k * blocks + block
-                window = starts[at(entry)] + 4 * stride
-                fraction = load8(rights, 8 * entry)
-                order = load8(orders, 8 * entry)
-                repeats = orders[at(8 * entry + 7)] != 7
-                for r in range(4):
-                    source, target = window + r * stride, 8 * block + r * stride
-                    left, right = load8(rows, source), load8(rows, source + channels)
-                    if repeats:  # with a small factor, few blocks use an input pixel twice
-                        left, right = permute(left, order), permute(right, order)
-                    store(rows, target, load8(rows, target) + _lerp(left, right, fraction))
-        for i in range((width - 1) & -16, -1, -16):
-            total = load_tile(rows, i, stride)
-            mean = total if layers + copies == 1 else total / (layers + copies)
-            store_tile(out, top * width + i, width, round_if(mean, rounded))
+        for left in range((width - 1) // _ZOOM_CHUNK * _ZOOM_CHUNK, -1, -_ZOOM_CHUNK):
+            corner, count = top * width + left, min(_ZOOM_CHUNK, width - left)
+            for i in range(0, count, 16):
+                store_tile(rows, i, _ZOOM_STRIDE, copies * load_tile(image, corner + i, width) if copies else zeros64())
+            for k in range(layers):
+                row, first = k * ((height + 3) & -4) + top, k * blocks + left // REGISTER
+                last = first + (count - 1) // REGISTER
+                begin, end = starts[at(first)] & -16, min(starts[at(last)] + REGISTER + channels, ends[at(k)])
+                _zoom_vertically(image, source_width, tops[row:], load_column(downs, row, 1), begin, end, zoomed)
+                for block in range(first, last + 1):
+                    window, i = starts[at(block)] - begin, REGISTER * (block - first)
+                    fraction, order = load_register(rights, REGISTER * block), load_register(orders, REGISTER * block)
+                    # With a small factor, many blocks use no input pixel twice. Long ones are not worth the test.
+                    repeats = REGISTER > 8 or orders[at(8 * block + 7)] != 7
+                    for r in range(4):
+                        source, target = window + r * _ZOOM_STRIDE, i + r * _ZOOM_STRIDE
+                        here, beside = load_register(zoomed, source), load_register(zoomed, source + channels)
+                        if repeats:
+                            here, beside = permute(here, order), permute(beside, order)
+                        store(rows, target, load_register(rows, target) + _lerp(here, beside, fraction))
+            for i in range((count - 1) & -16, -1, -16):
+                total = load_tile(rows, i, _ZOOM_STRIDE)
+                mean = total if layers + copies == 1 else total / (layers + copies)
+                store_tile(out, corner + i, width, round_if(mean, rounded))
 
 
 def zoom_mean(
@@ -173,12 +175,9 @@ def zoom_mean(
     shape, read, tables = _zoom_plan(image.shape, factors, copies, keep)
     height, columns, channels = shape
     source_width, width = image.shape[1] * channels, columns * channels
-    stride = round_up(width + 16, 16) | 16
     out, flat = output_buffer(shape, dtype)
-    _zoom_mean(
-        append_zeros(image[read], 3 * source_width + 16), source_width, height, width, channels, copies, stride,
-        scratch("rows", 8 * stride), rounded, flat, *tables,
-    )  # fmt: skip
+    rows = scratch("rows", 8 * _ZOOM_STRIDE)
+    _zoom_mean(with_zeros(image[read]), source_width, height, width, channels, copies, rows, rounded, flat, *tables)
     return out
 
 
@@ -204,9 +203,9 @@ def affine_positions(matrix: Affine, height: int, width: int, *, snap: bool) -> 
 
 @inline
 def _reflect(positions: Vector, size: int) -> Vector:
-    """Reflect eight positions into the range from 0 to `size - 1`."""
+    """Reflect positions into the range from 0 to `size - 1`."""
     last = float32(size - 1)
-    if to_bitmask((positions > 0) & (positions < last)) == 0xFF:  # all eight are inside
+    if to_bitmask((positions > 0) & (positions < last)) == (1 << REGISTER) - 1:  # all are inside
         return positions
     periods = round_if(positions * (float32(0.5) / float32(max(size - 1, 1))), True)
     return minimum(absolute(positions - (last + last) * periods), last)
@@ -216,7 +215,7 @@ def _reflect(positions: Vector, size: int) -> Vector:
 def _lerp_horizontally(
     image: Array, starts: Integers, offset: int, channels: int, fraction: Vector
 ) -> tuple[Vector, Vector, Vector]:
-    """Interpolate between eight pixels and their right neighbours. For a grey image, only the first result is valid."""
+    """Interpolate between some pixels and their right neighbours. For a grey image, only the first result is valid."""
     a, b, c, d, e, f = load6_transposed(image, starts, offset)
     return _lerp(a, b if channels == 1 else d, fraction), _lerp(b, e, fraction), _lerp(c, f, fraction)
 
@@ -231,19 +230,19 @@ def _sample(
     below = stride if height > 1 else 0
     for first in range(0, count, _CHUNK):
         run = min(_CHUNK, count - first)
-        for i in range(0, run, 8):
+        for i in range(0, run, REGISTER):
             # Find the top left neighbour of each position, and the distances from it.
-            x = _reflect(load8(positions, first + i), width)
-            y = _reflect(load8(positions, count + first + i), height)
+            x = _reflect(load_register(positions, first + i), width)
+            y = _reflect(load_register(positions, count + first + i), height)
             left, top = floor(x), minimum(floor(y), max(height - 2, 0))
             store(rights, i, x - left)
             store(downs, i, y - top)
-            store(starts[i // 8], 0, to_int(top) * stride + to_int(left) * channels)
-        for i in range(0, run, 8):
+            store(starts[i // REGISTER], 0, to_int(top) * stride + to_int(left) * channels)
+        for i in range(0, run, REGISTER):
             # Interpolate between the four neighbours.
-            right, down = load8(rights, i), load8(downs, i)
-            upper = _lerp_horizontally(image, starts[i // 8], runtime_int(0), channels, right)
-            lower = _lerp_horizontally(image, starts[i // 8], below, channels, right)
+            right, down = load_register(rights, i), load_register(downs, i)
+            upper = _lerp_horizontally(image, starts[i // REGISTER], runtime_int(0), channels, right)
+            lower = _lerp_horizontally(image, starts[i // REGISTER], below, channels, right)
             red = round_if(_lerp(upper[0], lower[0], down), rounded)
             if channels == 1:
                 store(out, first + i, red)
@@ -260,19 +259,19 @@ def sample(image: Array, *maps: Floats, dtype: Any = float32, rounded: bool = Fa
     uint8.
     """
     height, width, channels = image.shape
-    values = append_zeros(image, 24)
-    starts = np.empty((_CHUNK // 8, 8), int32)
+    values = with_zeros(image)
+    starts = np.empty((_CHUNK // REGISTER, REGISTER), int32)
     fractions = scratch("rows", 2 * _CHUNK)
     for step, positions in enumerate(maps, 1):
         _, rows, columns = positions.shape
         count, size = rows * columns, rows * columns * channels
         is_last = step == len(maps)
         buffer_name = "sampled" if step % 2 else "image"  # intermediate results alternate between two buffers
-        out = np.empty(size + 24, dtype) if is_last else scratch(buffer_name, size + 24)
-        flat = append_zeros(positions, 8) if count % 8 else positions.ravel()
+        out = np.empty(size + 48, dtype) if is_last else scratch(buffer_name, size + 48)
+        flat = with_zeros(positions.reshape(-1, 1)) if count % REGISTER else positions.ravel()
         rounds = is_last and rounded
         _sample(values, height, width, channels, flat, count, starts, fractions, rounds, out)
-        out[size : size + 24] = 0
+        out[size : size + 48] = 0
         values, height, width = out, rows, columns
     return np.ndarray((height, width, channels), values.dtype, values)
 

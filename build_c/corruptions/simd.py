@@ -7,10 +7,8 @@ vectors, or on a vector and a number.
 
 Arrays are flat, and bytes are loaded as floats. **No index is checked**: `buffers` makes arrays with enough padding.
 
-A vector of 64 values may hold a 2-D block, in row order:
-
-- A *tile* is 4 rows of 16 values. The processor can work on the four rows at the same time.
-- A *square* is 8 rows of 8 values, as in JPEG.
+A *tile* is a vector of 64 values that holds 4 rows of 16. The processor can work on the four rows at the same time.
+A *register* has `REGISTER` values, which depends on the processor. It changes how many are computed at once, never how.
 
 In the loops, `n & -16` rounds `n` down to a multiple of 16. So `range((width - 1) & -16, -1, -16)` visits the vectors
 of a row from right to left.
@@ -29,8 +27,8 @@ from build_c.corruptions.jit import Array, Bytes
 from build_c.corruptions.simd_codegen import SimdType, compiled_as, last_vector_type, loaded_type
 
 Vector = Any  # a NumPy array in Python, and SIMD registers when compiled
+REGISTER = simd_codegen.REGISTER
 _TILE_ROWS, _TILE_COLUMNS = np.divmod(np.arange(64), 16)
-_SQUARE_ROWS, _SQUARE_COLUMNS = np.divmod(np.arange(64), 8)
 
 
 def _loader(count: int) -> Callable[[Array, Any], Vector]:
@@ -72,16 +70,17 @@ def _float_function(name: str, definition: Callable[[Vector], Vector]) -> Callab
     )(lambda vector: definition(vector))
 
 
-load4, load8, load16, load48, load64 = map(_loader, (4, 8, 16, 48, 64))
-copy4, copy16 = map(_copier, (4, 16))  # (source, start, target, position), without converting to floats
+load4, load8, load16, load32, load48, load64 = map(_loader, (4, 8, 16, 32, 48, 64))
+load_register = _loader(REGISTER)
+copy4, copy16, copy64 = map(_copier, (4, 16, 64))  # (source, start, target, position), without converting to floats
 zeros16, zeros64 = map(_zeros, (16, 64))
 floor = _float_function("floor", np.floor)
 absolute = _float_function("fabs", np.abs)
 sqrt = _float_function("sqrt", np.sqrt)
 reverse16 = _shuffler(np.arange(16)[::-1])
 broadcast_rows = _shuffler(_TILE_COLUMNS)  # repeats 16 values in the four rows of a tile
-broadcast_square_rows = _shuffler(_SQUARE_COLUMNS)  # repeats 8 values in the eight rows of a square
 broadcast_channels = _shuffler(np.arange(16).repeat(3))  # repeats each of 16 values for red, green and blue
+evens, odds = (_shuffler(np.arange(first, 32, 2)) for first in (0, 1))  # they undo `interleave`
 _INTERLEAVED = np.arange(32).reshape(2, 16).T.ravel()
 
 
@@ -91,6 +90,17 @@ _INTERLEAVED = np.arange(32).reshape(2, 16).T.ravel()
 def interleave(first: Vector, second: Vector) -> Vector:
     """Return `first[0], second[0], first[1], second[1], ...` for two vectors of 16."""
     return np.concatenate([first, second])[_INTERLEAVED]
+
+
+@compiled_as(lambda table, *_: loaded_type(table, 16), simd_codegen.gather16)
+def gather16(table: Array, indices: Array, start: Any) -> Vector:
+    """Return `table[indices[start : start + 16]]`, for a table of floats or int32. No index may be negative."""
+    return table[indices[start + _TILE_COLUMNS[:16]]]
+
+
+@compiled_as(lambda *_: types.none, simd_codegen.prefetch)
+def prefetch(array: Array, index: Any) -> None:
+    """Ask the processor to fetch a value into its cache. The index may be outside the array."""
 
 
 @compiled_as(lambda *_: types.UniTuple(SimdType(16), 3), simd_codegen.load_pixels)
@@ -117,16 +127,16 @@ def load_tile(array: Array, start: Any, stride: Any) -> Vector:
     return array[start + stride * _TILE_ROWS + _TILE_COLUMNS].astype(np.float32)
 
 
-@compiled_as(lambda *_: SimdType(64), partial(simd_codegen.load_column, rows=4))
+@compiled_as(lambda *_: SimdType(64), simd_codegen.load_column)
 def load_column(array: Array, start: Any, stride: Any) -> Vector:
     """Load one float from each of four rows, and repeat it along its row of a tile."""
     return array[start + stride * _TILE_ROWS]
 
 
-@compiled_as(lambda *_: SimdType(64), partial(simd_codegen.load_column, rows=8))
-def load_square_column(array: Array, start: Any, stride: Any) -> Vector:
-    """Load one float from each of eight rows, and repeat it along its row of a square."""
-    return array[start + stride * _SQUARE_ROWS]
+@compiled_as(lambda *_: SimdType(64), simd_codegen.load_pair_column)
+def load_pair_column(array: Array, start: Any, stride: Any) -> Vector:
+    """Load two floats from each of four rows, and repeat them along their row of a tile."""
+    return array[start + stride * _TILE_ROWS + _TILE_COLUMNS % 2]
 
 
 @compiled_as(lambda *_: types.none, simd_codegen.store)
@@ -140,12 +150,6 @@ def store_tile(array: Array, start: Any, stride: Any, tile: Vector) -> None:
     """Store a tile in four rows, which start `stride` apart."""
     for row in range(4):
         store(array, start + row * stride, tile[16 * row : 16 * row + 16])
-
-
-@compiled_as(lambda *_: types.none, partial(simd_codegen.store_rows, rows=8, width=8))
-def store_square(array: Array, start: Any, stride: Any, square: Vector) -> None:
-    """Store a square in eight rows, which start `stride` apart."""
-    array[start + stride * _SQUARE_ROWS + _SQUARE_COLUMNS] = square
 
 
 @compiled_as(lambda vector: SimdType(vector.count, "integers"), simd_codegen.to_int)
@@ -166,21 +170,26 @@ def lowest_set_bit(bits: np.uint64) -> int:
     return (int(bits) & -int(bits)).bit_length() - 1
 
 
+@compiled_as(lambda _: types.intp, simd_codegen.bit_length)
+def bit_length(bits: np.uint64) -> int:
+    return int(bits).bit_length()
+
+
 @compiled_as(lambda array, *_: types.UniTuple(loaded_type(array, 8), 4), simd_codegen.load_transposed)
 def load_transposed(array: Array, starts: Array, offset: Any) -> tuple[Vector, Vector, Vector, Vector]:
     """Load four vectors of 8. Element `j` of vector `k` is `array[starts[j] + offset + k]`."""
     return tuple(np.transpose([load4(array, start + offset) for start in starts[:8]]))
 
 
-@compiled_as(lambda *_: types.UniTuple(SimdType(8), 6), simd_codegen.load6_transposed)
+@compiled_as(lambda *_: types.UniTuple(SimdType(REGISTER), 6), simd_codegen.load6_transposed)
 def load6_transposed(array: Array, starts: Array, offset: Any) -> tuple[Vector, ...]:
-    """Like `load_transposed`, but load six vectors of floats or bytes. It may read 16 values from each start."""
-    return tuple(np.transpose([load16(array, start + offset)[:6] for start in starts[:8]]))
+    """Like `load_transposed`, but load six registers of floats or bytes. It may read 16 values from each start."""
+    return tuple(np.transpose([load16(array, start + offset)[:6] for start in starts[:REGISTER]]))
 
 
 @compiled_as(last_vector_type, simd_codegen.permute)
 def permute(vector: Vector, order: Vector) -> Vector:
-    """Return `vector[order]`, for vectors of 8."""
+    """Return `vector[order]`, for two registers."""
     return vector[order.astype(np.intp)]
 
 

@@ -10,15 +10,20 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 from numba.extending import lower_builtin, models, register_model
 
 from build_c.corruptions.jit import Function
 
-_FLOAT, _INTEGER, _BYTE = ir.FloatType(), ir.IntType(32), ir.IntType(8)
+_FLOAT, _DOUBLE, _INTEGER, _BYTE = ir.FloatType(), ir.DoubleType(), ir.IntType(32), ir.IntType(8)
 _ELEMENTS = {"floats": _FLOAT, "integers": _INTEGER, "shorts": ir.IntType(16), "booleans": ir.IntType(1)}
+
+FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
+_HAS_AVX512 = "+avx512bw" in FEATURES
+REGISTER = 16 if _HAS_AVX512 else 8  # floats
 
 
 class SimdType(types.Type):  # type: ignore[misc]
@@ -49,7 +54,6 @@ def compiled_as(
     """
 
     def lower(context: Any, builder: Any, call_types: Any, arguments: Any) -> Any:
-        builder.features = context.codegen().magic_tuple()[2]
         builder.kinds = call_types.args
         value = emit(
             builder, *(_unpack(context, builder, *pair) for pair in zip(call_types.args, arguments, strict=True))
@@ -111,9 +115,9 @@ def broadcast(builder: Any, *values: Any) -> list[Any]:
     return [splat(builder, value, vectors[-1].count, element) for value in values]
 
 
-def call(builder: Any, name: str, *values: Any) -> Any:
-    """Call an LLVM intrinsic whose result has the type of its first argument."""
-    kind = ir.FunctionType(values[0].type, [value.type for value in values])
+def call(builder: Any, name: str, *values: Any, result: Any = None) -> Any:
+    """Call an LLVM intrinsic. By default, its result has the type of its first argument."""
+    kind = ir.FunctionType(result or values[0].type, [value.type for value in values])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
 
 
@@ -144,6 +148,20 @@ def copy(builder: Any, source: Any, start: Any, target: Any, place: Any, count: 
     builder.store(values, _address(builder, target, place, count), align=1)
 
 
+def gather16(builder: Any, table: Any, indices: Any, start: Any) -> Any:
+    """Load the values one by one. The instruction for this is no faster, and on some processors much slower."""
+    values = ir.VectorType(table.type.pointee, 16)(None)
+    for lane, place in enumerate(_row_starts(builder, start, start.type(1), 16)):
+        index = builder.zext(builder.load(builder.gep(indices, [place])), start.type)
+        values = builder.insert_element(values, builder.load(builder.gep(table, [index])), _INTEGER(lane))
+    return values
+
+
+def prefetch(builder: Any, data: Any, index: Any) -> None:
+    place = builder.bitcast(builder.gep(data, [index]), _BYTE.as_pointer())
+    call(builder, "llvm.prefetch.p0", place, _INTEGER(0), _INTEGER(3), _INTEGER(1), result=ir.VoidType())
+
+
 def _compare(builder: Any, comparison: str, first: Any, second: Any) -> Any:
     compare = builder.fcmp_ordered if first.type.element == _FLOAT else builder.icmp_signed
     return compare(comparison, first, second)
@@ -161,6 +179,19 @@ def to_int(builder: Any, vector: Any) -> Any:
 
 def to_bitmask(builder: Any, mask: Any) -> Any:
     return builder.zext(builder.bitcast(mask, ir.IntType(mask.type.count)), ir.IntType(64))
+
+
+def bit_length(builder: Any, bits: Any) -> Any:
+    return builder.sub(bits.type(64), builder.ctlz(bits, ir.IntType(1)(0)))
+
+
+def _packed(builder: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """Convert four vectors of 16 to 64 bytes with AVX-512. LLVM would convert each alone, in three times the steps."""
+    levels = [to_int(builder, each) if each.type.element == _FLOAT else each for each in (a, b, c, d)]
+    shorts, packed = ir.VectorType(ir.IntType(16), 32), ir.VectorType(_BYTE, 64)
+    halves = [call(builder, "llvm.x86.avx512.packssdw.512", *levels[i : i + 2], result=shorts) for i in (0, 2)]
+    mixed = call(builder, "llvm.x86.avx512.packuswb.512", *halves, result=packed)
+    return shuffle(builder, np.arange(64).reshape(4, 4, 4).swapaxes(0, 1).ravel(), mixed)
 
 
 def _to_bytes(builder: Any, vector: Any) -> Any:
@@ -190,10 +221,16 @@ def load_pixels(builder: Any, data: Any, start: Any) -> Any:
 
 def store_pixels(builder: Any, data: Any, start: Any, *channels: Any) -> None:
     count = channels[0].type.count
-    red, green, blue = channels if data.type.pointee == _FLOAT else (_to_bytes(builder, each) for each in channels)
+    red, green, blue = channels
+    if data.type.pointee == _FLOAT:
+        planes = concat(builder, red, green, blue, blue)
+    elif _HAS_AVX512 and count == 16:
+        planes = _packed(builder, red, green, blue, blue)
+    else:
+        planes = concat(builder, *(_to_bytes(builder, each) for each in (red, green, blue, blue)))
     order = np.arange(3 * count).reshape(3, count).T.ravel()
-    values = shuffle(builder, order, concat(builder, red, green, blue, blue))
-    store_rows(builder, data, start, start.type(count), values, 3, count)
+    for first, last in (0, 2 * count), (2 * count, 3 * count):
+        _store_values(builder, data, builder.add(start, start.type(first)), shuffle(builder, order[first:last], planes))
 
 
 def _row_starts(builder: Any, start: Any, stride: Any, rows: int) -> list[Any]:
@@ -204,64 +241,82 @@ def load_tile(builder: Any, data: Any, start: Any, stride: Any) -> Any:
     return concat(builder, *(load(builder, data, first, 16) for first in _row_starts(builder, start, stride, 4)))
 
 
-def load_column(builder: Any, data: Any, start: Any, stride: Any, rows: int) -> Any:
-    values = [builder.load(builder.gep(data, [first])) for first in _row_starts(builder, start, stride, rows)]
-    return concat(builder, *(splat(builder, value, 64 // rows) for value in values))
+def load_column(builder: Any, data: Any, start: Any, stride: Any) -> Any:
+    values = [builder.load(builder.gep(data, [first])) for first in _row_starts(builder, start, stride, 4)]
+    return concat(builder, *(splat(builder, value, 16) for value in values))
 
 
-def store_rows(builder: Any, data: Any, start: Any, stride: Any, vector: Any, rows: int, width: int = 16) -> None:
-    for row, first in enumerate(_row_starts(builder, start, stride, rows)):
-        _store_values(builder, data, first, shuffle(builder, range(width * row, width * row + width), vector))
+def load_pair_column(builder: Any, data: Any, start: Any, stride: Any) -> Any:
+    """A pair is loaded as one double, because processors repeat that for free."""
+    places = [builder.gep(data, [first]) for first in _row_starts(builder, start, stride, 4)]
+    pairs = [builder.load(builder.bitcast(place, _DOUBLE.as_pointer()), align=1) for place in places]
+    return concat(builder, *(builder.bitcast(splat(builder, pair, 8, _DOUBLE), SimdType(16).vector) for pair in pairs))
+
+
+def store_rows(builder: Any, data: Any, start: Any, stride: Any, vector: Any, rows: int) -> None:
+    def cut(whole: Any) -> list[Any]:
+        return [shuffle(builder, range(16 * row, 16 * row + 16), whole) for row in range(rows)]
+
+    parts = cut(vector)
+    if _HAS_AVX512 and data.type.pointee == _BYTE != vector.type.element:
+        parts = cut(_packed(builder, *parts[:3], parts[-1]))
+    for first, part in zip(_row_starts(builder, start, stride, rows), parts, strict=True):
+        _store_values(builder, data, first, part)
 
 
 def store(builder: Any, data: Any, start: Any, vector: Any) -> None:
-    if builder.kinds[2].count == 48:
-        store_rows(builder, data, start, start.type(16), vector, 3)
+    count = builder.kinds[2].count
+    if count == 48 or (count == 64 and _HAS_AVX512 and data.type.pointee == _BYTE):
+        store_rows(builder, data, start, start.type(16), vector, count // 16)
     else:
         _store_values(builder, data, start, vector)
 
 
 def _transpose(builder: Any, a: Any, b: Any, c: Any, d: Any) -> list[Any]:
-    """Transpose two 4×4 matrices: one in the first halves of four vectors of 8, and one in their second halves."""
-    low, high = (0, 8, 1, 9, 4, 12, 5, 13), (2, 10, 3, 11, 6, 14, 7, 15)
-    pairs = [(shuffle(builder, order, a, b), shuffle(builder, order, c, d)) for order in (low, high)]
-    low, high = (0, 1, 8, 9, 4, 5, 12, 13), (2, 3, 10, 11, 6, 7, 14, 15)
-    return [shuffle(builder, order, *pair) for pair in pairs for order in (low, high)]
+    """Transpose several 4×4 matrices: one in the first four elements of four vectors, one in the next four, ..."""
+    count = a.type.count
+
+    def mixed(first: Any, second: Any, *order: int) -> list[Any]:
+        return [shuffle(builder, np.add.outer(range(i, count, 4), order).ravel(), first, second) for i in (0, 2)]
+
+    halves = zip(mixed(a, b, 0, count, 1, count + 1), mixed(c, d, 0, count, 1, count + 1), strict=True)
+    return [each for half in halves for each in mixed(*half, 0, 1, count, count + 1)]
 
 
-def _addresses(builder: Any, data: Any, starts: Any, offset: Any) -> list[Any]:
-    """Return the addresses `data + starts[j] + offset` for eight `starts`, as pointers to four 32-bit words."""
+def transpose(builder: Any, *vectors: Any) -> Any:
+    return cgutils.pack_array(builder, _transpose(builder, *vectors))
+
+
+def _load_words_transposed(builder: Any, data: Any, starts: Any, offset: Any, count: int) -> list[Any]:
+    """Load four 32-bit words from `data + starts[j] + offset`, for `count` starts."""
     first = builder.gep(data, [offset])
     run = ir.VectorType(_FLOAT if data.type.pointee == _FLOAT else _INTEGER, 4)
-    addresses = [builder.gep(first, [builder.load(builder.gep(starts, [_INTEGER(lane)]))]) for lane in range(8)]
-    return [builder.bitcast(address, run.as_pointer()) for address in addresses]
-
-
-def _load_words_transposed(builder: Any, data: Any, starts: Any, offset: Any) -> list[Any]:
-    runs = [builder.load(place, align=1) for place in _addresses(builder, data, starts, offset)]
-    return _transpose(builder, *(concat(builder, runs[lane], runs[lane + 4]) for lane in range(4)))
+    addresses = [builder.gep(first, [builder.load(builder.gep(starts, [_INTEGER(lane)]))]) for lane in range(count)]
+    runs = [builder.load(builder.bitcast(address, run.as_pointer()), align=1) for address in addresses]
+    return _transpose(builder, *(concat(builder, *runs[lane::4]) for lane in range(4)))
 
 
 def load_transposed(builder: Any, data: Any, starts: Any, offset: Any) -> Any:
-    return cgutils.pack_array(builder, _load_words_transposed(builder, data, starts, offset))
+    return cgutils.pack_array(builder, _load_words_transposed(builder, data, starts, offset, 8))
 
 
 def load6_transposed(builder: Any, data: Any, starts: Any, offset: Any) -> Any:
-    words = _load_words_transposed(builder, data, starts, offset)
+    words = _load_words_transposed(builder, data, starts, offset, REGISTER)
     if data.type.pointee == _FLOAT:
-        more = _load_words_transposed(builder, data, starts, builder.add(offset, offset.type(4)))
+        more = _load_words_transposed(builder, data, starts, builder.add(offset, offset.type(4)), REGISTER)
         return cgutils.pack_array(builder, words + more[:2])
     integers = words[0].type
     levels = [builder.and_(builder.lshr(words[k // 4], integers(k % 4 * 8)), integers(255)) for k in range(6)]
-    return cgutils.pack_array(builder, [builder.sitofp(level, SimdType(8).vector) for level in levels])
+    return cgutils.pack_array(builder, [builder.sitofp(level, SimdType(REGISTER).vector) for level in levels])
 
 
 def permute(builder: Any, vector: Any, order: Any) -> Any:
-    indices = to_int(builder, order)
-    if "+avx2" in builder.features.split(","):
-        return call(builder, "llvm.x86.avx2.permps", vector, indices)
+    indices, count = to_int(builder, order), vector.type.count
+    if "+avx2" in FEATURES:
+        name = "llvm.x86.avx2.permps" if count == 8 else "llvm.x86.avx512.permvar.sf.512"
+        return call(builder, name, vector, indices)
     picked = vector
-    for lane in map(_INTEGER, range(8)):
+    for lane in map(_INTEGER, range(count)):
         value = builder.extract_element(vector, builder.extract_element(indices, lane))
         picked = builder.insert_element(picked, value, lane)
     return picked

@@ -32,8 +32,11 @@ def _equalise(levels: Bytes, counts: Array) -> None:
 
     `counts` has four counters for each level, so that the processor can count a run of equal levels in parallel.
     """
-    for i in range(len(levels)):
-        counts[at(4 * int(levels[at(i)]) + (i & 3))] += 1
+    for i in range(0, len(levels) & -4, 4):
+        for k in range(4):
+            counts[at(4 * int(levels[at(i + k)]) + k)] += 1
+    for i in range(len(levels) & -4, len(levels)):
+        counts[at(4 * int(levels[at(i)]))] += 1
     lowest = running = 0
     for level in range(MAX_DISTANCE + 1):
         count = (

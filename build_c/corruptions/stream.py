@@ -10,18 +10,19 @@ import math
 import struct
 from collections.abc import Callable
 from functools import cache
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
-from numpy import float32, int16, int32, uint16, uint32, uint64
+from numpy import float32, int16, int32, uint8, uint16, uint32, uint64
 from numpy.typing import NDArray
 
 from build_c.corruptions import portable
-from build_c.corruptions.jit import Floats, at, kernel
-from build_c.corruptions.simd import load64, lowest_set_bit, to_bitmask
+from build_c.corruptions.buffers import input_buffer, output_buffer, padded_empty
+from build_c.corruptions.jit import Array, Bytes, Floats, at, kernel
+from build_c.corruptions.simd import concat4, gather16, load64, lowest_set_bit, round_if, store, to_bitmask, zeros64
 
 Shape = tuple[int, ...]
-Bits = NDArray[uint32]  # the bits of float32 values, which are faster to copy as integers
+Position = tuple[int, int, int]  # in a stream: its two keys, and the number of a word
 
 _GAMMA = 0x9E3779B97F4A7C15
 _FIRST_MIX = 0xBF58476D1CE4E5B9
@@ -29,6 +30,8 @@ _SECOND_MIX = 0x94D049BB133111EB
 _KEYS = struct.Struct("<qq")
 _CELLS = 65_536
 _TAIL_CELLS = 16  # at each end. These cells are subdivided, so that normal values reach 5.9 sigma
+_CHUNK = 2048  # cells that are made at a time, which stay in the CPU cache until they are used
+_NO_IMAGE = np.empty(0, uint8)
 
 
 class Rng(Protocol):
@@ -60,6 +63,12 @@ class Rng(Protocol):
     def normal(self, shape: Shape, rows: slice | None = None) -> Floats:
         """Return a float32 array of standard normal values. With `rows`, the other rows may be left unfilled."""
 
+    def add_normal(self, image: Bytes, fixed: float, proportional: float, rounded: bool) -> Bytes:
+        """Return `image + (fixed + proportional * image) * normal(image.shape)`, clipped and converted to uint8."""
+
+    def reserve(self, count: int) -> Position:
+        """Reserve `count` 64-bit words for a built-in kernel, which computes them with `fill_words`."""
+
     def bits(self, count: int) -> NDArray[np.uint32]:
         """Return `count` random 32-bit words."""
 
@@ -79,19 +88,18 @@ class Stream:
         self._name, self._used = (seed, corruption, severity, key), 0
         self._keys: tuple[int, int] | None = None  # hashed on demand, because many corruptions are not random
 
-    def _get_keys(self) -> tuple[int, int]:
+    def reserve(self, count: int) -> Position:
         if self._keys is None:
             seed, corruption, severity, key = self._name
             name = f"{seed}/{corruption}/{severity}/{key}".encode("utf-8", "surrogatepass")
             self._keys = _KEYS.unpack(hashlib.blake2b(name, digest_size=16).digest())
-        return self._keys
+        self._used += count
+        return *self._keys, self._used - count
 
     def words(self, count: int) -> NDArray[uint64]:
         """Return the next `count` random 64-bit words."""
         words = np.empty(count, uint64)
-        first, key = self._get_keys()
-        _fill_words(first, key, self._used, words)
-        self._used += count
+        fill_words(*self.reserve(count), words)
         return words
 
     def number(self, low: float, high: float) -> float:
@@ -104,36 +112,40 @@ class Stream:
         return low + (self.words(1).item() * (high - low) >> 64)
 
     def integers(self, low: int, high: int, shape: Shape) -> NDArray[int16]:
-        words = self.words((math.prod(shape) + 3) // 4)
-        _to_integers(words.view(uint16), uint16(low % _CELLS), uint16(high - low))
+        words = np.empty((math.prod(shape) + 3) // 4, uint64)
+        _fill_integers(*self.reserve(len(words)), low % _CELLS, high - low, words, words.view(uint16))
         return np.ndarray(shape, int16, words)
 
     def uniform(self, shape: Shape) -> Floats:
-        out = np.empty(shape, float32)
-        _fill_uniform(self.words((out.size + 3) // 4).view(uint16), out.ravel())
+        out, _ = _new_floats(shape)
+        _fill_uniform(*self.reserve((out.size + 3) // 4), *_chunk_buffers(), out.ravel())
         return out
 
     def uniform_in_parts(self, count: int) -> Callable[[int, int], Floats]:
-        used = self._used
-        self._used += (count + 3) // 4
+        first, key, used = self.reserve((count + 3) // 4)
 
         def part(start: int, stop: int) -> Floats:
-            words = np.empty((stop + 3) // 4 - start // 4, uint64)
-            out = np.empty(stop - start, float32)
-            _fill_words(*self._get_keys(), used + start // 4, words)
-            _fill_uniform(words.view(uint16)[start % 4 :], out)
-            return out
+            out = np.empty(stop - (start & -4), float32)
+            _fill_uniform(first, key, used + start // 4, *_chunk_buffers(), out)
+            return out[start % 4 :]
 
         return part
 
     def normal(self, shape: Shape, rows: slice | None = None) -> Floats:
-        out, words = np.empty(shape, float32), np.empty(513, uint64)
+        out, flat = _new_floats(shape)
         begin, end = (rows.start * out[0].size, rows.stop * out[0].size) if rows else (0, out.size)
-        bits = np.ndarray(out.size, uint32, out)
-        self._used = _fill_normal(
-            *self._get_keys(), self._used, begin, end, *_normal_quantiles(), words, words.view(uint16), bits
-        )
+        self._draw_normal(out.size, begin, end, _NO_IMAGE, 0.0, 0.0, False, flat)
         return out
+
+    def add_normal(self, image: Bytes, fixed: float, proportional: float, rounded: bool) -> Bytes:
+        out, flat = output_buffer(image.shape)
+        self._draw_normal(out.size, 0, out.size, input_buffer(image), fixed, proportional, rounded, flat)
+        return out
+
+    def _draw_normal(self, size: int, *arguments: Any) -> None:
+        position, spare = self.reserve((size + 3) // 4), np.empty(64, float32)
+        tails = _fill_normal(*position, *_normal_quantiles(), *_chunk_buffers(), spare, size, *arguments)
+        self._used += (tails + 3) // 4
 
     def bits(self, count: int) -> NDArray[np.uint32]:
         return np.ndarray(count, np.uint32, self.words((count + 1) // 2))
@@ -145,8 +157,20 @@ class Stream:
         return self
 
 
+def _new_floats(shape: Shape) -> tuple[Floats, Floats]:
+    """Like `output_buffer`, but for any shape that NumPy takes."""
+    is_image = isinstance(shape, tuple) and len(shape) == 3
+    return output_buffer(shape, float32) if is_image else padded_empty(np.broadcast_shapes(shape), float32)
+
+
+def _chunk_buffers() -> tuple[NDArray[uint64], NDArray[uint16]]:
+    """Return a work buffer for a chunk and one more word, as words and as 16-bit cells."""
+    words = np.empty(_CHUNK // 4 + 1, uint64)
+    return words, words.view(uint16)
+
+
 @kernel
-def _fill_words(first: int, key: int, used: int, out: NDArray[uint64]) -> None:
+def fill_words(first: int, key: int, used: int, out: NDArray[uint64]) -> None:
     """Compute the words of a stream, starting at word number `used`."""
     state = uint64(np.int64(first)) + uint64(used) * uint64(_GAMMA)
     second_key = uint64(np.int64(key))
@@ -158,52 +182,65 @@ def _fill_words(first: int, key: int, used: int, out: NDArray[uint64]) -> None:
 
 
 @kernel
-def _to_integers(cells: NDArray[uint16], low: uint16, span: uint16) -> None:
-    """Map 16-bit values to the range from `low` to `low + span`, in place."""
-    for i in range(len(cells)):
-        cells[at(i)] = uint16(uint16(uint32(uint32(cells[at(i)]) * uint32(span)) >> uint32(16)) + low)
+def _fill_integers(
+    first: int, key: int, used: int, low: int, span: int, words: NDArray[uint64], cells: NDArray[uint16]
+) -> None:
+    """Fill `cells`, which is a view of `words`, with values from `low` to `low + span`."""
+    for start in range(0, len(cells), _CHUNK):
+        fill_words(first, key, used + start // 4, words[start // 4 : (start + _CHUNK) // 4])
+        for i in range(start, min(start + _CHUNK, len(cells))):
+            scaled = uint32(uint32(cells[at(i)]) * uint32(uint16(span)))
+            cells[at(i)] = uint16(uint16(scaled >> uint32(16)) + uint16(low))
 
 
 @kernel
-def _fill_uniform(cells: NDArray[uint16], out: Floats) -> None:
-    for i in range(len(out)):
-        out[at(i)] = (float32(int32(cells[at(i)])) - float32(32767.5)) * float32(1 / 32768)
+def _fill_uniform(first: int, key: int, used: int, words: NDArray[uint64], cells: NDArray[uint16], out: Floats) -> None:
+    for start in range(0, len(out), _CHUNK):
+        count = min(_CHUNK, len(out) - start)
+        fill_words(first, key, used + start // 4, words[: (count + 3) // 4])
+        for i in range(count):
+            out[at(start + i)] = (float32(int32(cells[at(i)])) - float32(32767.5)) * float32(1 / 32768)
 
 
 @kernel
 def _fill_normal(
-    first: int, key: int, used: int, begin: int, end: int, body: Bits, tail: Bits, words: NDArray[uint64],
-    cells: NDArray[uint16], out: Bits,
+    first: int, key: int, used: int, body: Floats, tail: Floats, words: NDArray[uint64], cells: NDArray[uint16],
+    spare: Floats, size: int, begin: int, end: int, image: Bytes, fixed: float, proportional: float, rounded: bool,
+    out: Array,
 ) -> int:  # fmt: skip
-    """Fill `out[begin:end]` with normal values, and return the number of words that the stream has used by then.
+    """Draw `size` normal values, and store those from `begin` to `end`. With an `image`, do as `add_normal` does.
 
     Each 16-bit cell selects one quantile from the table `body`. The most extreme cells take a second cell, which
-    selects from the finer table `tail`; those second cells come after all the first ones in the stream. `words` is a
-    work buffer, and `cells` is a view of it.
+    selects from the finer table `tail`. The second cells come after all the first ones, and their number is returned.
+    The lookups wait for memory, so other work in the same loop takes no time.
     """
-    after, tails, chunk = used + (len(out) + 3) // 4, 0, len(cells) - 4
-    for start in range(0, len(out), chunk):
-        count = min(chunk, len(out) - start)
-        _fill_words(first, key, used + start // 4, words[: (count + 3) // 4])
-        target = out[start:]
-        if start < end and start + count > begin:
-            for i in range(count):
-                target[at(i)] = body[cells[at(i)]]
-        for group in range(0, count, 64):
-            in_tails = to_bitmask(load64(cells, group) < 2 * _TAIL_CELLS)
-            while in_tails:
-                i = group + lowest_set_bit(in_tails)
-                if i >= count:
-                    break
-                _fill_words(first, key, after + tails // 4, words[-1:])
-                value = tail[cells[at(chunk + tails % 4)]]
-                target[at(i)] = value ^ uint32(cells[at(i)] % 2) << uint32(31)  # the sign
-                tails, in_tails = tails + 1, in_tails & (in_tails - uint64(1))
-    return after + (tails + 3) // 4
+    after, tails = used + (size + 3) // 4, 0
+    for start in range(0, size, 64):
+        i = start % _CHUNK
+        if i == 0:
+            fill_words(first, key, used + start // 4, words[: min(_CHUNK, size - start + 3) // 4])
+        is_wanted, values = begin - 64 < start < end, zeros64()
+        if is_wanted:
+            a, b = gather16(body, cells, i), gather16(body, cells, i + 16)
+            values = concat4(a, b, gather16(body, cells, i + 32), gather16(body, cells, i + 48))
+        in_tails = to_bitmask(load64(cells, i) < 2 * _TAIL_CELLS)
+        while in_tails and start + lowest_set_bit(in_tails) < size:
+            lane = lowest_set_bit(in_tails)
+            store(spare, 0, values)
+            fill_words(first, key, after + tails // 4, words[-1:])
+            value = tail[cells[at(_CHUNK + tails % 4)]]
+            spare[at(lane)] = -value if cells[at(i + lane)] % 2 else value
+            values, tails, in_tails = load64(spare, 0), tails + 1, in_tails & (in_tails - uint64(1))
+        if len(image):
+            levels = load64(image, start)
+            values = round_if(levels + (fixed + proportional * levels) * values, rounded)
+        if is_wanted:
+            store(out, start, values)
+    return tails
 
 
 @cache
-def _normal_quantiles() -> tuple[Bits, Bits]:
+def _normal_quantiles() -> tuple[Floats, Floats]:
     """Tabulate the inverse of the normal CDF, by integrating the density numerically.
 
     The first table has a value for each 16-bit cell, with the most extreme first and with alternating signs. The second
@@ -221,4 +258,4 @@ def _normal_quantiles() -> tuple[Bits, Bits]:
 
     half = quantiles((np.arange(_CELLS // 2) + 0.5) / _CELLS)
     tail = quantiles((np.arange(_CELLS) + 0.5) / _CELLS * _TAIL_CELLS / _CELLS)
-    return np.stack([half, -half], axis=1).ravel().view(uint32), tail.view(uint32)
+    return np.stack([half, -half], axis=1).ravel(), tail

@@ -11,10 +11,10 @@ from numpy import float32, uint8
 from PIL import Image
 
 from build_c.corruptions import portable
-from build_c.corruptions.buffers import input_buffer, output_buffer
+from build_c.corruptions.buffers import input_buffer, output_buffer, padded_copy, with_zeros
 from build_c.corruptions.colour import LUMA, luma
 from build_c.corruptions.filters import motion_filter
-from build_c.corruptions.jit import Array, Bytes, Floats, at, inline, kernel, to_uint8
+from build_c.corruptions.jit import Array, Bytes, Floats, inline, kernel
 from build_c.corruptions.jpeg import jpeg_compression
 from build_c.corruptions.resampling import zoom_mean, zoomed_part
 from build_c.corruptions.simd import (
@@ -22,6 +22,7 @@ from build_c.corruptions.simd import (
     load16,
     load_pixels,
     maximum,
+    prefetch,
     reverse16,
     round_if,
     store,
@@ -122,7 +123,7 @@ def rescaled_window(texture: Bytes, scale: float, top: int, left: int, height: i
         weight = (positions - lower).astype(float32).reshape(-1, *[1] * (2 - axis))
         first = part.take(lower, axis).astype(float32, copy=False)
         part = first + weight * (part.take(lower + 1, axis, mode="clip") - first)
-    return np.ascontiguousarray(part + float32(0.5), uint8)
+    return padded_copy((part + float32(0.5)).astype(uint8))
 
 
 @cache
@@ -137,7 +138,7 @@ def frost_texture(name: str, scale: float, channels: int) -> Bytes:
         mixed = sum((weight * light)[texture[..., channel]] for channel, weight in enumerate(LUMA))
         texture = np.asarray(np.searchsorted(bounds, mixed), uint8)[..., None]
     if scale == 1:
-        return texture
+        return padded_copy(texture)
     return rescaled_window(texture, scale, 0, 0, round(texture.shape[0] * scale), round(texture.shape[1] * scale))
 
 
@@ -156,26 +157,25 @@ def _enlarged_texture(name: str, scale: float, channels: int, factor: int) -> By
 
 @kernel
 def _frost(
-    image: Bytes, texture: Bytes, top: int, left: int, image_weight: float, frost_weight: float, rounded: bool,
-    out: Bytes,
+    image: Bytes, height: int, width: int, texture: Bytes, start: int, stride: int, image_weight: float,
+    frost_weight: float, rounded: bool, out: Bytes,
 ) -> None:  # fmt: skip
-    height, columns, channels = image.shape
-    width, stride = columns * channels, texture.shape[1] * channels
-    levels, frost, target = image.flat, texture.flat, out.flat
     for r in range(height):
-        start = (top + r) * stride + left * channels
-        for i in range(width):
-            level = float32(levels[at(r * width + i)])
-            added = float32(frost[at(start + i)])
-            target[at(r * width + i)] = to_uint8(float32(image_weight) * level + float32(frost_weight) * added, rounded)
+        for i in range(0, width, 16):
+            prefetch(texture, start + (r + 4) * stride + i)  # the processor does not foresee the jumps between rows
+            levels, added = load16(image, r * width + i), load16(texture, start + r * stride + i)
+            store(out, r * width + i, round_if(image_weight * levels + frost_weight * added, rounded))
 
 
 def add_frost(
     image: Bytes, texture: Bytes, top: int, left: int, image_weight: float, frost_weight: float, rounded: bool
 ) -> Bytes:
     """Return the weighted sum of an image and the window of `texture` that starts at (top, left)."""
-    out = np.empty(image.shape, uint8)
-    _frost(image, texture, top, left, float(image_weight), float(frost_weight), rounded, out)
+    height, width, channels = image.shape
+    stride, weights = texture.shape[1] * channels, (float(image_weight), float(frost_weight))
+    out, flat = output_buffer(image.shape)
+    start = top * stride + left * channels
+    _frost(input_buffer(image), height, width * channels, with_zeros(texture), start, stride, *weights, rounded, flat)
     return out
 
 

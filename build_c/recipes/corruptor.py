@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import xxhash
 
+from build_c.corruptions.buffers import padded_copy
 from build_c.corruptions.stream import Rng, Stream
 from build_c.recipes.recipe import Pixels, Recipe, kernel_function
 from build_c.recipes.selection import steps_of
@@ -63,7 +64,7 @@ class Corruptor:
 
     def apply_all(self, image: Pixels, key: str | None) -> Iterator[Pixels]:
         """Yield the image under each variant, in order."""
-        image = self._as_input(image)
+        image = padded_copy(self._as_input(image))
         key = self.pixel_key(image) if key is None else key
         return (self._apply(chain, image, key) for chain in self._chains)
 

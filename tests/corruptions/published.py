@@ -21,6 +21,12 @@ def skip_without_matrix(name):
         pytest.skip("set BUILD_C_NOISE_MATRIX to a copy of MNIST-C's pessimal_noise_matrix")
 
 
+def with_normal_noise(image, normal, fixed, proportional, rounded):
+    """What `Rng.add_normal` computes. A test holds the project's own to it."""
+    levels = image + (np.float32(fixed) + np.float32(proportional) * image) * normal
+    return (np.rint(levels) if rounded else levels).clip(0, 255).astype(np.uint8)
+
+
 class PublishedRng:
     """NumPy's frozen legacy stream, in the shape of the project's own."""
 
@@ -51,6 +57,9 @@ class PublishedRng:
 
     def normal(self, shape, rows=None):
         return self.state.normal(size=shape).astype(np.float32)
+
+    def add_normal(self, image, fixed, proportional, rounded):
+        return with_normal_noise(image, self.normal(image.shape), fixed, proportional, rounded)
 
     def swaps(self, reach, shape):
         pairs = [

@@ -42,6 +42,14 @@ def test_fog_in_strips_is_fog_in_one_piece(shape, monkeypatch):
     assert np.array_equal(build_c.corrupt(image, "fog", 3), whole)
 
 
+@pytest.mark.parametrize("part", [np.s_[:], np.s_[:9], np.s_[9:], np.s_[::-1]], ids=str)
+def test_a_result_or_a_part_of_it_is_an_image_like_any_other(part):
+    result = build_c.corrupt(photo(21, 30), "contrast", 1)  # it is followed by padding, which kernels may write to
+    before = result.copy()
+    assert np.array_equal(build_c.corrupt(result[part], "contrast", 1), build_c.corrupt(before[part], "contrast", 1))
+    assert np.array_equal(result, before)
+
+
 def test_threads_share_no_scratch_memory():
     image, names = photo(96, 128), list(entries("imagenet"))
 

@@ -7,6 +7,7 @@ from scipy import stats
 import build_c
 from build_c.corruptions.stream import Stream
 from tests.catalogue import entries
+from tests.corruptions.published import with_normal_noise
 
 NOISES = ["gaussian_noise", "shot_noise", "impulse_noise", "speckle_noise"]
 GREY = np.full((300, 400, 3), 128, np.uint8)
@@ -26,6 +27,16 @@ def test_normal_draws_keep_their_tails():
     counts = sum(np.histogram(Stream(0, "", 1, str(i)).normal((1_000_000,)), bounds)[0] for i in range(40))
     assert_counts_fit(counts, np.diff(stats.norm.cdf(bounds)))
     assert counts[0] > 0 < counts[-1]
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (64, 64, 3), (97, 61, 3)], ids=str)
+@pytest.mark.parametrize("rounded", [False, True])
+def test_adding_noise_is_drawing_it_and_then_adding(shape, rounded):
+    image = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+    at_once, in_steps = Stream(0, "", 1, ""), Stream(0, "", 1, "")
+    expected = with_normal_noise(image, in_steps.normal(image.size).reshape(shape), 9.5, 0.2, rounded)
+    assert np.array_equal(at_once.add_normal(image, 9.5, 0.2, rounded), expected)
+    assert at_once.number(0, 1) == in_steps.number(0, 1)
 
 
 @pytest.mark.parametrize(("recipe", "severity"), [("imagenet", 1), ("imagenet", 5), ("cifar", 1), ("mnist", 3)])

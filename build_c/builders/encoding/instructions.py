@@ -12,9 +12,10 @@ from numba import types
 from numba.core import cgutils
 from numpy import int16, int32, uint64
 
+from build_c.corruptions import simd_codegen
 from build_c.corruptions.jit import Bytes
 from build_c.corruptions.simd import Vector
-from build_c.corruptions.simd_codegen import SimdType, broadcast, compiled_as, concat, select, shuffle, splat
+from build_c.corruptions.simd_codegen import FEATURES, SimdType, broadcast, compiled_as, concat, select, shuffle, splat
 
 _WORDS, _SHORTS = SimdType(16, "integers"), SimdType(32, "shorts")
 _HALVES = _SHORTS.vector
@@ -86,7 +87,7 @@ def multiply_high(first: Vector, second: Vector) -> Vector:
 def _dot(builder: Any, *values: Any) -> Any:
     first, second = broadcast(builder, *values)
     for feature, name, count in _DOTS:
-        if feature in builder.features.split(","):
+        if feature in FEATURES:
             words, halves = ir.VectorType(ir.IntType(32), count), ir.VectorType(ir.IntType(16), 2 * count)
             function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(words, [halves] * 2), name)
             results = []
@@ -107,15 +108,7 @@ def dot(pairs: Vector, factors: Vector | int) -> Vector:
     return products[::2] + products[1::2]
 
 
-def _transpose(builder: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
-    def mixed(first: Any, second: Any, *order: int) -> list[Any]:
-        return [shuffle(builder, np.add.outer(range(i, 16, 4), order).ravel(), first, second) for i in (0, 2)]
-
-    halves = zip(mixed(a, b, 0, 16, 1, 17), mixed(c, d, 0, 16, 1, 17), strict=True)
-    return cgutils.pack_array(builder, [each for half in halves for each in mixed(*half, 0, 1, 16, 17)])
-
-
-@compiled_as(lambda *_: types.UniTuple(_WORDS, 4), _transpose)
+@compiled_as(lambda *_: types.UniTuple(_WORDS, 4), simd_codegen.transpose)
 def transpose(a: Vector, b: Vector, c: Vector, d: Vector) -> tuple[Vector, ...]:
     """Transpose four 4×4 matrices, one in each quarter of the vectors."""
     return tuple(np.reshape([a, b, c, d], (4, 4, 4)).transpose(2, 1, 0).reshape(4, 16))

@@ -14,7 +14,7 @@ from numpy import int16, int32, uint8, uint16, uint32
 from PIL import Image
 
 from build_c.builders.encoding.jpeg_decoder import read_colours, read_planes
-from build_c.builders.encoding.jpeg_encoder import FACTORS, read_blocks, transform, write_codes
+from build_c.builders.encoding.jpeg_encoder import FACTORS, read_blocks, to_file_bytes, transform, write_codes
 from build_c.builders.encoding.jpeg_tables import BATCH, LANES, UNIT_BYTES, tables
 from build_c.corruptions.buffers import aligned_zeros
 from build_c.corruptions.jit import Bytes
@@ -69,7 +69,8 @@ class _Encoder:
         batches = -(-min(len(corners), _GROUP_UNITS) // LANES)
         self._words, self._blocks, self._marks = (aligned_zeros(n * BATCH, int32) for n in (1, batches, batches))
         self._tile, self._halves = self._words.view(uint8), (self._blocks.view(int16), self._marks.view(uint16))
-        self._scan = np.empty(batches * LANES * _MAX_UNIT_WORDS, uint32)
+        self._scan = np.empty(batches * LANES * _MAX_UNIT_WORDS + 32, uint32)  # and a vector to spare
+        self._scan_bytes, self._out = self._scan.view(uint8), np.empty(2 * self._scan.nbytes, uint8)
 
     def __call__(self, pixels: Bytes, decoded: Bytes | None) -> bytes:
         own, words, tile, blocks, scan = self._tables, self._words, self._tile, self._blocks, self._scan
@@ -80,7 +81,7 @@ class _Encoder:
             transform(blocks, len(corners), FACTORS, own.divisions, words, self._marks)
             bits = write_codes(*self._halves, outside, own.codes, state, scan)
             size = (bits + 7) // 8 if number == len(self._groups) else bits // 32 * 4
-            pieces.append(scan[: bits // 32 + 1].byteswap().tobytes()[:size].replace(b"\xff", b"\xff\0"))
+            pieces.append(self._out[: to_file_bytes(scan, self._scan_bytes, size, self._out)].tobytes())
             if decoded is not None:
                 read_planes(blocks, own.steps, starts, words, tile, planes)
         if decoded is not None:

@@ -32,7 +32,18 @@ from build_c.builders.encoding.jpeg_tables import (
 )
 from build_c.corruptions.buffers import aligned_zeros
 from build_c.corruptions.jit import Bytes, Indices, Integers, at, inline, kernel, runtime_int
-from build_c.corruptions.simd import Vector, copy16, load16, lowest_set_bit, store, where
+from build_c.corruptions.simd import (
+    Vector,
+    copy16,
+    copy64,
+    load16,
+    load64,
+    lowest_set_bit,
+    prefetch,
+    store,
+    to_bitmask,
+    where,
+)
 
 Words = NDArray[uint32]
 Codes = NDArray[uint64]
@@ -62,6 +73,7 @@ def _copy_unit(image: Bytes, top: int, left: int, channels: int, place: int, til
     while y < bottom:
         row, x = min(y, height - 1), left
         if left + UNIT_BYTES <= width:
+            prefetch(image, (row + 16) * width + left)
             for third in range(3):
                 copy16(image, row * width + left + 16 * third, tile, place + 256 * third)
         else:
@@ -240,3 +252,23 @@ def write_codes(
     scan[bits // 32] = uint32((held << ones) | ((uint64(1) << ones) - uint64(1)))
     state[3], state[4] = uint32(held), bits % 32
     return int(bits)
+
+
+@kernel
+def to_file_bytes(scan: Words, data: Bytes, size: int, out: Bytes) -> int:
+    """Copy `size` bytes of a scan, with a 0 after each 255, and return their new number. `data` is a view of `scan`."""
+    for i in range((size + 3) // 4):  # a word's highest byte comes first
+        turned = uint32(scan[at(i)] << uint32(16) | scan[at(i)] >> uint32(16))
+        scan[at(i)] = (turned & uint32(0xFF00FF)) << uint32(8) | turned >> uint32(8) & uint32(0xFF00FF)
+    zeros = 0
+    for start in range(0, size, 64):
+        copy64(data, start, out, start + zeros)
+        todo = to_bitmask(load64(data, start) == 255)
+        while todo:
+            after = start + lowest_set_bit(todo) + 1
+            if after > size:
+                break
+            out[at(after + zeros)] = 0
+            zeros, todo = zeros + 1, todo & (todo - uint64(1))
+            copy64(data, after, out, after + zeros)
+    return size + zeros
