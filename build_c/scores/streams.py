@@ -22,6 +22,7 @@ from build_c.scores.per_sample import check_against_predictions
 from build_c.scores.predictions import PredictionStore
 from build_c.scores.results_reader import Context, open_results, read_values
 from build_c.scores.stream_parts import stream_parts
+from build_c.scores.text import count_of
 
 _OPTIONS = {"table", "plot", "report", "caption", "label", "rename", "picture", "raw"}
 _MODEL_SETTINGS = ("precision", "normalize", "input_size", "mode", "prompts")
@@ -137,8 +138,11 @@ class DifficultyScore:
     @property
     def count_text(self) -> str:
         """For example `3 of 9 streams`."""
-        others = len(self.streams) - self.published
-        return f"{self.published} of {self.needed} streams" + (f" and {others} more" if others else "")
+        if len(self.streams) > self.published:
+            return f"{count_of(len(self.streams), 'stream')} ({self.published} of the published {self.needed})"
+        if self.published < self.needed:
+            return f"{self.published} of {self.needed} streams"
+        return f"all {self.needed} streams"
 
     @property
     def reasons(self) -> list[str]:

@@ -131,3 +131,10 @@ def test_repeats_of_an_image_are_no_evidence_of_another_numbering(stored):
 
     confused.reset = lambda: None
     assert build_c.evaluate(confused, stored)["doubts"] == []
+
+    def shifted(images):
+        return np.eye(1000)[(labels + 1) % 1000]
+
+    shifted.reset = lambda: None
+    with pytest.raises(BuildCError, match="skip_checks"):
+        build_c.evaluate(shifted, stored)

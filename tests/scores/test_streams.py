@@ -46,7 +46,7 @@ def test_a_difficulty_is_the_mean_of_its_nine_streams():
     assert score["streams"]["baseline_20_transition+speed_2000_seed_45"]["mean_accuracy"] == pytest.approx(24.5)
     assert score["standard"]
     table = Path("table.md").read_text("utf-8")
-    assert all(words in table for words in ("9 of 9 streams", "31.1", "another schedule"))
+    assert all(words in table for words in ("all 9 streams", "31.1", "another schedule"))
     assert "seed" not in table
 
     alone = build_c.score(files[0])
