@@ -99,7 +99,7 @@ def stream_report_page(scores: StreamScores, options: Options) -> str:
             (
                 [name],
                 {
-                    f"sequence digest of {each.name}": each.metadata.sequence_digest or "unfinished"
+                    f"sequence {each.metadata.stream}": each.metadata.sequence_digest or "unfinished"
                     for each in model.streams
                 },
             )
@@ -118,7 +118,9 @@ def _stream_answer(means: list[stream_tables.Column], scores: StreamScores) -> s
         leaders = some_of(list(values.index[values == values.max()]))
         clauses.append(f"{values.max():.1f} on {column.difficulty}" + (f" ({leaders})" if len(values) > 1 else ""))
     first, *others = scores.models
-    return f"The {'highest mean accuracy' if others else f'mean accuracy of {first}'} is {', '.join(clauses)}"
+    subject = "highest mean accuracy" if others else f"mean accuracy of {first}"
+    reservation = ", but a value may be wrong" if any(model.warnings for model in scores.models.values()) else ""
+    return f"The {subject} is {', '.join(clauses)}{reservation}"
 
 
 def _render(table: PaperTable, options: Options, **sections: Any) -> str:

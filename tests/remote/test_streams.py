@@ -8,6 +8,7 @@ import build_c
 from build_c.errors import BuildCError
 from build_c.readers.stored import open_reader
 from build_c.remote.lookup import open_stored
+from tests.evaluation.test_protocols import Logging
 from tests.support import small_streams
 
 OPTIONS = {"difficulty": "hard", "speed": 2}
@@ -30,3 +31,5 @@ def test_it_is_built_on_the_hub_only_behind_a_gate_and_read_from_there(hub, stre
         on_disk = [len(list(Path("work").rglob("*.tar"))) for _ in reader.in_order(1, 3)]
     assert len(on_disk) == 9
     assert max(on_disk) <= 3
+    remote, local = (build_c.evaluate(Logging(), each, batch_size=5) for each in (url, stream))
+    assert remote["sequence_digest"] == local["sequence_digest"]
