@@ -142,7 +142,7 @@ class _Probe:
         for severity, (target, level) in enumerate(levels.items(), 1):
             rows = self._measured(level, size, severity)  # now with the severity's own random numbers, as in a build
             value, margin = measure.score(rows), measure.margin(rows)
-            tolerance = min(margin, measure.largest_miss) if search.reaches(target) else 0
+            tolerance = margin if search.reaches(target, measure.largest_miss) else 0
             met = abs(value - target) <= max(tolerance, _ALWAYS_MET)
             severities.append(Severity(severity, target, self._shown(level), value, margin, met))
         table = self._table(tuple(levels.values())) if levels else {}

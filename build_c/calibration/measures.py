@@ -36,7 +36,7 @@ class Measure(ABC):
         name: The name of the score.
         description: What the score is, as the subject of a sentence.
         precision: A score this near its target needs no more search.
-        largest_miss: A target that is missed by more is not met, however small the sample is.
+        largest_miss: A target that every level misses by more is not met, however small the sample is.
     """
 
     name: str

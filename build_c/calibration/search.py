@@ -79,9 +79,10 @@ class Search:
             for level, score in sorted(self._on_part.items())
         ]
 
-    def reaches(self, target: float) -> bool:
-        """Return whether the curve falls as far as a target."""
-        return min(point.score for point in self.curve()) <= target + self._precision
+    def reaches(self, target: float, largest_miss: float) -> bool:
+        """Return whether the curve falls as far as a target, and does not jump over it."""
+        scores = np.array([point.score for point in self.curve()])
+        return bool(scores.min() <= target + self._precision and abs(scores - target).min() <= largest_miss)
 
     def _digest(self, level: float) -> str:
         if level not in self._pixels:
