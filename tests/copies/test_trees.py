@@ -82,6 +82,12 @@ def test_an_archive_gives_the_digest_of_its_folder(format):
     assert digest(corrupt(archive, **IMAGES)) == digest(corrupt("source", "other", **IMAGES))
 
 
+def test_a_zip_whose_names_would_change_is_refused():
+    archive = Path(shutil.make_archive("download", "zip", write("source", {"name.png": encoded()})))
+    archive.write_bytes(archive.read_bytes().replace(b"name", "人山".encode("gbk")))
+    assert "UTF-8" in run("corrupt", "--source", archive, "--images", "*", status=2).err
+
+
 @pytest.mark.parametrize(
     ("name", "text"),
     [

@@ -4,6 +4,7 @@ import hashlib
 import math
 import os
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -14,6 +15,7 @@ from PIL import Image
 from build_c.builders.copies.pictures import Picture
 from build_c.builders.destinations import Receiver
 from build_c.builders.encoding import encode_jpeg
+from build_c.corruptions.buffers import padded_copy
 from build_c.files import errors_naming
 from build_c.manifests.layouts import Index, StoredFile, files_digest
 from build_c.manifests.manifest import Shard
@@ -44,9 +46,13 @@ class Output:
     def path_of(self, name: str) -> str:
         return f"data/{self.variant}/{name}"
 
+    def prepare(self, picture: Picture) -> Picture:
+        """Do the work on a picture that is the same in every variant."""
+        return replace(picture, pixels=padded_copy(picture.pixels), key=self._corruptor.pixel_key(picture.pixels))
+
     def corrupt(self, picture: Picture) -> Pixels:
         try:
-            return np.ascontiguousarray(self._corruptor.apply_first(picture.pixels, None))
+            return np.ascontiguousarray(self._corruptor.apply_first(picture.pixels, picture.key))
         except KernelError as error:
             raise KernelError(f"{error.message} The image was {picture.name}.") from error.__cause__
 

@@ -49,6 +49,7 @@ class Picture:
         encode: Returns the image's file, or its bytes in an array, with other pixels in place of these.
         is_lossy: Whether that file decodes to other pixels again.
         is_portable: Whether its bytes are the same with every version of every library.
+        key: What seeds its random numbers. If None, each corruption finds it from the pixels.
     """
 
     name: str
@@ -56,6 +57,7 @@ class Picture:
     encode: Callable[[Pixels], bytes]
     is_lossy: bool = False
     is_portable: bool = True
+    key: str | None = None
 
     def stored(self, pixels: Pixels) -> Pixels:
         """Return what a harness reads when these pixels have been stored."""

@@ -83,7 +83,7 @@ class CopyRun:
         """Decode an image. With --skip-bad, one that cannot be used is noted under `key`, and stays as it is."""
         assert self.task.renderer.settings.quality
         try:
-            return read_picture(location, self._range, self.task.renderer.settings.quality)
+            return self.outputs[0].prepare(read_picture(location, self._range, self.task.renderer.settings.quality))
         except UnreadableImage as error:
             if not self.task.skip_bad:
                 raise BuildCError(
@@ -152,7 +152,7 @@ class CopyRun:
                     for member in members:
                         member.write(array.header)
                     for values in array.images() if array.member in file.members else ():
-                        picture = array_picture(values, self._range, array.where)
+                        picture = self.outputs[0].prepare(array_picture(values, self._range, array.where))
                         for output, member in zip(self.corrupted, members, strict=True):
                             member.write(output.render(picture))
                         for output in self.clean:

@@ -14,7 +14,7 @@ from build_c.errors import UsageError, some_of
 from build_c.sources.archives import archive_entries
 from build_c.sources.filenames import base_name, folder_of, is_archive
 from build_c.sources.folders import source_path, walk
-from build_c.sources.locations import DiskFile, SourceFile, Spool
+from build_c.sources.locations import DiskFile, SourceFile, Spool, ZipMember
 
 # Tools write these, and they differ from machine to machine.
 _TOOLS_FILES = {".git", ".cache", "__pycache__", ".ds_store", "__macosx", "thumbs.db", "desktop.ini", "lost+found"}
@@ -143,6 +143,11 @@ def _from_entries(entries: dict[str, SourceFile | None], root: Path | None) -> S
     files = {name: location for name, location in entries.items() if location}
     if links := [name for name in entries if name not in files and not name.endswith("/")]:
         raise UsageError(f"{links[0]} is only a link. Make the archive with `tar -h --hard-dereference`.")
+    if garbled := [name for name, file in files.items() if isinstance(file, ZipMember) and file.garbled]:
+        raise UsageError(
+            f"The archive's names are not UTF-8, such as {garbled[0]!a}. Unpack it first, in the encoding of the "
+            "computer that made it (as with `unzip -O gbk`), and pass the folder."
+        )
     kept = [name.rstrip("/") for name in entries if not _is_from_a_tool(name)]
     parents = set(map(folder_of, kept))
     empty = sorted(name for name in kept if name not in files and name not in parents)
