@@ -135,7 +135,7 @@ class Folder(Destination):
         if size > free:
             raise BuildCError(
                 f"This build needs about {format_size(size)}, but {self.root} has {format_size(free)} free; "
-                "free some space, choose another --out, or ask for fewer variants."
+                "free some space, choose another --out, or ask for fewer images or variants."
             )
         marker = _Unfinished(self._begun_shards() | dict.fromkeys(paths, layout.name))
         write_atomic(self.root / UNFINISHED_MARKER, msgspec.json.encode(marker))

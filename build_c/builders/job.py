@@ -185,9 +185,10 @@ class BuildJob:
         sizes = {block: self.plan.block_images(block) for block in wanted}
         parts = split_work(wanted, sizes, self.workers.count, self.plan.least_tasks)
         tasks = [self.plan.task(block, variants, destination, self.plan.spec.skip_bad) for block, variants in parts]
-        if self.execution.scheduler is None and 0 < len(tasks) < self.workers.count:
-            return [replace(task, cores=self.workers.count // len(tasks)) for task in tasks]
-        return tasks
+        if self.execution.scheduler is not None:
+            return tasks
+        total = max(1, sum(task.steps for task in tasks))
+        return [replace(task, cores=max(1, round(self.workers.count * task.steps / total))) for task in tasks]
 
     def run(
         self,

@@ -60,7 +60,7 @@ class BlockTask:
     destination: Receiver | None = None
     expected: tuple[Shard, ...] = ()  # the shards whose bytes are known already
     skip_bad: bool = False
-    cores: int = 1  # that it may use, if it can; more than one when there are fewer tasks than workers
+    cores: int = 1  # its share of this machine's workers, for a task that can use threads
 
     @property
     def steps(self) -> int:

@@ -100,12 +100,13 @@ class StoredReader(DatasetReader):
     def in_order(self, batch_size: int, start: int = 0, stop: int | None = None) -> Generator[SampleBatch, None, None]:
         positions, size = range(self._dataset.manifest.source.samples)[start:stop], self._settings.shard_size
         shards = self._dataset.shards[positions.start // size : math.ceil(positions.stop / size)]
+        # Hashing them all would take long, but one that is missing or cut should not end a run after hours.
+        self._stored.check([shard for shard in shards if not _has_size(self._dataset.root / shard.path, shard.size)])
 
         def samples() -> Iterator[tuple[Variant, StoredSample]]:
             for reader in self._stored.stream(shards):
                 first = reader.shard.block * size
-                for position in range(max(positions.start - first, 0), min(positions.stop - first, len(reader))):
-                    sample = reader.read(position)
+                for sample in islice(reader, max(positions.start - first, 0), positions.stop - first):
                     yield WHOLE_STREAM, sample._replace(key=read_serial_info(sample)[0])
 
         decoded = self._decode(samples(), _FETCH_AHEAD)
@@ -178,6 +179,10 @@ class _OpenShards:
     def _release(self, shard: Shard) -> None:
         del self._last_use[shard], self._reads[shard]
         self._stored.release(shard)
+
+
+def _has_size(path: Path, size: int) -> bool:
+    return path.is_file() and path.stat().st_size == size
 
 
 def _batch(decoded: Sequence[_DecodedSample], block: int | None = None) -> SampleBatch:

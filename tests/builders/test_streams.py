@@ -254,6 +254,17 @@ def test_a_reader_stays_only_a_little_ahead(photos, rendered):
     assert 64 <= len(rendered) <= 4 * 32
 
 
+def test_a_missing_shard_is_named_before_the_first_batch(stream):
+    Path(shutil.copytree(stream, "copy"), "data/serial_00004.tar").unlink()
+    with (
+        patch("build_c.readers.stored._FETCH_AHEAD", 0),
+        open_reader(open_stored("copy", None), Path("work")) as reader,
+    ):
+        assert len(list(reader.in_order(8, 0, 32))) == 4
+        with pytest.raises(BuildCError, match="serial_00004"):
+            next(reader.in_order(1))
+
+
 def test_a_reader_checks_the_source_and_the_shards(stream, photos):
     manifest = open_dataset(stream).manifest
     source = with_other_pixels(photos, stream)
