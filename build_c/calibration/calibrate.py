@@ -183,7 +183,7 @@ class _Probe:
         """Return the table of a recipe file. Where `level` is a parameter's name, it lists the parameters instead."""
         corruption = self._corruption
         if LEVEL not in map(str.lower, corruption.parameters):
-            return {LEVEL: levels} | self._kept
+            return {LEVEL: levels, **self._kept}
         varying = filter(corruption.varies, corruption.parameters)
         return {key: tuple(_tidy(corruption.arguments(level)[key]) for level in levels) for key in varying} | self._kept
 

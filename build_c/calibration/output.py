@@ -161,7 +161,8 @@ def _plot(calibration: Calibration, path: Path) -> bytes:
             axes.plot(levels, scores, color="0.55", label="the search")
             for met, label, colour, marker in ((True, "met", COLOURS[0], "o"), (False, "not met", COLOURS[1], "x")):
                 if rows := [(row.level, row.value, row.margin) for row in result.severities if row.met == met]:
-                    axes.errorbar(*zip(*rows, strict=True), fmt=marker, color=colour, label=label, elinewidth=0.8)
+                    x, y, errors = zip(*rows, strict=True)
+                    axes.errorbar(x, y, errors, fmt=marker, color=colour, label=label, elinewidth=0.8)
             axes.set_xscale("function", functions=(lambda level: np.sqrt(np.maximum(level, 0)), np.square))
             ticks = [tick for tick in (0, 0.25, 1, 2, 3, 5, 7, 10, 20, 50) if tick <= max(levels)]
             axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])

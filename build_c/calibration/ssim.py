@@ -57,7 +57,7 @@ def _ssim(first: Bytes, second: Bytes, channels: int, columns: Doubles, windows:
 def ssim(first: Bytes, second: Bytes) -> float:
     """Return the mean SSIM over the channels of two images of one shape, with at least 7 pixels a side."""
     height, width, channels = np.atleast_3d(first).shape
-    rows = [np.require(image, requirements="CW").reshape(height, -1) for image in (first, second)]
+    rows = [np.require(image, requirements=["C", "W"]).reshape(height, -1) for image in (first, second)]
     totals = np.zeros((width - WINDOW + 1) * channels)
     _ssim(rows[0], rows[1], channels, np.zeros((4, width * channels)), np.empty((4, len(totals))), totals)
-    return math.fsum(totals) / (len(totals) * (height - WINDOW + 1))
+    return math.fsum(totals) / (len(totals) * (len(first) - WINDOW + 1))

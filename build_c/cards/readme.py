@@ -81,7 +81,7 @@ def _split(content: str) -> tuple[dict[str, Any], str, str]:
         return {}, "", content
     card = DatasetCard(content)
     header = content.removesuffix(card.text).strip().removeprefix("---").removesuffix("---").lstrip("\n")
-    return card.data.to_dict(), header, card.text
+    return card.data.to_dict(), header, card.text  # type: ignore[no-untyped-call]
 
 
 def _as_typed(header: str, found: dict[str, Any], wanted: dict[str, Any]) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -246,14 +246,14 @@ class ResultsWriter:
     def _add_run_to(self, dataset: RunMetadata) -> RunMetadata:
         """Complete a dataset's metadata with the model and the settings."""
         task, settings = self._task, self._task.settings
+        inputs: dict[str, Any] = task.model.metadata | task.metadata
         metadata = replace(
             dataset,
             model=settings.name or task.model.name,
             precision=task.model.precision,
             classes=self._data.metadata.classes,
             per_class=self._data.metadata.per_class,
-            **task.model.metadata,
-            **task.metadata,
+            **inputs,
         )
         if settings.protocol:
             return replace(

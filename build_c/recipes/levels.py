@@ -42,7 +42,7 @@ class Scale:
 
     def only_ends(self) -> Self:
         """Return a copy for other severities. The points between the ends were made for the old ones."""
-        ends = {name: {at: each[at] for at in (0, TOP_LEVEL) if at in each} for name, each in self.points.items()}
+        ends = {name: {at: each[at] for at in each if at in (0, TOP_LEVEL)} for name, each in self.points.items()}
         return replace(self, points=ends)
 
 

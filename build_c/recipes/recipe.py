@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from build_c.errors import BuildCError, UsageError, unknown_name
 from build_c.manifests.manifest import Format, Parameters, ParameterValues, Plugin
 from build_c.recipes.assets import Asset
-from build_c.recipes.levels import LEVEL, TOP_LEVEL, Scale, interpolate
+from build_c.recipes.levels import LEVEL, TOP_LEVEL, Points, Scale, interpolate
 from build_c.recipes.parameters import Bounds, FloatRange, Parameter, default_bounds, is_integer, severities_for
 from build_c.recipes.preprocessing import Preprocessing
 from build_c.recipes.streams import StreamRules
@@ -143,7 +143,7 @@ class Corruption:
         severities = severities_for(self.parameter_values.values(), SEVERITIES if self.levels else self.severities)
         arguments = {} if level in severities else dict(self.scale.fixed)
         for name, values in self.parameter_values.items():
-            known = {each: values[each - 1] if isinstance(values, tuple) else values for each in severities}
+            known: Points = {each: values[each - 1] if isinstance(values, tuple) else values for each in severities}
             arguments[name] = self.scale.value(name, known, level, is_integer=is_integer(values, self.bounds(name)))
         return arguments | dict(self.fixed)
 

@@ -61,7 +61,7 @@ def _on_the_same_variants(scores: Scores) -> Scores:
     kept = rows.groupby([*PLACE, "key"])[["over", "owner"]].transform("first")
     differs = rows["over"] != kept["over"]
     owners = kept["owner"][differs].groupby("model").first()
-    return {name: scores[name].without(differs.loc[name], owners[name]) for name in scores if name in owners}
+    return {name: scores[name].without(differs.xs(name), owners[name]) for name in scores if name in owners}
 
 
 def table_parts(scores: Scores) -> dict[str, Scores]:

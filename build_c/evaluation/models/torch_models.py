@@ -27,7 +27,7 @@ class Normalisation(NamedTuple):
         """Return its name, or else its numbers."""
         mean, std = (tuple(round(value, 4) + 0 for value in values) for values in self)  # adding 0 turns -0 into 0
         for name, known in _NORMALISATIONS.items():
-            if (mean, std) in (known, (known.mean * 3, known.std * 3)):
+            if (mean, std) in (known, (tuple(known.mean) * 3, tuple(known.std) * 3)):
                 return name
         return f"mean {' '.join(map(str, mean))} std {' '.join(map(str, std))}"
 
