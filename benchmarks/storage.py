@@ -16,7 +16,7 @@ from speed import CASES, Side, coco_inputs, coco_source, started
 from turns import ROOT, checked_out, in_turns, ratio, stay_on_one_core
 
 PARTS = ("time", "size")
-CASE = CASES["coco"]._replace(turns=7, built=3)
+CASE = CASES["coco"]._replace(turns=5, built=6)
 
 
 def print_times(trees: dict[str, Path], coco: Path, scratch: Path) -> None:

@@ -259,7 +259,7 @@ def store_rows(builder: Any, data: Any, start: Any, stride: Any, vector: Any, ro
 
     parts = cut(vector)
     if _HAS_AVX512 and data.type.pointee == _BYTE != vector.type.element:
-        parts = cut(_packed(builder, *parts[:3], parts[-1]))
+        parts = cut(_packed(builder, parts[0], parts[1], parts[2], parts[-1]))
     for first, part in zip(_row_starts(builder, start, stride, rows), parts, strict=True):
         _store_values(builder, data, first, part)
 
