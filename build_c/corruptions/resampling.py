@@ -78,29 +78,34 @@ def gather_plan(lower: Indices, channels: int) -> tuple[Indices, Bytes]:
     return starts, (blocks - starts[:, None]).astype(uint8).ravel()
 
 
+@lru_cache(maxsize=256)
+def _zoom_rows(
+    height: int, factors: tuple[float, ...], copies: int, keep: Crop
+) -> tuple[int, slice, tuple[Indices, Floats]]:
+    """Return the height of the result, the input rows that are needed, and the vertical tables for `_zoom_mean`."""
+    read, layers = zoomed_part(height, 1 if copies else min(factors)), []
+    for factor in factors:
+        tops, downs, is_blank = _zoom_axis(height, factor, keep)
+        if is_blank:
+            tops[-1], downs[-1] = read.stop, 0  # read the zeros that `zoom_mean` appends after the last row
+        rows = np.arange(round_up(len(tops), 4))
+        layers.append((tops.take(rows, mode="clip") - read.start, downs.take(rows, mode="clip")))
+    all_tops, all_downs = map(np.concatenate, zip(*layers, strict=True))
+    return len(tops), read, (all_tops, all_downs)
+
+
 @lru_cache(maxsize=64)
-def _zoom_plan(
-    shape: tuple[int, ...], factors: tuple[float, ...], copies: int, keep: Crop
-) -> tuple[tuple[int, ...], slice, list[Any]]:
-    """Return the shape of the result, the input rows that are needed, and the tables for `_zoom_mean`."""
-    height, width, channels = shape
-    read = zoomed_part(height, 1 if copies else min(factors))
+def _zoom_columns(width: int, channels: int, factors: tuple[float, ...], keep: Crop) -> tuple[int, list[Any]]:
+    """Return the width of the result, and the horizontal tables. Photographs often share only their width."""
     layers = []
     for factor in factors:
-        (tops, downs, blank_row), (lefts, rights, blank_column) = (_zoom_axis(n, factor, keep) for n in shape[:2])
-        if blank_row:
-            tops[-1], downs[-1] = read.stop, 0  # read the zeros that `zoom_mean` appends after the last row
+        lefts, rights, is_blank = _zoom_axis(width, factor, keep)
         end = lefts[-1] + 1 + (rights[-1] > 0)
-        if blank_column:
+        if is_blank:
             rights[-1] = 1  # read the zeros that `_zoom_vertically` writes at `end`
         starts, orders = gather_plan(lefts, channels)
-        rows = np.arange(round_up(len(tops), 4))
-        fractions = rights.take(np.arange(len(orders)) // channels, mode="clip")
-        row_starts = (tops.take(rows, mode="clip") - read.start) * width * channels
-        layers.append((row_starts, downs.take(rows, mode="clip"), [end * channels], starts, orders, fractions))
-    if not layers:
-        return shape, read, [table[:0] for table in _zoom_plan(shape, (1,), copies, keep)[2]]
-    return (len(tops), len(lefts), channels), read, [np.concatenate(table) for table in zip(*layers, strict=True)]
+        layers.append(([end * channels], starts, orders, rights.take(np.arange(len(orders)) // channels, mode="clip")))
+    return len(lefts), [np.concatenate(table) for table in zip(*layers, strict=True)]
 
 
 @inline
@@ -109,7 +114,7 @@ def _zoom_vertically(image: Array, width: int, tops: Indices, down: Vector, begi
 
     Only the columns from `begin` to `end` are computed, and zeros are written after them.
     """
-    a, b, c, d = tops[0] + begin, tops[1] + begin, tops[2] + begin, tops[3] + begin
+    a, b, c, d = tops[0] * width + begin, tops[1] * width + begin, tops[2] * width + begin, tops[3] * width + begin
     in_order = b - a == c - b == d - c == width  # the usual case, in which five loads are enough
     for i in range(0, end - begin, 16):
         first = load16(image, a + i)
@@ -172,12 +177,16 @@ def zoom_mean(
 
     The result has the given `dtype`, float32 or uint8.
     """
-    shape, read, tables = _zoom_plan(image.shape, factors, copies, keep)
-    height, columns, channels = shape
-    source_width, width = image.shape[1] * channels, columns * channels
-    out, flat = output_buffer(shape, dtype)
-    rows = scratch("rows", 8 * _ZOOM_STRIDE)
-    _zoom_mean(with_zeros(image[read]), source_width, height, width, channels, copies, rows, rounded, flat, *tables)
+    if not factors:  # a zoom by 1 changes nothing, so it can stand for one copy
+        factors, copies = (1,), copies - 1
+    source_height, source_columns, channels = image.shape
+    height, read, down = _zoom_rows(source_height, factors, copies, keep)
+    columns, along = _zoom_columns(source_columns, channels, factors, keep)
+    out, flat = output_buffer((height, columns, channels), dtype)
+    _zoom_mean(
+        with_zeros(image[read]), source_columns * channels, height, columns * channels, channels, copies,
+        scratch("rows", 8 * _ZOOM_STRIDE), rounded, flat, *down, *along,
+    )  # fmt: skip
     return out
 
 
