@@ -10,8 +10,8 @@ from build_c.corruptions.buffers import input_buffer, output_buffer, pad
 from build_c.corruptions.colour import rescale
 from build_c.corruptions.edges import DISTANCE_UNIT, MAX_DISTANCE, edge_distances, opencv_canny
 from build_c.corruptions.filters import gaussian_filter
-from build_c.corruptions.jit import Array, Bytes, Doubles, Floats, at, kernel, to_uint8
-from build_c.corruptions.simd import broadcast_channels, load16, load48, round_if, store, zeros16
+from build_c.corruptions.jit import Array, Bytes, Doubles, Floats, Integers, at, kernel, to_uint8
+from build_c.corruptions.simd import broadcast_channels, gather16, load16, load48, round_if, store, zeros16
 from build_c.corruptions.stream import Rng
 
 # The colours, by number of channels, repeated for 16 pixels. MNIST-C's mud is 63, and 219 is the water's luma.
@@ -27,7 +27,7 @@ def liquid_layer(image: Bytes, rng: Rng, mean: float, sigma: float, smooth: floa
 
 
 @kernel
-def _equalise(levels: Bytes, counts: Array) -> None:
+def _equalise(levels: Bytes, counts: Integers) -> None:
     """Equalise the histogram in place, like `cv2.equalizeHist`.
 
     `counts` has four counters for each level, so that the processor can count a run of equal levels in parallel.
@@ -47,7 +47,9 @@ def _equalise(levels: Bytes, counts: Array) -> None:
         running += count if lowest else 0
         lowest = lowest or count
         counts[at(level)] = to_uint8(float32(running) * (float32(255) / float32(len(levels) - lowest)), True)
-    for i in range(len(levels)):
+    for i in range(0, len(levels) & -16, 16):
+        store(levels, i, gather16(counts, levels, i))
+    for i in range(len(levels) & -16, len(levels)):
         levels[at(i)] = counts[levels[at(i)]]
 
 
@@ -87,7 +89,7 @@ def _apply_3x3(layer: Array, filter_kernel: Callable[..., None], *arguments: int
 def drop_shading(depth: Bytes) -> Bytes:
     """Shade the drops so that they look round: take the distance to their edges, equalise it, and emboss it."""
     shading = _apply_3x3(edge_distances(*opencv_canny(depth, 50, 150)), _box, DISTANCE_UNIT, False)
-    _equalise(shading.ravel(), np.zeros(4 * (MAX_DISTANCE + 1), np.intp))
+    _equalise(shading.ravel(), np.zeros(4 * (MAX_DISTANCE + 1), int32))
     return _apply_3x3(_apply_3x3(shading, _emboss), _box, 1, True)
 
 

@@ -19,7 +19,17 @@ from numpy.typing import NDArray
 from build_c.corruptions import portable
 from build_c.corruptions.buffers import input_buffer, output_buffer, padded_empty
 from build_c.corruptions.jit import Array, Bytes, Floats, at, kernel
-from build_c.corruptions.simd import concat4, gather16, load64, lowest_set_bit, round_if, store, to_bitmask, zeros64
+from build_c.corruptions.simd import (
+    concat4,
+    gather16,
+    load64,
+    lowest_set_bit,
+    prefetch,
+    round_if,
+    store,
+    to_bitmask,
+    zeros64,
+)
 
 Shape = tuple[int, ...]
 Position = tuple[int, int, int]  # in a stream: its two keys, and the number of a word
@@ -113,7 +123,7 @@ class Stream:
 
     def integers(self, low: int, high: int, shape: Shape) -> NDArray[int16]:
         words = np.empty((math.prod(shape) + 3) // 4, uint64)
-        _fill_integers(*self.reserve(len(words)), low % _CELLS, high - low, words, words.view(uint16))
+        _fill_integers(*self.reserve(len(words)), uint16(low % _CELLS), uint16(high - low), words, words.view(uint16))
         return np.ndarray(shape, int16, words)
 
     def uniform(self, shape: Shape) -> Floats:
@@ -183,14 +193,14 @@ def fill_words(first: int, key: int, used: int, out: NDArray[uint64]) -> None:
 
 @kernel
 def _fill_integers(
-    first: int, key: int, used: int, low: int, span: int, words: NDArray[uint64], cells: NDArray[uint16]
+    first: int, key: int, used: int, low: uint16, span: uint16, words: NDArray[uint64], cells: NDArray[uint16]
 ) -> None:
     """Fill `cells`, which is a view of `words`, with values from `low` to `low + span`."""
     for start in range(0, len(cells), _CHUNK):
         fill_words(first, key, used + start // 4, words[start // 4 : (start + _CHUNK) // 4])
-        for i in range(start, min(start + _CHUNK, len(cells))):
-            scaled = uint32(uint32(cells[at(i)]) * uint32(uint16(span)))
-            cells[at(i)] = uint16(uint16(scaled >> uint32(16)) + uint16(low))
+        chunk = cells[start : start + _CHUNK]
+        for i in range(len(chunk)):
+            chunk[at(i)] = uint16(uint16(uint32(uint32(chunk[at(i)]) * uint32(span)) >> uint32(16)) + low)
 
 
 @kernel
@@ -219,6 +229,8 @@ def _fill_normal(
         i = start % _CHUNK
         if i == 0:
             fill_words(first, key, used + start // 4, words[: min(_CHUNK, size - start + 3) // 4])
+            fill_words(first, key, after + tails // 4, words[-1:])
+            prefetch(tail, cells[at(_CHUNK + tails % 4)])  # a chunk needs about one, and it is rarely in the cache
         is_wanted, values = begin - 64 < start < end, zeros64()
         if is_wanted:
             a, b = gather16(body, cells, i), gather16(body, cells, i + 16)
