@@ -1,6 +1,7 @@
 """Building straight to an address: the digest, the time over a local build, and the peak on the local disk.
 
 Start the server yourself, and point the client at it as for any build. Each build gets a new name under ADDRESS.
+The Hub does not take a file twice, so a stand-in for it must forget its files between the turns.
 """
 
 import argparse
@@ -37,11 +38,11 @@ def megabytes(folder: Path) -> float:
     return total / 1e6
 
 
-def build(source: Path, shard_size: int, address: str | None, _turn: int) -> Run:
-    """The whole command, with two workers. Its output, cache and temporary folders are watched."""
+def build(flags: list[object], address: str | None, _turn: int) -> Run:
+    """The whole command. Its output, cache and temporary folders are watched."""
     scratch, peak = Path(tempfile.mkdtemp()), 0.0
     out = f"{address}{uuid.uuid4().hex[:8]}" if address else scratch / "out"
-    arguments = ["imagenet", "--source", source, "--out", out, "--shard-size", shard_size, "--workers", 2, "--json"]
+    arguments = ["imagenet", *flags, "--out", out, "--json"]
     environment = os.environ | dict.fromkeys(("HF_ASSETS_CACHE", "HF_XET_CACHE", "TMPDIR"), str(scratch))
     command = [sys.executable, "-m", "build_c", *map(str, arguments)]
     with ThreadPoolExecutor(1) as pool:
@@ -54,6 +55,7 @@ def build(source: Path, shard_size: int, address: str | None, _turn: int) -> Run
     shutil.rmtree(scratch)
     if done.returncode:
         sys.exit(done.stderr)
+    print(f"{out}: {seconds:.1f} s", file=sys.stderr)
     return Run(seconds, peak, json.loads(done.stdout)["digest"])
 
 
@@ -63,13 +65,15 @@ def main() -> None:
     parser.add_argument("addresses", nargs="+", metavar="ADDRESS", help="such as s3://bucket/ or hf://datasets/ORG/")
     parser.add_argument("--images", type=int, default=800)
     parser.add_argument("--shard-size", type=int, default=200)
+    parser.add_argument("--workers", type=int, default=2, help="leave a core for the server, if it runs here")
+    parser.add_argument("--corruptions", default="all")
     parser.add_argument("--turns", type=int, default=3)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         source = linked_source(options.photos, options.images, Path(scratch))
-        sides = {
-            name or "a folder": partial(build, source, options.shard_size, name) for name in (None, *options.addresses)
-        }
+        flags = ["--source", source, "--corruptions", options.corruptions, "--severities", "1-5"]
+        flags += ["--shard-size", options.shard_size, "--workers", options.workers]
+        sides = {name or "a folder": partial(build, flags, name) for name in (None, *options.addresses)}
         runs = in_turns(sides, options.turns)
     if len({run.digest for side in runs.values() for run in side}) != 1:
         sys.exit("The digests differ.")
