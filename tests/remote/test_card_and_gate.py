@@ -45,9 +45,8 @@ def edit_remotely(place, words):
     place.seed({"README.md": edited(place.files["README.md"], words), "LICENSE": words.encode()})
 
 
-@pytest.mark.parametrize(
-    ("place", "side"), [("hub", "local"), ("hub", "remote"), ("bucket", "both")], indirect=["place"]
-)
+@pytest.mark.parametrize("place", ["hub"], indirect=True)
+@pytest.mark.parametrize("side", ["local", "remote", "both"])
 def test_an_edit_survives_extensions_and_a_replacement(place, photos, mine, other, side):
     push(mine, place.url)
     if side != "remote":

@@ -148,7 +148,7 @@ def test_a_clusters_workers_upload_for_themselves(bucket, photos, small, monkeyp
 
 
 @pytest.mark.parametrize(
-    ("place", "job"), [("hub", "replacement"), ("bucket", "replacement"), ("bucket", "extension")], indirect=["place"]
+    ("place", "job"), [("hub", "replacement"), ("bucket", "replacement"), ("hub", "extension")], indirect=["place"]
 )
 def test_a_job_that_fails_at_every_write_leaves_a_whole_dataset_and_resumes(place, photos, small, job, tmp_path):
     """Each run gets a little further than the last, until the store is full or the credentials expire."""
@@ -176,7 +176,9 @@ def test_a_job_that_fails_at_every_write_leaves_a_whole_dataset_and_resumes(plac
         assert pull(place.url, out="old", revision=f"digest-{digest_of(small['first'])}").shards == 4
 
 
-@pytest.mark.parametrize("fault", ["rate limit", "conflict"])
+@pytest.mark.parametrize(
+    ("place", "fault"), [("hub", "conflict"), ("hub", "rate limit"), ("bucket", "rate limit")], indirect=["place"]
+)
 def test_a_passing_refusal_of_every_write_is_retried(place, photos, small, fault, caplog):
     refused, (status, message) = set(), FAULTS[fault]
     receive = place.server.receive
@@ -238,6 +240,7 @@ def test_info_verify_and_load_read_a_copy_that_another_program_made(place, built
     assert {problem.split(": ")[1][:5] for problem in build_c.verify(place.url).problems} == {"missi", "stray"}
 
 
+@pytest.mark.parametrize("place", ["hub"], indirect=True)
 def test_a_copy_of_ordinary_files_is_built_pushed_verified_and_pulled(place, monkeypatch):
     source = write("source", yolo(2) | {"labels/[ä] #1.txt": b"", ".hidden/README.md": b"# Theirs"})
     local = corrupt(source, images="images/**")
