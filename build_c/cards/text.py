@@ -252,7 +252,8 @@ def _scoring_rule(manifest: Manifest) -> str:
         return (
             "The score is the **mean corruption error (mCE)**, and lower is better. For each corruption, add up the "
             f"top-1 errors at the five severities, and divide by the same sum for {suite.reference}. Then take the "
-            f"mean over the 15 benchmark corruptions. Extra corruptions do not count.{crop}"
+            "mean over the 15 benchmark corruptions. Extra corruptions do not count, and a mean over fewer variants "
+            f"does not compare with published scores.{crop}"
         )
     return (
         "The score is the **mean error**: the top-1 error, averaged over the corrupted variants. Lower is better. "
