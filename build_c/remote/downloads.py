@@ -17,6 +17,7 @@ from build_c.manifests.manifest import Shard
 from build_c.manifests.shards import ShardReader
 from build_c.remote.failures import Unavailable
 from build_c.remote.store import Snapshot, Store, in_threads, tag_name
+from build_c.variants import CLEAN
 
 DOWNLOAD_PREFIX = "incoming-"  # of the temporary folders of downloads
 
@@ -50,7 +51,8 @@ class Downloads:
                 )
 
         self._in_either(check_in)
-        needed = sum(shard.total_size for shard in shards)
+        linked = {(shard.block, shard.pixels): shard.other_bytes for shard in shards}  # a copy's labels are stored once
+        needed = sum(shard.size for shard in shards) + sum(linked.values())
         if room and needed > (free := shutil.disk_usage(room).free):
             raise BuildCError(f"The download needs {format_size(needed)}, but {room} has {format_size(free)} free.")
 
@@ -67,8 +69,11 @@ class Downloads:
             return shard.total_size
 
         with progress_bar("Downloading", sum(shard.total_size for shard in shards), "B", delay=1) as bar:
-            for size in in_threads(move_in, shards):
-                bar.update(size)
+            # A copy's clean shards come first, so that the others can link to their files.
+            first = [shard for shard in shards if shard.other_files and shard.variant == CLEAN]
+            for group in (first, [shard for shard in shards if not shard.other_files or shard.variant != CLEAN]):
+                for size in in_threads(move_in, group):
+                    bar.update(size)
 
     def download_shard(self, dataset: Dataset, shard: Shard, folder: Path) -> ShardReader:
         """Download a shard and its other files into `folder`, and verify them."""

@@ -9,7 +9,7 @@ import pytest
 from distributed import LocalCluster
 
 import build_c
-from tests.copies.making import NOISE, corrupt, digest, encoded, read
+from tests.copies.making import NOISE, corrupt, digest, encoded, read, write
 from tests.hub_standin import StandInHub
 
 FEATURES = datasets.Features({"image": datasets.Image(), "answer": datasets.Value("string")})
@@ -51,6 +51,15 @@ def test_from_the_hub_to_the_hub(hub):
     build_c.pull("org/set", out="pulled")
     assert read("pulled/data") == read(local / "data")
     assert build_c.verify("org/set").digest == digest(local)
+
+
+def test_a_part_of_a_pushed_copy_is_pulled_and_loads():
+    write("source", {"test.parquet": table(), "answers.txt": "0 1 2"})
+    build_c.push(corrupt("source", corruptions="gaussian_noise:3,contrast:1"), "org/set")
+    build_c.pull("org/set", out="pulled", corruptions="contrast")
+    assert build_c.verify("pulled").ok
+    assert Path("pulled/data/contrast/1/answers.txt").samefile("pulled/data/clean/0/answers.txt")
+    assert datasets.get_dataset_config_names(str(Path("pulled").absolute())) == ["clean", "contrast_1"]
 
 
 def test_a_column_of_imagenets_images_has_its_terms():
