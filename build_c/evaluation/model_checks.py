@@ -4,7 +4,6 @@ from itertools import pairwise
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from build_c.evaluation.data import EvalBatch
 from build_c.evaluation.tasks.rounding import distance
@@ -37,27 +36,6 @@ class NumberingCheck:
             if len(self._keys) >= 2 * self._tested:
                 self._tested = len(self._keys)
                 self._task.check_numbering(pa.concat_tables(self._rows))
-
-
-class CorruptedNumberingCheck:
-    """Tests the class numbering on each finished variant of a run that has no clean images.
-
-    A corruption, or a model that adapts, may truly swap classes. So half of the rows are the best variant's so far.
-    """
-
-    def __init__(self, task: Task) -> None:
-        self._task = task
-        self._best: tuple[float, pa.Table] | None = None
-
-    def remember(self, rows: pa.Table, values: dict[str, float]) -> None:
-        score = next(iter(values.values()), 0)  # the main metric comes first
-        if self._best is None or score > self._best[0]:
-            self._best = score, rows.take(list(range(0, min(len(rows), _MAX_EARLY_ROWS), 2)))
-
-    def run(self, rows: pa.Table) -> None:
-        rows = pa.concat_tables([self._best[1], rows]) if self._best else rows
-        keys = rows["key"]  # a second row of one image would be no new evidence
-        self._task.check_numbering(rows.take(pc.index_in(keys.unique()[:_MAX_EARLY_ROWS], keys)))
 
 
 class DependenceCheck:

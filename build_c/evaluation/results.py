@@ -17,7 +17,6 @@ from build_c.checkpoint import Checkpoints, check_fingerprint
 from build_c.console import log, warn
 from build_c.errors import BuildCError, UsageError
 from build_c.evaluation.data import EvalData
-from build_c.evaluation.model_checks import CorruptedNumberingCheck
 from build_c.evaluation.tasks.task import FailedCheck, Task
 from build_c.files import locked
 from build_c.scores.metadata import RunMetadata
@@ -27,6 +26,8 @@ from build_c.scores.results import Results, RowKey, Step, variant_of, write_resu
 from build_c.scores.results_reader import read_results
 from build_c.scores.tasks import ATTACKS, BATCH, CALIBRATION_COLUMNS, SCHEMAS
 from build_c.variants import CLEAN, Variant
+
+_GOOD_SCORE = 2 / 3
 
 
 class OutputFiles(NamedTuple):
@@ -111,7 +112,6 @@ class ResultsWriter:
         self.samples: int | None = None
         self._has_new_values = False
         self._is_blocked = False
-        self._numbering = CorruptedNumberingCheck(task)
 
         self._metadata = self._add_run_to(data.metadata)
         self._fingerprint = _fingerprint_of(self._metadata, task.model.fingerprint, task.fingerprint, data.variants)
@@ -159,11 +159,10 @@ class ResultsWriter:
         """Count an earlier run's predictions as finished."""
         self.values[key] = stored.summary.values or self._compute_metrics(key, stored.table)
         self.samples = self.samples or len(stored.table)
-        self._numbering.remember(stored.table, self.values[key])
 
     def write(self, key: RowKey, rows: pa.Table, sequence_digest: str = "") -> None:
         """Store a finished variant or step. `rows` also has the columns `key`, `hash` and, in a step, `batch`."""
-        if variant_of(key) == CLEAN:
+        if variant_of(key) == CLEAN or self._is_numbering_untested():
             self._task.check_numbering(rows)
         schema = SCHEMAS[self._task.name]
         for name, value in variant_of(key)._asdict().items():
@@ -179,9 +178,6 @@ class ResultsWriter:
             pixels=hashlib.sha256(rows["hash"].to_numpy().astype("<u8")).hexdigest(),
             sequence_digest=sequence_digest,
         )
-        if CLEAN not in self._data.variants and not self._metadata.stream:  # a stream is tested only at its start
-            self._numbering.run(table)
-            self._numbering.remember(table, summary.values)
         self.create_file()
         self.output.predictions.write(key, table, self._fingerprint, summary)
         self.values[key], self._has_new_values = summary.values, True
@@ -239,6 +235,12 @@ class ResultsWriter:
                 f"{self.output.path} cannot be replaced; is it open in Excel? All predictions are saved, so close it "
                 "and run the same command again."
             )
+
+    def _is_numbering_untested(self) -> bool:
+        """Without clean images, test each variant until one scores well. After that, any swap is a true result."""
+        if CLEAN in self._data.variants or self._metadata.stream:  # a stream is tested only at its start
+            return False
+        return all(next(iter(values.values()), 0) < _GOOD_SCORE for values in self.values.values())
 
     def _compute_metrics(self, key: RowKey, table: pa.Table) -> dict[str, float]:
         return compute_metrics(self._task.name, variant_of(key), table, self._metadata)

@@ -32,12 +32,21 @@ def test_random_weak_and_biased_models_pass(classes, images):
         assert not warning(skewed, right_for(random.random(), skewed, classes, random))
 
 
+def test_untrained_weights_pass_although_they_group_similar_images():
+    for seed in range(50):
+        random = np.random.default_rng(seed)
+        true = random.integers(10, size=300)
+        features = random.normal(size=(10, 50))[true] + 1.5 * random.normal(size=(300, 50))
+        assert not warning(true, (features @ random.normal(size=(50, 10))).argmax(axis=1))
+
+
 @pytest.mark.parametrize(
     ("classes", "images", "accuracy", "renumber"),
     [
         (1000, 60, 0.7, lambda each: each + 2),
         (1000, 5000, 0.3, lambda each: each * 7 % 1000),
-        (10, 100, 0.6, lambda each: 9 - each),
+        (10, 100, 0.8, lambda each: 9 - each),
+        (10, 300, 0.6, lambda each: 9 - each),
         (10, 300, 0.9, lambda each: np.where(each < 2, 1 - each, each)),
         (2, 30, 0.95, lambda each: 1 - each),
     ],

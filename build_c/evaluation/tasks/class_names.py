@@ -16,6 +16,7 @@ _WORDNET_ID = re.compile(r"n\d{8}")
 _CHANCE_MATCHES = 0.02  # among 1,000 short names, a few match another class by chance
 
 _MIN_GAIN = 0.05
+_UNTRAINED_GAIN = 10  # random weights also group similar images: renumbered, they get up to half of MNIST right
 # The limit for a learnt numbering is lower, because the two halves of the pairs are not independent.
 _MAX_P_LIKELY_FIX, _MAX_P_LEARNT = 5e-5, 1e-5
 
@@ -113,9 +114,11 @@ def numbering_problem(pairs: Sequence[Pair], advice: str, likely_fix: Sequence[P
 
 
 def _is_far_better(pairs: Sequence[Pair], ours: float, max_p: float) -> bool:
-    """Return whether the pairs have twice the agreement or half the errors of `ours` and of chance, significantly."""
-    agreement, baseline = _agreement(pairs), max(ours, _chance_agreement(pairs))
-    if agreement < baseline + _MIN_GAIN or agreement < min(2 * baseline, (1 + baseline) / 2):
+    """Return whether the pairs agree significantly, and far more than `ours` and than an untrained model."""
+    agreement, chance = _agreement(pairs), _chance_agreement(pairs)
+    baseline = max(ours, chance)
+    far_more, half_the_errors = max(2 * ours, _UNTRAINED_GAIN * chance), (1 + baseline) / 2
+    if agreement < max(baseline + _MIN_GAIN, min(far_more, half_the_errors)):
         return False
     from scipy.special import bdtrc  # the upper tail of the binomial distribution
 
