@@ -173,10 +173,12 @@ def plan_padding(
 
 
 @inline
-def fill_border(values: Floats, start: int, border: Indices, sources: Indices) -> None:
-    """Fill the left and right border of the row that begins at `start`."""
+def fill_border(values: Floats, start: int, stride: int, rows: int, border: Indices, sources: Indices) -> None:
+    """Fill the left and right border of some rows, of which the first begins at `start`."""
     for k in range(len(border)):
-        values[at(start + border[at(k)])] = values[at(start + sources[at(k)])]
+        target, source = start + border[at(k)], start + sources[at(k)]
+        for r in range(rows):
+            values[at(target + r * stride)] = values[at(source + r * stride)]
 
 
 @kernel
@@ -189,7 +191,7 @@ def pad_rows(
         source, target = row_starts[at(r)], start + r * stride
         for i in range(0, width, 16):
             store(out, target + i, load16(image, source + i))
-        fill_border(out, target, border, sources)
+    fill_border(out, start, stride, len(row_starts), border, sources)
 
 
 def pad(image: Array, above: int, below: int, left: int, right: int, edges: Edges) -> tuple[Floats, RowLayout]:

@@ -19,7 +19,7 @@ from build_c.corruptions.buffers import (
     plan_padding,
     scratch,
 )
-from build_c.corruptions.jit import Array, Bytes, Doubles, Floats, Indices, at, inline, kernel
+from build_c.corruptions.jit import Array, Bytes, Doubles, Floats, Indices, at, inline, kernel, runtime_int
 from build_c.corruptions.simd import (
     Vector,
     broadcast_rows,
@@ -95,8 +95,7 @@ def _separable(
         starts = row_starts[top:]
         for i in range(0, width, 16):
             store_tile(lines, margin + i, stride, _filter_vertically(image, starts, i, vertical))
-        for r in range(4):
-            fill_border(lines, margin + r * stride, border, sources)
+        fill_border(lines, margin, stride, runtime_int(4), border, sources)
         for i in range((width - 1) & -16, -1, -16):
             total = horizontal[0] * load_tile(lines, first + i, stride)
             for k in range(1, len(horizontal)):

@@ -14,12 +14,12 @@ from numpy import int16, int32, uint8, uint16, uint32
 from PIL import Image
 
 from build_c.builders.encoding.jpeg_decoder import read_colours, read_planes
-from build_c.builders.encoding.jpeg_encoder import FACTORS, read_blocks, to_file_bytes, transform, write_codes
+from build_c.builders.encoding.jpeg_encoder import FACTORS, encode_units
 from build_c.builders.encoding.jpeg_tables import BATCH, LANES, UNIT_BYTES, tables
 from build_c.corruptions.buffers import aligned_zeros
 from build_c.corruptions.jit import Bytes
 
-_GROUP_UNITS = 16 * LANES  # they go through all steps together, while they are in the cache
+_GROUP_UNITS = 16 * LANES  # they are encoded in one call, and then decoded while they are in the cache
 _MAX_UNIT_WORDS = 6 * 54  # that its codes take
 _MAX_SIDE = 65_500
 
@@ -67,23 +67,25 @@ class _Encoder:
         groups = [slice(first, first + _GROUP_UNITS) for first in range(0, len(corners), _GROUP_UNITS)]
         self._groups = [(corners[group], outside[group], starts[group]) for group in groups]
         batches = -(-min(len(corners), _GROUP_UNITS) // LANES)
-        self._words, self._blocks, self._marks = (aligned_zeros(n * BATCH, int32) for n in (1, batches, batches))
-        self._tile, self._halves = self._words.view(uint8), (self._blocks.view(int16), self._marks.view(uint16))
-        self._scan = np.empty(batches * LANES * _MAX_UNIT_WORDS + 32, uint32)  # and a vector to spare
-        self._scan_bytes, self._out = self._scan.view(uint8), np.empty(2 * self._scan.nbytes, uint8)
+        words, blocks, marks = (aligned_zeros(n * BATCH, int32) for n in (1, batches, batches))
+        scan = np.empty(batches * LANES * _MAX_UNIT_WORDS + 32, uint32)  # and a vector to spare
+        self._words, self._tile, self._blocks = words, words.view(uint8), blocks
+        self._out = np.empty(2 * scan.nbytes, uint8)
+        self._arrays = (
+            FACTORS, self._tables.divisions, self._tables.codes, words, self._tile, blocks, blocks.view(int16), marks,
+            marks.view(uint16), scan, scan.view(uint8), self._out,
+        )  # fmt: skip
 
     def __call__(self, pixels: Bytes, decoded: Bytes | None) -> bytes:
-        own, words, tile, blocks, scan = self._tables, self._words, self._tile, self._blocks, self._scan
         rows, state, pieces = pixels.reshape(len(pixels), -1), np.zeros(5, np.intp), [self._header]
         planes = np.empty((0, 0) if decoded is None else self._planes_shape, uint8)
+        step = LANES if decoded is None else _GROUP_UNITS  # one batch stays in the fastest cache
         for number, (corners, outside, starts) in enumerate(self._groups, 1):
-            read_blocks(rows, self._channels, corners, words, tile, blocks)
-            transform(blocks, len(corners), FACTORS, own.divisions, words, self._marks)
-            bits = write_codes(*self._halves, outside, own.codes, state, scan)
-            size = (bits + 7) // 8 if number == len(self._groups) else bits // 32 * 4
-            pieces.append(self._out[: to_file_bytes(scan, self._scan_bytes, size, self._out)].tobytes())
+            is_last = number == len(self._groups)
+            size = encode_units(rows, self._channels, corners, outside, is_last, step, state, *self._arrays)
+            pieces.append(self._out[:size].tobytes())
             if decoded is not None:
-                read_planes(blocks, own.steps, starts, words, tile, planes)
+                read_planes(self._blocks, self._tables.steps, starts, self._words, self._tile, planes)
         if decoded is not None:
             self._join_planes(planes, np.frombuffer(decoded.data, uint8).reshape(rows.shape))
         return b"".join([*pieces, b"\xff\xd9"])

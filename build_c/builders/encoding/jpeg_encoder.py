@@ -112,8 +112,8 @@ def _halved(a: Vector, b: Vector, c: Vector, d: Vector, swap: int) -> Vector:
     return pair(second, first) if swap else pair(first, second)
 
 
-@kernel
-def read_blocks(image: Bytes, channels: int, corners: Indices, words: Integers, tile: Bytes, blocks: Integers) -> None:
+@inline
+def _read_blocks(image: Bytes, channels: int, corners: Indices, words: Integers, tile: Bytes, blocks: Integers) -> None:
     """Fill the blocks of the units at `corners`. The rows of `image` are bytes. `words` and `tile` are one memory."""
     for first in range(0, len(corners), LANES):
         start, end = first // LANES * BATCH, min(first + LANES, len(corners))
@@ -168,8 +168,8 @@ def _quantised(values: Integers, divisions: Integers, k: int) -> Vector:
     return (multiply_high(both, factor) + half) >> divisions[at(3 * k + 2)]
 
 
-@kernel
-def transform(
+@inline
+def _transform(
     blocks: Integers, units: int, factors: Integers, divisions: Integers, values: Integers, marks: Integers
 ) -> None:
     """Replace the blocks of so many units with their symbols, and mark those that get a code.
@@ -219,8 +219,8 @@ def _put(scan: Words, held: uint64, bits: uint32, code: uint64) -> tuple[uint64,
     return held, total
 
 
-@kernel
-def write_codes(
+@inline
+def _write_codes(
     symbols: NDArray[int16], marks: NDArray[uint16], outside: Bytes, codes: Codes, state: Indices, scan: Words
 ) -> int:
     """Write the codes of some units, and return the number of bits in `scan`. Ones fill its last word.
@@ -254,8 +254,8 @@ def write_codes(
     return int(bits)
 
 
-@kernel
-def to_file_bytes(scan: Words, data: Bytes, size: int, out: Bytes) -> int:
+@inline
+def _to_file_bytes(scan: Words, data: Bytes, size: int, out: Bytes) -> int:
     """Copy `size` bytes of a scan, with a 0 after each 255, and return their new number. `data` is a view of `scan`."""
     for i in range((size + 3) // 4):  # a word's highest byte comes first
         turned = uint32(scan[at(i)] << uint32(16) | scan[at(i)] >> uint32(16))
@@ -272,3 +272,23 @@ def to_file_bytes(scan: Words, data: Bytes, size: int, out: Bytes) -> int:
             zeros, todo = zeros + 1, todo & (todo - uint64(1))
             copy64(data, after, out, after + zeros)
     return size + zeros
+
+
+@kernel
+def encode_units(
+    image: Bytes, channels: int, corners: Indices, outside: Bytes, is_last: bool, step: int, state: Indices,
+    factors: Integers, divisions: Integers, codes: Codes, words: Integers, tile: Bytes, blocks: Integers,
+    symbols: NDArray[int16], marks: Integers, half_marks: NDArray[uint16], scan: Words, data: Bytes, out: Bytes,
+) -> int:  # fmt: skip
+    """Write the file's bytes for the units at `corners`, `step` at a time, and return their number.
+
+    From `words` on, the arrays are work buffers in pairs of two views. `blocks` keeps the last step's symbols.
+    """
+    done = bits = runtime_int(0)
+    for first in range(0, len(corners), step):
+        own = corners[first : first + step]
+        _read_blocks(image, channels, own, words, tile, blocks)
+        _transform(blocks, len(own), factors, divisions, words, marks)
+        done += bits // 32
+        bits = _write_codes(symbols, half_marks, outside[first : first + step], codes, state, scan[done:])
+    return _to_file_bytes(scan, data, 4 * done + ((bits + 7) // 8 if is_last else bits // 32 * 4), out)
