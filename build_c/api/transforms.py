@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from numbers import Real
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -59,13 +59,18 @@ def corrupt(
     Example:
         >>> foggy = build_c.corrupt(image, "fog", 3)
     """
-    corruptor = _find_corruptor(_cached_recipe(str(recipe), RECIPES[-1]), name, severity, seed)
+    try:
+        corruptor = _named_corruptor(recipe, name, severity, seed, RECIPES[-1])
+    except TypeError:  # an argument cannot be hashed for the cache. The checks will say which
+        corruptor = _corruptor.__wrapped__(_cached_recipe(str(recipe), RECIPES[-1]), name, severity, seed)
     given: Any = image
+    result: Images
     if type(given) is np.ndarray and given.ndim == 3 and given.dtype.char == "B":  # the usual call, in the fewest steps
         _check_array(given.dtype, given.shape)
-        return cast(Images, corruptor.apply_first(given, None if key is None else str(key)))
-    keys = _keys(key, image)
-    result: Images = _map_images(image, lambda pixels: corruptor.apply_first(pixels, next(keys)))
+        result = corruptor.apply_first(given, None if key is None else str(key))  # type: ignore[assignment]
+    else:
+        keys = _keys(key, image)
+        result = _map_images(image, lambda pixels: corruptor.apply_first(pixels, next(keys)))
     return result
 
 
@@ -83,17 +88,15 @@ def _keys(key: Any, images: Any) -> Iterator[str | None]:
     return map(str, keys)
 
 
+@lru_cache(maxsize=512, typed=True)
+def _named_corruptor(recipe: str, name: str, severity: float, seed: int, last_registered: Recipe) -> Corruptor:
+    """`last_registered` is only part of the cache's key, so that a new registration takes effect."""
+    return _corruptor(_cached_recipe(str(recipe), last_registered), name, severity, seed)
+
+
 @lru_cache(maxsize=64)
 def _cached_recipe(name: str, last_registered: Recipe) -> Recipe:
-    """Look up a recipe. `last_registered` is only part of the cache's key, so that a new registration takes effect."""
     return get_recipe(name, stills_only=True)
-
-
-def _find_corruptor(recipe: Recipe, name: str, severity: float, seed: int) -> Corruptor:
-    try:
-        return _corruptor(recipe, name, severity, seed)
-    except TypeError:  # an argument cannot be hashed for the cache. The checks will say which
-        return _corruptor.__wrapped__(recipe, name, severity, seed)
 
 
 @lru_cache(maxsize=512, typed=True)

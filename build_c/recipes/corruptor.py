@@ -91,5 +91,5 @@ class Corruptor:
 
     def _as_input(self, image: Pixels) -> Pixels:
         """Make the array writable and contiguous. Numba would compile every kernel again for any other array."""
-        image = image if self._keep_grey else self._coloured(image)
+        image = self._coloured(image) if self._to_rgb and not self._keep_grey else image
         return image if type(image) is np.ndarray and image.flags.carray else np.array(image, order="C")
