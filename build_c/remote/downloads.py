@@ -11,7 +11,7 @@ from pathlib import Path
 
 from build_c.console import format_size, progress_bar
 from build_c.errors import BuildCError, some_of
-from build_c.manifests.dataset import Dataset
+from build_c.manifests.dataset import Dataset, shard_files
 from build_c.manifests.layouts import StoredFile
 from build_c.manifests.manifest import Shard
 from build_c.manifests.shards import ShardReader
@@ -63,7 +63,7 @@ class Downloads:
             with tempfile.TemporaryDirectory(prefix=DOWNLOAD_PREFIX, dir=scratch) as name:
                 incoming = Path(name)
                 self.download_shard(dataset, shard, incoming)
-                for file in (*dataset.layout.other_files(incoming / shard.path), shard):
+                for file in list(shard_files(incoming, [shard], dataset.layout)):
                     (dataset.root / file.path).parent.mkdir(parents=True, exist_ok=True)
                     self._arrived[file.sha256] = (incoming / file.path).replace(dataset.root / file.path)
             return shard.total_size
