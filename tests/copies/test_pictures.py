@@ -64,10 +64,12 @@ def test_every_corruption_keeps_grey_grey():
 
 
 def test_a_palette_is_widened_with_a_warning():
-    files = {"p.png": encoded(mode="P"), "one.png": encoded(mode="1"), "p.gif": encoded(0, "GIF", "P")}
-    with pytest.warns(match="palette"), pytest.warns(match="GIF"):
+    files = {"p.png": encoded(mode="P"), "one.png": encoded(mode="1"), "l.png": encoded(mode="L")}
+    files["l.gif"] = encoded(0, "GIF", "L")
+    with pytest.warns(match="palette"):
         copy = copied(files)
-    assert [Image.open(io.BytesIO(copy[name])).mode for name in files] == ["RGB", "L", "P"]
+    assert [Image.open(io.BytesIO(copy[name])).mode for name in ("p.png", "one.png")] == ["RGB", "L"]
+    assert np.array_equal(Image.open(io.BytesIO(copy["l.gif"])).convert("L"), decoded(copy["l.png"]))
     assert np.array_equal(decoded(copy["p.png"]), noisy(np.asarray(Image.open("source/p.png").convert("RGB"))))
 
 
@@ -97,6 +99,7 @@ def test_deep_images_come_back_through_the_range():
 
 def test_what_cannot_be_written_back_stops_the_build():
     frames = encoded(0, "GIF", save_all=True, append_images=[Image.new("RGB", (32, 24))])
-    for name, content in {"moving.gif": frames, "scan.dcm": b"", "more.zip": b""}.items():
+    files = {"moving.gif": frames, "colour.gif": encoded(0, "GIF"), "scan.dcm": b"", "more.zip": b""}
+    for name, content in files.items():
         write(name[:4], {name: content, "a.png": encoded()})
         assert name in run("corrupt", "--source", name[:4], "--images", "*", status=2).err

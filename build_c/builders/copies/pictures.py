@@ -16,7 +16,7 @@ from build_c.manifests.images import load_image
 from build_c.recipes.preprocessing import MAX_SIDE
 from build_c.recipes.recipe import Pixels
 from build_c.sources.copies.files import InMemory
-from build_c.sources.copies.survey import image_problem
+from build_c.sources.copies.survey import image_problem, is_grey
 from build_c.sources.images import check_full_range, naming_failures, read_format
 from build_c.sources.locations import UnreadableImage
 from build_c.sources.pixels import PixelFormat, Values, bounds, read_values, split_alpha, to_levels
@@ -94,18 +94,14 @@ def read_picture(location: Location, value_range: str, quality: int) -> Picture:
             encode = _ENCODERS.get(str(image.format), _pillows_encoder)(image, content, quality)
     kind = image.format if image else "TIFF"
     is_jpeg = kind in ("JPEG", "MPO")
-    return Picture(
-        where, *_taken_apart(values, encode, value_range, where), is_jpeg or kind == "GIF", is_jpeg or kind == "PNG"
-    )
+    return Picture(where, *_taken_apart(values, encode, value_range, where), is_jpeg, is_jpeg or kind == "PNG")
 
 
 def _values(image: Image.Image) -> Values:
     """Return grey or RGB values, with alpha if the image has any."""
     if image.mode.startswith("I"):
         return np.asarray(image).astype(np.uint16)
-    palette = image.getpalette() if image.mode in ("P", "PA") else None
-    is_grey = palette[::3] == palette[1::3] == palette[2::3] if palette else image.mode in ("1", "L", "LA")
-    mode = ("L" if is_grey else "RGB") + "A" * image.has_transparency_data
+    mode = ("L" if is_grey(image) else "RGB") + "A" * image.has_transparency_data
     return np.asarray(image if image.mode == mode else image.convert(mode))
 
 

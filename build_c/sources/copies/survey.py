@@ -3,7 +3,6 @@
 import io
 import math
 import warnings
-from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -27,12 +26,19 @@ from build_c.sources.survey import Extent, check_range
 _MOST_MEASURED = 256  # deep images
 
 
+def is_grey(image: Image.Image) -> bool:
+    palette = image.getpalette() if image.mode in ("P", "PA") else None
+    return palette[::3] == palette[1::3] == palette[2::3] if palette else image.mode in ("1", "L", "LA")
+
+
 def image_problem(image: Image.Image | None, found: PixelFormat) -> str:
     """Say why an image cannot be written back as it came, if it cannot. Manifests record these words."""
     if found.is_animated:
         return "several frames"
     if image and image.format == "AVIF":
         return "the format AVIF, which cannot be written without loss"
+    if image and image.format == "GIF" and (not is_grey(image) or found.has_alpha):
+        return "the format GIF, whose 256 colours are too few for a corruption"
     if image and image.format == "BMP" and found.has_alpha:
         return "transparency, which cannot be written as BMP"
     return found.problem
@@ -44,7 +50,7 @@ class _Survey:
     def __init__(self, has_range: bool, skip_bad: bool, on_image: Callable[[], object]) -> None:
         self._has_range, self._skip_bad, self._on_image = has_range, skip_bad, on_image
         self._extents: dict[Location, Extent] = {}
-        self._palettes: Counter[bool] = Counter()  # by whether they are GIF files
+        self._palettes = 0
 
     def add(self, location: SourceFile | InMemory) -> int:
         """Return the image's number of pixels. One that is damaged has none: the task that meets it will name it."""
@@ -63,8 +69,8 @@ class _Survey:
                 f"Cannot corrupt {location.describe()}: it has {problem}. Convert it, or add --skip-bad to copy such "
                 "images unchanged."
             )
-        if image and image.mode in ("P", "1"):
-            self._palettes[image.format == "GIF"] += 1
+        if image and image.mode in ("P", "1") and not problem:
+            self._palettes += 1
         return image.width * image.height if image else 0
 
     def add_array(self, array: Array) -> int:
@@ -76,10 +82,8 @@ class _Survey:
 
     def finish(self) -> None:
         check_range(self._extents)
-        if count := self._palettes[False]:
+        if count := self._palettes:
             warn(f"{count:,} image(s) have a palette or 1 bit, too few for a corruption, and become grey or RGB.")
-        if count := self._palettes[True]:
-            warn(f"{count:,} image(s) are GIF files, so their corrupted copies are reduced to 256 colours.")
 
     @property
     def _is_measuring(self) -> bool:
