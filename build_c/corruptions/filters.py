@@ -89,18 +89,22 @@ def _separable(
     image: Array, lines: Floats, rounded: bool, out: Array, margin: int, stride: int, height: int, width: int,
     channels: int, row_starts: Indices, border: Indices, sources: Indices, vertical: Floats, horizontal: Floats,
 ) -> None:  # fmt: skip
-    """Apply a separable filter. For every four rows, filter vertically into `lines`, then horizontally into `out`."""
+    """Apply a separable filter, four rows at a time: vertically into `lines`, then horizontally into `out`.
+
+    The first pass waits for arithmetic and the second for loads. So they take turns, with the second four rows behind.
+    """
     first = margin - len(horizontal) // 2 * channels
-    for top in range(0, height, 4):
-        starts = row_starts[top:]
-        for i in range(0, width, 16):
-            store_tile(lines, margin + i, stride, _filter_vertically(image, starts, i, vertical))
-        fill_border(lines, margin, stride, runtime_int(4), border, sources)
+    for top in range(0, height + 4, 4):
+        starts, new, old = row_starts[top:], (top & 4) * stride + margin, (~top & 4) * stride + first
         for i in range((width - 1) & -16, -1, -16):
-            total = horizontal[0] * load_tile(lines, first + i, stride)
-            for k in range(1, len(horizontal)):
-                total = total + horizontal[at(k)] * load_tile(lines, first + i + k * channels, stride)
-            store_tile(out, top * width + i, width, round_if(total, rounded))
+            if top < height:
+                store_tile(lines, new + i, stride, _filter_vertically(image, starts, i, vertical))
+            if top:
+                total = horizontal[0] * load_tile(lines, old + i, stride)
+                for k in range(1, len(horizontal)):
+                    total = total + horizontal[at(k)] * load_tile(lines, old + i + k * channels, stride)
+                store_tile(out, (top - 4) * width + i, width, round_if(total, rounded))
+        fill_border(lines, new, stride, runtime_int(4), border, sources)
 
 
 @lru_cache(maxsize=128)
@@ -127,7 +131,7 @@ def gaussian_filter(
     """
     plan = _gaussian_plan(image.shape, sigma, sigma if sigma_x is None else sigma_x, truncate, edges)
     out, flat = output_buffer(image.shape, dtype)
-    _separable(input_buffer(image), scratch("rows", 4 * plan[1]), rounded, flat, *plan)
+    _separable(input_buffer(image), scratch("rows", 8 * plan[1]), rounded, flat, *plan)
     return out
 
 
