@@ -254,20 +254,13 @@ def load_pair_column(builder: Any, data: Any, start: Any, stride: Any) -> Any:
 
 
 def store_rows(builder: Any, data: Any, start: Any, stride: Any, vector: Any, rows: int) -> None:
-    def cut(whole: Any) -> list[Any]:
-        return [shuffle(builder, range(16 * row, 16 * row + 16), whole) for row in range(rows)]
-
-    parts = cut(vector)
-    if _HAS_AVX512 and data.type.pointee == _BYTE != vector.type.element:
-        parts = cut(_packed(builder, parts[0], parts[1], parts[2], parts[-1]))
-    for first, part in zip(_row_starts(builder, start, stride, rows), parts, strict=True):
-        _store_values(builder, data, first, part)
+    for row, first in enumerate(_row_starts(builder, start, stride, rows)):
+        _store_values(builder, data, first, shuffle(builder, range(16 * row, 16 * row + 16), vector))
 
 
 def store(builder: Any, data: Any, start: Any, vector: Any) -> None:
-    count = builder.kinds[2].count
-    if count == 48 or (count == 64 and _HAS_AVX512 and data.type.pointee == _BYTE):
-        store_rows(builder, data, start, start.type(16), vector, count // 16)
+    if builder.kinds[2].count == 48:
+        store_rows(builder, data, start, start.type(16), vector, 3)
     else:
         _store_values(builder, data, start, vector)
 
