@@ -22,7 +22,6 @@ ONE_THREAD = {**os.environ, **dict.fromkeys(_THREAD_VARIABLES, "1")}
 class Run(NamedTuple):
     seconds: float
     main_megabytes: float
-    worker_megabytes: float
     stored_megabytes: float
 
 
@@ -46,7 +45,7 @@ def timed_build(*arguments: object, **environment: str) -> Run:
     """The whole command, start-up included, into a folder that is then removed."""
     scratch = Path(tempfile.mkdtemp())
     command = [sys.executable, "-m", "build_c", *map(str, arguments), "--out", str(scratch / "out")]
-    main = worker = 0
+    main = 0
     try:
         with (scratch / "log").open("w") as log, ThreadPoolExecutor(1) as pool:
             started = time.perf_counter()
@@ -56,12 +55,11 @@ def timed_build(*arguments: object, **environment: str) -> Run:
             while not wait([exit_code], timeout=0.2).done:
                 with suppress(psutil.Error):
                     main = max(main, watched.memory_info().rss)
-                    worker = max([worker, *(child.memory_info().rss for child in watched.children(True))])
             seconds = time.perf_counter() - started
         if process.returncode:
             sys.exit((scratch / "log").read_text())
         stored = sum(path.stat().st_size for path in scratch.rglob("*.tar"))
-        return Run(seconds, main / 1e6, worker / 1e6, stored / 1e6)
+        return Run(seconds, main / 1e6, stored / 1e6)
     finally:
         shutil.rmtree(scratch)
 
