@@ -150,7 +150,10 @@ class Bucket(Store):
     def put_file(self, local: Path, file: StoredFile) -> None:
         """The server checks what arrives against a checksum. For S3, the client sends one by default."""
         metadata = {"sha256": file.sha256}
-        options = {"s3": {"Metadata": metadata}, "gs": {"metadata": metadata, "consistency": "md5"}}
+        options: dict[str, dict[str, object]] = {
+            "s3": {"Metadata": metadata},
+            "gs": {"metadata": metadata, "consistency": "md5"},
+        }
         self._write(self.fs.put_file, str(local), f"{self._folder}/{file.path}", **options[self._address.scheme])
 
     def publish(
