@@ -238,7 +238,7 @@ def links():
     for page in [*PAGES, *ROOT.glob("tests/*/README.md"), *ROOT.glob("tests/*/goldens/README.md")]:
         for target in re.findall(r"\]\((?!https?:)([^)]+)\)", BLOCK.sub("", page.read_text("utf-8"))):
             yield page, page.parent, target
-    code = [path for folder in ("build_c", "benchmarks") for path in (ROOT / folder).rglob("*.py")]
+    code = [*ROOT.glob("build_c/**/*.py"), *ROOT.glob("benchmarks/*.py")]  # not the peers in benchmarks/.peer
     for path in [*code, ROOT / "NOTICE", ROOT / "pyproject.toml"]:
         for target in re.findall(r"\b(?:docs|tests)/[\w/.-]+\.(?:md|py)(?:#[\w-]+)?", path.read_text("utf-8")):
             yield path, ROOT, target
