@@ -300,9 +300,12 @@ def test_commits_are_full_when_there_are_many_files(hub, photos, monkeypatch):
     assert len(commits) - commits_before <= 32 / 8 + 3
     assert shards_of(hub.repos["org/set"].files) == shards_of(files_in(another))
     commits_before = len(commits)
-    fewer = build_c.build(source=photos, out="fewer", **options | {"seed": 1, "severities": "1,2"})
+    monkeypatch.setattr(hub_module, "FILES_PER_COMMIT", 16)
+    monkeypatch.setattr("build_c.remote.push._BYTES_PER_UPLOAD", 1)  # as with large shards, an upload has 8 files
+    hub.files_per_commit = 16
+    fewer = build_c.build(source=photos, out="fewer", **options | {"seed": 1, "severities": 1})
     push(fewer, "org/set")  # it removes all data at once, and then commits the unchanged files again
-    assert len(commits) - commits_before <= 24 / 8 + 3
+    assert len(commits) - commits_before == 3  # the removal, 16 shards and the manifest
     assert shards_of(hub.repos["org/set"].files) == shards_of(files_in(fewer))
 
 
