@@ -25,7 +25,7 @@ def submit(rows):
 def test_they_score_like_evals():
     submit(row.replace(",9\n", ",class9\n").replace(",3,", ",x/00003.png,") for row in reversed(ROWS))
     theirs, ours = build_c.score("p.csv", dataset="inc"), build_c.evaluate(MODEL, "inc")
-    assert {key for key in ours if theirs[key] != ours[key]} == {"model", "calibration", "outputs", "notes"}
+    assert {key for key in ours if theirs[key] != ours[key]} == {"model", "outputs"}
     assert "--dataset" in refusal("score", "p.csv")
 
 
