@@ -41,7 +41,7 @@ class Case(NamedTuple):
 
 
 CASES = {
-    "224": Case("224×224", "imagenet", turns=21, peer_turns=7, rounds=6, built=32),
+    "224": Case("224×224", "imagenet", turns=61, peer_turns=7, rounds=6, built=32),
     "coco": Case("COCO's own sizes", "imagecorruptions", turns=7, peer_turns=4, rounds=4, built=11),
 }
 Seconds = dict[str, float]  # for one image, by corruption, and for BUILD

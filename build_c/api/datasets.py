@@ -4,9 +4,22 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from build_c import options
+from build_c import checks, options
 from build_c.checks import AnyPath
-from build_c.options import ADDRESS, CARD, PATH, PATH_OR_NAME, STORAGE, SWITCH, TEXT, TEXTS, Option, given, public
+from build_c.options import (
+    ADDRESS,
+    CARD,
+    PATH,
+    PATH_OR_NAME,
+    STORAGE,
+    SWITCH,
+    TEXT,
+    TEXTS,
+    Option,
+    ValueType,
+    given,
+    public,
+)
 
 if TYPE_CHECKING:
     from build_c.remote.pull import PullResult
@@ -20,7 +33,7 @@ Out = Annotated[
         "DIR",
     ),
 ]
-Folder = Annotated[AnyPath, Option("A dataset's folder.", PATH)]
+Folder = Annotated[AnyPath, Option("A dataset's folder.", ValueType(lambda _, value: checks.path("DIR", value)))]
 Repository = Annotated[str, Option("A repository on the Hub as ORG/NAME, or s3://… or gs://….", TEXT)]
 Public = Annotated[bool, Option("On the Hub: let anyone read it.", SWITCH, heading=STORAGE)]
 AcceptImagenetTerms = Annotated[
