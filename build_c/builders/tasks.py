@@ -11,7 +11,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -165,9 +165,14 @@ class ShardFile:
         if self._destination:
             self._destination.put(self._file, self._path)
 
+    @cached_property
+    def _shown_path(self) -> Path:
+        assert self._destination
+        return self._destination.root / self._path
+
     def _flush(self) -> None:
         if self._destination:
-            with errors_naming(self._destination.root / self._path), self._file.open("ab") as file:
+            with errors_naming(self._shown_path), self._file.open("ab") as file:
                 file.write(b"".join(self._buffer))
         self._buffer, self._flushed = [], self._size
 

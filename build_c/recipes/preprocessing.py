@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
 from PIL import Image
 
 MAX_SIDE = 16_384
@@ -45,10 +46,14 @@ def resize_256(image: Image.Image, side: int) -> Image.Image:
 
 def resize_256_and_crop(image: Image.Image, side: int) -> Image.Image:
     """Resize the short side to 256 pixels, then crop the centre. This is ImageNet's standard preprocessing."""
-    width, height = _size_at_256(image)
-    # Cropping the columns between the two passes saves time, and gives the same pixels.
-    columns = centre_crop(image.resize((width, image.height), Image.Resampling.BILINEAR), side, image.height)
-    return centre_crop(columns.resize((side, height), Image.Resampling.BILINEAR), side, side)
+    from build_c.corruptions.bilinear import resize, resized_axis
+
+    across, down = (
+        resized_axis(old, new).part(round((new - side) / 2), side)
+        for old, new in zip(image.size, _size_at_256(image), strict=True)
+    )
+    pixels = np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+    return Image.fromarray(resize(pixels, across, down)).convert(image.mode)
 
 
 def require_size(image: Image.Image, side: int) -> Image.Image:

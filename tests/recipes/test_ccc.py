@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from build_c.builders.streams.resizing import resized_crop
+from build_c.builders.streams.renderer import resized_crop
 from build_c.corruptions.stream import Stream
 from build_c.recipes.ccc import CCC
 from build_c.recipes.corruptor import Corruptor, bind_kernel

@@ -6,8 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import build_c
+from build_c.recipes.preprocessing import centre_crop, resize_256, resize_256_and_crop
 from build_c.recipes.registry import BUILT_IN, RECIPES
 from tests.support import photo, shard_bytes
 
@@ -116,3 +118,10 @@ def test_a_wrong_recipe_is_refused(recipe, named):
     with pytest.raises(ValueError, match=named):
         build_c.register_recipe(recipe)
     assert len(RECIPES) == len(BUILT_IN)
+
+
+@pytest.mark.parametrize("size", [(1, 1), (3, 700), (256, 256), (333, 500), (501, 375), (1500, 1203)])
+@pytest.mark.parametrize("mode", ["RGB", "L"])
+def test_imagenets_preprocessing_has_pillows_pixels(size, mode):
+    image = Image.fromarray(np.random.default_rng(0).integers(0, 256, (*size, 3), np.uint8)).convert(mode)
+    assert resize_256_and_crop(image, 224) == centre_crop(resize_256(image, 224), 224, 224)

@@ -71,22 +71,24 @@ class _Encoder:
         scan = np.empty(batches * LANES * _MAX_UNIT_WORDS + 32, uint32)  # and a vector to spare
         self._words, self._tile, self._blocks = words, words.view(uint8), blocks
         self._out = np.empty(2 * scan.nbytes, uint8)
+        self._written = self._out.data
         self._arrays = (
             FACTORS, self._tables.divisions, self._tables.codes, words, self._tile, blocks, blocks.view(int16), marks,
             marks.view(uint16), scan, scan.view(uint8), self._out,
         )  # fmt: skip
 
     def __call__(self, pixels: Bytes, decoded: Bytes | None) -> bytes:
-        rows, state, pieces = pixels.reshape(len(pixels), -1), np.zeros(5, np.intp), [self._header]
-        planes = np.empty((0, 0) if decoded is None else self._planes_shape, uint8)
+        rows, state = pixels.reshape(len(pixels), -1), np.zeros(5, np.intp)
+        pieces: list[bytes | memoryview] = [self._header]
+        planes = None if decoded is None else np.empty(self._planes_shape, uint8)
         step = LANES if decoded is None else _GROUP_UNITS  # one batch stays in the fastest cache
         for number, (corners, outside, starts) in enumerate(self._groups, 1):
             is_last = number == len(self._groups)
             size = encode_units(rows, self._channels, corners, outside, is_last, step, state, *self._arrays)
-            pieces.append(self._out[:size].tobytes())
-            if decoded is not None:
+            pieces.append(self._written[:size] if is_last else bytes(self._written[:size]))
+            if planes is not None:
                 read_planes(self._blocks, self._tables.steps, starts, self._words, self._tile, planes)
-        if decoded is not None:
+        if planes is not None and decoded is not None:
             self._join_planes(planes, np.frombuffer(decoded.data, uint8).reshape(rows.shape))
         return b"".join([*pieces, b"\xff\xd9"])
 

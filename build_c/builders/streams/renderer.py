@@ -10,13 +10,13 @@ import xxhash
 
 from build_c.builders.encoding import encode_jpeg
 from build_c.builders.renderer import Renderer
-from build_c.builders.streams.resizing import resized_crop
 from build_c.builders.tasks import unusable_image
+from build_c.corruptions.bilinear import resize, resized_axis
 from build_c.corruptions.stream import Stream
 from build_c.manifests.layouts import StoredSample, serial_info
 from build_c.recipes.corruptor import Corruptor
 from build_c.recipes.recipe import Pixels
-from build_c.recipes.streams import StreamRules, StreamStep, random_crop
+from build_c.recipes.streams import Crop, StreamRules, StreamStep, random_crop
 from build_c.sources.images import decode
 from build_c.sources.locations import UnreadableImage
 from build_c.sources.samples import Sample
@@ -102,6 +102,13 @@ class StreamRenderer(Renderer):
         stream = self.settings.stream
         assert stream
         return f"{stream.difficulty}/{stream.speed}/{position}"
+
+
+def resized_crop(image: Pixels, crop: Crop, side: int) -> Pixels:
+    """Cut a part out of an image, mirror it if `crop` says so, and resize it to `side`×`side`."""
+    across = resized_axis(crop.width, side)
+    across = across.mirrored(crop.width) if crop.is_mirrored else across
+    return resize(image, across.shifted(crop.left), resized_axis(crop.height, side).shifted(crop.top))
 
 
 def _digest(pixels: Pixels) -> bytes:

@@ -1,39 +1,60 @@
-"""Bilinear resizing of a part of an RGB image, to exactly the pixels that `preprocessing.resize_bilinear` gives.
+"""Bilinear resizing of an RGB image, to exactly the pixels that `preprocessing.resize_bilinear` gives.
 
-A stream resizes every image anew, and with Pillow that is a quarter of its time. The arithmetic is Pillow's: weights
-with 22 bits after the point, and rounding to bytes after each direction.
+It is several times as fast as Pillow. The arithmetic is Pillow's: weights with 22 bits after the point, and rounding to
+bytes after each direction.
 """
 
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy import int32, uint8
 
 from build_c.corruptions.jit import Bytes, Indices, Integers, at, kernel
 from build_c.corruptions.simd import load4, store
-from build_c.recipes.streams import Crop
 
 _BITS = 22
 _HALF = 1 << (_BITS - 1)
 
 
-def resized_crop(image: Bytes, crop: Crop, side: int) -> Bytes:
-    """Cut a part out of a contiguous image, mirror it if `crop` says so, and resize it to `side`×`side`."""
-    starts, weights = _weights(crop.width, side)
-    if crop.is_mirrored:
-        starts, weights = crop.width - weights.shape[1] - starts, weights[:, ::-1]
-    rows = image.reshape(len(image), -1)[crop.top : crop.top + crop.height]
-    narrow, out = np.empty((crop.height, 3 * side), uint8), np.empty((side, side, 3), uint8)
+class Axis(NamedTuple):
+    """For each new pixel along one axis: the first old pixel that it reads, and the weights of those from there on."""
+
+    starts: Indices
+    weights: Integers
+
+    def part(self, start: int, count: int) -> "Axis":
+        """Keep only some of the new pixels."""
+        return Axis(self.starts[start : start + count], self.weights[start : start + count])
+
+    def shifted(self, pixels: int) -> "Axis":
+        return Axis(self.starts + pixels, self.weights)
+
+    def mirrored(self, size: int) -> "Axis":
+        """Read `size` old pixels from the other end."""
+        return Axis(size - self.weights.shape[1] - self.starts, self.weights[:, ::-1])
+
+    def span(self) -> tuple[int, int]:
+        """Return the first old pixel that is read, and the one after the last."""
+        return int(self.starts.min()), int(self.starts.max()) + self.weights.shape[1]
+
+
+def resize(image: Bytes, across: Axis, down: Axis) -> Bytes:
+    """Resize a contiguous image. Only the old pixels that the new ones need are read."""
+    (left, right), (top, bottom) = across.span(), down.span()
+    width, height = len(across.starts), len(down.starts)
+    rows = image.reshape(len(image), -1)[top:bottom]
+    narrow, out = np.empty((len(rows), 3 * width), uint8), np.empty((height, width, 3), uint8)
     # A vector of four values holds one pixel, so each row has room for one value more.
-    row, sums = np.zeros(3 * crop.width + 1, int32), np.empty(3 * side + 1, int32)
-    _resize_across(rows, 3 * crop.left, 3 * starts, weights.repeat(4), row, sums, narrow)
-    _resize_down(narrow, *_weights(crop.height, side), sums, out.reshape(side, -1))
+    row, sums = np.zeros(3 * (right - left) + 1, int32), np.empty(3 * width + 1, int32)
+    _resize_across(rows, 3 * left, 3 * (across.starts - left), across.weights.repeat(4), row, sums, narrow)
+    _resize_down(narrow, *down.shifted(-top), sums, out.reshape(height, -1))
     return out
 
 
 @lru_cache(maxsize=1024)
-def _weights(size: int, side: int) -> tuple[Indices, Integers]:
-    """Return, for each of `side` new pixels, the first of the `size` old ones that it reads, and their weights."""
+def resized_axis(size: int, side: int) -> Axis:
+    """Plan how `size` old pixels become `side` new ones."""
     scale = size / side
     reach, centres = max(scale, 1.0), (np.arange(side)[:, None] + 0.5) * scale
     first = np.maximum((centres - reach + 0.5).astype(np.intp), 0)
@@ -43,7 +64,7 @@ def _weights(size: int, side: int) -> tuple[Indices, Integers]:
     weights = np.maximum(1 - np.abs((positions - centres + 0.5) * (1 / reach)), 0)
     weights *= (first <= positions) & (positions < stop)
     weights /= weights.cumsum(axis=1)[:, -1:]  # unlike `sum`, it adds in a fixed order
-    return positions[:, 0].copy(), (0.5 + weights * (1 << _BITS)).astype(int32)
+    return Axis(positions[:, 0].copy(), (0.5 + weights * (1 << _BITS)).astype(int32))
 
 
 @kernel
