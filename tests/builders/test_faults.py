@@ -159,7 +159,7 @@ def test_installed_read_only_with_no_home_it_compiles_once(photos, built, tmp_pa
     )
     assert result.stderr.count("Compiling the kernels") == 1, result.stderr
     assert shard_bytes(tmp_path / "out") == shard_bytes(built)
-    assert sum("data saved" in line and "_fill_normal" in line for line in result.stderr.splitlines()) == 1
+    assert sum("data saved" in line and "colour._contrast_" in line for line in result.stderr.splitlines()) == 1
 
 
 def test_an_image_too_long_for_the_kernels_is_refused(tmp_path):
