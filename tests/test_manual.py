@@ -205,6 +205,7 @@ class TestWithTorch:
         assert build_c.score("ccc-reset.csv")["samples"] == 6
 
         # Tent answers under `evaluate` exactly as in a plain loop. A high rate makes any other step show.
+        names["model"].network[1].get_classifier().bias.data -= 5  # or its untrained logits look like cosines
         tent = sys.modules["tent"].Tent(names["model"].network, rate=0.5)
         images = {"suite": "imagenet", "source": "val", "corruptions": "snow,fog", "batch_size": 3, "workers": 1}
         sequence, looped = build_c.batches(protocol="continual", transform=names["ToTensor"](), **images), {}

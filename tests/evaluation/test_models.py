@@ -37,10 +37,16 @@ def log_probabilities(model, **options):
         return -pq.read_table(Path(folder, "results.predictions"))["nll"].to_numpy()
 
 
+def lower_logits(head):
+    """Untrained logits look like cosines, which have no NLL. A constant changes no probability."""
+    torch.nn.init.constant_(head.bias, -5)
+
+
 def save_timm(architecture, **config):
     from safetensors.torch import save_file
 
     network = timm.create_model(architecture, num_classes=10).eval()
+    lower_logits(network.get_classifier())
     Path("net").mkdir(exist_ok=True)
     save_file(network.state_dict(), "net/model.safetensors")
     config = network.default_cfg | {"num_classes": 10, **config}
@@ -52,6 +58,8 @@ def save_timm(architecture, **config):
 def save_resnet(processor, head="ResNetForImageClassification"):
     config = transformers.ResNetConfig(embedding_size=8, hidden_sizes=[8], depths=[1], num_labels=10)
     network = getattr(transformers, head)(config).eval()
+    if hasattr(network, "classifier"):
+        lower_logits(network.classifier[-1])
     network.save_pretrained("net")
     processor.save_pretrained("net")
     return network
@@ -91,6 +99,7 @@ def test_a_torchvision_network_stops_until_its_normalisation_is_known():
 
     network = models.VisionTransformer(32, 16, 1, 1, 8, 8, num_classes=10).eval()
     torch.nn.init.normal_(network.heads.head.weight)
+    lower_logits(network.heads.head)
     wrapped = torch.nn.Sequential(network, torch.nn.Identity())
     for model in (network, torch.nn.DataParallel(network), torch.compile(network, backend="eager"), wrapped):
         with pytest.raises(ValueError, match="normalize='imagenet'"):
