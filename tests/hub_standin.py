@@ -266,7 +266,11 @@ class _Handler(BaseHTTPRequestHandler):
     def serve(self):
         self.hub, self.url = self.server.hub, urlsplit(self.path)
         self.token = self.headers.get("Authorization", "").removeprefix("Bearer ")
-        self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        size = int(self.headers.get("Content-Length", 0))
+        self.body = self.rfile.read(size)
+        if len(self.body) < size:  # the client died, and a real server would drop its request
+            self.close_connection = True
+            return
         fault = self.hub.receive(self.command, unquote(self.url.path))
         how = fault.how if fault else None
         if callable(how):
