@@ -40,7 +40,7 @@ def read_parquet(
     with progress_bar("Reading parquet", len(tree.files), "file", delay=2) as bar:
         for file in tree.files.values():
             origin = file.describe()
-            with _opened(file) as table:
+            with open_table(file) as table:
                 schema = table.schema_arrow
                 columns = _select_columns(schema, origin, reading, may_ask)
                 declared = _class_names(schema).get(columns.label or "", ())
@@ -62,33 +62,34 @@ def read_parquet(
 
 
 def has_images(file: SourceFile) -> bool:
-    with _opened(file) as table:
+    with open_table(file) as table:
         return any(_holds_files(field) for field in table.schema_arrow)
 
 
 def has_labels(file: SourceFile) -> bool:
-    with _opened(file) as table:
+    with open_table(file) as table:
         schema = table.schema_arrow
         return bool(_class_names(schema)) or any(name.lower() in _LABEL_COLUMNS for name in schema.names)
 
 
 def read_records(path: Path) -> list[dict[str, object]]:
-    with _opened(DiskFile(str(path))) as table:
+    with open_table(DiskFile(str(path))) as table:
         return list(table.read().to_pylist())
 
 
 @contextmanager
-def _opened(file: SourceFile) -> Iterator[Any]:
-    source = file.path if isinstance(file, DiskFile) else pa.BufferReader(file.read())
+def open_table(location: SourceFile) -> Iterator[Any]:
+    """Open a parquet file so that it is read a page at a time."""
+    source = location.path if isinstance(location, DiskFile) else pa.BufferReader(location.read())
     try:
         with pq.ParquetFile(source, buffer_size=1 << 20, pre_buffer=False) as table:
             yield table
     except pa.ArrowException as error:
-        raise BuildCError(f"{file.describe()} is cut, damaged or not a parquet file.") from error
+        raise BuildCError(f"{location.describe()} is cut, damaged or not a parquet file ({error}).") from error
 
 
 def _distinct_values(file: SourceFile, column: str | None) -> list[str]:
-    with _opened(file) as table:
+    with open_table(file) as table:
         values = table.read([column])[0].unique().to_pylist() if column in table.schema_arrow.names else []
     return [normalised(str(value)) for value in values if value]
 

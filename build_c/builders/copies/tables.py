@@ -13,7 +13,8 @@ from filelock import FileLock
 from build_c.builders.copies.outputs import Output
 from build_c.builders.copies.pictures import Picture
 from build_c.sources.copies.files import CopiedFile, InMemory
-from build_c.sources.copies.parquet import ParquetFile, cell_name, image_hash, map_images, open_table
+from build_c.sources.copies.parquet import ParquetFile, cell_name, image_hash, map_images
+from build_c.sources.parquet import open_table
 
 if TYPE_CHECKING:
     from build_c.builders.copies.task import CopyRun

@@ -2,20 +2,20 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.parquet as pq
 import xxhash
 
-from build_c.errors import BuildCError, UsageError
+from build_c.errors import UsageError
 from build_c.sources.copies.files import CopiedFile, InMemory, new_file
 from build_c.sources.images import pixel_count
 from build_c.sources.locations import DiskFile, SourceFile
+from build_c.sources.parquet import open_table
 
 _BATCH_ROWS = 32
 
@@ -30,17 +30,6 @@ class ParquetFile(CopiedFile):
 
 def image_hash(content: bytes) -> int:
     return xxhash.xxh3_64_intdigest(content)
-
-
-@contextmanager
-def open_table(location: SourceFile) -> Iterator[Any]:
-    """Open a parquet file so that it is read a page at a time."""
-    source = location.path if isinstance(location, DiskFile) else pa.BufferReader(location.read())
-    try:
-        with pq.ParquetFile(source, buffer_size=1 << 20, pre_buffer=False) as table:
-            yield table
-    except pa.ArrowException as error:
-        raise BuildCError(f"{location.describe()} is cut, damaged or not a parquet file ({error}).") from error
 
 
 def map_images(cell: Any, function: Callable[[Any], Any], kind: type = bytes) -> Any:
